@@ -1,45 +1,38 @@
 //! Maintenance windows as pure logic. Nothing here does I/O, and the clock is always an argument.
 //!
-//! [`time`] feeds the [`Schedule`]; the schedule and the [`Rule`]s feed the [`Policy`]; policies, gathered in a
-//! [`Catalog`], feed the [`Verdict`] on a [`Review`] and the tables in [`machine`]. [`change`] turns a denied request
-//! into something that can be replayed.
+//! Each module imports only those that are listed before it:
+//!
+//! | module | holds |
+//! | --- | --- |
+//! | [`names`], [`text`], `problem` | shared names and limits, users' text made harmless, errors in what people write |
+//! | [`time`], `json`, [`machine`] | zones and durations, borrowed JSON and field paths, the state tables |
+//! | [`probe`], [`resources`], `review` | what is stored, and an admission request |
+//! | `schedule` | when a window is open |
+//! | `policy` | what a window guards: rules, [`presets`], scopes, and the webhook's [`registration`] |
+//! | [`change`] | a denied request as something that can be folded and replayed |
+//! | [`queue`] | every decision about runs: enqueueing, readiness, slots, attempts, the forecast |
+//! | [`admission`] | the verdict on a request, and its [`wording`] |
 
-mod catalog;
-mod cel;
+pub mod admission;
 pub mod change;
-mod intervals;
+mod json;
 pub mod machine;
 pub mod names;
-pub mod pacing;
-mod path;
 mod policy;
-pub mod presets;
 pub mod probe;
 mod problem;
 pub mod queue;
-mod raw;
-pub mod registration;
 pub mod resources;
 mod review;
-pub mod rollout;
-mod rule;
 mod schedule;
-mod scope;
-mod selector;
-mod span;
 pub mod text;
 pub mod time;
-mod verdict;
-pub mod wording;
 
-pub use catalog::Catalog;
-pub use intervals::Interval;
-pub use path::FieldPath;
-pub use policy::{Guard, Policy, WhenClosed};
+pub use admission::{Cause, Hold, NotQueued, Verdict, wording};
+pub use json::FieldPath;
+pub use policy::{Catalog, Guard, Policy, Rule, Scope, Selector, WhenClosed, presets, registration};
 pub use problem::{BadValue, Problem, keyword, nearest};
+pub use queue::rollout;
+pub use resources::pacing;
 pub use review::{Operation, Review, Unreadable};
-pub use rule::Rule;
-pub use schedule::{Outlook, Schedule, next_admission};
-pub use scope::Scope;
-pub use selector::Selector;
-pub use verdict::{Cause, Hold, NotQueued, Verdict};
+pub use schedule::{Interval, Outlook, Schedule, next_admission};

@@ -6,8 +6,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
+    json::{Fields, Object, Raw, Reader},
     names,
-    raw::{Fields, Object, Raw, Reader},
     resources::{Author, Labels, Revision, Target},
     text::digest,
 };

@@ -8,7 +8,10 @@ use std::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{FieldPath, nearest, path::PathStep};
+use crate::{
+    json::{FieldPath, PathStep},
+    problem::nearest,
+};
 
 /// The structure of one value. The default knows nothing: maps merge by key, and a list is one value.
 #[derive(Clone, Debug, Default)]

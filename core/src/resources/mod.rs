@@ -3,6 +3,7 @@
 #![allow(clippy::duplicated_attributes, reason = "printer columns repeat their types")]
 
 mod overrides;
+pub mod pacing;
 mod run;
 mod window;
 

@@ -1,4 +1,4 @@
-//! `MaintenanceWindow` as it is stored. Values stay the text that people wrote; [`crate::Policy`] reads them.
+//! `MaintenanceWindow` as it is stored. Values stay the text that people wrote; a `Policy` reads them.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, LabelSelector};
 use kube::CustomResource;
@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::is_default;
-use crate::{machine::WindowState, pacing::Pacing, time::Time};
+use crate::{machine::WindowState, resources::pacing::Pacing, time::Time};
 
 /// When changes are let in, which changes are guarded, and how queued ones are paced.
 #[derive(CustomResource, JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]

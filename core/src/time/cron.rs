@@ -6,7 +6,7 @@ use chrono::{Datelike, NaiveDate};
 use croner::parser::{CronParser, Seconds, Year};
 
 use super::{days::day_number, digits, plain_dashes};
-use crate::BadValue;
+use crate::problem::BadValue;
 
 const MONTHS: &str = "JANUARY FEBRUARY MARCH APRIL MAY JUNE JULY AUGUST SEPTEMBER OCTOBER NOVEMBER DECEMBER";
 

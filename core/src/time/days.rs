@@ -5,7 +5,7 @@ use std::{fmt, str::FromStr};
 use chrono::Weekday;
 
 use super::plain_dashes;
-use crate::{BadValue, problem::nearest};
+use crate::problem::{BadValue, nearest};
 
 const NAMES: [&str; 7] = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
 

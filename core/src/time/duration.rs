@@ -2,7 +2,7 @@
 
 use chrono::TimeDelta;
 
-use crate::BadValue;
+use crate::problem::BadValue;
 
 /// Ten years: far from where arithmetic on times overflows.
 const LONGEST_MS: f64 = 3660.0 * 86_400_000.0;

@@ -5,7 +5,7 @@ use std::{fmt, str::FromStr};
 use chrono::{Datelike, FixedOffset, NaiveDate, NaiveDateTime, TimeDelta};
 
 use super::{Time, TimeOfDay, Zone, digits, plain_dashes};
-use crate::BadValue;
+use crate::problem::BadValue;
 
 const YEARS: std::ops::RangeInclusive<i32> = 1970..=9000;
 

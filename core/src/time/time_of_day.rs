@@ -5,7 +5,7 @@ use std::{fmt, str::FromStr};
 use chrono::{NaiveDate, NaiveDateTime, NaiveTime, TimeDelta};
 
 use super::digits;
-use crate::BadValue;
+use crate::problem::BadValue;
 
 /// A time from `00:00` to `24:00`, both included.
 ///

@@ -6,8 +6,10 @@ use std::{
 };
 
 use crate::{
-    Guard, Policy, Review, Schedule, next_admission,
+    policy::{Guard, Policy},
     resources::{Author, Labels, Target},
+    review::Review,
+    schedule::{Schedule, next_admission},
     time::Time,
 };
 
@@ -136,7 +138,7 @@ fn look_up<'a>(shelf: &'a ByLabel, labels: &'a Labels) -> impl Iterator<Item = &
 impl Shelf {
     fn file(&mut self, index: usize, policy: &Policy) {
         let scope = &policy.scope;
-        let under = |shelf: &mut ByLabel, anchor: &crate::selector::Requirement| {
+        let under = |shelf: &mut ByLabel, anchor: &crate::policy::selector::Requirement| {
             let by_value = shelf.entry(anchor.key.clone()).or_default();
             anchor.values.iter().for_each(|value| by_value.entry(value.clone()).or_default().push(index));
         };

@@ -5,11 +5,14 @@ use std::sync::Arc;
 use chrono::TimeDelta;
 
 use crate::{
-    Catalog, Guard, Operation, Policy, Review, Schedule, WhenClosed,
     machine::{WINDOW, WindowState},
-    next_admission,
-    pacing::{Pacing, Wait},
-    resources::{MaintenanceOverride, Target},
+    policy::{Catalog, Guard, Policy, WhenClosed},
+    resources::{
+        MaintenanceOverride, Target,
+        pacing::{Pacing, Wait},
+    },
+    review::{Operation, Review},
+    schedule::{Schedule, next_admission},
     time::Time,
 };
 

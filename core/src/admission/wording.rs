@@ -1,10 +1,10 @@
 //! What people are told. A refusal says why, until when, and what to do.
 
 use crate::{
-    Cause, Hold, NotQueued, Review, Verdict,
+    admission::{Cause, Hold, NotQueued, Verdict},
     machine::WindowState,
-    pacing::Wait,
-    resources::{MaintenanceOverride, MaintenanceRun, Target},
+    resources::{MaintenanceOverride, MaintenanceRun, Target, pacing::Wait},
+    review::Review,
     text::{printable, shell_word, shorten},
     time::{Time, format_duration, rfc3339},
 };

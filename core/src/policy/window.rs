@@ -5,12 +5,18 @@ use std::sync::{Arc, Mutex, PoisonError};
 use chrono::TimeDelta;
 
 use crate::{
-    BadValue, Operation, Outlook, Problem, Review, Rule, Schedule, Scope, keyword,
     machine::WindowFacts,
-    pacing::{Pace, Pacing},
-    presets,
-    resources::{Author, Labels, MaintenanceWindow, Target, WindowSpec},
-    scope::{is_namespace, selects, sheds},
+    policy::{
+        Rule, Scope, presets,
+        scope::{is_namespace, selects, sheds},
+    },
+    problem::{BadValue, Problem, keyword},
+    resources::{
+        Author, Labels, MaintenanceWindow, Target, WindowSpec,
+        pacing::{Pace, Pacing},
+    },
+    review::{Operation, Review},
+    schedule::{Outlook, Schedule},
     text::fits,
     time::{Time, Zone, parse_duration},
 };

@@ -10,10 +10,14 @@ use k8s_openapi::api::admissionregistration::v1::{
 };
 
 use crate::{
-    Catalog, Operation, Policy, Rule, Selector, WhenClosed,
-    cel::{self, all, any},
-    names, probe,
-    selector::Requirement,
+    names,
+    policy::{
+        Catalog, Policy, Rule, Selector, WhenClosed,
+        cel::{self, all, any},
+        selector::Requirement,
+    },
+    probe,
+    review::Operation,
 };
 
 /// The [`weight`] up to which clauses are joined into one condition.

@@ -4,7 +4,10 @@ use std::collections::BTreeSet;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 
-use crate::{BadValue, Problem, keyword, resources::Labels};
+use crate::{
+    problem::{BadValue, Problem, keyword},
+    resources::Labels,
+};
 
 /// Requirements that must all hold. With none, everything is selected.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

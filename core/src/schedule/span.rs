@@ -3,9 +3,9 @@
 use chrono::{Datelike, NaiveDate, TimeDelta};
 
 use crate::{
-    BadValue, Problem,
-    intervals::Interval,
+    problem::{BadValue, Problem},
     resources::Span,
+    schedule::intervals::Interval,
     time::{Cron, Days, Moment, Time, TimeOfDay, Zone, parse_duration},
 };
 

@@ -5,7 +5,11 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
-use crate::{BadValue, Rule, keyword, resources::ResourceRule};
+use crate::{
+    policy::Rule,
+    problem::{BadValue, keyword},
+    resources::ResourceRule,
+};
 
 /// The preset of a window that names neither presets nor resources.
 pub const DEFAULT: &str = "workloads";

@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 
 use crate::{
-    BadValue, Problem, Review, Selector,
     names::SYSTEM_NAMESPACE,
+    policy::{Selector, selector::is_dns_label},
+    problem::{BadValue, Problem},
     resources::{Author, Labels, Target, WindowSpec},
-    selector::is_dns_label,
+    review::Review,
     text::fits,
 };
 
@@ -38,7 +39,7 @@ impl Scope {
             exempt_users: trimmed(&spec.exempt.users),
             exempt_groups: trimmed(&spec.exempt.groups),
         };
-        if crate::cel::longest_part(&scope) > crate::cel::LONGEST_PART {
+        if crate::policy::cel::longest_part(&scope) > crate::policy::cel::LONGEST_PART {
             problems
                 .push(Problem::new("spec.match", "its selectors and spec.exempt are too long for a match condition"));
             return Self { namespaces: scope.namespaces, ..Self::default() };

@@ -2,9 +2,10 @@
 
 use serde_json::Value;
 
+pub use crate::policy::Signal;
 use crate::{
-    FieldPath, Problem,
-    resources::{Done, Revision, Target},
+    policy::Policy,
+    resources::{Revision, Target},
     text::digest,
 };
 
@@ -16,31 +17,7 @@ pub enum Progress {
     Failed(String),
 }
 
-/// A rule's `done`, read and checked.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Signal {
-    Condition { name: String, failed_reasons: Vec<String> },
-    Field { keys: Vec<String>, done: Vec<String>, failed: Vec<String> },
-}
-
 impl Signal {
-    pub(crate) fn read(done: &Done, field: &str) -> Result<Self, Problem> {
-        let trimmed = |values: &[String]| values.iter().map(|value| value.trim().to_owned()).collect();
-        match (&done.condition, &done.field) {
-            (Some(name), None) if done.values.is_empty() && done.failed_values.is_empty() => {
-                Ok(Self::Condition { name: name.trim().to_owned(), failed_reasons: trimmed(&done.failed_reasons) })
-            }
-            (None, Some(text)) if !done.values.is_empty() && done.failed_reasons.is_empty() => {
-                let at = |bad: crate::BadValue| bad.at(format!("{field}.field"));
-                let path: FieldPath = text.parse().map_err(at)?;
-                let keys = path.keys().ok_or_else(|| at(crate::BadValue::new(text, "must name a single field")))?;
-                let keys = keys.into_iter().map(str::to_owned).collect();
-                Ok(Self::Field { keys, done: trimmed(&done.values), failed: trimmed(&done.failed_values) })
-            }
-            _ => Err(Problem::new(field, "needs either condition, with failedReasons; or field and values")),
-        }
-    }
-
     fn find<'a>(&self, object: &'a Value) -> &'a Value {
         match self {
             Self::Field { keys, .. } => keys.iter().fold(object, |value, key| &value[key]),
@@ -74,7 +51,7 @@ impl Signal {
 }
 
 /// The first `done` that any of `policies` gives for the target's kind.
-pub fn signal<'a>(policies: &'a [std::sync::Arc<crate::Policy>], target: &Target) -> Option<&'a Signal> {
+pub fn signal<'a>(policies: &'a [std::sync::Arc<Policy>], target: &Target) -> Option<&'a Signal> {
     policies
         .iter()
         .flat_map(|policy| &policy.rules)

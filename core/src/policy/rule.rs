@@ -1,11 +1,14 @@
 //! A rule: the changes to one kind that start an update.
 
 use crate::{
-    BadValue, FieldPath, Operation, Problem, Review, Selector, keyword,
-    raw::{Fields, Object},
+    json::{FieldPath, Fields, Object},
+    policy::{
+        Selector, Signal,
+        selector::{is_dns_label, is_dns_name},
+    },
+    problem::{BadValue, Problem, keyword},
     resources::{ResourceRule, Target},
-    rollout::Signal,
-    selector::{is_dns_label, is_dns_name},
+    review::{Operation, Review},
     text::fits,
 };
 
@@ -66,7 +69,7 @@ impl Rule {
             selector: Selector::read(&rule.object_selector, &format!("{field}.objectSelector"))?,
             except_users: trimmed(&rule.except_users),
         };
-        if crate::cel::fires(&read).len() > crate::cel::LONGEST_PART {
+        if crate::policy::cel::fires(&read).len() > crate::policy::cel::LONGEST_PART {
             return Err(Problem::new(field, "is too long for a match condition; split it into several rules"));
         }
         Ok(read)
@@ -113,7 +116,7 @@ impl Rule {
             && self.operations.contains(&review.operation)
             && !collects
             && !self.except_users.iter().any(|pattern| fits(pattern, user))
-            && crate::scope::selects(&self.selector, review)
+            && crate::policy::scope::selects(&self.selector, review)
             && self.changes(review.old.as_ref(), review.new.as_ref())
     }
 
@@ -137,7 +140,7 @@ impl Rule {
 }
 
 fn same_content(old: &Object, new: &Object) -> bool {
-    fn content<'a>(object: &Object<'a>) -> Vec<(std::borrow::Cow<'a, str>, crate::raw::Raw<'a>)> {
+    fn content<'a>(object: &Object<'a>) -> Vec<(std::borrow::Cow<'a, str>, crate::json::Raw<'a>)> {
         Fields(object.top.0.iter().filter(|(key, _)| key != "status").cloned().collect()).sorted()
     }
     let (old, new) = (content(old), content(new));

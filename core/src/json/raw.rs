@@ -3,14 +3,12 @@
 //! A review can be 32 MiB of anything, so nothing here allocates in proportion to more than [`LARGEST_SPLIT`].
 //! What is too large or too deep to take apart is compared as text, which can only err towards "changed".
 
-mod reader;
-
 use std::borrow::Cow;
 
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-pub(crate) use reader::Reader;
+use super::Reader;
 
 const LARGEST_SPLIT: usize = 512 << 10;
 const DEEPEST_COMPARISON: usize = 32;
@@ -51,7 +49,7 @@ impl<'a> Raw<'a> {
     }
 
     /// The contents of a string of any size.
-    fn string(self) -> Option<Cow<'a, str>> {
+    pub fn string(self) -> Option<Cow<'a, str>> {
         let contents = self.0.strip_prefix('"')?.strip_suffix('"')?;
         if contents.contains('\\') { serde_json::from_str(self.0).ok() } else { Some(contents.into()) }
     }

@@ -1,13 +1,17 @@
 //! When a window is open: its spans, less its freezes.
 
+mod intervals;
+mod span;
+
 use chrono::TimeDelta;
+pub use intervals::Interval;
+use intervals::{gaps, intersection, union};
+use span::Form;
 
 use crate::{
-    Problem,
-    intervals::{Interval, gaps, intersection, union},
     names::MAX_SPANS,
+    problem::{BadValue, Problem},
     resources::WindowSpec,
-    span::Form,
     time::{Time, Zone, format_duration, parse_duration},
 };
 
@@ -56,10 +60,10 @@ impl Schedule {
         if count > MAX_SPANS {
             return Err(Problem::new("spec", format!("has {count} spans and freezes; the limit is {MAX_SPANS}")));
         }
-        let zone: Zone = spec.time_zone.parse().map_err(|bad: crate::BadValue| bad.at("spec.timeZone"))?;
+        let zone: Zone = spec.time_zone.parse().map_err(|bad: BadValue| bad.at("spec.timeZone"))?;
         let buffer = parse_duration(&spec.close_buffer).map_err(|bad| bad.at("spec.closeBuffer"))?;
         if buffer > TimeDelta::days(31) {
-            return Err(crate::BadValue::new(&spec.close_buffer, "is longer than 31d").at("spec.closeBuffer"));
+            return Err(BadValue::new(&spec.close_buffer, "is longer than 31d").at("spec.closeBuffer"));
         }
         let mut schedule = Self { zone, spans: Vec::new(), freezes: Vec::new(), buffer };
         for (index, span) in spec.schedule.iter().enumerate() {

@@ -3,7 +3,11 @@
 //! Each expression is true whenever its twin in Rust is, and where CEL allows it only then. All access is optional,
 //! because an error in a match condition refuses the request.
 
-use crate::{FieldPath, Operation, Rule, Scope, Selector, path::PathStep, rule::COLLECTORS};
+use crate::{
+    json::{FieldPath, PathStep},
+    policy::{Rule, Scope, Selector, rule::COLLECTORS},
+    review::Operation,
+};
 
 /// The longest expression for one rule or one scope, so that any match condition stays quick to compile.
 pub(crate) const LONGEST_PART: usize = 16_000;

@@ -3,8 +3,8 @@
 use std::{borrow::Cow, fmt, str::FromStr};
 
 use crate::{
-    BadValue,
-    raw::{Fields, Object, Raw},
+    json::{Fields, Object, Raw},
+    problem::BadValue,
 };
 
 const MOST_STEPS: usize = 16;

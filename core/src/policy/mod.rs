@@ -1,0 +1,18 @@
+//! What windows guard: their rules and scopes, and the match conditions that are made from them.
+
+mod catalog;
+mod cel;
+pub mod presets;
+pub mod registration;
+mod rule;
+mod scope;
+mod selector;
+mod signal;
+mod window;
+
+pub use catalog::Catalog;
+pub use rule::Rule;
+pub use scope::Scope;
+pub use selector::Selector;
+pub use signal::Signal;
+pub use window::{Guard, Policy, WhenClosed};

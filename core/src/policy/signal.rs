@@ -1,0 +1,33 @@
+//! How a rule tells that the update of its kind has ended.
+
+use crate::{
+    json::FieldPath,
+    problem::{BadValue, Problem},
+    resources::Done,
+};
+
+/// A rule's `done`, read and checked.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Signal {
+    Condition { name: String, failed_reasons: Vec<String> },
+    Field { keys: Vec<String>, done: Vec<String>, failed: Vec<String> },
+}
+
+impl Signal {
+    pub(crate) fn read(done: &Done, field: &str) -> Result<Self, Problem> {
+        let trimmed = |values: &[String]| values.iter().map(|value| value.trim().to_owned()).collect();
+        match (&done.condition, &done.field) {
+            (Some(name), None) if done.values.is_empty() && done.failed_values.is_empty() => {
+                Ok(Self::Condition { name: name.trim().to_owned(), failed_reasons: trimmed(&done.failed_reasons) })
+            }
+            (None, Some(text)) if !done.values.is_empty() && done.failed_reasons.is_empty() => {
+                let at = |bad: BadValue| bad.at(format!("{field}.field"));
+                let path: FieldPath = text.parse().map_err(at)?;
+                let keys = path.keys().ok_or_else(|| at(BadValue::new(text, "must name a single field")))?;
+                let keys = keys.into_iter().map(str::to_owned).collect();
+                Ok(Self::Field { keys, done: trimmed(&done.values), failed: trimmed(&done.failed_values) })
+            }
+            _ => Err(Problem::new(field, "needs either condition, with failedReasons; or field and values")),
+        }
+    }
+}
