@@ -1,8 +1,7 @@
 //! `kubectl maint`.
 //!
 //! A command in `commands` fetches from the `cluster`, builds a `view`, and hands it to `render`. Views and rendering
-//! do
-//! no I/O and never read the clock. Every answer about a window comes from `maint_core`, as the webhook's does.
+//! do no I/O and never read the clock. Every answer about a window comes from `maint_core`, as the webhook's does.
 
 mod brupop;
 mod cli;
@@ -12,9 +11,11 @@ mod failure;
 mod installation;
 mod kubeconfig;
 mod manifest;
+mod phrases;
 mod render;
 mod selector;
 mod terminal;
+mod values;
 mod view;
 mod when;
 
@@ -51,7 +52,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
     let ending = match complete::request(&arguments) {
         Some(words) => complete::answer(words),
         None => match read(arguments.into_iter().skip(1).collect()) {
-            Ok(cli) => block_on(commands::run(cli)),
+            Ok(cli) => block_on(cli::run(cli)),
             Err(error) if error.use_stderr() => {
                 terminal::note(error.render().to_string());
                 return Failure::Input(String::new()).into();

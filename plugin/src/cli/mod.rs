@@ -3,9 +3,7 @@
 pub mod complete;
 mod reference;
 
-use chrono::TimeDelta;
-use clap::{Args, CommandFactory, Parser, Subcommand};
-use maint_core::{BadValue, keyword, time::parse_duration};
+use clap::{CommandFactory, Parser, Subcommand};
 pub use reference::reference;
 
 use crate::{
@@ -13,8 +11,8 @@ use crate::{
         calendar, check, completion, doctor, fail_open, freeze, fsm, install, overrides, resume, run, runs, status,
         uninstall, version, wait, window,
     },
+    failure::{Answer, Result},
     kubeconfig::Flags,
-    render::Format,
 };
 
 const HELP: &str = "{usage}\n\n{about}{after-help}\n\n{all-args}";
@@ -63,52 +61,36 @@ pub enum Command {
     Version(version::Args),
 }
 
-#[derive(Args, Clone, Copy, Debug)]
-pub struct Output {
-    /// Print data instead of text
-    #[arg(short = 'o', long = "output", value_name = "FORMAT", ignore_case = true)]
-    pub format: Option<Format>,
+/// Runs the command that was given.
+pub async fn run(Cli { command, flags }: Cli) -> Result<Answer> {
+    match command {
+        Command::Status(args) => args.run(&flags).await,
+        Command::Window(command) => command.run(&flags).await,
+        Command::Freeze(args) => args.run(&flags).await,
+        Command::Unfreeze(args) => args.run(&flags).await,
+        Command::Override(args) => args.run(&flags).await,
+        Command::Runs(args) => args.run(&flags).await,
+        Command::Run(command) => command.run(&flags).await,
+        Command::Resume(args) => args.run(&flags).await,
+        Command::Check(args) => args.run(&flags).await,
+        Command::Wait(args) => args.run(&flags).await,
+        Command::Calendar(args) => args.run(&flags).await,
+        Command::Fsm(args) => args.run(),
+        Command::Install(args) => args.run(&flags).await,
+        Command::Uninstall(args) => args.run(&flags).await,
+        Command::Doctor(args) => args.run(&flags).await,
+        Command::FailOpen(args) => args.run(&flags).await,
+        Command::Completion(args) => args.run(),
+        Command::Version(args) => args.run(&flags).await,
+    }
 }
 
 /// The whole command tree.
 pub fn command() -> clap::Command {
-    fn dress(command: clap::Command) -> clap::Command {
-        command.help_template(HELP).mut_subcommands(dress)
+    fn with_template(command: clap::Command) -> clap::Command {
+        command.help_template(HELP).mut_subcommands(with_template)
     }
-    dress(Cli::command())
-}
-
-/// The name of a window, a run or a namespace.
-pub fn name(input: &str) -> Result<String, BadValue> {
-    let name = input.trim().to_lowercase();
-    let is_label = |label: &str| {
-        label.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
-            && !label.is_empty()
-            && label.trim_matches('-') == label
-    };
-    match name.len() <= 253 && name.split('.').all(is_label) {
-        true => Ok(name),
-        false => Err(BadValue::new(input, "is not a name: names have only a-z and 0-9, with '-' or '.' between them")),
-    }
-}
-
-pub fn boolean(input: &str) -> Result<bool, BadValue> {
-    keyword(input, &[("true", true), ("false", false)])
-}
-
-pub fn reason(input: &str) -> Result<String, BadValue> {
-    match input.trim() {
-        "" => Err(BadValue::new(input, "is empty; say why, for those who come after you")),
-        long if long.chars().count() > 1024 => Err(BadValue::new(input, "is longer than 1,024 characters")),
-        reason => Ok(reason.to_owned()),
-    }
-}
-
-/// A duration that is not zero.
-pub fn length(input: &str) -> Result<TimeDelta, BadValue> {
-    Some(parse_duration(input)?)
-        .filter(|length| !length.is_zero())
-        .ok_or_else(|| BadValue::new(input, "must be more than 0s"))
+    with_template(Cli::command())
 }
 
 #[cfg(test)]

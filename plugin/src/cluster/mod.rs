@@ -25,7 +25,7 @@ use maint_core::{
     time::{Time, format_duration},
 };
 use serde::de::DeserializeOwned;
-pub use subjects::Question;
+pub use subjects::Query;
 pub use windows::{Edit, pick};
 
 use crate::{

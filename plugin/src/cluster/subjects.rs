@@ -34,7 +34,7 @@ use crate::{
 const AT_ONCE: usize = 8;
 const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
-pub enum Question {
+pub enum Query {
     /// Any guarded change in the namespace of `-n`.
     Namespace,
     /// Any guarded change to one object.
@@ -48,16 +48,16 @@ fn labels(object: &Value) -> Labels {
 }
 
 impl Cluster {
-    pub async fn subjects(&self, question: &Question, windows: &[Window], user: &Author) -> Result<Vec<Subject>> {
+    pub async fn subjects(&self, query: &Query, windows: &[Window], user: &Author) -> Result<Vec<Subject>> {
         let kinds = self.kinds().await?;
         let mut planned: BTreeMap<String, Labels> = BTreeMap::new();
-        let found = match question {
-            Question::Namespace => {
+        let found = match query {
+            Query::Namespace => {
                 let target = Target { namespace: Some(self.namespace().into()), ..Target::default() };
                 vec![(target, Extent::Namespace(kinds.namespaced()))]
             }
-            Question::Object(reference) => vec![(self.object(&kinds, reference).await?, Extent::Object)],
-            Question::Apply(manifests, manager) => {
+            Query::Object(reference) => vec![(self.object(&kinds, reference).await?, Extent::Object)],
+            Query::Apply(manifests, manager) => {
                 let namespaces =
                     manifests.iter().map(|manifest| &manifest.object).filter(|object| object["kind"] == "Namespace");
                 planned.extend(
@@ -191,7 +191,7 @@ impl Cluster {
         manager: &str,
     ) -> Result<Value> {
         let name = live["metadata"]["name"].as_str().unwrap_or_default();
-        // The webhook's warning about a dry run speaks of now, and the question may be about another time.
+        // The webhook's warning about a dry run speaks of now, and the query may be about another time.
         let quiet = |mut request: http::Request<Vec<u8>>| {
             request.extensions_mut().insert(Quiet);
             request

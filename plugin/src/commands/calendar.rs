@@ -10,13 +10,12 @@ use maint_core::{
 };
 
 use crate::{
-    cli,
     cluster::{Cluster, pick},
     failure::{Answer, Failure, Result},
     kubeconfig::Flags,
     manifest,
     render::{self, Format},
-    terminal,
+    terminal, values,
     view::{
         Window,
         calendar::{Calendar, Sheet},
@@ -36,7 +35,7 @@ const LONGEST: TimeDelta = TimeDelta::days(3660);
   kubectl maint calendar nightly -o ics > nightly.ics")]
 pub struct Args {
     /// The window; all if left out
-    #[arg(value_parser = cli::name)]
+    #[arg(value_parser = values::name)]
     window: Option<String>,
     /// Read windows from a file or folder, or - for standard input; can be repeated
     #[arg(short, long, value_name = "FILE")]

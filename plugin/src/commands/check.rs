@@ -8,14 +8,14 @@ use maint_core::{
 };
 
 use crate::{
-    cli::Output,
-    cluster::{Cluster, Question, kinds::Reference},
+    cluster::{Cluster, Query, kinds::Reference},
+    commands::Output,
     failure::{Answer, Failure, Result},
     kubeconfig::Flags,
     manifest, render, terminal,
     view::{
         Window,
-        check::{Bench, Subject},
+        check::{Inputs, Subject},
     },
     when::When,
 };
@@ -31,7 +31,7 @@ use crate::{
   kubectl maint check deploy/web -n shop --at '2027-01-09 23:00'")]
 pub struct Args {
     #[command(flatten)]
-    about: About,
+    subject: SubjectArgs,
     /// Judge at this time, in the windows' zone, instead of now. Pacing is left out
     #[arg(long, value_name = "TIME")]
     at: Option<When>,
@@ -40,7 +40,7 @@ pub struct Args {
 }
 
 #[derive(Debug, clap::Args)]
-pub struct About {
+pub struct SubjectArgs {
     /// The object; with neither this nor -f, the whole namespace
     #[arg(value_name = "KIND/NAME")]
     object: Option<Reference>,
@@ -52,19 +52,19 @@ pub struct About {
     field_manager: String,
 }
 
-impl About {
+impl SubjectArgs {
     /// Reads the files. Call it before connecting: a credential plugin may take over standard input.
-    pub fn question(&self) -> Result<Question> {
+    pub fn query(&self) -> Result<Query> {
         Ok(match (&self.object, self.filename.as_slice()) {
-            (Some(reference), _) => Question::Object(reference.clone()),
-            (None, []) => Question::Namespace,
-            (None, paths) => Question::Apply(manifest::read(paths)?, self.field_manager.clone()),
+            (Some(reference), _) => Query::Object(reference.clone()),
+            (None, []) => Query::Namespace,
+            (None, paths) => Query::Apply(manifest::read(paths)?, self.field_manager.clone()),
         })
     }
 }
 
-/// Everything that the verdicts on one question depend on.
-pub struct Evidence {
+/// Everything that the verdicts on one query depend on.
+pub struct Fetched {
     windows: Vec<Window>,
     overrides: Vec<MaintenanceOverride>,
     runs: Vec<MaintenanceRun>,
@@ -72,13 +72,13 @@ pub struct Evidence {
     pub subjects: Vec<Subject>,
 }
 
-impl Evidence {
-    pub async fn gather(cluster: &Cluster, question: &Question) -> Result<Self> {
+impl Fetched {
+    pub async fn gather(cluster: &Cluster, query: &Query) -> Result<Self> {
         let (windows, user) = tokio::try_join!(cluster.windows(), cluster.whoami())?;
-        let subjects = cluster.subjects(question, &windows, &user).await?;
-        let mut evidence = Self { windows, overrides: Vec::new(), runs: Vec::new(), user, subjects };
-        evidence.read_homes(cluster).await?;
-        Ok(evidence)
+        let subjects = cluster.subjects(query, &windows, &user).await?;
+        let mut fetched = Self { windows, overrides: Vec::new(), runs: Vec::new(), user, subjects };
+        fetched.read_homes(cluster).await?;
+        Ok(fetched)
     }
 
     /// Reads windows and overrides again. True if a window's spec has changed, so that the subjects may be out of date.
@@ -110,13 +110,13 @@ impl Evidence {
         Ok(())
     }
 
-    pub fn bench(&self) -> Bench<'_> {
-        Bench { windows: &self.windows, overrides: &self.overrides, runs: &self.runs, user: &self.user }
+    pub fn inputs(&self) -> Inputs<'_> {
+        Inputs { windows: &self.windows, overrides: &self.overrides, runs: &self.runs, user: &self.user }
     }
 
     /// A local time is read in the zone of the windows that guard the subjects, if they agree on what it means.
     fn resolve(&self, at: When, now: Time) -> Result<Time> {
-        let guards: Vec<_> = self.bench().guards(&self.subjects).into_iter().flat_map(|(_, guards)| guards).collect();
+        let guards: Vec<_> = self.inputs().guards(&self.subjects).into_iter().flat_map(|(_, guards)| guards).collect();
         let zones: Vec<&Zone> = guards.iter().map(|guard| guard.policy.zone()).collect();
         let read = |zone: &Zone| at.moment(zone, now).start(zone);
         let first = &zones.first().map_or(Zone::UTC, |zone| (*zone).clone());
@@ -135,12 +135,12 @@ impl Evidence {
 
 impl Args {
     pub async fn run(self, flags: &Flags) -> Result<Answer> {
-        let question = self.about.question()?;
+        let query = self.subject.query()?;
         let cluster = Cluster::connect(flags)?;
-        let (evidence, controller) = tokio::join!(Evidence::gather(&cluster, &question), cluster.controller());
-        let (evidence, now) = (evidence?, cluster.now());
-        let at = self.at.filter(|at| *at != When::Now).map_or(Ok(now), |at| evidence.resolve(at, now))?;
-        let check = evidence.bench().check(&evidence.subjects, at, now);
+        let (fetched, controller) = tokio::join!(Fetched::gather(&cluster, &query), cluster.controller());
+        let (fetched, now) = (fetched?, cluster.now());
+        let at = self.at.filter(|at| *at != When::Now).map_or(Ok(now), |at| fetched.resolve(at, now))?;
+        let check = fetched.inputs().check(&fetched.subjects, at, now);
         if controller.is_down() && at == now {
             terminal::warn("the webhook is down, so a guarded change may fail even in an open window");
         }

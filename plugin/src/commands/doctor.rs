@@ -5,14 +5,14 @@ use kube::api::PostParams;
 use maint_core::names::{COMPONENT, CONTROLLER_USER};
 
 use crate::{
-    cli::Output,
     cluster::Cluster,
+    commands::Output,
     failure::{Answer, Failure, Result},
     installation,
     kubeconfig::Flags,
     render, terminal,
     view::{
-        doctor::{Examination, Report},
+        doctor::{Observations, Report},
         replicas::Replicas,
     },
 };
@@ -36,7 +36,7 @@ impl Args {
     }
 }
 
-async fn examine(cluster: &Cluster) -> Result<Examination> {
+async fn examine(cluster: &Cluster) -> Result<Observations> {
     let (configurations, roles, bindings) = (cluster.all(), cluster.all(), cluster.all());
     let (windows, configuration) = tokio::join!(cluster.windows(), cluster.find(configurations.get(COMPONENT)));
     let windows = match (windows, &configuration) {
@@ -74,7 +74,7 @@ async fn examine(cluster: &Cluster) -> Result<Examination> {
         async { tokio::try_join!(cluster.list(&roles), cluster.list(&bindings)) },
     );
     let (context, now, own_skew) = (cluster.label.clone(), cluster.now(), -cluster.skew());
-    Ok(Examination {
+    Ok(Observations {
         context,
         now,
         own_skew,

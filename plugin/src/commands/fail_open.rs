@@ -6,12 +6,11 @@ use maint_core::names::{COMPONENT, FAIL_OPEN_ANNOTATION};
 use serde_json::{Value, json};
 
 use crate::{
-    cli,
     cluster::{ATTEMPTS, Cluster, patch_params},
     failure::{Answer, Failure, Result},
     kubeconfig::Flags,
     render::{Line, Tone},
-    terminal,
+    terminal, values,
 };
 
 /// Let every change in while the webhook is down. Enforcement returns by itself once the webhook answers
@@ -19,7 +18,7 @@ use crate::{
 #[command(after_help = "Examples:\n  kubectl maint fail-open --reason 'webhook pods cannot be scheduled'")]
 pub struct Args {
     /// Why; shown in status until enforcement returns
-    #[arg(long, value_parser = cli::reason)]
+    #[arg(long, value_parser = values::reason)]
     reason: String,
 }
 

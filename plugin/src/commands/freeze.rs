@@ -11,12 +11,12 @@ use maint_core::{
 
 use super::window::DEFAULT;
 use crate::{
-    cli,
     cluster::{Cluster, Edit, Settled, pick},
     failure::{Answer, Failure, Result},
     kubeconfig::Flags,
-    render::{count, windows},
-    terminal,
+    phrases::count,
+    render::windows,
+    terminal, values,
     view::Window,
     when::When,
 };
@@ -32,10 +32,10 @@ use crate::{
   kubectl maint freeze --from 2027-12-20 --until 2028-01-03 --reason 'year end'")]
 pub struct Freeze {
     /// The window; all if left out. With no window yet, one named default is made
-    #[arg(value_parser = cli::name)]
+    #[arg(value_parser = values::name)]
     window: Option<String>,
     /// Why; shown in every denial
-    #[arg(long, value_parser = cli::reason)]
+    #[arg(long, value_parser = values::reason)]
     reason: String,
     /// When it starts, in the window's zone [default: now]
     #[arg(long, value_name = "TIME")]
@@ -44,7 +44,7 @@ pub struct Freeze {
     #[arg(long, value_name = "TIME")]
     until: Option<When>,
     /// How long it lasts
-    #[arg(long = "for", value_name = "DURATION", conflicts_with = "until", value_parser = cli::length)]
+    #[arg(long = "for", value_name = "DURATION", conflicts_with = "until", value_parser = values::length)]
     length: Option<TimeDelta>,
 }
 
@@ -56,7 +56,7 @@ pub struct Freeze {
   kubectl maint unfreeze nightly --planned")]
 pub struct Unfreeze {
     /// The window; all if left out
-    #[arg(value_parser = cli::name)]
+    #[arg(value_parser = values::name)]
     window: Option<String>,
     /// Also remove dated freezes that have not begun
     #[arg(long)]

@@ -16,13 +16,13 @@ use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use crate::{
-    cli::{self, Output},
     cluster::Cluster,
+    commands::Output,
     failure::{Answer, Failure, Result},
     installation::{self, Options, Part},
     kubeconfig::Flags,
     render::{self, Format, Line, Tone},
-    terminal,
+    terminal, values,
     view::replicas::{Replicas, runs_outside},
 };
 
@@ -42,14 +42,14 @@ pub struct Args {
     image: Option<String>,
     /// Give the controller no right to impersonate, so that Queue acts as Deny; an upgrade keeps this choice
     #[arg(long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, require_equals = true,
-        default_missing_value = "true", value_parser = cli::boolean)]
+        default_missing_value = "true", value_parser = values::boolean)]
     deny_only: Option<bool>,
     /// Wait until the webhook enforces
     #[arg(long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, require_equals = true,
-        default_missing_value = "true", default_value = "true", value_parser = cli::boolean)]
+        default_missing_value = "true", default_value = "true", value_parser = values::boolean)]
     wait: bool,
     /// How long to wait
-    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = cli::length)]
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = values::length)]
     timeout: TimeDelta,
     /// Print what a first installation consists of, and do not ask the cluster
     #[arg(

@@ -18,30 +18,11 @@ pub mod version;
 pub mod wait;
 pub mod window;
 
-use crate::{
-    cli::{Cli, Command},
-    failure::{Answer, Result},
-};
+use crate::render::Format;
 
-pub async fn run(Cli { command, flags }: Cli) -> Result<Answer> {
-    match command {
-        Command::Status(args) => args.run(&flags).await,
-        Command::Window(command) => command.run(&flags).await,
-        Command::Freeze(args) => args.run(&flags).await,
-        Command::Unfreeze(args) => args.run(&flags).await,
-        Command::Override(args) => args.run(&flags).await,
-        Command::Runs(args) => args.run(&flags).await,
-        Command::Run(command) => command.run(&flags).await,
-        Command::Resume(args) => args.run(&flags).await,
-        Command::Check(args) => args.run(&flags).await,
-        Command::Wait(args) => args.run(&flags).await,
-        Command::Calendar(args) => args.run(&flags).await,
-        Command::Fsm(args) => args.run(),
-        Command::Install(args) => args.run(&flags).await,
-        Command::Uninstall(args) => args.run(&flags).await,
-        Command::Doctor(args) => args.run(&flags).await,
-        Command::FailOpen(args) => args.run(&flags).await,
-        Command::Completion(args) => args.run(),
-        Command::Version(args) => args.run(&flags).await,
-    }
+#[derive(clap::Args, Clone, Copy, Debug)]
+pub struct Output {
+    /// Print data instead of text
+    #[arg(short = 'o', long = "output", value_name = "FORMAT", ignore_case = true)]
+    pub format: Option<Format>,
 }

@@ -11,13 +11,13 @@ use maint_core::{
 };
 
 use crate::{
-    cli::{self, Output},
-    cluster::{Cluster, Question, Settled, kinds::Reference},
+    cluster::{Cluster, Query, Settled, kinds::Reference},
+    commands::Output,
     failure::{Answer, Failure, Result},
     kubeconfig::Flags,
     render::{Line, Tone, status::override_scope},
-    terminal,
-    view::check::Bench,
+    terminal, values,
+    view::check::Inputs,
 };
 
 /// Let changes into one namespace or one object for a while. Queued runs stay queued
@@ -32,10 +32,10 @@ pub struct Args {
     #[arg(value_name = "KIND/NAME")]
     object: Option<Reference>,
     /// How long it lasts; a window's maxOverride may end it sooner
-    #[arg(long = "for", value_name = "DURATION", value_parser = cli::length)]
+    #[arg(long = "for", value_name = "DURATION", value_parser = values::length)]
     length: TimeDelta,
     /// Why the change cannot wait; recorded with your name
-    #[arg(long, value_parser = cli::reason)]
+    #[arg(long, value_parser = values::reason)]
     reason: String,
     #[command(flatten)]
     output: Output,
@@ -45,10 +45,10 @@ impl Args {
     pub async fn run(self, flags: &Flags) -> Result<Answer> {
         let cluster = Cluster::connect(flags)?;
         let (windows, user) = tokio::try_join!(cluster.windows(), cluster.whoami())?;
-        let question = self.object.clone().map_or(Question::Namespace, Question::Object);
-        let subjects = cluster.subjects(&question, &windows, &user).await?;
-        let bench = Bench { windows: &windows, overrides: &[], runs: &[], user: &user };
-        let Some((subject, guards)) = bench.guards(&subjects).pop() else { return Ok(Answer::No) };
+        let query = self.object.clone().map_or(Query::Namespace, Query::Object);
+        let subjects = cluster.subjects(&query, &windows, &user).await?;
+        let inputs = Inputs { windows: &windows, overrides: &[], runs: &[], user: &user };
+        let Some((subject, guards)) = inputs.guards(&subjects).pop() else { return Ok(Answer::No) };
         let mut policies: Vec<_> = guards.into_iter().map(|guard| guard.policy).collect();
         // An override on a node also lets its pods be evicted.
         if policies.is_empty() && subject.target.resource == "nodes" {

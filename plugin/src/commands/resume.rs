@@ -5,12 +5,11 @@ use maint_core::{names::RESUME_ANNOTATION, resources::MaintenanceWindow};
 use serde_json::json;
 
 use crate::{
-    cli,
     cluster::{Cluster, patch_params, pick},
     failure::{Answer, Result},
     kubeconfig::Flags,
-    render::count,
-    terminal,
+    phrases::count,
+    terminal, values,
 };
 
 /// Let a queue go on that a failed rollout has halted
@@ -18,7 +17,7 @@ use crate::{
 #[command(after_help = "Examples:\n  kubectl maint resume\n  kubectl maint resume databases")]
 pub struct Args {
     /// The window; all that are halted if left out
-    #[arg(value_parser = cli::name)]
+    #[arg(value_parser = values::name)]
     window: Option<String>,
 }
 

@@ -11,12 +11,12 @@ use serde_json::json;
 
 use super::overrides::allowance;
 use crate::{
-    cli::{self, Output},
     cluster::{ATTEMPTS, Cluster, Settled, patch_params},
+    commands::Output,
     failure::{Answer, Failure, Result},
     kubeconfig::Flags,
     render::runs,
-    terminal,
+    terminal, values,
     view::{diff::Diff, queue},
 };
 
@@ -51,7 +51,7 @@ pub enum Command {
         #[command(flatten)]
         name: Name,
         /// Why; recorded with your name
-        #[arg(long, value_parser = cli::reason)]
+        #[arg(long, value_parser = values::reason)]
         reason: Option<String>,
     },
     /// Start a queued run at once, by an override for it alone
@@ -60,7 +60,7 @@ pub enum Command {
         #[command(flatten)]
         name: Name,
         /// Why it cannot wait; recorded with your name
-        #[arg(long, value_parser = cli::reason)]
+        #[arg(long, value_parser = values::reason)]
         reason: String,
     },
 }
@@ -68,7 +68,7 @@ pub enum Command {
 #[derive(Debug, clap::Args)]
 pub struct Name {
     /// The run, as the denial or `kubectl maint runs` names it
-    #[arg(value_parser = cli::name)]
+    #[arg(value_parser = values::name)]
     run: String,
 }
 
@@ -104,7 +104,7 @@ async fn show(cluster: &Cluster, name: &str, output: Output) -> Result<Answer> {
 }
 
 /// `run web-4f7a2 is Failed: why`.
-pub fn verdict(run: &MaintenanceRun) -> String {
+pub fn state_line(run: &MaintenanceRun) -> String {
     let why =
         run.spec.not_queued.as_deref().filter(|_| run.state() == RunState::Blocked).unwrap_or(&run.progress().message);
     format!("run {} is {}{}{why}", run.name(), run.state(), if why.is_empty() { "" } else { ": " })
@@ -118,14 +118,14 @@ async fn cancel(cluster: &Cluster, name: &str, reason: Option<String>) -> Result
         let run = cluster.run(name).await?;
         match run.state() {
             RunState::Queued | RunState::Blocked => {}
-            RunState::Cancelled => return terminal::say(verdict(&run)).map(|()| Answer::Yes),
+            RunState::Cancelled => return terminal::say(state_line(&run)).map(|()| Answer::Yes),
             RunState::Running => {
                 let target = run.spec.target.reference();
                 terminal::note(format!("run {name} cannot be cancelled: its change is already written to {target}"));
                 return Ok(Answer::No);
             }
             _ => {
-                terminal::note(format!("there is nothing to cancel: {}", verdict(&run)));
+                terminal::note(format!("there is nothing to cancel: {}", state_line(&run)));
                 return Ok(Answer::No);
             }
         }
@@ -144,7 +144,7 @@ async fn cancel(cluster: &Cluster, name: &str, reason: Option<String>) -> Result
 async fn release(cluster: &Cluster, name: &str, reason: String) -> Result<Answer> {
     let (run, windows) = tokio::try_join!(cluster.run(name), cluster.windows())?;
     if run.state() != RunState::Queued {
-        terminal::note(format!("only a queued run can be started, and {}", verdict(&run)));
+        terminal::note(format!("only a queued run can be started, and {}", state_line(&run)));
         return Ok(Answer::No);
     }
     let holding =
@@ -164,14 +164,14 @@ async fn release(cluster: &Cluster, name: &str, reason: String) -> Result<Answer
     let has_left = |run: &MaintenanceRun| run.state().is_finished() || run.progress().started_at.is_some();
     match cluster.settle(async || Ok(Some(cluster.run(name).await?).filter(has_left))).await? {
         Settled::Done(run) => {
-            terminal::say(verdict(&run))?;
+            terminal::say(state_line(&run))?;
             if run.state() == RunState::Running {
                 terminal::say(format!("To follow it: kubectl maint wait --run {}", runs::arguments(&run)))?;
             }
             Ok(matches!(run.state(), RunState::Running | RunState::Succeeded).into())
         }
         Settled::Pending(why) => {
-            let state = verdict(&cluster.run(name).await?);
+            let state = state_line(&cluster.run(name).await?);
             Err(Failure::Cluster(format!("the override is stored, but the run has not started: {why}.\n{state}")))
         }
     }

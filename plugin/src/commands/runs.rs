@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use crate::{
-    cli::Output,
     cluster::Cluster,
+    commands::Output,
     failure::{Answer, Result},
     kubeconfig::Flags,
     render, terminal,

@@ -5,12 +5,12 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use crate::{
-    cli::{self, Output},
     cluster::{Changes, Cluster, pick},
+    commands::Output,
     failure::{Answer, Failure, Result},
     kubeconfig::Flags,
     render::{self, Format, Line, Tone},
-    terminal,
+    terminal, values,
     view::{Snapshot, Status},
 };
 
@@ -27,7 +27,7 @@ const TICK: Duration = Duration::from_secs(1);
   kubectl maint status nightly -n shop --watch")]
 pub struct Args {
     /// Show only this window and its runs
-    #[arg(value_parser = cli::name)]
+    #[arg(value_parser = values::name)]
     window: Option<String>,
     /// Redraw when something changes
     #[arg(short, long)]

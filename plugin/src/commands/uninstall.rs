@@ -7,7 +7,7 @@ use crate::{
     failure::{Answer, Result},
     installation::{self, Part},
     kubeconfig::Flags,
-    render::count,
+    phrases::count,
     terminal,
 };
 

@@ -4,8 +4,8 @@ use maint_core::probe::Build;
 use serde_json::json;
 
 use crate::{
-    cli::Output,
     cluster::Cluster,
+    commands::Output,
     failure::{Answer, Failure, Result},
     kubeconfig::Flags,
     terminal,

@@ -11,15 +11,15 @@ use maint_core::{
 use tokio::time::Instant;
 
 use super::{
-    check::{About, Evidence},
-    run::verdict,
+    check::{Fetched, SubjectArgs},
+    run::state_line,
 };
 use crate::{
-    cli::{self, Output},
-    cluster::{Changes, Cluster, Question},
+    cluster::{Changes, Cluster, Query},
+    commands::Output,
     failure::{Answer, Failure, Result},
     kubeconfig::Flags,
-    render, terminal,
+    render, terminal, values,
     view::queue,
 };
 
@@ -40,9 +40,9 @@ const WARM_UP: Duration = Duration::from_secs(30);
   kubectl maint wait --run web-4f7a2 -n shop")]
 pub struct Args {
     #[command(flatten)]
-    about: About,
+    subject: SubjectArgs,
     /// Wait for this run to end instead
-    #[arg(long, value_parser = cli::name, conflicts_with_all = ["object", "filename"])]
+    #[arg(long, value_parser = values::name, conflicts_with_all = ["object", "filename"])]
     run: Option<String>,
     /// Give up after this long; 0 looks once [default: never]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
@@ -52,19 +52,19 @@ pub struct Args {
 }
 
 /// The passing of time while waiting: the deadline, the countdown, and outages of the API server.
-struct Vigil {
+struct Waiter {
     changes: Changes,
     deadline: Option<Instant>,
     looked: Instant,
-    told: String,
+    reported: String,
     outage: Option<Failure>,
     /// When the API server was last away.
     away: Option<Instant>,
 }
 
-impl Vigil {
+impl Waiter {
     fn new(changes: Changes, deadline: Option<Instant>) -> Self {
-        Self { changes, deadline, looked: Instant::now(), told: String::new(), outage: None, away: None }
+        Self { changes, deadline, looked: Instant::now(), reported: String::new(), outage: None, away: None }
     }
 
     /// Whether time is up. If the cluster is away just then, that is the answer.
@@ -74,10 +74,10 @@ impl Vigil {
     }
 
     /// A log gets `news` when `state` changes, and a terminal gets the countdown as well.
-    fn tell(&mut self, state: String, news: impl FnOnce() -> String, countdown: &str) {
-        if self.told != state {
+    fn report(&mut self, state: String, news: impl FnOnce() -> String, countdown: &str) {
+        if self.reported != state {
             terminal::note(news());
-            self.told = state;
+            self.reported = state;
         }
         let left = self.deadline.and_then(|deadline| TimeDelta::from_std(deadline - Instant::now()).ok());
         terminal::progress(&format!(
@@ -95,7 +95,7 @@ impl Vigil {
     }
 
     /// A wait of hours must outlive a restart of the API server.
-    fn survive<T>(&mut self, looked: Result<T>) -> Result<Option<T>> {
+    fn tolerate_outage<T>(&mut self, looked: Result<T>) -> Result<Option<T>> {
         self.looked = Instant::now();
         // A 403 from an API server that has not loaded its roles yet can be the first sign of the restart.
         if looked.as_ref().is_err_and(|failure| failure.is_passing() || self.outage.is_none()) {
@@ -119,25 +119,25 @@ impl Vigil {
 
 impl Args {
     pub async fn run(self, flags: &Flags) -> Result<Answer> {
-        let question = self.about.question()?;
+        let query = self.subject.query()?;
         let cluster = Cluster::connect(flags)?;
         let deadline = self.timeout.map(|timeout| Instant::now() + timeout.to_std().unwrap_or_default());
         match &self.run {
             Some(name) => self.for_run(&cluster, name, deadline).await,
-            None => self.for_opening(&cluster, &question, deadline).await,
+            None => self.for_opening(&cluster, &query, deadline).await,
         }
     }
 
-    async fn for_opening(&self, cluster: &Cluster, question: &Question, deadline: Option<Instant>) -> Result<Answer> {
-        let mut evidence = Evidence::gather(cluster, question).await?;
-        let home = Some(evidence.homes()).filter(|homes| homes.len() == 1).and_then(|mut homes| homes.pop_first());
-        let mut vigil = Vigil::new(Changes::of_windows(cluster, home), deadline);
+    async fn for_opening(&self, cluster: &Cluster, query: &Query, deadline: Option<Instant>) -> Result<Answer> {
+        let mut fetched = Fetched::gather(cluster, query).await?;
+        let home = Some(fetched.homes()).filter(|homes| homes.len() == 1).and_then(|mut homes| homes.pop_first());
+        let mut waiter = Waiter::new(Changes::of_windows(cluster, home), deadline);
         // The answer "yes" is only given on what has just been read.
         let mut is_fresh = true;
         loop {
             let now = cluster.now();
-            let check = evidence.bench().check(&evidence.subjects, now, now);
-            if (check.admitted && is_fresh) || vigil.is_over()? {
+            let check = fetched.inputs().check(&fetched.subjects, now, now);
+            if (check.admitted && is_fresh) || waiter.is_over()? {
                 terminal::present(self.output.format, &check, || render::check::page(&check, &terminal::reader(now)))?;
                 if !check.admitted {
                     terminal::note("Timed out waiting for changes to be let in.");
@@ -150,18 +150,19 @@ impl Args {
             if let Some(finding) = last {
                 let countdown =
                     left.map_or("No opening is in sight".into(), |left| format!("Opens in {}", clock(left)));
-                vigil.tell(
+                waiter.report(
                     finding.cause.clone(),
                     || format!("Waiting for {}: {}", finding.subject, finding.reason),
                     &countdown,
                 );
             }
-            let looks_open = check.admitted && vigil.outage.is_none();
-            let is_due = looks_open || vigil.pause(left).await;
+            let looks_open = check.admitted && waiter.outage.is_none();
+            let is_due = looks_open || waiter.pause(left).await;
             is_fresh = false;
-            let needs_all = is_due && (check.admitted || vigil.survive(evidence.refresh(cluster).await)? == Some(true));
-            if needs_all && let Some(fresh) = vigil.survive(Evidence::gather(cluster, question).await)? {
-                (evidence, is_fresh) = (fresh, true);
+            let needs_all =
+                is_due && (check.admitted || waiter.tolerate_outage(fetched.refresh(cluster).await)? == Some(true));
+            if needs_all && let Some(fresh) = waiter.tolerate_outage(Fetched::gather(cluster, query).await)? {
+                (fetched, is_fresh) = (fresh, true);
             }
         }
     }
@@ -169,17 +170,17 @@ impl Args {
     async fn for_run(&self, cluster: &Cluster, name: &str, deadline: Option<Instant>) -> Result<Answer> {
         let (mut run, mut windows) = tokio::try_join!(cluster.run(name), cluster.windows())?;
         let namespace = Some(cluster.namespace());
-        let mut vigil =
-            Vigil::new(Changes::of_windows(cluster, namespace).and_runs(cluster, namespace, Some(name)), deadline);
+        let mut waiter =
+            Waiter::new(Changes::of_windows(cluster, namespace).and_runs(cluster, namespace, Some(name)), deadline);
         let api = cluster.within::<MaintenanceRun>(cluster.namespace());
         loop {
             let reader = terminal::reader(cluster.now());
             let Some(view) = queue(vec![run.clone()], &windows, &[], reader.now).pop() else { return Ok(Answer::No) };
             let goes_on = matches!(view.state, RunState::Queued | RunState::Running);
-            if !goes_on || vigil.is_over()? {
+            if !goes_on || waiter.is_over()? {
                 terminal::present(self.output.format, &view, || {
                     let mut page = reader.page();
-                    page.paragraph(verdict(&run));
+                    page.paragraph(state_line(&run));
                     page
                 })?;
                 if goes_on {
@@ -188,9 +189,9 @@ impl Args {
                 return Ok((view.state == RunState::Succeeded).into());
             }
             let countdown = format!("{}: {}", view.state, render::runs::timing(&view, &reader));
-            vigil.tell(view.state.to_string(), || format!("Waiting: {}", verdict(&run)), &countdown);
-            if vigil.pause(None).await {
-                match vigil.survive(tokio::try_join!(cluster.find(api.get(name)), cluster.windows()))? {
+            waiter.report(view.state.to_string(), || format!("Waiting: {}", state_line(&run)), &countdown);
+            if waiter.pause(None).await {
+                match waiter.tolerate_outage(tokio::try_join!(cluster.find(api.get(name)), cluster.windows()))? {
                     Some((Some(live), fresh)) if live.uid() == run.uid() => (run, windows) = (live, fresh),
                     Some(_) => {
                         terminal::note(format!("run {name} was deleted before it ended"));

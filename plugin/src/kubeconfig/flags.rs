@@ -55,7 +55,7 @@ pub struct Flags {
     pub tls_server_name: Option<String>,
     /// Do not check the server's certificate
     #[arg(long, global = true, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, require_equals = true,
-        default_missing_value = "true", value_parser = crate::cli::boolean)]
+        default_missing_value = "true", value_parser = crate::values::boolean)]
     pub insecure_skip_tls_verify: Option<bool>,
 }
 
@@ -69,5 +69,5 @@ fn timeout(text: &str) -> Result<Duration, BadValue> {
 
 /// As in kubectl, an empty one means the context's.
 fn namespace(text: &str) -> Result<String, BadValue> {
-    if text.is_empty() { Ok(String::new()) } else { crate::cli::name(text) }
+    if text.is_empty() { Ok(String::new()) } else { crate::values::name(text) }
 }

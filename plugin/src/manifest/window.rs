@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use super::Manifest;
 use crate::{
-    cli,
     failure::{Failure, Result},
+    values,
     view::Window,
 };
 
@@ -76,7 +76,7 @@ impl Findings {
         for (field, missing) in [("metadata.name", name.is_empty()), ("spec", spec.is_null())] {
             self.problems.extend(missing.then(|| Problem::new(field, "is missing")));
         }
-        self.problems.extend(cli::name(&name).err().filter(|_| !name.is_empty()).map(|bad| bad.at("metadata.name")));
+        self.problems.extend(values::name(&name).err().filter(|_| !name.is_empty()).map(|bad| bad.at("metadata.name")));
         self.conform(&mut spec, schema, "spec");
         if !self.problems.is_empty() {
             return None;

@@ -10,9 +10,11 @@ use maint_core::{
 use super::{
     Line, Page, Reader, Tone,
     bar::{Bar, legend},
-    some_of,
 };
-use crate::view::calendar::{Calendar, Sheet};
+use crate::{
+    phrases::some_of,
+    view::calendar::{Calendar, Sheet},
+};
 
 /// The width of `Mon 21 Dec` and a gutter.
 const DAY: usize = 12;

@@ -1,7 +1,10 @@
 //! The report of `doctor`.
 
-use super::{Line, Page, Reader, Tone, count};
-use crate::view::doctor::{Check, Grade, Report};
+use super::{Line, Page, Reader, Tone};
+use crate::{
+    phrases::count,
+    view::doctor::{Check, Grade, Report},
+};
 
 const GRADE: usize = 6;
 const MESSAGE: usize = 21;

@@ -17,9 +17,9 @@ use crate::{
     view::{
         Controller, Health, Snapshot, Status, Window,
         calendar::{Calendar, Sheet},
-        check::{Bench, Extent, Subject},
+        check::{Extent, Inputs, Subject},
         diff::Diff,
-        doctor::{Examination, Report},
+        doctor::{Observations, Report},
         queue,
         replicas::Replicas,
     },
@@ -341,10 +341,10 @@ fn check_of_held_overridden_and_unguarded_objects() {
         Subject { target, namespace_labels: Some(Labels::new()), extent: Extent::Object }
     };
     let overrides = [granted("override-x7k2p", json!({"target": {"kind": "Deployment", "name": "checkout"}}))];
-    let bench = Bench { windows: &[nightly()], overrides: &overrides, runs: &[], user: &Author::default() };
+    let inputs = Inputs { windows: &[nightly()], overrides: &overrides, runs: &[], user: &Author::default() };
     let subjects = [subject("shop", "web"), subject("shop", "checkout"), subject("kube-system", "coredns")];
     for (name, at) in [("check_closed", EVENING), ("check_open", NIGHT)] {
-        let view = bench.check(&subjects, time(at), time(EVENING));
+        let view = inputs.check(&subjects, time(at), time(EVENING));
         screen(name, EVENING, "Europe/Berlin", |reader| check::page(&view, reader));
     }
 }
@@ -367,7 +367,7 @@ fn doctor_with_much_to_mend() {
         "subjects": [{"kind": "Group", "name": "auditors"}],
     });
     let forbidden = Failure::Refused(kube::core::Status::failure("no", "Forbidden").with_code(403).boxed());
-    let report = Report::new(&Examination {
+    let report = Report::new(&Observations {
         context: "prod-eu".into(),
         now: time(EVENING),
         own_skew: TimeDelta::zero(),

@@ -7,8 +7,11 @@ use maint_core::{
     WhenClosed, machine::RunState, names::SYSTEM_NAMESPACE, resources::MaintenanceOverride, text::shorten,
 };
 
-use super::{Line, Page, Reader, Tone, count, runs, some_of, windows};
-use crate::view::{Controller, Run, Status, Window};
+use super::{Line, Page, Reader, Tone, runs, windows};
+use crate::{
+    phrases::{count, some_of},
+    view::{Controller, Run, Status, Window},
+};
 
 /// With more windows than this, each gets a row in a table.
 const MOST_BLOCKS: usize = 3;

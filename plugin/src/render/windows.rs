@@ -5,13 +5,17 @@ use maint_core::{
     WhenClosed,
     machine::WindowState,
     presets,
-    resources::{CAN_REPLAY, ENFORCED, RESOURCES_FOUND, Span},
+    resources::{CAN_REPLAY, Span},
     text::{shell_word, shorten},
     time::{Time, format_duration, format_roughly},
 };
 
-use super::{Line, Page, Reader, Tone, bar::Bar, count, page::FIELD_INDENT, some_of, table::Table};
-use crate::{selector, view::Window};
+use super::{Line, Page, Reader, Tone, bar::Bar, page::FIELD_INDENT, table::Table};
+use crate::{
+    phrases::{count, some_of},
+    selector,
+    view::Window,
+};
 
 /// A freeze that starts within this time is announced.
 const FREEZE_NOTICE: TimeDelta = TimeDelta::days(14);
@@ -117,17 +121,8 @@ fn times(page: &mut Page, window: &Window, reader: &Reader) {
     }
 }
 
-/// What the controller has found wrong, apart from an invalid spec.
-pub fn troubles(window: &Window) -> impl Iterator<Item = String> {
-    let conditions =
-        [ENFORCED, RESOURCES_FOUND, CAN_REPLAY].into_iter().filter_map(|name| window.stored.condition(name));
-    let failing = conditions.filter(|condition| condition.status == "False");
-    let behind = (!window.is_observed()).then(|| "the controller has not seen the latest edit yet".to_owned());
-    failing.map(|condition| format!("{} is False: {}", condition.type_, condition.message)).chain(behind)
-}
-
 fn conditions(page: &mut Page, window: &Window) {
-    troubles(window).for_each(|trouble| page.field("Warning", Line::new(Tone::Caution, trouble)));
+    window.problems().for_each(|problem| page.field("Warning", Line::new(Tone::Caution, problem)));
 }
 
 fn next_day(page: &mut Page, window: &Window, reader: &Reader) {
@@ -258,8 +253,8 @@ pub fn table<'a>(page: &mut Page, windows: impl IntoIterator<Item = &'a Window>,
         if outlook.frozen {
             text = text.then(Tone::Cold, format!("; frozen: {}", shorten(&outlook.freeze_reasons.join("; "), 100)));
         }
-        for trouble in window.policy.problems.iter().map(ToString::to_string).chain(troubles(window)) {
-            text = text.then(Tone::Caution, format!("; {trouble}"));
+        for problem in window.policy.problems.iter().map(ToString::to_string).chain(window.problems()) {
+            text = text.then(Tone::Caution, format!("; {problem}"));
         }
         table.row([
             window.name().into(),

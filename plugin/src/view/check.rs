@@ -4,9 +4,9 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use maint_core::{
     Catalog, Guard, Policy, Review, Rule, Verdict, WhenClosed,
-    machine::RunState,
     pacing::Wait,
     presets,
+    queue::slots,
     resources::{Author, CAN_REPLAY, Labels, MaintenanceOverride, MaintenanceRun, Target},
     time::{Time, created, rfc3339},
     wording,
@@ -14,7 +14,7 @@ use maint_core::{
 use serde::Serialize;
 
 use super::{Window, catalog};
-use crate::render::some_of;
+use crate::phrases::some_of;
 
 /// These guard work on nodes. Their kinds live in namespaces, but no deployment to a namespace touches them.
 const NODE_PRESETS: [&str; 2] = ["evictions", "bottlerocket"];
@@ -39,7 +39,7 @@ pub enum Extent {
 }
 
 /// What a verdict depends on.
-pub struct Bench<'a> {
+pub struct Inputs<'a> {
     pub windows: &'a [Window],
     pub overrides: &'a [MaintenanceOverride],
     /// Needed only where direct changes are paced.
@@ -59,7 +59,7 @@ pub struct Check {
 pub struct Finding {
     pub subject: String,
     pub admitted: bool,
-    pub verdict: Ruling,
+    pub verdict: Decision,
     pub reason: String,
     /// The windows that guard the subject.
     pub windows: Vec<String>,
@@ -72,7 +72,7 @@ pub struct Finding {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub enum Ruling {
+pub enum Decision {
     Admitted,
     Warned,
     Queued,
@@ -115,7 +115,7 @@ impl Subject {
     }
 }
 
-impl Bench<'_> {
+impl Inputs<'_> {
     /// The windows as they apply to a namespace whose labels are unknown: any selector may pick it.
     fn blind_catalog(&self) -> Catalog {
         Catalog::new(self.windows.iter().map(|window| {
@@ -157,15 +157,10 @@ impl Bench<'_> {
         self.windows.iter().find(|window| window.name() == policy.name)
     }
 
-    /// As in the webhook, a change does not overtake a run of its own target, unless the queue is halted.
     fn wait(&self, policy: &Policy, target: &Target, now: Time) -> Option<Wait> {
-        let (pacing, key) = (self.window(policy)?.stored.pacing(), target.key());
-        let is_ahead = |run: &MaintenanceRun| match run.state() {
-            RunState::Running => true,
-            state => state == RunState::Queued && !pacing.halted(&policy.pace),
-        };
-        let follows = self.runs.iter().any(|run| is_ahead(run) && run.spec.target.key() == key);
-        pacing.wait_direct(&policy.pace, now).or(follows.then_some(Wait::Slot))
+        let key = target.key();
+        let ahead = slots::run_ahead(self.runs.iter().filter(|run| run.spec.target.key() == key));
+        slots::direct_change_wait(&self.window(policy)?.stored.pacing(), &policy.pace, ahead, now)
     }
 
     fn replays(&self, guard: &Guard) -> bool {
@@ -178,19 +173,19 @@ impl Bench<'_> {
         let cause = wording::cause(verdict, at);
         let held = format!("{cause}. {}", wording::opening(verdict, at));
         let fate = subject.review().map(|review| verdict.may_queue(&review, at));
-        let (ruling, reason) = match (verdict.effect(), fate, verdict.overrides.first()) {
-            (None, _, Some(used)) => (Ruling::Admitted, wording::override_notice(used)),
-            (None, Some(_), _) if windows.is_empty() => (Ruling::Admitted, "no window guards this change".to_owned()),
-            (None, ..) if windows.is_empty() => (Ruling::Admitted, "no window guards it".to_owned()),
-            (None, ..) => (Ruling::Admitted, open(verdict, &windows, at)),
-            (Some(WhenClosed::Warn), ..) => (Ruling::Warned, held),
-            (_, Some(Ok(())), _) if verdict.guards.iter().all(|guard| self.replays(guard)) => (Ruling::Queued, held),
-            (_, Some(Err(why)), _) => (Ruling::Denied, format!("{held} It would not be queued: {why}.")),
-            _ => (Ruling::Denied, held),
+        let (decision, reason) = match (verdict.effect(), fate, verdict.overrides.first()) {
+            (None, _, Some(used)) => (Decision::Admitted, wording::override_notice(used)),
+            (None, Some(_), _) if windows.is_empty() => (Decision::Admitted, "no window guards this change".to_owned()),
+            (None, ..) if windows.is_empty() => (Decision::Admitted, "no window guards it".to_owned()),
+            (None, ..) => (Decision::Admitted, open(verdict, &windows, at)),
+            (Some(WhenClosed::Warn), ..) => (Decision::Warned, held),
+            (_, Some(Ok(())), _) if verdict.guards.iter().all(|guard| self.replays(guard)) => (Decision::Queued, held),
+            (_, Some(Err(why)), _) => (Decision::Denied, format!("{held} It would not be queued: {why}.")),
+            _ => (Decision::Denied, held),
         };
         let opens = verdict.opens.filter(|opens| *opens > at);
         let (subject, admitted) = (subject.name(), !verdict.denies());
-        Finding { subject, admitted, verdict: ruling, reason, windows, next_open: opens.map(rfc3339), opens, cause }
+        Finding { subject, admitted, verdict: decision, reason, windows, next_open: opens.map(rfc3339), opens, cause }
     }
 }
 

@@ -23,7 +23,7 @@ use super::{
 use crate::{
     failure::Result,
     installation::Part,
-    render::{count, some_of, windows::troubles},
+    phrases::{count, some_of},
 };
 
 const INSTALL: &str = "kubectl maint install";
@@ -36,7 +36,7 @@ const EXPIRY_NOTICE: TimeDelta = TimeDelta::days(7);
 type Comparison = Vec<(Part, Option<Value>)>;
 
 /// What was fetched. A look-up that fails spoils only its own check.
-pub struct Examination {
+pub struct Observations {
     pub context: String,
     pub now: Time,
     /// How far this machine's clock is ahead of the API server's.
@@ -108,7 +108,7 @@ fn given<T>(fetched: &Result<T>, check: impl FnOnce(&T) -> Finding) -> Finding {
 }
 
 impl Report {
-    pub fn new(seen: &Examination) -> Self {
+    pub fn new(seen: &Observations) -> Self {
         let answered = seen.probe.as_ref().ok().and_then(Option::as_ref);
         let build = answered.map(|(build, _)| build).or(seen.controller.build());
         let of_build =
@@ -306,7 +306,7 @@ fn replay(may_impersonate: bool, deny_only: bool) -> Finding {
 
 fn windows(all: &[Window]) -> Finding {
     let invalid = all.iter().find_map(|window| Some((window.name(), window.policy.problems.first()?)));
-    let troubled = all.iter().find_map(|window| Some((window.name(), troubles(window).next()?)));
+    let troubled = all.iter().find_map(|window| Some((window.name(), window.problems().next()?)));
     match (invalid, troubled) {
         (Some((name, problem)), _) => {
             failed(format!("{name} is invalid: {problem}"), format!("kubectl edit maintenancewindow {name}"))

@@ -1,24 +1,20 @@
 //! Runs in the order in which they will start, each with its earliest start.
-//!
-//! The forecast knows openings and `minInterval`, but not how long a rollout takes, so it is a lower bound.
 
-use std::{
-    cmp::Reverse,
-    collections::{BTreeMap, BinaryHeap, HashMap, VecDeque},
-};
+use std::{cmp::Reverse, collections::HashMap};
 
+pub use maint_core::queue::forecast::Start;
 use maint_core::{
-    Catalog, Policy, WhenClosed,
     machine::RunState,
+    queue::{
+        forecast::{QueuedRun, forecast},
+        position,
+    },
     resources::{MaintenanceOverride, MaintenanceRun, Mode},
     time::{Time, rfc3339},
 };
 use serde::{Serialize, Serializer};
 
 use super::{Window, catalog};
-
-/// How often the forecast may reconsider a run. Past that, it takes the bound that it has.
-const EFFORT: usize = 20_000;
 
 #[derive(Debug)]
 pub struct Run {
@@ -28,32 +24,21 @@ pub struct Run {
     pub start: Option<Start>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Start {
-    At(Time),
-    AfterResume,
-    AfterUnfreeze,
-    NoOpening,
-    Expires,
-}
-
-/// The queued runs that the same windows hold, the oldest first.
-struct Lane<'a> {
-    windows: Vec<&'a Window>,
-    runs: VecDeque<usize>,
-}
-
 /// Running, queued and blocked runs, and then finished ones, the latest first.
 pub fn queue(
-    stored: Vec<MaintenanceRun>,
+    mut stored: Vec<MaintenanceRun>,
     windows: &[Window],
     overrides: &[MaintenanceOverride],
     now: Time,
 ) -> Vec<Run> {
-    let mut runs: Vec<Run> =
-        stored.into_iter().map(|stored| Run { state: stored.state(), stored, start: None }).collect();
-    runs.sort_by_cached_key(|run| (run.stored.spec.queued_at, run.stored.key()));
-    forecast(&mut runs, windows, overrides, now);
+    stored.sort_by_cached_key(|run| (position(run), run.key()));
+    let mut starts = starts(&stored, windows, overrides, now).into_iter();
+    let view = |stored: MaintenanceRun| {
+        let state = stored.state();
+        let start = if state == RunState::Queued { starts.next() } else { None };
+        Run { stored, state, start }
+    };
+    let mut runs: Vec<Run> = stored.into_iter().map(view).collect();
     runs.sort_by_cached_key(|run| match run.state {
         RunState::Running => (0, None, None),
         RunState::Queued => (1, run.start, None),
@@ -63,61 +48,15 @@ pub fn queue(
     runs
 }
 
-fn lanes<'a>(runs: &mut [Run], windows: &'a [Window], overrides: &[MaintenanceOverride], now: Time) -> Vec<Lane<'a>> {
-    let binding = windows.iter().filter(|window| window.policy.when_closed != WhenClosed::Warn);
-    let by_name: HashMap<&str, &Window> = binding.map(|window| (window.name(), window)).collect();
-    let mut lanes: BTreeMap<Vec<&str>, Lane> = BTreeMap::new();
-    for (index, run) in runs.iter_mut().enumerate().filter(|(_, run)| run.state == RunState::Queued) {
-        let named = run.stored.spec.windows.iter().filter_map(|name| by_name.get(name.as_str()).copied());
-        let releases: Vec<_> = overrides.iter().filter(|granted| granted.releases(&run.stored)).collect();
-        let holds =
-            |window: &&Window| !releases.iter().any(|granted| granted.in_force(window.policy.max_override, now));
-        let windows: Vec<&Window> = named.filter(holds).collect();
-        let halted = windows.iter().any(|window| window.stored.pacing().halted(&window.policy.pace));
-        let frozen = windows.iter().any(|window| window.policy.outlook(now).frozen);
-        // Stands unless the forecast finds a time.
-        run.start = Some(match (halted, frozen) {
-            (true, _) => Start::AfterResume,
-            (_, true) => Start::AfterUnfreeze,
-            _ => Start::NoOpening,
-        });
-        if !halted {
-            let names = windows.iter().map(|window| window.name()).collect();
-            lanes.entry(names).or_insert_with(|| Lane { windows, runs: VecDeque::new() }).runs.push_back(index);
-        }
-    }
-    lanes.into_values().collect()
-}
-
-fn forecast(runs: &mut [Run], windows: &[Window], overrides: &[MaintenanceOverride], now: Time) {
-    let mut lanes = lanes(runs, windows, overrides, now);
-    let catalog: Catalog = catalog(windows);
-    let cooling = |window: &Window| window.stored.pacing().cooling_until(&window.policy.pace, now).unwrap_or(now);
-    let mut free: HashMap<&str, Time> = windows.iter().map(|window| (window.name(), cooling(window))).collect();
-    let head = |place: usize, lane: &Lane, time| Some(Reverse((time, *lane.runs.front()?, place)));
-    let mut heads: BinaryHeap<_> =
-        lanes.iter().enumerate().filter_map(|(place, lane)| head(place, lane, now)).collect();
-    let mut effort = 0;
-    while let Some(Reverse((hoped, index, place))) = heads.pop() {
-        let lane = &mut lanes[place];
-        let policies: Vec<&Policy> = lane.windows.iter().map(|window| &*window.policy).collect();
-        let earliest = policies.iter().filter_map(|policy| free.get(&*policy.name).copied()).fold(hoped, Time::max);
-        let Some(start) = catalog.next_admission(&policies, earliest) else { continue };
-        if start > hoped && effort < EFFORT {
-            effort += 1;
-            heads.extend(head(place, lane, start));
-            continue;
-        }
-        let requested = runs[index].stored.spec.requested_at;
-        if policies.iter().any(|policy| requested + policy.pace.expire_after <= start) {
-            runs[index].start = Some(Start::Expires);
-        } else {
-            runs[index].start = Some(Start::At(start));
-            free.extend(policies.iter().map(|policy| (policy.name.as_str(), start + policy.pace.min_interval)));
-        }
-        lane.runs.pop_front();
-        heads.extend(head(place, lane, start));
-    }
+/// The earliest start of each queued run.
+fn starts(runs: &[MaintenanceRun], windows: &[Window], overrides: &[MaintenanceOverride], now: Time) -> Vec<Start> {
+    let catalog = catalog(windows);
+    let pacing: HashMap<&str, _> = windows.iter().map(|window| (window.name(), window.stored.pacing())).collect();
+    let queued = runs.iter().filter(|run| run.state() == RunState::Queued).map(|run| {
+        let windows = run.spec.windows.iter().filter_map(|name| catalog.get(name).cloned()).collect();
+        QueuedRun { run, windows }
+    });
+    forecast(&queued.collect::<Vec<_>>(), &catalog, &pacing, overrides, now)
 }
 
 #[derive(Serialize)]

@@ -7,7 +7,7 @@ use maint_core::{
     Catalog, Interval, Policy,
     machine::{WINDOW, WindowState},
     next_admission,
-    resources::{MaintenanceWindow, Span},
+    resources::{CAN_REPLAY, ENFORCED, MaintenanceWindow, RESOURCES_FOUND, Span},
     time::{Moment, Time, rfc3339},
 };
 use serde::Serialize;
@@ -79,6 +79,15 @@ impl Window {
     /// Whether the status describes this generation of the spec.
     pub fn is_observed(&self) -> bool {
         self.stored.status.as_ref().and_then(|status| status.observed_generation) >= self.stored.metadata.generation
+    }
+
+    /// What the controller has found wrong, apart from an invalid spec.
+    pub fn problems(&self) -> impl Iterator<Item = String> {
+        let conditions =
+            [ENFORCED, RESOURCES_FOUND, CAN_REPLAY].into_iter().filter_map(|name| self.stored.condition(name));
+        let failing = conditions.filter(|condition| condition.status == "False");
+        let behind = (!self.is_observed()).then(|| "the controller has not seen the latest edit yet".to_owned());
+        failing.map(|condition| format!("{} is False: {}", condition.type_, condition.message)).chain(behind)
     }
 
     /// The freezes that hold at `now` or start within `notice` of it, the earliest first.

@@ -6,7 +6,8 @@ use maint_core::{WhenClosed, time::Time};
 
 use crate::{
     cluster::Edit,
-    render::{count, some_of, windows::effect},
+    phrases::{count, some_of},
+    render::windows::effect,
     view::Window,
 };
 

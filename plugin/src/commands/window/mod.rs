@@ -9,12 +9,13 @@ use maint_core::resources::MaintenanceWindow;
 use serde_json::json;
 
 use crate::{
-    cli::{self, Output},
     cluster::{Cluster, pick},
+    commands::Output,
     failure::{Answer, Failure, Result},
     kubeconfig::Flags,
-    render::{count, some_of, windows},
-    terminal,
+    phrases::{count, some_of},
+    render::windows,
+    terminal, values,
     view::Window,
 };
 
@@ -40,7 +41,7 @@ pub enum Command {
     )]
     Get {
         /// The window; may be left out if there is only one, or one is named default
-        #[arg(value_parser = cli::name)]
+        #[arg(value_parser = values::name)]
         window: Option<String>,
         #[command(flatten)]
         output: Output,
@@ -49,7 +50,7 @@ pub enum Command {
     #[command(after_help = "Examples:\n  kubectl maint window delete nightly")]
     Delete {
         /// The window
-        #[arg(value_parser = cli::name, default_value = DEFAULT)]
+        #[arg(value_parser = values::name, default_value = DEFAULT)]
         window: String,
     },
 }

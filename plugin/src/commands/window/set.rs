@@ -6,12 +6,12 @@ use maint_core::resources::{MaintenanceWindow, WindowSpec};
 
 use super::{DEFAULT, consequences::consequences, settings::Settings};
 use crate::{
-    cli::{self, Output},
     cluster::{Cluster, Edit},
+    commands::Output,
     failure::{Failure, Result},
     kubeconfig::Flags,
     render::windows,
-    terminal,
+    terminal, values,
     view::Window,
 };
 
@@ -28,7 +28,7 @@ use crate::{
   kubectl maint window set --days weekends --dry-run -o yaml > window.yaml")]
 pub struct Args {
     /// The window
-    #[arg(value_parser = cli::name, default_value = DEFAULT)]
+    #[arg(value_parser = values::name, default_value = DEFAULT)]
     window: String,
     /// Store nothing. client starts from a new window and needs no cluster; server starts from the stored one
     #[arg(

@@ -10,9 +10,9 @@ use maint_core::{
 };
 
 use crate::{
-    brupop, cli,
+    brupop,
     failure::{Failure, Result},
-    selector,
+    selector, values,
     when::When,
 };
 
@@ -39,7 +39,7 @@ pub struct Settings {
         long,
         requires = "line",
         conflicts_with_all = ["weekly", "once"],
-        value_parser = cli::length,
+        value_parser = values::length,
         help_heading = "Schedule",
     )]
     duration: Option<TimeDelta>,
@@ -97,17 +97,17 @@ pub struct Settings {
     #[arg(long, value_name = "NUMBER", value_parser = concurrency, help_heading = "Queue")]
     max_concurrent: Option<i32>,
     /// A rollout that takes longer has failed
-    #[arg(long, value_name = "DURATION", value_parser = cli::length, help_heading = "Queue")]
+    #[arg(long, value_name = "DURATION", value_parser = values::length, help_heading = "Queue")]
     run_timeout: Option<TimeDelta>,
     /// What a failed rollout does to the queue: Continue or Halt
     #[arg(long, value_name = "ACTION", value_parser = on_failure, help_heading = "Queue")]
     on_failure: Option<String>,
     /// A run that has waited this long expires
-    #[arg(long, value_name = "DURATION", value_parser = cli::length, help_heading = "Queue")]
+    #[arg(long, value_name = "DURATION", value_parser = values::length, help_heading = "Queue")]
     expire_after: Option<TimeDelta>,
     /// Make changes in the open window take a slot too
     #[arg(long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, require_equals = true,
-        default_missing_value = "true", value_parser = cli::boolean, help_heading = "Queue")]
+        default_missing_value = "true", value_parser = values::boolean, help_heading = "Queue")]
     pace_direct_changes: Option<bool>,
 }
 
@@ -122,7 +122,7 @@ fn preset(input: &str) -> Result<String, BadValue> {
 }
 
 fn namespace(input: &str) -> Result<String, BadValue> {
-    if input.trim().is_empty() { Ok(String::new()) } else { cli::name(input) }
+    if input.trim().is_empty() { Ok(String::new()) } else { values::name(input) }
 }
 
 fn concurrency(input: &str) -> Result<i32, BadValue> {

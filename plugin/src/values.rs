@@ -1,0 +1,37 @@
+//! Parsers for the values of flags and arguments.
+
+use chrono::TimeDelta;
+use maint_core::{BadValue, keyword, time::parse_duration};
+
+/// The name of a window, a run or a namespace.
+pub fn name(input: &str) -> Result<String, BadValue> {
+    let name = input.trim().to_lowercase();
+    let is_label = |label: &str| {
+        label.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
+            && !label.is_empty()
+            && label.trim_matches('-') == label
+    };
+    match name.len() <= 253 && name.split('.').all(is_label) {
+        true => Ok(name),
+        false => Err(BadValue::new(input, "is not a name: names have only a-z and 0-9, with '-' or '.' between them")),
+    }
+}
+
+pub fn boolean(input: &str) -> Result<bool, BadValue> {
+    keyword(input, &[("true", true), ("false", false)])
+}
+
+pub fn reason(input: &str) -> Result<String, BadValue> {
+    match input.trim() {
+        "" => Err(BadValue::new(input, "is empty; say why, for those who come after you")),
+        long if long.chars().count() > 1024 => Err(BadValue::new(input, "is longer than 1,024 characters")),
+        reason => Ok(reason.to_owned()),
+    }
+}
+
+/// A duration that is not zero.
+pub fn length(input: &str) -> Result<TimeDelta, BadValue> {
+    Some(parse_duration(input)?)
+        .filter(|length| !length.is_zero())
+        .ok_or_else(|| BadValue::new(input, "must be more than 0s"))
+}
