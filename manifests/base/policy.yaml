@@ -34,8 +34,10 @@ spec:
     - expression: >-
         request.resource.resource != 'maintenancewindows'
         || (variables.after.?status.?pacing == variables.before.?status.?pacing
-        && variables.after.?status.?draining == variables.before.?status.?draining)
-      message: only maint-webhook may change a window's status.pacing and status.draining
+        && variables.after.?status.?draining == variables.before.?status.?draining
+        && (!variables.after.?status.?lastValid.hasValue()
+        || variables.after.status.lastValid == variables.before.?status.?lastValid.orValue('')))
+      message: only maint-webhook may change a window's status.pacing, status.draining and status.lastValid
       reason: Forbidden
     - expression: >-
         request.resource.resource != 'maintenanceoverrides' || request.operation != 'CREATE'

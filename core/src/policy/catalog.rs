@@ -1,9 +1,11 @@
 //! All windows, indexed so that a request meets only those that could guard it.
 
 use std::{
-    collections::{BTreeSet, HashMap},
-    sync::{Arc, Mutex, PoisonError},
+    collections::{BTreeSet, HashMap, HashSet},
+    sync::Arc,
 };
+
+use parking_lot::Mutex;
 
 use crate::{
     policy::{Guard, Policy},
@@ -18,14 +20,15 @@ use crate::{
 pub struct Catalog {
     /// In order of name.
     policies: Vec<Arc<Policy>>,
-    by_resource: HashMap<String, Shelf>,
+    by_resource: HashMap<String, ResourceIndex>,
+    label_keys: HashSet<String>,
     /// For the sets of windows that have been asked about.
     openings: Mutex<HashMap<Vec<usize>, Opening>>,
 }
 
-/// The windows over one resource, each filed under one thing that a request must have to concern it.
+/// The windows over one resource, each indexed by one thing that a request must have to concern it.
 #[derive(Debug, Default)]
-struct Shelf {
+struct ResourceIndex {
     by_object_label: ByLabel,
     by_namespace: HashMap<String, Vec<usize>>,
     by_namespace_label: ByLabel,
@@ -41,15 +44,16 @@ impl Catalog {
     pub fn new(policies: impl IntoIterator<Item = Arc<Policy>>) -> Self {
         let mut policies: Vec<_> = policies.into_iter().collect();
         policies.sort_by(|a, b| a.name.cmp(&b.name));
-        let mut by_resource: HashMap<String, Shelf> = HashMap::new();
+        let mut by_resource: HashMap<String, ResourceIndex> = HashMap::new();
         for (index, policy) in policies.iter().enumerate() {
             let labelled = policy.scope.selects_namespaces().then_some("namespaces");
             let resources: BTreeSet<&str> = policy.rules.iter().map(|rule| &*rule.resource).chain(labelled).collect();
             for resource in resources {
-                by_resource.entry(resource.to_owned()).or_default().file(index, policy);
+                by_resource.entry(resource.to_owned()).or_default().insert(index, policy);
             }
         }
-        Self { policies, by_resource, openings: Mutex::default() }
+        let label_keys = policies.iter().flat_map(|policy| policy.label_keys()).map(str::to_owned).collect();
+        Self { policies, by_resource, label_keys, openings: Mutex::default() }
     }
 
     /// In order of name.
@@ -59,6 +63,11 @@ impl Catalog {
 
     pub fn get(&self, name: &str) -> Option<&Arc<Policy>> {
         self.position(name).map(|index| &self.policies[index])
+    }
+
+    /// Whether any window selects objects or namespaces by the label `key`.
+    pub fn selects_by(&self, key: &str) -> bool {
+        self.label_keys.contains(key)
     }
 
     fn position(&self, name: &str) -> Option<usize> {
@@ -92,15 +101,15 @@ impl Catalog {
         let mut found = Vec::new();
         match (self.by_resource.get(&target.resource), &target.namespace, labels) {
             (None, ..) => {}
-            (Some(shelf), Some(namespace), Some(labels)) => {
-                found.extend(&shelf.others);
-                found.extend(shelf.by_namespace.get(namespace).into_iter().flatten());
-                found.extend(look_up(&shelf.by_namespace_label, namespace_labels));
-                found.extend(labels.iter().flat_map(|labels| look_up(&shelf.by_object_label, labels)));
+            (Some(windows), Some(namespace), Some(labels)) => {
+                found.extend(&windows.others);
+                found.extend(windows.by_namespace.get(namespace).into_iter().flatten());
+                found.extend(look_up(&windows.by_namespace_label, namespace_labels));
+                found.extend(labels.iter().flat_map(|labels| look_up(&windows.by_object_label, labels)));
                 found.sort_unstable();
                 found.dedup();
             }
-            (Some(shelf), ..) => found.extend(&shelf.all),
+            (Some(windows), ..) => found.extend(&windows.all),
         }
         found.into_iter().map(|index: usize| &self.policies[index])
     }
@@ -117,7 +126,7 @@ impl Catalog {
         let Some(key) = policies.iter().map(|policy| self.position(&policy.name)).collect::<Option<Vec<_>>>() else {
             return next_admission(&schedules, now);
         };
-        let mut known = self.openings.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = self.openings.lock();
         let fresh = |(asked, opening): &&Opening| *asked <= now && opening.is_none_or(|at| now < at);
         if let Some((_, opening)) = known.get(&key).filter(fresh) {
             return *opening;
@@ -131,15 +140,15 @@ impl Catalog {
     }
 }
 
-fn look_up<'a>(shelf: &'a ByLabel, labels: &'a Labels) -> impl Iterator<Item = &'a usize> {
-    labels.iter().filter_map(|(key, value)| shelf.get(key)?.get(value)).flatten()
+fn look_up<'a>(windows: &'a ByLabel, labels: &'a Labels) -> impl Iterator<Item = &'a usize> {
+    labels.iter().filter_map(|(key, value)| windows.get(key)?.get(value)).flatten()
 }
 
-impl Shelf {
-    fn file(&mut self, index: usize, policy: &Policy) {
+impl ResourceIndex {
+    fn insert(&mut self, index: usize, policy: &Policy) {
         let scope = &policy.scope;
-        let under = |shelf: &mut ByLabel, anchor: &crate::policy::selector::Requirement| {
-            let by_value = shelf.entry(anchor.key.clone()).or_default();
+        let under = |windows: &mut ByLabel, anchor: &crate::policy::selector::Requirement| {
+            let by_value = windows.entry(anchor.key.clone()).or_default();
             anchor.values.iter().for_each(|value| by_value.entry(value.clone()).or_default().push(index));
         };
         self.all.push(index);

@@ -25,7 +25,9 @@ pub struct Scope {
 impl Scope {
     /// Reads what can be read. A selector that cannot be read selects everything.
     pub(crate) fn read(spec: &WindowSpec, problems: &mut Vec<Problem>) -> Self {
-        let namespaces = spec.matches.namespaces.iter().map(|name| name.trim().to_lowercase()).collect::<BTreeSet<_>>();
+        // "default,shop" is a problem, and guards both meanwhile.
+        let parts = spec.matches.namespaces.iter().flat_map(|name| name.trim().split([',', ';', ' ']));
+        let namespaces = parts.map(|name| name.trim().to_lowercase()).collect::<BTreeSet<_>>();
         let complaint = "is not a namespace's name; list each one, or use namespaceSelector";
         let unusable = spec.matches.namespaces.iter().filter(|name| !is_dns_label(&name.trim().to_lowercase()));
         problems.extend(unusable.map(|name| BadValue::new(name, complaint).at("spec.match.namespaces")));
@@ -45,6 +47,14 @@ impl Scope {
             return Self { namespaces: scope.namespaces, ..Self::default() };
         }
         scope
+    }
+
+    /// This scope, widened to the namespaces that `other` names.
+    pub(crate) fn with_namespaces_of(mut self, other: &Self) -> Self {
+        if !self.namespaces.is_empty() {
+            self.namespaces.extend(other.namespaces.iter().cloned());
+        }
+        self
     }
 
     pub fn exempts(&self, user: &Author) -> bool {

@@ -1,8 +1,10 @@
 //! A window, read: what it guards, when it is open and how it paces.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use chrono::TimeDelta;
+use parking_lot::Mutex;
+use serde_json::json;
 
 use crate::{
     machine::WindowFacts,
@@ -10,7 +12,7 @@ use crate::{
         Rule, Scope, presets,
         scope::{is_namespace, selects, sheds},
     },
-    problem::{BadValue, Problem, keyword},
+    problem::{BadValue, Problem, keyword, nearest},
     resources::{
         Author, Labels, MaintenanceWindow, Target, WindowSpec,
         pacing::{Pace, Pacing},
@@ -18,7 +20,7 @@ use crate::{
     review::{Operation, Review},
     schedule::{Outlook, Schedule},
     text::fits,
-    time::{Time, Zone, parse_duration},
+    time::{Time, Zone, created, parse_duration},
 };
 
 /// What happens to a guarded change outside the window. Over several windows the greatest wins.
@@ -39,10 +41,13 @@ impl std::str::FromStr for WhenClosed {
 
 /// One generation of one window.
 ///
-/// Reading never fails. A window with problems is never open, and guards whatever could be made out.
+/// Reading never fails. A window with problems is never open. It guards what it last guarded while it was valid, and
+/// whatever can be made out of its spec.
 #[derive(Debug)]
 pub struct Policy {
     pub name: String,
+    pub uid: String,
+    pub created: Option<Time>,
     pub generation: i64,
     pub problems: Vec<Problem>,
     pub when_closed: WhenClosed,
@@ -51,6 +56,8 @@ pub struct Policy {
     pub pace: Pace,
     pub max_override: TimeDelta,
     managers: Vec<String>,
+    /// What `status.lastValid` should hold.
+    last_valid: Option<String>,
     /// None exactly if there are problems.
     schedule: Option<Schedule>,
     /// The latest outlook, and the time for which it was worked out.
@@ -87,22 +94,68 @@ impl Policy {
     }
 
     /// Reads a window that is already known to have `problems`.
-    pub fn read_with(window: &MaintenanceWindow, mut problems: Vec<Problem>) -> Self {
-        let (spec, found) = (&window.spec, &mut problems);
+    pub fn read_with(window: &MaintenanceWindow, problems: Vec<Problem>) -> Self {
+        let mut policy = Self::read_spec(&window.spec, problems);
+        policy.name = window.metadata.name.clone().unwrap_or_default();
+        policy.uid = window.metadata.uid.clone().unwrap_or_default();
+        policy.created = created(&window.metadata);
+        policy.generation = window.metadata.generation.unwrap_or_default();
+        if policy.problems.is_empty() {
+            policy.last_valid = Some(without_times(&window.spec));
+        } else if let Some(text) = window.status.as_ref().and_then(|status| status.last_valid.as_ref()) {
+            policy.last_valid = Some(text.clone());
+            if let Ok(spec) = serde_json::from_str(text) {
+                policy.keep_guarding(Self::read_spec(&spec, Vec::new()));
+            }
+        }
+        policy
+    }
+
+    fn read_spec(spec: &WindowSpec, mut problems: Vec<Problem>) -> Self {
+        let found = &mut problems;
         let schedule = Schedule::read(spec).map_err(|problem| found.push(problem)).ok();
         Self {
-            name: window.metadata.name.clone().unwrap_or_default(),
-            generation: window.metadata.generation.unwrap_or_default(),
+            name: String::new(),
+            uid: String::new(),
+            created: None,
+            generation: 0,
             when_closed: field(found, "spec.whenClosed", (&spec.when_closed, WhenClosed::Deny), str::parse),
             scope: Scope::read(spec, found),
             rules: read_rules(spec, found),
             pace: read_pace(spec, found),
             max_override: field(found, "spec.maxOverride", (&spec.max_override, TimeDelta::hours(4)), parse_duration),
             managers: spec.queue.managers.iter().map(|manager| manager.trim().to_owned()).collect(),
+            last_valid: None,
             schedule: schedule.filter(|_| problems.is_empty()),
             problems,
             outlook: Mutex::default(),
         }
+    }
+
+    /// Makes an invalid window at least as strict as it was when it was `valid`.
+    fn keep_guarding(&mut self, valid: Self) {
+        self.when_closed = self.when_closed.max(valid.when_closed);
+        self.scope = valid.scope.with_namespaces_of(&self.scope);
+        let added = std::mem::replace(&mut self.rules, valid.rules);
+        for rule in added {
+            if !self.rules.contains(&rule) {
+                self.rules.push(rule);
+            }
+        }
+        self.pace = valid.pace;
+        self.managers = valid.managers;
+    }
+
+    /// The latest valid spec without its times, as JSON.
+    pub fn last_valid(&self) -> Option<&str> {
+        self.last_valid.as_deref()
+    }
+
+    /// The keys of the labels that this window selects objects and namespaces by.
+    pub(crate) fn label_keys(&self) -> impl Iterator<Item = &str> {
+        let of_rules = self.rules.iter().map(|rule| &rule.selector);
+        let selectors = [&self.scope.namespace_selector, &self.scope.object_selector].into_iter().chain(of_rules);
+        selectors.flat_map(|selector| &selector.0).map(|requirement| requirement.key.as_str())
     }
 
     /// The window's times, unless it has problems.
@@ -116,7 +169,7 @@ impl Policy {
     }
 
     pub fn outlook(&self, now: Time) -> Arc<Outlook> {
-        let mut latest = self.outlook.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut latest = self.outlook.lock();
         if let Some((_, outlook)) = latest.as_ref().filter(|(at, outlook)| (*at..outlook.steady_until).contains(&now)) {
             return outlook.clone();
         }
@@ -184,12 +237,22 @@ impl Policy {
     }
 }
 
+/// What a window needs of a valid spec to stay shut for the same changes.
+fn without_times(spec: &WindowSpec) -> String {
+    let kept =
+        json!({"whenClosed": spec.when_closed, "match": spec.matches, "exempt": spec.exempt, "queue": spec.queue});
+    kept.to_string()
+}
+
+/// In place of an unknown preset, takes the one that was most likely meant.
 fn read_rules(spec: &WindowSpec, problems: &mut Vec<Problem>) -> Vec<Arc<Rule>> {
     let (named, own) = (&spec.matches.presets, &spec.matches.resources);
     let default = (named.is_empty() && own.is_empty()).then_some(presets::DEFAULT);
     let mut rules: Vec<Arc<Rule>> = Vec::new();
     for name in named.iter().map(String::as_str).chain(default) {
-        rules.extend_from_slice(field(problems, "spec.match.presets", (name, &[]), presets::rules));
+        let meant = || presets::rules(nearest(name, presets::names()).unwrap_or(presets::DEFAULT)).unwrap_or_default();
+        let read = presets::rules(name).map_err(|bad| problems.push(bad.at("spec.match.presets")));
+        rules.extend_from_slice(read.unwrap_or_else(|()| meant()));
     }
     for (index, rule) in own.iter().enumerate() {
         let rule = Rule::read(rule, &format!("spec.match.resources[{index}]"));

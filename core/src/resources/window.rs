@@ -258,7 +258,7 @@ pub const RESOURCES_FOUND: &str = "ResourcesFound";
 /// The condition that is False while nothing can be replayed.
 pub const CAN_REPLAY: &str = "CanReplay";
 
-/// What the controller last observed. Only `pacing` and `draining` are ever read back.
+/// What the controller last observed. Only `pacing`, `draining` and `lastValid` are ever read back.
 #[derive(JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct WindowStatus {
@@ -283,6 +283,9 @@ pub struct WindowStatus {
     /// The nodes that were cordoned while the window was open and still are. Their pods may be evicted.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub draining: Vec<String>,
+    /// The latest valid spec without its times, as JSON. An Invalid window stays shut for what this guards.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_valid: Option<String>,
     /// Valid, Enforced, ResourcesFound and CanReplay.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
