@@ -19,6 +19,8 @@ use crate::{
 const HORIZON_DAYS: i64 = 29 * 366;
 /// How many intervals a search may work out. Very dense schedules are searched less far ahead.
 const SEARCH_EFFORT: i64 = 200_000;
+/// How many intervals may pile up before those that overlap are joined.
+const MOST_UNMERGED: usize = 4096;
 const INSTANT: TimeDelta = TimeDelta::nanoseconds(1);
 
 /// A window's times, read and checked.
@@ -105,10 +107,14 @@ impl Schedule {
     pub fn warnings(&self) -> Vec<Problem> {
         let spans = self.spans.iter().enumerate().map(|(index, form)| ("schedule", index, form));
         let freezes = self.freezes.iter().enumerate().map(|(index, (form, _))| ("freezes", index, form));
-        let advice = "matches the day of the month OR the weekday; for the first Monday of a month write MON#1";
-        let ored =
-            spans.chain(freezes).filter(|(_, _, form)| matches!(form, Form::Cron { cron, .. } if cron.ors_days()));
-        ored.map(|(list, index, _)| Problem::new(format!("spec.{list}[{index}].cron"), advice)).collect()
+        let mut warnings = Vec::new();
+        for (list, index, form) in spans.chain(freezes) {
+            if let Form::Cron { cron, .. } = form {
+                let field = format!("spec.{list}[{index}].cron");
+                warnings.extend(cron.doubts().into_iter().map(|doubt| Problem::new(&field, doubt)));
+            }
+        }
+        warnings
     }
 
     /// The schedule as it will be once somebody lifts the freezes that have no end.
@@ -128,7 +134,14 @@ impl Schedule {
 
     fn collect<'a>(&self, forms: impl IntoIterator<Item = &'a Form>, range: Interval) -> Vec<Interval> {
         let mut all = Vec::new();
-        forms.into_iter().for_each(|form| form.intervals(&self.zone, range, &mut all));
+        let mut limit = MOST_UNMERGED;
+        for form in forms {
+            form.intervals(&self.zone, range, &mut all);
+            if all.len() > limit {
+                all = union(all);
+                limit = all.len() * 2 + MOST_UNMERGED;
+            }
+        }
         union(all)
     }
 
@@ -155,13 +168,21 @@ impl Schedule {
 
     /// The times in `range` at which something new may start.
     pub fn admissions(&self, range: Interval) -> Vec<Interval> {
-        let openings = self.openings(Interval::new(range.start, range.stop + self.buffer));
+        let mut openings = self.openings(range);
+        if let Some(last) = openings.last_mut().filter(|last| last.stop == range.stop) {
+            let beyond = Interval::new(range.stop, range.stop + self.buffer);
+            last.stop = scan(beyond, |part| self.first_closing(part)).unwrap_or(beyond.stop);
+        }
         openings.into_iter().filter_map(|open| Interval::new(open.start, open.stop - self.buffer).clip(range)).collect()
+    }
+
+    fn first_closing(&self, range: Interval) -> Option<Time> {
+        Some(gaps(&self.openings(range), range).first()?.start)
     }
 
     /// The first time from `from` on at which the window is not open.
     pub fn next_closing(&self, from: Time) -> Option<Time> {
-        search(&[self], from, |range| Some(gaps(&self.openings(range), range).first()?.start))
+        search(&[self], from, |range| self.first_closing(range))
     }
 
     pub fn outlook(&self, now: Time) -> Outlook {
@@ -217,19 +238,19 @@ pub fn next_admission(schedules: &[&Schedule], from: Time) -> Option<Time> {
 fn search(schedules: &[&Schedule], from: Time, find: impl Fn(Interval) -> Option<Time>) -> Option<Time> {
     let weight: i64 = schedules.iter().flat_map(|schedule| schedule.forms()).map(Form::weight).sum();
     let reach = (SEARCH_EFFORT / weight.max(1)).clamp(8, HORIZON_DAYS);
-    let scan = |from: Time, days: i64| {
-        let end = from + TimeDelta::days(days);
-        let next = |last: &Interval| {
-            let stop = (last.stop + (last.stop - last.start) * 2).min(end);
-            (last.stop < end).then_some(Interval::new(last.stop, stop))
-        };
-        std::iter::successors(Some(Interval::new(from, from + TimeDelta::days(1))), next).find_map(&find)
-    };
-    scan(from, reach).or_else(|| {
+    let scan_days = |from: Time, days: i64| scan(Interval::new(from, from + TimeDelta::days(days)), &find);
+    scan_days(from, reach).or_else(|| {
         let dates = schedules.iter().flat_map(|schedule| schedule.dated_bounds());
         let mut later: Vec<Time> = dates.filter(|date| *date >= from + TimeDelta::days(reach - 1)).collect();
         later.sort();
         let days = (reach / later.len().max(1) as i64).clamp(1, 400);
-        later.into_iter().find_map(|date| scan(date, days))
+        later.into_iter().find_map(|date| scan_days(date, days))
     })
+}
+
+/// Asks `find` about the first day of `range`, and then about parts that double in length, until it has an answer.
+fn scan(range: Interval, find: impl Fn(Interval) -> Option<Time>) -> Option<Time> {
+    let first = Interval::new(range.start, range.start + TimeDelta::days(1)).clip(range);
+    let next = |last: &Interval| Interval::new(last.stop, last.stop + (last.stop - last.start) * 2).clip(range);
+    std::iter::successors(first, next).find_map(find)
 }

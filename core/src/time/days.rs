@@ -60,39 +60,47 @@ impl FromStr for Days {
         let text = plain_dashes(&input.to_lowercase()).replace("..", "-").replace("every day", "daily");
         let text = text.replace("--", "-").replace('-', " - ").replace([',', ';', '/', '&', '+'], " ");
         let words: Vec<&str> = text.split_whitespace().filter(|word| *word != "and").collect();
-        let day = |word: &str| day_number(word).ok_or_else(|| not_a_day(input, word));
-        let mut rest = words.as_slice();
-        let mut days = 0;
-        while !rest.is_empty() {
-            let (bits, used) = match rest {
-                [first, "-" | "to" | "through" | "thru", last, ..] => {
-                    let (first, last) = (day(first)?, day(last)?);
-                    ((0..=(last + 7 - first) % 7).fold(0, |bits, step| bits | 1 << ((first + step) % 7)), 3)
-                }
-                ["weekday" | "weekdays", ..] => (0x1f, 1),
-                ["weekend" | "weekends", ..] => (0x60, 1),
-                ["daily" | "everyday" | "all" | "*", ..] => (0x7f, 1),
-                _ => (1 << day(rest[0])?, 1),
-            };
-            days |= bits;
-            rest = &rest[used..];
+        match read_words(&words) {
+            Some(0) => Err(BadValue::new(input, "names no day; write it like Mon-Fri or Sat,Sun")),
+            Some(days) => Ok(Self(days)),
+            None => Err(BadValue::new(input, format!("is not a day or a range of days; {}", hint(&words)))),
         }
-        if days == 0 {
-            return Err(BadValue::new(input, "names no day; write it like Mon-Fri or Sat,Sun"));
-        }
-        Ok(Self(days))
     }
 }
 
-fn not_a_day(input: &str, word: &str) -> BadValue {
-    let short = NAMES.iter().map(|name| &name[..3]);
-    let hint = if word.bytes().all(|b| b.is_ascii_digit()) {
-        "systems number the days differently, so use names such as Mon-Fri".to_owned()
-    } else {
-        nearest(word, NAMES.into_iter().chain(short).chain(["weekdays", "weekends"]))
-            .map_or("write it like Mon-Fri or Sat,Sun".to_owned(), |name| format!("did you mean {name}?"))
-    };
-    BadValue::new(input, format!("is not a day or a range of days; {hint}"))
+fn read_words(mut words: &[&str]) -> Option<u8> {
+    let mut days = 0;
+    while !words.is_empty() {
+        let (bits, used) = match words {
+            [first, "-" | "to" | "through" | "thru", last, ..] => {
+                let (first, last) = (day_number(first)?, day_number(last)?);
+                ((0..=(last + 7 - first) % 7).fold(0, |bits, step| bits | 1 << ((first + step) % 7)), 3)
+            }
+            ["weekday" | "weekdays", ..] => (0x1f, 1),
+            ["weekend" | "weekends", ..] => (0x60, 1),
+            ["daily" | "everyday" | "all" | "*", ..] => (0x7f, 1),
+            _ => (1 << day_number(words[0])?, 1),
+        };
+        days |= bits;
+        words = &words[used..];
+    }
+    Some(days)
+}
+
+/// Suggests all the days that were named, not only the one that was misspelt.
+fn hint(words: &[&str]) -> String {
+    if words.iter().any(|word| word.bytes().all(|b| b.is_ascii_digit())) {
+        return "systems number the days differently, so use names such as Mon-Fri".to_owned();
+    }
+    let known = || NAMES.into_iter().chain(NAMES.iter().map(|name| &name[..3])).chain(["weekdays", "weekends"]);
+    let is_right = |word: &str| ["-", "to", "through", "thru"].contains(&word) || read_words(&[word]).is_some();
+    let corrected = words.iter().map(|word| if is_right(word) { Some(*word) } else { nearest(word, known()) });
+    let corrected: Vec<&str> = corrected.collect::<Option<_>>().unwrap_or_default();
+    match (corrected.as_slice(), read_words(&corrected)) {
+        ([only], Some(_)) => format!("did you mean {only}?"),
+        (_, Some(days @ 1..)) => format!("did you mean {}?", Days(days)),
+        _ => "write it like Mon-Fri or Sat,Sun".to_owned(),
+    }
 }
 
 impl fmt::Display for Days {

@@ -35,7 +35,7 @@ pub fn parse_duration(input: &str) -> Result<TimeDelta, BadValue> {
             "h" | "hr" | "hrs" | "hour" | "hours" => 3600e3,
             "d" | "day" | "days" => 86_400e3,
             "w" | "week" | "weeks" => 604_800e3,
-            "" if tail.is_empty() && number == text => {
+            "" if tail.is_empty() && number == text && amount * 3600e3 <= LONGEST_MS => {
                 return Err(bad(&format!("it needs a unit, as in {amount}m or {amount}h")));
             }
             "mo" | "month" | "months" | "y" | "year" | "years" => {

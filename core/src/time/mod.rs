@@ -1,6 +1,7 @@
 //! Times, days, durations, dates, zones and cron lines, read as people write them.
 
 mod cron;
+mod cron_advice;
 mod days;
 mod duration;
 mod moment;

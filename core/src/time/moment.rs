@@ -8,6 +8,7 @@ use super::{Time, TimeOfDay, Zone, digits, plain_dashes};
 use crate::problem::BadValue;
 
 const YEARS: std::ops::RangeInclusive<i32> = 1970..=9000;
+const NOT_A_DATE: &str = "is not a date; write it like 2027-01-09 or 2027-01-09 08:00";
 
 /// A point in time, which may need a zone to pin it down.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,7 +43,7 @@ impl FromStr for Moment {
     fn from_str(input: &str) -> Result<Self, BadValue> {
         let text = plain_dashes(input.trim()).to_uppercase();
         let (date, time) = text.split_once(|c: char| c == 'T' || c.is_whitespace()).unwrap_or((&text, ""));
-        let date = parse_date(input, date)?;
+        let date = parse_date(input, date, time)?;
         if time.is_empty() {
             return Ok(Self::Date(date));
         }
@@ -71,7 +72,8 @@ fn parse_offset(text: &str) -> Option<FixedOffset> {
     FixedOffset::east_opt(if text.starts_with('-') { -seconds } else { seconds })
 }
 
-fn parse_date(input: &str, text: &str) -> Result<NaiveDate, BadValue> {
+/// `time` is what follows the date; a suggestion keeps it.
+fn parse_date(input: &str, text: &str, time: &str) -> Result<NaiveDate, BadValue> {
     let parts: Vec<&str> = text.split(['-', '/', '.']).collect();
     let numbers: Option<Vec<u32>> = parts.iter().map(|part| digits(part, 4)).collect();
     let date = |year: u32, month, day| NaiveDate::from_ymd_opt(year as i32, month, day);
@@ -82,25 +84,36 @@ fn parse_date(input: &str, text: &str) -> Result<NaiveDate, BadValue> {
             None => "is not a day in the calendar".to_owned(),
         },
         Some(&[first, second, year]) if parts[2].len() == 4 => {
-            match (date(year, first, second), date(year, second, first)) {
+            let reading = |month, day| with_time(date(year, month, day)?, time);
+            match (reading(first, second), reading(second, first)) {
                 (Some(one), Some(other)) if one != other => format!("is ambiguous; write {one} or {other}"),
-                (Some(date), _) | (_, Some(date)) => format!("must start with the year; did you mean {date}?"),
-                _ => "is not a day in the calendar".to_owned(),
+                (Some(moment), _) | (_, Some(moment)) => format!("must start with the year; did you mean {moment}?"),
+                _ => NOT_A_DATE.to_owned(),
             }
         }
         _ => match with_month_name(input) {
-            Some(date) => format!("must be in numbers, the year first; did you mean {date}?"),
-            None => "is not a date; write it like 2027-01-09 or 2027-01-09 08:00".to_owned(),
+            Some(moment) => format!("must be in numbers, the year first; did you mean {moment}?"),
+            None => NOT_A_DATE.to_owned(),
         },
     };
     Err(BadValue::new(input, complaint))
 }
 
-/// Reads `9 Jan 2027` and `January 9, 2027` as a guess at what was meant.
-fn with_month_name(input: &str) -> Option<NaiveDate> {
-    let text = input.trim().replace([',', '.', '-'], " ");
-    let read = |format| NaiveDate::parse_and_remainder(&text, format).ok().map(|(date, _)| date);
-    ["%d %B %Y", "%B %d %Y"].into_iter().filter_map(read).find(|date| YEARS.contains(&date.year()))
+fn with_time(date: NaiveDate, time: &str) -> Option<Moment> {
+    let moment = format!("{date} {}", time.trim()).parse::<Moment>().ok()?;
+    moment.to_string().parse().ok()
+}
+
+/// Reads `9 Jan 2027` and `January 9, 2027 8pm` as a guess at what was meant.
+fn with_month_name(input: &str) -> Option<Moment> {
+    let input = input.trim();
+    let text = input.replace([',', '.', '-'], " ");
+    let read = |format| {
+        let (date, rest) = NaiveDate::parse_and_remainder(&text, format).ok()?;
+        let time = input.get(input.len() - rest.len()..)?;
+        with_time(Some(date).filter(|date| YEARS.contains(&date.year()))?, time.trim_start_matches(','))
+    };
+    ["%d %B %Y", "%B %d %Y"].into_iter().find_map(read)
 }
 
 impl fmt::Display for Moment {

@@ -63,9 +63,10 @@ impl FromStr for TimeOfDay {
 
 /// Reads `2200`, `22.00` and `22h00` as a guess at what was meant.
 fn suggestion(text: &str) -> String {
-    let numbers: String = text.chars().filter(char::is_ascii_digit).collect();
-    match digits(&numbers, 4).map(|number| (number / 100, number % 100)) {
-        Some((hour @ 0..24, minute @ 0..60)) if numbers.len() >= 3 && !text.contains([':', 'm']) => {
+    let joined = || text.split_at_checked(text.len().checked_sub(2)?);
+    let parts = text.split_once(['.', 'h']).or_else(joined).filter(|(_, minute)| minute.len() == 2);
+    match parts.and_then(|(hour, minute)| digits(hour, 2).zip(digits(minute, 2))) {
+        Some((hour @ 0..24, minute @ 0..60)) => {
             format!("did you mean {hour:02}:{minute:02}?")
         }
         _ => "write it like 22:00 or 9pm".to_owned(),

@@ -214,3 +214,18 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn dense_spans_under_the_longest_buffer_are_read_exactly() {
+    let now = at("2027-01-08T12:00:30Z");
+    let window = |minutes: [&str; 2]| {
+        let spans = minutes.map(|minute| json!({"cron": format!("{minute} * * * *"), "duration": "1m"}));
+        let freeze = json!({"from": "2027-02-20"});
+        let schedule: Vec<_> = spans.iter().cycle().take(20).collect();
+        crate::policy("dense", json!({"closeBuffer": "31d", "schedule": schedule, "freezes": [freeze]}))
+    };
+    let seamless = window(["0-58/2", "1-59/2"]);
+    assert!(seamless.outlook(now).admits());
+    assert!(seamless.outlook(at("2027-01-20T00:00:00Z")).in_buffer);
+    assert_eq!(window(["0-58/2", "0-58/2"]).problems[0].field, "spec.closeBuffer");
+}
