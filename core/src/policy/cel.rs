@@ -5,7 +5,11 @@
 
 use crate::{
     json::{FieldPath, PathStep},
-    policy::{Rule, Scope, Selector, rule::COLLECTORS},
+    policy::{
+        Rule, Scope, Selector,
+        platform::{PLATFORMS, SERVICE_ACCOUNT},
+        rule::COLLECTORS,
+    },
     review::Operation,
 };
 
@@ -15,6 +19,7 @@ pub(crate) const LONGEST_PART: usize = 16_000;
 const LONGEST_LOOP: usize = 200;
 const SUBRESOURCE: &str = "request.?subResource.orValue('')";
 const USER: &str = "request.userInfo.?username.orValue('')";
+const TERMINATING: &str = "oldObject.?metadata.?deletionTimestamp.hasValue()";
 
 /// A string literal. Everything but plain ASCII is escaped, so no text can end it.
 pub(crate) fn quote(text: &str) -> String {
@@ -63,7 +68,7 @@ pub(crate) fn is_resource(group: &str, resource: &str) -> String {
 pub(crate) fn fires(rule: &Rule) -> String {
     let ways = [(true, rule.subresource.as_str()), (rule.reaches_status(), "status"), (rule.reaches_scale(), "scale")];
     let by_operation = rule.operations.iter().map(|operation| {
-        let collects = format!("{USER} in {} || oldObject.?metadata.?deletionTimestamp.hasValue()", list(COLLECTORS));
+        let collects = format!("{USER} in {} || {TERMINATING}", list(COLLECTORS));
         let not_collected = if *operation == Operation::Delete { not(collects) } else { "true".into() };
         all([format!("request.operation == '{}'", operation.as_str()), not_collected, changes(rule, *operation)])
     });
@@ -71,6 +76,7 @@ pub(crate) fn fires(rule: &Rule) -> String {
         format!("{SUBRESOURCE} in {}", list(ways.iter().filter(|(open, _)| *open).map(|(_, name)| name))),
         any(by_operation),
         not(any(rule.except_users.iter().map(|pattern| fits(pattern, USER)))),
+        not(any(rule.except_terminating.then(|| TERMINATING.to_owned()))),
         selects(&rule.selector),
     ])
 }
@@ -89,6 +95,7 @@ fn changes(rule: &Rule, operation: Operation) -> String {
             Operation::Update => differs(path),
             Operation::Delete => present(path, "oldObject"),
         };
+        let moved = all([moved, gains(path, &rule.gains)]);
         if path.keys().is_none() {
             return moved;
         }
@@ -97,6 +104,27 @@ fn changes(rule: &Rule, operation: Operation) -> String {
         let lower = format!("(type({before}) != int || type({after}) != int || {after} < {before})");
         all([moved, among(&old, &rule.from), among(&new, &rule.to), if rule.decrease { lower } else { "true".into() }])
     }))
+}
+
+/// Whether the path finds one of `values` in the new object and not in the old one.
+fn gains(path: &FieldPath, values: &[String]) -> String {
+    if values.is_empty() {
+        return "true".into();
+    }
+    let (old, rest) = walk("oldObject", &path.0);
+    let (new, _) = walk("object", &path.0);
+    let gains_any = |has: &dyn Fn(&str, &[String]) -> String, old: &str, new: &str| {
+        any(values.chunks(1).map(|one| all([has(new, one), not(has(old, one))])))
+    };
+    match rest {
+        [] => gains_any(&among, &old, &new),
+        [PathStep::Each, inner @ ..] if inner.iter().all(|step| matches!(step, PathStep::Key(_))) => {
+            let [old, new] = [old, new].map(|value| format!("dyn({value}.orValue([]))"));
+            let has = |list: &str, one: &[String]| format!("{list}.exists(x, {})", among(&in_item(inner), one));
+            any([unwieldy(&old, "list"), unwieldy(&new, "list"), gains_any(&has, &old, &new)])
+        }
+        _ => "true".into(),
+    }
 }
 
 /// Follows the leading keys of `steps` from an object. Gives the optional value there, and the steps that are left.
@@ -200,9 +228,10 @@ pub(crate) fn matches(selector: &Selector, root: &str) -> String {
     all(selector.0.iter().map(|wanted| {
         let label = format!("{root}.?metadata.?labels[?{}]", quote(&wanted.key));
         // No label has the value "!".
-        let has = match wanted.values.is_empty() {
-            true => format!("{label}.hasValue()"),
-            false => format!("{label}.orValue('!') in {}", list(&wanted.values)),
+        let has = if wanted.values.is_empty() {
+            format!("{label}.hasValue()")
+        } else {
+            format!("{label}.orValue('!') in {}", list(&wanted.values))
         };
         if wanted.negated { not(has) } else { has }
     }))
@@ -226,11 +255,22 @@ pub(crate) fn is_update_of_labelled() -> String {
     format!("request.operation == 'UPDATE' && {SUBRESOURCE} in ['', 'status']")
 }
 
-/// The negation of `Scope::exempts`.
+/// The negation of `Scope::exempts_in`.
 pub(crate) fn binds(scope: &Scope) -> String {
     let in_group = any(scope.exempt_groups.iter().map(|pattern| fits(pattern, "g")));
     let groups = (in_group != "false").then(|| format!("request.userInfo.?groups.orValue([]).exists(g, {in_group})"));
-    not(any(scope.exempt_users.iter().map(|pattern| fits(pattern, USER)).chain(groups)))
+    let platform = (!scope.lists_namespaces()).then(is_platform_upkeep);
+    not(any(scope.exempt_users.iter().map(|pattern| fits(pattern, USER)).chain(groups).chain(platform)))
+}
+
+/// The twin of `platform::is_upkeep`. One regular expression compiles faster than a test for each name.
+fn is_platform_upkeep() -> String {
+    let each = PLATFORMS.iter().map(|patterns| {
+        let namespace = patterns.join("|").replace('*', "[^:]*");
+        format!("({namespace}):{SERVICE_ACCOUNT}({namespace}):")
+    });
+    let expression = format!("^({})", each.collect::<Vec<_>>().join("|"));
+    format!("(request.?namespace.orValue('') + ':' + {USER}).matches({})", quote(&expression))
 }
 
 /// The length of the longest expression that is made from a scope, its list of namespaces aside.

@@ -2,8 +2,11 @@
 
 mod catalog;
 mod cel;
+pub mod drain;
+mod platform;
 pub mod presets;
 pub mod registration;
+pub mod rewrites;
 mod rule;
 mod scope;
 mod selector;

@@ -23,6 +23,13 @@ evictions:
     operations: [CREATE]
     exceptUsers: ["system:serviceaccount:*:brupop-apiserver-service-account"]
 
+# The taint is the first write of a voluntary disruption. A node that is being deleted gets it too, and must.
+karpenter:
+  - resource: nodes
+    fields: ["spec.taints[].key"]
+    gains: [karpenter.sh/disrupted]
+    exceptTerminating: true
+
 bottlerocket:
   - {group: brupop.bottlerocket.aws, resource: bottlerocketshadows, fields: [spec.state], from: [Idle], queue: false}
 
@@ -36,16 +43,27 @@ dns:
       - &alpha metadata.annotations["external-dns.alpha.kubernetes.io/*"]
       - &stable metadata.annotations["external-dns.kubernetes.io/*"]
   - {resource: services, operations: *all, fields: [*alpha, *stable]}
-  - {group: gateway.networking.k8s.io, resource: httproutes, operations: *all, fields: &route [spec.hostnames, *alpha, *stable]}
-  - {group: gateway.networking.k8s.io, resource: grpcroutes, operations: *all, fields: *route}
-  - {group: gateway.networking.k8s.io, resource: tlsroutes, operations: *all, fields: *route}
+  # A route without hostnames takes its listener's, and its parent decides where its records point.
+  - group: &gateway gateway.networking.k8s.io
+    resource: gateways
+    operations: *all
+    fields: ["spec.listeners[].hostname", *alpha, *stable]
+  - group: *gateway
+    resource: listenersets
+    operations: *all
+    fields: ["spec.listeners[].hostname", spec.parentRef, *alpha, *stable]
+  - {group: *gateway, resource: httproutes, operations: *all, fields: &route [spec.hostnames, spec.parentRefs, *alpha, *stable]}
+  - {group: *gateway, resource: grpcroutes, operations: *all, fields: *route}
+  - {group: *gateway, resource: tlsroutes, operations: *all, fields: *route}
+  - {group: *gateway, resource: tcproutes, operations: *all, fields: &port [spec.parentRefs, *alpha, *stable]}
+  - {group: *gateway, resource: udproutes, operations: *all, fields: *port}
   - {group: externaldns.k8s.io, resource: dnsendpoints, operations: *all, fields: [spec, *alpha, *stable]}
 
 oran:
   - group: clcm.openshift.io
     resource: provisioningrequests
     fields: [spec.templateName, spec.templateVersion, spec.templateParameters]
-    done: {condition: ConfigurationApplied, failedReasons: [TimedOut]}
+    done: {field: status.provisioningStatus.provisioningPhase, values: [fulfilled], failedValues: [failed]}
 
 # Helm stores the pending release before it runs a hook or changes an object.
 helm:
@@ -55,23 +73,139 @@ helm:
     fields: [metadata.labels.status]
     to: [pending-upgrade, pending-rollback]
 
+# The controller writes the whole Rollout back in its own spelling. A paused canary may wait for a person for ever.
 argo-rollouts:
   - group: argoproj.io
     resource: rollouts
     fields: [spec.template, spec.workloadRef, spec.restartAt]
-    done: {field: status.phase, values: [Healthy], failedValues: [Degraded]}
+    exceptUsers: ["system:serviceaccount:*:argo-rollouts"]
+    done: {field: status.phase, values: [Healthy, Paused], failedValues: [Degraded]}
 
-# The topology controller hands an upgrade that has begun on to the control plane and then to the workers.
+# What replaces machines, in v1beta1 and v1beta2. The topology controller hands an upgrade that has begun on to the
+# control plane and then to the workers.
 cluster-api:
-  - group: cluster.x-k8s.io
+  - group: &capi cluster.x-k8s.io
     resource: clusters
-    fields: [spec.topology.version, spec.topology.class, spec.topology.classRef]
-  - group: cluster.x-k8s.io
+    fields:
+      - spec.topology.version
+      - spec.topology.class
+      - spec.topology.classNamespace
+      - spec.topology.classRef
+      - spec.topology.variables
+      - spec.topology.controlPlane.variables
+      - spec.topology.controlPlane.rollout.after
+  - group: *capi
+    resource: clusters
+    fields:
+      - spec.topology.workers.machineDeployments[].class
+      - spec.topology.workers.machineDeployments[].failureDomain
+      - spec.topology.workers.machineDeployments[].variables
+      - spec.topology.workers.machineDeployments[].rollout.after
+  - group: *capi
+    resource: clusters
+    fields:
+      - spec.topology.workers.machinePools[].class
+      - spec.topology.workers.machinePools[].failureDomains
+      - spec.topology.workers.machinePools[].variables
+  - {group: *capi, resource: clusterclasses, fields: [spec.controlPlane, spec.workers, spec.patches, spec.variables]}
+  - group: *capi
     resource: machinedeployments
-    fields: [spec.template, spec.rolloutAfter, spec.rollout.after]
+    fields:
+      - &version spec.template.spec.version
+      - &bootstrap spec.template.spec.bootstrap
+      - &infrastructure spec.template.spec.infrastructureRef
+      - &domain spec.template.spec.failureDomain
+      - spec.rolloutAfter
+      - spec.rollout.after
     exceptUsers: &topology ["system:serviceaccount:*:capi-manager"]
-  - {group: cluster.x-k8s.io, resource: machinepools, fields: [spec.template], exceptUsers: *topology}
+  - group: *capi
+    resource: machinepools
+    fields: [*version, *bootstrap, *infrastructure, *domain, spec.failureDomains]
+    exceptUsers: *topology
   - group: controlplane.cluster.x-k8s.io
     resource: kubeadmcontrolplanes
-    fields: [spec.version, spec.machineTemplate, spec.kubeadmConfigSpec, spec.rolloutAfter, spec.rollout.after]
+    fields:
+      - spec.version
+      - spec.machineTemplate.infrastructureRef
+      - spec.machineTemplate.spec.infrastructureRef
+      - spec.kubeadmConfigSpec
+      - spec.rolloutAfter
+      - spec.rollout.after
     exceptUsers: *topology
+
+# What restarts instances. A supervised cluster stops before its primary, and waits for a person.
+cloudnative-pg:
+  - group: &cnpg postgresql.cnpg.io
+    resource: clusters
+    fields:
+      - metadata.annotations["kubectl.kubernetes.io/restartedAt"]
+      - spec.imageName
+      - spec.imageCatalogRef
+      - spec.resources
+      - spec.affinity
+      - spec.topologySpreadConstraints
+      - spec.schedulerName
+      - spec.env
+      - spec.envFrom
+      - spec.probes
+      - spec.startDelay
+      - spec.stopDelay
+      - spec.livenessProbeTimeout
+      - spec.logLevel
+      - spec.securityContext
+      - spec.podSecurityContext
+      - spec.seccompProfile
+      - spec.projectedVolumeTemplate
+      - spec.ephemeralVolumeSource
+      - spec.ephemeralVolumesSizeLimit
+      - spec.tablespaces[].name
+      - spec.postgresql.extensions
+      - spec.postgresql.shared_preload_libraries
+    exceptUsers: &operator ["system:serviceaccount:*:cnpg-manager"]
+    done: {field: status.phase, values: [Cluster in healthy state, Waiting for user action]}
+  - {group: *cnpg, resource: clusters, fields: [spec.walStorage], from: [""], exceptUsers: *operator}
+  # The parameters that PostgreSQL reads only at its start. It reloads the others.
+  - group: *cnpg
+    resource: clusters
+    exceptUsers: *operator
+    fields:
+      - spec.postgresql.parameters.max_active_replication_origins
+      - spec.postgresql.parameters.max_connections
+      - spec.postgresql.parameters.max_files_per_process
+      - spec.postgresql.parameters.max_locks_per_transaction
+      - spec.postgresql.parameters.max_logical_replication_workers
+      - spec.postgresql.parameters.max_pred_locks_per_transaction
+      - spec.postgresql.parameters.max_prepared_transactions
+      - spec.postgresql.parameters.max_replication_slots
+      - spec.postgresql.parameters.max_wal_senders
+      - spec.postgresql.parameters.max_worker_processes
+      - spec.postgresql.parameters.reserved_connections
+      - spec.postgresql.parameters.superuser_reserved_connections
+  - group: *cnpg
+    resource: clusters
+    exceptUsers: *operator
+    fields:
+      - spec.postgresql.parameters.dynamic_shared_memory_type
+      - spec.postgresql.parameters.huge_page_size
+      - spec.postgresql.parameters.huge_pages
+      - spec.postgresql.parameters.io_method
+      - spec.postgresql.parameters.min_dynamic_shared_memory
+      - spec.postgresql.parameters.shared_buffers
+      - spec.postgresql.parameters.shared_memory_type
+      - spec.postgresql.parameters.wal_buffers
+      - spec.postgresql.parameters.wal_decode_buffer_size
+      - spec.postgresql.parameters.wal_level
+      - spec.postgresql.parameters.wal_log_hints
+  - group: *cnpg
+    resource: clusters
+    exceptUsers: *operator
+    fields:
+      - spec.postgresql.parameters.autovacuum_freeze_max_age
+      - spec.postgresql.parameters.autovacuum_max_workers
+      - spec.postgresql.parameters.autovacuum_multixact_freeze_max_age
+      - spec.postgresql.parameters.autovacuum_worker_slots
+      - spec.postgresql.parameters.track_activity_query_size
+      - spec.postgresql.parameters.track_commit_timestamp
+      - spec.postgresql.parameters["pg_stat_statements.max"]
+  - {group: *cnpg, resource: imagecatalogs, fields: [spec]}
+  - {group: *cnpg, resource: clusterimagecatalogs, fields: [spec]}

@@ -33,9 +33,11 @@ pub struct Rule {
     pub done: Option<Signal>,
     pub(crate) from: Vec<String>,
     pub(crate) to: Vec<String>,
+    pub(crate) gains: Vec<String>,
     pub(crate) decrease: bool,
     pub(crate) selector: Selector,
     pub(crate) except_users: Vec<String>,
+    pub(crate) except_terminating: bool,
 }
 
 impl Rule {
@@ -51,8 +53,16 @@ impl Rule {
         }
         operations.sort();
         operations.dedup();
-        if rule.fields.is_empty() && (rule.decrease || !rule.from.is_empty() || !rule.to.is_empty()) {
-            return Err(Problem::new(format!("{field}.fields"), "is missing; from, to and decrease need a field"));
+        let narrows = rule.decrease || [&rule.from, &rule.to, &rule.gains].iter().any(|values| !values.is_empty());
+        if rule.fields.is_empty() && narrows {
+            let complaint = "is missing; from, to, gains and decrease need a field";
+            return Err(Problem::new(format!("{field}.fields"), complaint));
+        }
+        if rule.gains.iter().any(|value| value.trim().is_empty()) {
+            return Err(Problem::new(
+                format!("{field}.gains"),
+                "has an empty value; for a field that is removed, use to",
+            ));
         }
         let trimmed = |values: &[String]| values.iter().map(|value| value.trim().to_owned()).collect();
         let read = Self {
@@ -65,9 +75,11 @@ impl Rule {
             done: rule.done.as_ref().map(|done| Signal::read(done, &format!("{field}.done"))).transpose()?,
             from: trimmed(&rule.from),
             to: trimmed(&rule.to),
+            gains: trimmed(&rule.gains),
             decrease: rule.decrease,
             selector: Selector::read(&rule.object_selector, &format!("{field}.objectSelector"))?,
             except_users: trimmed(&rule.except_users),
+            except_terminating: rule.except_terminating,
         };
         if crate::policy::cel::fires(&read).len() > crate::policy::cel::LONGEST_PART {
             return Err(Problem::new(field, "is too long for a match condition; split it into several rules"));
@@ -84,6 +96,11 @@ impl Rule {
         if self.group.is_empty() { self.resource.clone() } else { format!("{}.{}", self.resource, self.group) }
     }
 
+    /// Whether the rule can hold the cordon of a node.
+    pub fn guards_cordon(&self) -> bool {
+        self.group.is_empty() && self.resource == "nodes" && self.guards_spec_field("unschedulable")
+    }
+
     /// Whether a guarded field can also be changed through `/status`, as labels and annotations of some kinds can.
     pub(crate) fn reaches_status(&self) -> bool {
         self.guards_updates()
@@ -92,7 +109,11 @@ impl Rule {
 
     /// Whether `spec.replicas` is guarded, which can also be changed through `/scale`.
     pub(crate) fn reaches_scale(&self) -> bool {
-        let covers = |path: &FieldPath| matches!(path.keys().as_deref(), Some(["spec"] | ["spec", "replicas"]));
+        self.guards_spec_field("replicas")
+    }
+
+    fn guards_spec_field(&self, name: &str) -> bool {
+        let covers = |path: &FieldPath| path.keys().is_some_and(|keys| keys == ["spec"] || keys == ["spec", name]);
         self.guards_updates() && (self.fields.is_empty() || self.fields.iter().any(covers))
     }
 
@@ -115,6 +136,7 @@ impl Rule {
         reaches
             && self.operations.contains(&review.operation)
             && !collects
+            && !(self.except_terminating && review.is_terminating())
             && !self.except_users.iter().any(|pattern| fits(pattern, user))
             && crate::policy::scope::selects(&self.selector, review)
             && self.changes(review.old.as_ref(), review.new.as_ref())
@@ -133,6 +155,8 @@ impl Rule {
             differs
                 && (self.from.is_empty() || before.is_among(&self.from))
                 && (self.to.is_empty() || after.is_among(&self.to))
+                && (self.gains.is_empty()
+                    || self.gains.chunks(1).any(|one| after.is_among(one) && !before.is_among(one)))
                 && (!self.decrease
                     || before.integer().zip(after.integer()).is_none_or(|(before, after)| after < before))
         })

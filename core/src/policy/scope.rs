@@ -4,12 +4,15 @@ use std::collections::BTreeSet;
 
 use crate::{
     names::SYSTEM_NAMESPACE,
-    policy::{Selector, selector::is_dns_label},
+    policy::{Selector, platform, selector::is_dns_label},
     problem::{BadValue, Problem},
     resources::{Author, Labels, Target, WindowSpec},
     review::Review,
     text::fits,
 };
+
+/// The label that the API server gives every namespace.
+pub(crate) const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
 /// A window's `namespaces`, selectors and `exempt`. The default guards as much as a window can without naming names.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -60,6 +63,20 @@ impl Scope {
     pub fn exempts(&self, user: &Author) -> bool {
         self.exempt_users.iter().any(|pattern| fits(pattern, &user.username))
             || self.exempt_groups.iter().any(|pattern| user.groups.iter().any(|group| fits(pattern, group)))
+    }
+
+    /// As [`Self::exempts`], and also a hosted platform's operators in its own namespaces, unless those are named.
+    pub fn exempts_in(&self, target: &Target, user: &Author) -> bool {
+        let namespace = if is_namespace(target) { Some(&target.name) } else { target.namespace.as_ref() };
+        let is_upkeep = namespace.is_some_and(|namespace| platform::is_upkeep(namespace, &user.username));
+        self.exempts(user) || (is_upkeep && !self.lists_namespaces())
+    }
+
+    /// Whether every namespace in scope is one that the window names.
+    pub(crate) fn lists_namespaces(&self) -> bool {
+        let mut requirements = self.namespace_selector.0.iter();
+        !self.namespaces.is_empty()
+            || requirements.any(|wanted| wanted.key == NAME_LABEL && !wanted.negated && !wanted.values.is_empty())
     }
 
     /// Whether the namespace is in scope, going by its name alone.

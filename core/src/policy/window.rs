@@ -203,13 +203,13 @@ impl Policy {
         self.rules.iter().any(|rule| rule.is_for(target) && rule.selector.matches(&target.labels))
             && self.scope.surrounds(target, &target.labels, namespace_labels)
             && self.scope.object_selector.matches(&target.labels)
-            && !self.scope.exempts(user)
+            && !self.scope.exempts_in(target, user)
     }
 
     /// Whether this window guards the change.
     pub fn guard(self: &Arc<Self>, review: &Review, namespace_labels: &Labels) -> Option<Guard> {
         let (target, scope) = (&review.target, &self.scope);
-        if scope.exempts(&review.author) {
+        if scope.exempts_in(target, &review.author) {
             return None;
         }
         let rules = || self.rules.iter().filter(|rule| rule.is_for(target));

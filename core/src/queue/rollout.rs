@@ -25,13 +25,32 @@ impl Signal {
         }
     }
 
+    /// What the signal says in `object`, in a form that can be stored and compared.
+    ///
+    /// A phase can leave its value and come back between two looks. The time at which `Ready` last turned True
+    /// shows that, so it is a second word.
+    fn fingerprint(&self, object: &Value) -> String {
+        let own = digest([self.find(object).to_string().as_str()]);
+        let ready = condition(object, "Ready");
+        match (self, ready["lastTransitionTime"].as_str()) {
+            (Self::Field { .. }, Some(since)) if ready["status"] == "True" => format!("{own} {since}"),
+            _ => own,
+        }
+    }
+
+    fn has_moved(&self, object: &Value, before: &Revision) -> bool {
+        let fingerprint = self.fingerprint(object);
+        let mut earlier = before.signal.iter().flat_map(|earlier| earlier.split(' '));
+        fingerprint.split(' ').any(|word| earlier.next() != Some(word))
+    }
+
     fn judge(&self, object: &Value, before: &Revision) -> Progress {
         let found = self.find(object);
         // Right after the write, the status still speaks of the old spec.
         let observed = integer(&found["observedGeneration"]).or(integer(&object["status"]["observedGeneration"]));
         let fresh = match observed.zip(integer(&object["metadata"]["generation"])) {
             Some((observed, generation)) => observed >= generation,
-            None => before.signal != Some(digest([found.to_string().as_str()])),
+            None => self.has_moved(object, before),
         };
         let is = |value: &Value, among: &[String]| among.iter().any(|text| spelling(value).eq_ignore_ascii_case(text));
         let (done, failed, awaited) = match self {
@@ -64,7 +83,14 @@ pub fn revision(object: &Value, signal: Option<&Signal>) -> Revision {
     Revision {
         resource_version: spelling(&object["metadata"]["resourceVersion"]),
         generation: integer(&object["metadata"]["generation"]),
-        signal: signal.map(|signal| digest([signal.find(object).to_string().as_str()])),
+        signal: signal.map(|signal| signal.fingerprint(object)),
+    }
+}
+
+/// Forgets the signal of `before` once `object` shows another, so that the same value counts when it comes back.
+pub fn note_movement(before: &mut Revision, object: &Value, signal: Option<&Signal>) {
+    if signal.is_some_and(|signal| signal.has_moved(object, before)) {
+        before.signal = None;
     }
 }
 
@@ -94,11 +120,10 @@ pub fn progress(target: &Target, object: &Value, signal: Option<&Signal>, before
         ],
         ("apps", "statefulsets") => {
             let rolling = &spec["updateStrategy"]["rollingUpdate"];
-            let updated = match rolling.is_null() {
-                true => ((status["updateRevision"] == status["currentRevision"]).into(), 1, "revisions are current"),
-                false => {
-                    (count("updatedReplicas"), wanted - integer(&rolling["partition"]).unwrap_or(0), "pods are updated")
-                }
+            let updated = if rolling.is_null() {
+                ((status["updateRevision"] == status["currentRevision"]).into(), 1, "revisions are current")
+            } else {
+                (count("updatedReplicas"), wanted - integer(&rolling["partition"]).unwrap_or(0), "pods are updated")
             };
             vec![(count("readyReplicas"), wanted, "pods are ready"), updated]
         }
@@ -213,5 +238,24 @@ mod tests {
         let before = revision(&ready("monday"), Some(&signal));
         assert_eq!(signal.judge(&ready("monday"), &before), underway("waiting for condition Ready"));
         assert_eq!(signal.judge(&ready("tuesday"), &before), Progress::Complete);
+    }
+
+    #[test]
+    fn a_phase_counts_again_once_it_has_been_away() {
+        let keys = vec!["status".into(), "phase".into()];
+        let signal = Signal::Field { keys, done: vec!["Healthy".into()], failed: vec![] };
+        let at = |phase, ready, since| {
+            let conditions = json!([{"type": "Ready", "status": ready, "lastTransitionTime": since}]);
+            json!({"status": {"phase": phase, "conditions": conditions}})
+        };
+        let healthy = at("Healthy", "True", "monday");
+        let mut before = revision(&healthy, Some(&signal));
+        for stale in [&healthy, &at("Healthy", "False", "tuesday")] {
+            note_movement(&mut before, stale, Some(&signal));
+            assert_eq!(signal.judge(stale, &before), underway("waiting for status.phase"));
+        }
+        assert_eq!(signal.judge(&at("Healthy", "True", "tuesday"), &before), Progress::Complete);
+        note_movement(&mut before, &at("Upgrading", "True", "monday"), Some(&signal));
+        assert_eq!(signal.judge(&healthy, &before), Progress::Complete);
     }
 }

@@ -97,7 +97,7 @@ pub struct Span {
     /// The local time at which the span stops. One earlier than the start is on the next day.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stop: Option<String>,
-    /// When the span starts, in five fields, such as "0 8 * * SAT#2".
+    /// When the span starts, in five fields, such as "0 8 * * SAT#2"; or @daily, @weekly and the like.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cron: Option<String>,
     /// The elapsed time from each cron start, such as 4h.
@@ -118,8 +118,8 @@ pub struct Span {
 #[derive(JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Match {
-    /// Ready-made rules: workloads, nodes, evictions, bottlerocket, dns, oran, helm, argo-rollouts, cluster-api.
-    /// With neither presets nor resources, workloads is used.
+    /// Ready-made rules: workloads, nodes, evictions, karpenter, bottlerocket, dns, oran, helm, argo-rollouts,
+    /// cluster-api, cloudnative-pg. With neither presets nor resources, workloads is used.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub presets: Vec<String>,
     /// Rules of your own, for any kind.
@@ -155,6 +155,9 @@ pub struct ResourceRule {
     /// Guard a field only when it gets one of these values. "" stands for no value.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub to: Vec<String>,
+    /// Guard a field only when it gains one of these values, as a list does that had no such item.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gains: Vec<String>,
     /// Guard a field only when its number goes down. No value counts as 0.
     #[serde(default, skip_serializing_if = "is_default")]
     pub decrease: bool,
@@ -168,6 +171,9 @@ pub struct ResourceRule {
     /// Users that this rule leaves alone. One * in a name matches any text.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub except_users: Vec<String>,
+    /// If true, this rule leaves alone objects that have a deletionTimestamp.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub except_terminating: bool,
     /// Whether a denied update may be queued; true if not given. Secrets and nodes are never queued.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub queue: Option<bool>,
@@ -280,7 +286,8 @@ pub struct WindowStatus {
     /// The record of starts, slots and failures. Only the controller may write it.
     #[serde(skip_serializing_if = "is_default")]
     pub pacing: Pacing,
-    /// The nodes that were cordoned while the window was open and still are. Their pods may be evicted.
+    /// The nodes that were cordoned or tainted for a drain while the window was open, and still are. Their pods
+    /// may be evicted.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub draining: Vec<String>,
     /// The latest valid spec without its times, as JSON. An Invalid window stays shut for what this guards.

@@ -10,6 +10,8 @@ use serde_json::json;
 
 use crate::policy;
 
+mod advice;
+
 #[track_caller]
 fn reads<T: FromStr<Err = BadValue> + Display>(cases: &[(&str, &str)]) {
     for (input, clean) in cases {
@@ -162,7 +164,7 @@ fn field_paths() {
 #[test]
 fn every_preset_is_valid_and_a_window_with_problems_still_guards_what_it_can() {
     let all = policy("all", json!({"match": {"presets": presets::names().map(str::to_uppercase).collect::<Vec<_>>()}}));
-    assert_eq!((presets::names().count(), all.problems.len()), (9, 0));
+    assert_eq!((presets::names().count(), all.problems.len()), (11, 0));
 
     let selector = json!({"matchLabels": {"a b": "c"}});
     let broken = policy(
@@ -171,5 +173,5 @@ fn every_preset_is_valid_and_a_window_with_problems_still_guards_what_it_can() {
     );
     let fields: Vec<&str> = broken.problems.iter().map(|problem| problem.field.as_str()).collect();
     assert_eq!(fields, ["spec.match.objectSelector.matchLabels", "spec.match.presets", "spec.queue.runTimeout"]);
-    assert!(broken.schedule().is_none() && broken.rules.len() == presets::rules("workloads").unwrap().len());
+    assert!(broken.schedule().is_none() && broken.rules.starts_with(presets::rules("workloads").unwrap()));
 }

@@ -72,11 +72,14 @@ impl Dice {
     fn rule(&mut self, keys: &[&str]) -> Value {
         let fields: Vec<String> = (0..self.pick(&[0, 1, 1, 1, 2])).map(|_| self.path(keys)).collect();
         let chance = if fields.is_empty() { 0.0 } else { self.pick(&[0.0, 0.0, 0.5]) };
+        let gaining = if fields.is_empty() { 0.0 } else { self.pick(&[0.0, 0.7]) };
         let values = ["1", "1.5", "true", "", KEYS[3]];
         json!({
             "group": "test.kubemaint.dev", "resource": "things", "fields": fields,
             "from": self.some(&values, chance),
             "to": self.some(&values, chance),
+            "gains": self.some(&["1", "true", KEYS[3]], if chance == 0.0 { gaining } else { 0.0 }),
+            "exceptTerminating": self.0.random_bool(0.2),
             "decrease": self.0.random_bool(chance / 2.0),
             "operations": self.some(&["CREATE", "UPDATE", "DELETE"], 0.6), "objectSelector": self.selector(),
             "exceptUsers": self.some(&["a*e", "al*lice", KEYS[4]], 0.1),

@@ -5,6 +5,8 @@ use std::{process::Stdio, time::Duration};
 use maint_tests::{Cluster, Team, deployment, eventually, holds_for, merged};
 use serde_json::{Value, json};
 
+mod nodes;
+
 const BRUPOP: &str =
     "--as system:serviceaccount:brupop-bottlerocket-aws:brupop-apiserver-service-account --as-group system:masters";
 const TOPOLOGY: &str = "--as system:serviceaccount:capi-system:capi-manager --as-group system:masters";
@@ -17,6 +19,14 @@ fn kinds() -> Vec<(&'static str, &'static str, &'static str, Value, Value, Value
     };
     let scaled =
         |resource, kind, version| (resource, kind, version, template("1"), template("2"), json!({"replicas": 5}));
+    let parented = |resource, kind| {
+        let parent = |name| json!({"parentRefs": [{"name": name}]});
+        (resource, kind, "v1", parent("a"), parent("b"), json!({"rules": [{}]}))
+    };
+    let listening = |resource, kind| {
+        let listener = |host, port| json!({"listeners": [{"hostname": host, "port": port}]});
+        (resource, kind, "v1", listener("a", 80), listener("b", 81), listener("a", 81))
+    };
     vec![
         route("httproutes.gateway.networking.k8s.io", "HTTPRoute"),
         route("grpcroutes.gateway.networking.k8s.io", "GRPCRoute"),
@@ -28,6 +38,26 @@ fn kinds() -> Vec<(&'static str, &'static str, &'static str, Value, Value, Value
             json!({"endpoints": []}),
             json!({"endpoints": [{"dnsName": "a"}]}),
             json!({}),
+        ),
+        parented("tcproutes.gateway.networking.k8s.io", "TCPRoute"),
+        parented("udproutes.gateway.networking.k8s.io", "UDPRoute"),
+        listening("gateways.gateway.networking.k8s.io", "Gateway"),
+        listening("listenersets.gateway.networking.k8s.io", "ListenerSet"),
+        (
+            "clusterclasses.cluster.x-k8s.io",
+            "ClusterClass",
+            "v1beta2",
+            json!({"patches": []}),
+            json!({"patches": [{"name": "a"}]}),
+            json!({"availabilityGates": []}),
+        ),
+        (
+            "clusters.postgresql.cnpg.io",
+            "Cluster",
+            "v1",
+            json!({"imageName": "postgres:17"}),
+            json!({"postgresql": {"parameters": {"shared_buffers": "1GB"}}}),
+            json!({"instances": 5, "postgresql": {"parameters": {"work_mem": "8MB"}}}),
         ),
         scaled("rollouts.argoproj.io", "Rollout", "v1alpha1"),
         scaled("machinedeployments.cluster.x-k8s.io", "MachineDeployment", "v1beta2"),
@@ -77,7 +107,7 @@ fn window(team: &Team, closed: bool) {
     team.open_with(&json!({
         "schedule": schedule,
         "match": {"presets": presets, "namespaces": null},
-        "queue": {"maxConcurrent": 20},
+        "queue": {"maxConcurrent": 30},
     }));
 }
 
@@ -118,6 +148,9 @@ fn every_preset_guards_its_changes_and_leaves_the_rest() {
     the_cluster_goes_on_while_closed(&team);
     a_started_node_update_finishes_and_the_next_waits(&team);
     a_drain_waits_for_the_window(&team);
+    nodes::karpenter_is_held_at_its_first_write_and_only_there(&team);
+    nodes::a_drain_that_began_with_a_taint_finishes(&team);
+    a_platforms_operators_pass_in_its_namespaces_unless_those_are_named(&team);
     custom_kinds_are_guarded_and_their_runs_followed(&team);
 }
 
@@ -153,6 +186,25 @@ fn the_cluster_goes_on_while_closed(team: &Team) {
     team.await_rollout("web");
     eventually("garbage collection", || team.deployment("owned").is_null().then_some(()));
     eventually("the namespace to go", || cluster.api.get("/api/v1/namespaces/doomed").is_null().then_some(()));
+}
+
+fn a_platforms_operators_pass_in_its_namespaces_unless_those_are_named(team: &Team) {
+    let [console, metrics] = ["openshift-console", "gmp-system"].map(|name| Team::on(team.cluster, name));
+    let update = |team: &Team, home: &str| {
+        let account = format!("--as system:serviceaccount:{home}:operator --as-group system:masters");
+        team.admin(&format!("set env deploy/web FROM={home} --field-manager operator {account}"))
+    };
+    console.deploy("web");
+    metrics.deploy("web");
+    window(team, true);
+    update(&console, "openshift-cluster-version").ok();
+    update(&metrics, "gke-gmp-system").ok();
+    update(&console, "gmp-system").not_queued("operator keeps its own state");
+    update(team, "openshift-console").not_queued("operator keeps its own state");
+    console.alice("delete deploy/web").not_queued("a deletion");
+
+    team.close_with(&json!({"match": {"namespaces": ["shop", "openshift-console"]}}));
+    update(&console, "openshift-console").not_queued("operator keeps its own state");
 }
 
 fn a_started_node_update_finishes_and_the_next_waits(team: &Team) {
@@ -215,7 +267,7 @@ fn custom_kinds_are_guarded_and_their_runs_followed(team: &Team) {
         let denial = patch(team, &format!("{resource} one"), json!({"spec": guarded}));
         match kind {
             "BottlerocketShadow" => drop(denial.not_queued("the window does not queue")),
-            _ => drop(runs.insert(kind, denial.queued())),
+            _ => drop(runs.insert(resource, denial.queued())),
         }
     }
     patch(
@@ -224,6 +276,9 @@ fn custom_kinds_are_guarded_and_their_runs_followed(team: &Team) {
         json!({"spec": {"template": {"spec": {"version": "2"}}}}),
     )
     .ok();
+    patch(team, "machinedeployment two", json!({"spec": {"template": {"spec": {"minReadySeconds": 5}}}})).ok();
+    let controller = "--as system:serviceaccount:argo-rollouts:argo-rollouts --as-group system:masters";
+    patch(team, &format!("rollout two {controller}"), json!({"spec": {"template": {"metadata": {}}}})).ok();
     patch(team, "rollout two --subresource status", json!({"status": {"abort": true}})).ok();
     let rule = |path: &str, value: &str| {
         format!(
@@ -239,15 +294,30 @@ fn custom_kinds_are_guarded_and_their_runs_followed(team: &Team) {
     team.admin("create ingress new --rule c.example.com/=web:80").not_queued("a creation");
     team.admin("delete ingress web").not_queued("a deletion");
 
+    let database = |phase: &str, ready: &str, since: &str| {
+        let condition = json!({"type": "Ready", "status": ready, "lastTransitionTime": since});
+        let status = json!({"status": {"phase": phase, "conditions": [condition]}});
+        patch(team, "clusters.postgresql.cnpg.io one --subresource status", status).ok();
+    };
+    database("Cluster in healthy state", "True", "2027-01-08T10:00:00Z");
+
     window(team, false);
-    team.await_run(&runs["Cluster"], "Succeeded");
-    team.await_run(&runs["Rollout"], "Running");
-    patch(team, "rollout one --subresource status", json!({"status": {"observedGeneration": "3", "phase": "Healthy"}}))
+    let restart = &runs["clusters.postgresql.cnpg.io"];
+    team.await_run(restart, "Running");
+    holds_for(Duration::from_secs(1), "a stale phase ends nothing", || {
+        team.run(restart)["status"]["state"] == "Running"
+    });
+    database("Upgrading cluster", "False", "2027-01-08T11:00:00Z");
+    database("Cluster in healthy state", "True", "2027-01-08T11:05:00Z");
+    team.await_run(restart, "Succeeded");
+    team.await_run(&runs["clusters.cluster.x-k8s.io"], "Succeeded");
+    team.await_run(&runs["rollouts.argoproj.io"], "Running");
+    patch(team, "rollout one --subresource status", json!({"status": {"observedGeneration": "3", "phase": "Paused"}}))
         .ok();
-    team.await_run(&runs["Rollout"], "Succeeded");
+    team.await_run(&runs["rollouts.argoproj.io"], "Succeeded");
     let system = Team { cluster: team.cluster, name: "maint-system".into() };
-    system.await_run(&runs["ProvisioningRequest"], "Running");
-    let applied = json!({"type": "ConfigurationApplied", "status": "False", "reason": "TimedOut"});
-    patch(team, "provisioningrequest one --subresource status", json!({"status": {"conditions": [applied]}})).ok();
-    system.await_run(&runs["ProvisioningRequest"], "Failed");
+    system.await_run(&runs["provisioningrequests.clcm.openshift.io"], "Running");
+    let failed = json!({"observedGeneration": 3, "provisioningStatus": {"provisioningPhase": "failed"}});
+    patch(team, "provisioningrequest one --subresource status", json!({"status": failed})).ok();
+    system.await_run(&runs["provisioningrequests.clcm.openshift.io"], "Failed");
 }
