@@ -1,4 +1,5 @@
-# A tag such as v0.1.0 makes a draft release with the plugin's archives, their checksums and the krew manifest.
+# A tag such as v0.1.0 publishes the image and the chart in this repository's packages, and makes a draft release with
+# the plugin's archives, their checksums and the krew manifest.
 name: release
 
 on:
@@ -7,6 +8,9 @@ on:
 
 permissions:
   contents: read
+
+env:
+  PACKAGES: ghcr.io/${{ github.repository }}
 
 defaults:
   run:
@@ -43,15 +47,60 @@ jobs:
           sudo apt-get update
           sudo apt-get install --yes musl-tools
           echo CC=musl-gcc >>"$GITHUB_ENV"
+      - name: Make the plugin install the published image
+        run: scripts/publish name
       - run: scripts/dist archive
       - uses: actions/upload-artifact@v4
         with:
-          name: ${{ matrix.target }}
+          name: plugin-${{ matrix.target }}
           path: dist/*.tar.gz
           if-no-files-found: error
 
+  image:
+    strategy:
+      matrix:
+        runner: [ubuntu-24.04, ubuntu-24.04-arm]
+    runs-on: ${{ matrix.runner }}
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - name: Install Rust
+        run: |
+          rustup toolchain install stable --profile minimal --no-self-update
+          rustup default stable
+      - run: scripts/image
+      - uses: actions/upload-artifact@v4
+        with:
+          name: image-${{ runner.arch }}
+          path: dist/maint-webhook.tar
+          if-no-files-found: error
+
+  publish:
+    needs: [archive, image]
+    runs-on: ubuntu-24.04
+    permissions:
+      contents: read
+      packages: write
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/download-artifact@v5
+        with:
+          pattern: image-*
+          path: dist
+      - name: Log in
+        run: |
+          docker login "${PACKAGES%%/*}" --username "$GITHUB_ACTOR" --password-stdin <<<"$TOKEN"
+          helm registry login "${PACKAGES%%/*}" --username "$GITHUB_ACTOR" --password-stdin <<<"$TOKEN"
+        env:
+          TOKEN: ${{ github.token }}
+      - run: scripts/publish image dist/image-*/maint-webhook.tar
+      - run: scripts/publish chart
+
   release:
-    needs: archive
+    needs: publish
     runs-on: ubuntu-24.04
     permissions:
       contents: write
@@ -61,6 +110,7 @@ jobs:
           persist-credentials: false
       - uses: actions/download-artifact@v5
         with:
+          pattern: plugin-*
           path: dist
           merge-multiple: true
       - run: scripts/dist index

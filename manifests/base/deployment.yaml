@@ -1,3 +1,16 @@
+# GKE admits pods of a system priority class only where a quota is scoped to it. The number is not meant as a limit.
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  name: maint-webhook
+  namespace: maint-system
+  labels: {app.kubernetes.io/name: maint-webhook}
+spec:
+  hard: {pods: "100"}
+  scopeSelector:
+    matchExpressions:
+      - {scopeName: PriorityClass, operator: In, values: [system-cluster-critical, system-node-critical]}
+---
 apiVersion: v1
 kind: Service
 metadata:

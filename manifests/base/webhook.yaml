@@ -5,3 +5,6 @@ kind: ValidatingWebhookConfiguration
 metadata:
   name: maint-webhook
   labels: {app.kubernetes.io/name: maint-webhook}
+  annotations:
+    # Otherwise AKS adds terms of its own to every entry.
+    admissions.enforcer/disabled: "true"

@@ -4,5 +4,5 @@ description: Maintenance windows for Kubernetes, enforced by an admission webhoo
 type: application
 version: 0.1.0
 appVersion: 0.1.0
-kubeVersion: ">=1.30.0-0"
+kubeVersion: ">=1.33.0-0"
 keywords: [maintenance, change-freeze, admission]

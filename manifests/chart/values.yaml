@@ -1,7 +1,7 @@
 # With these defaults the chart gives the same objects as `kubectl apply -k manifests`, less the Namespace.
 
 image:
-  # No image is published. Push the one from `make image` to a registry of yours, and name it here.
+  # A released chart names its image here. From a checkout, push the one from `make image`, and name that.
   repository: maint-webhook
   # The chart's appVersion, if empty.
   tag: ""
@@ -21,6 +21,14 @@ nodeSelector: {kubernetes.io/os: linux}
 tolerations: []
 affinity: {}
 podAnnotations: {}
+
+# For an API server that cannot reach pod addresses. Each replica then needs a node of its own, with both ports free,
+# and maint-system needs the Pod Security level privileged.
+hostNetwork: false
+# Where the pods serve admission.
+port: 8443
+# Where they serve health checks and metrics.
+adminPort: 8080
 
 # Leaves out the right to impersonate. Nothing is replayed, and Queue acts as Deny.
 denyOnly: false

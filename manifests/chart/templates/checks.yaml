@@ -14,3 +14,9 @@
 {{- if and .Values.networkPolicy.enabled (not .Values.networkPolicy.apiServer) }}
   {{- fail "networkPolicy.enabled needs networkPolicy.apiServer: where the API server's calls come from" }}
 {{- end }}
+{{- if and .Values.networkPolicy.enabled .Values.hostNetwork }}
+  {{- fail "a NetworkPolicy does not protect pods with hostNetwork: set one or the other" }}
+{{- end }}
+{{- if eq (include "maint.port" .) (include "maint.adminPort" .) }}
+  {{- fail "port and adminPort must differ" }}
+{{- end }}

@@ -1,4 +1,4 @@
-{{- /* The Service, the disruption budget and the Deployment of the manifests, with the values set on the last. */ -}}
+{{- /* The quota, the Service, the disruption budget and the Deployment of the manifests, with the values set on the last. */ -}}
 {{- $values := .Values }}
 {{- $image := printf "%s:%v" $values.image.repository ($values.image.tag | default .Chart.AppVersion) }}
 {{- if kindIs "float64" $values.image.tag }}
@@ -27,6 +27,14 @@
 {{- range $values.clientCertificate.names }}
   {{- $args = append $args (print "--client-name=" .) }}
 {{- end }}
+{{- $port := include "maint.port" . | int }}
+{{- $adminPort := include "maint.adminPort" . | int }}
+{{- if ne $port 8443 }}
+  {{- $args = append $args (printf "--listen=[::]:%d" $port) }}
+{{- end }}
+{{- if ne $adminPort 8080 }}
+  {{- $args = append $args (printf "--admin-listen=[::]:%d" $adminPort) }}
+{{- end }}
 {{- range $values.extraArgs }}
   {{- $args = append $args . }}
 {{- end }}
@@ -38,6 +46,13 @@
     {{- $template := $object.spec.template }}
     {{- $container := first $template.spec.containers }}
     {{- $_ := set $container "args" $args }}
+    {{- $_ := set (index $container.ports 0) "containerPort" $port }}
+    {{- $_ := set (index $container.ports 1) "containerPort" $adminPort }}
+    {{- if $values.hostNetwork }}
+      {{- include "maint.set" (list $template.spec (dict "hostNetwork" true "dnsPolicy" "ClusterFirstWithHostNet")) }}
+      {{- /* Two replicas cannot share a node, so an upgrade must not wait for room for one more. */}}
+      {{- $_ := set $object.spec.strategy "rollingUpdate" (dict "maxUnavailable" 1 "maxSurge" 0) }}
+    {{- end }}
     {{- include "maint.set" (list $template.metadata (dict "annotations" $values.podAnnotations)) }}
     {{- include "maint.set" (list $template.spec (dict
       "affinity" $values.affinity

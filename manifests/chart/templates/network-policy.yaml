@@ -10,9 +10,9 @@ spec:
     matchLabels: {app.kubernetes.io/name: maint-webhook}
   policyTypes: [Ingress]
   ingress:
-    - ports: [{port: 8443, protocol: TCP}]
+    - ports: [{port: {{ include "maint.port" . }}, protocol: TCP}]
       from: {{ toJson .Values.networkPolicy.apiServer }}
-    - ports: [{port: 8080, protocol: TCP}]
+    - ports: [{port: {{ include "maint.adminPort" . }}, protocol: TCP}]
       {{- with .Values.networkPolicy.metrics }}
       from: {{ toJson . }}
       {{- end }}

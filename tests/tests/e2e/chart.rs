@@ -6,6 +6,8 @@ use maint_tests::{Cluster, Output, Shell, repository, tools};
 use serde_json::{Value, json};
 
 const HELMS: [&str; 2] = ["helm3", "helm4"];
+/// With no cluster, Helm assumes the Kubernetes that it was built for.
+const OLDEST: &str = "--kube-version 1.33.0";
 const DEPLOYMENT: &str = "Deployment/maint-webhook";
 
 /// By `Kind/name`.
@@ -24,7 +26,7 @@ fn objects(yaml: &str) -> Objects {
 }
 
 fn template(helm: &str, chart: &str, values: &Value) -> Output {
-    shell(helm).feed(&format!("helm template maint {chart} --namespace maint-system --values -"), values)
+    shell(helm).feed(&format!("helm template maint {chart} {OLDEST} --namespace maint-system --values -"), values)
 }
 
 fn chart(helm: &str, values: &Value) -> Objects {
@@ -121,6 +123,50 @@ fn each_component_equals_its_values_and_the_api_server_takes_it() {
 }
 
 #[test]
+fn the_host_network_and_the_ports_are_the_same_by_every_way_to_install() {
+    let plugin = |flags: &str| {
+        let shell = Shell::new(&[maint_tests::built(), tools("control-plane")]);
+        objects(&shell.run(&format!("kubectl maint install --dry-run -o yaml --host-network {flags}")).ok())
+    };
+    let expected = kustomized("manifests", &["host-network"], &json!([]));
+    for key in [DEPLOYMENT, "Namespace/maint-system"] {
+        assert_eq!(plugin("")[key], expected[key]);
+    }
+    let moved = plugin("--port 10260 --admin-port 10261").remove(DEPLOYMENT).unwrap();
+    let container = &moved["spec"]["template"]["spec"]["containers"][0];
+    assert_eq!(container["args"], json!(["--listen=[::]:10260", "--admin-listen=[::]:10261"]));
+    assert_eq!(container["ports"][0], json!({"name": "admission", "containerPort": 10260}));
+    for helm in HELMS {
+        assert_same(&chart(helm, &json!({"hostNetwork": true})), expected.clone());
+        assert_eq!(chart(helm, &json!({"hostNetwork": true, "port": 10260, "adminPort": 10261}))[DEPLOYMENT], moved);
+    }
+}
+
+#[test]
+fn a_quota_is_scoped_to_the_pods_priority_class_as_gke_demands() {
+    let all = chart("helm4", &json!({}));
+    let scope = &all["ResourceQuota/maint-webhook"]["spec"]["scopeSelector"]["matchExpressions"][0];
+    assert_eq!([&scope["scopeName"], &scope["operator"]], ["PriorityClass", "In"]);
+    assert!(
+        scope["values"].as_array().unwrap().contains(&all[DEPLOYMENT]["spec"]["template"]["spec"]["priorityClassName"])
+    );
+}
+
+#[test]
+fn a_release_names_its_own_image_in_the_manifests_and_the_chart() {
+    let folder = tempfile::tempdir().unwrap();
+    let copy = folder.path().display();
+    let shell = shell("helm4").with("PACKAGES", "registry.example.com/Team/kubectl-maint");
+    shell.run(&format!("cp -R Cargo.toml manifests scripts {copy}")).ok();
+    shell.run(&format!("{copy}/scripts/publish name")).ok();
+    let image = format!("registry.example.com/team/kubectl-maint/maint-webhook:{}", env!("CARGO_PKG_VERSION"));
+    let manifests = fs::read_to_string(folder.path().join("manifests/base/deployment.yaml")).unwrap();
+    for yaml in [manifests, template("helm4", &format!("{copy}/manifests/chart"), &json!({})).ok()] {
+        assert_eq!(objects(&yaml)[DEPLOYMENT]["spec"]["template"]["spec"]["containers"][0]["image"], image);
+    }
+}
+
+#[test]
 fn components_add_up() {
     let all = kustomized("manifests/deny-only", &["cert-manager", "client-certificate"], &json!([]));
     let pod = &all[DEPLOYMENT]["spec"]["template"]["spec"];
@@ -193,13 +239,18 @@ fn an_image_is_named_by_its_digest_or_by_a_tag_of_digits() {
 #[test]
 fn the_chart_refuses_what_could_not_work() {
     for helm in HELMS {
-        let elsewhere = shell(helm).run("helm template maint manifests/chart --namespace tools");
+        let elsewhere = shell(helm).run(&format!("helm template maint manifests/chart {OLDEST} --namespace tools"));
         elsewhere.fails("works only in the namespace maint-system, not in tools");
+        let older =
+            shell(helm).run("helm template maint manifests/chart --kube-version 1.32.9 --namespace maint-system");
+        older.fails("requires kubeVersion: >=1.33");
         for (values, message) in [
             (json!({"tls": {"certManager": true, "secretName": "ours"}}), "not both"),
             (json!({"tls": {"secretName": "maint-webhook-tls"}}), "writes the Secret maint-webhook-tls itself"),
             (json!({"clientCertificate": {"names": ["one"]}}), "needs clientCertificate.caConfigMap"),
             (json!({"networkPolicy": {"enabled": true}}), "needs networkPolicy.apiServer"),
+            (json!({"hostNetwork": true, "networkPolicy": {"enabled": true, "apiServer": [{}]}}), "one or the other"),
+            (json!({"port": 8080}), "must differ"),
             (json!({"denyonly": true}), "denyonly"),
             (json!({"replicas": 0}), "replicas"),
         ] {
