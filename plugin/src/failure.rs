@@ -3,7 +3,8 @@
 use std::process::ExitCode;
 
 use kube::core::Status;
-use maint_core::{BadValue, Problem};
+pub use maint_core::api_error::ErrorKind;
+use maint_core::{BadValue, Problem, api_error::ApiError};
 
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
 
@@ -26,8 +27,8 @@ pub enum Failure {
     /// The API server answered with an error.
     #[error("{}", refusal(.0))]
     Refused(Box<Status>),
-    #[error("kubectl maint is not installed in {0}.\nTo install it: kubectl maint install")]
-    NotInstalled(String),
+    #[error("kubectl maint is not installed in {context}.\nTo install it: {command}")]
+    NotInstalled { context: String, command: String },
     /// The cluster is in no state to do what was asked.
     #[error("{0}")]
     Cluster(String),
@@ -44,13 +45,25 @@ fn refusal(status: &Status) -> String {
 }
 
 impl Failure {
-    /// Whether the API server answered with this HTTP status.
-    pub fn has_code(&self, code: u16) -> bool {
-        matches!(self, Self::Refused(status) if status.code == code)
+    /// Whether the API server answered with an error of this kind.
+    pub fn is(&self, kind: ErrorKind) -> bool {
+        let Self::Refused(status) = self else { return false };
+        let names_object = status.details.as_ref().is_some_and(|details| !details.name.is_empty());
+        ApiError::from_status(status.code, &status.message, names_object).kind == kind
+    }
+
+    /// Whether the object, or its whole kind, does not exist.
+    pub fn is_absent(&self) -> bool {
+        self.is(ErrorKind::NotFound) || self.is(ErrorKind::NotServed)
+    }
+
+    /// Whether the API server found fault with the object that was sent.
+    pub fn is_invalid(&self) -> bool {
+        matches!(self, Self::Refused(status) if [400, 422].contains(&status.code))
     }
 
     /// Whether a command that waits should try again.
-    pub fn is_passing(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         match self {
             Self::Refused(status) => status.code == 429 || status.code >= 500,
             other => matches!(other, Self::Unreachable(_)),

@@ -26,11 +26,35 @@ const DENY_ONLY: &str = "--deny-only";
 #[derive(Clone, Debug)]
 pub struct Part(pub Value);
 
-/// What can be chosen about the webhook's container.
+/// What can be chosen about the webhook's pods.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Options {
     pub image: String,
     pub arguments: Vec<String>,
+    pub host_network: bool,
+}
+
+/// One of the container's ports, in the order in which it lists them.
+#[derive(Clone, Copy)]
+pub enum Port {
+    Admission,
+    Admin,
+}
+
+impl Port {
+    fn flag(self) -> &'static str {
+        match self {
+            Self::Admission => "--listen=",
+            Self::Admin => "--admin-listen=",
+        }
+    }
+
+    fn default_number(self) -> u16 {
+        match self {
+            Self::Admission => 8443,
+            Self::Admin => 8080,
+        }
+    }
 }
 
 fn read(text: &str) -> Vec<Part> {
@@ -57,8 +81,28 @@ pub fn parts(options: &Options) -> Vec<Part> {
         if !options.arguments.is_empty() {
             container["args"] = json!(options.arguments);
         }
+        for port in [Port::Admission, Port::Admin] {
+            container["ports"][port as usize]["containerPort"] = json!(options.port(port));
+        }
+    }
+    if options.host_network {
+        parts.iter_mut().for_each(use_host_network);
     }
     parts
+}
+
+/// The same as the component `host-network`.
+fn use_host_network(part: &mut Part) {
+    match part.kind() {
+        "Namespace" => part.0["metadata"]["labels"]["pod-security.kubernetes.io/enforce"] = json!("privileged"),
+        "Deployment" => {
+            let spec = &mut part.0["spec"];
+            spec["template"]["spec"]["hostNetwork"] = json!(true);
+            spec["template"]["spec"]["dnsPolicy"] = json!("ClusterFirstWithHostNet");
+            spec["strategy"]["rollingUpdate"] = json!({"maxUnavailable": 1, "maxSurge": 0});
+        }
+        _ => {}
+    }
 }
 
 impl Options {
@@ -69,7 +113,20 @@ impl Options {
     pub fn of(deployment: &Value) -> Option<Self> {
         let container = deployment.pointer(CONTAINER)?;
         let arguments = serde_json::from_value(container["args"].clone()).unwrap_or_default();
-        Some(Self { image: container["image"].as_str()?.to_owned(), arguments })
+        let host_network = deployment["spec"]["template"]["spec"]["hostNetwork"] == true;
+        Some(Self { image: container["image"].as_str()?.to_owned(), arguments, host_network })
+    }
+
+    pub fn port(&self, port: Port) -> u16 {
+        let address = self.arguments.iter().find_map(|argument| argument.strip_prefix(port.flag()));
+        address.and_then(|address| address.rsplit(':').next()?.parse().ok()).unwrap_or(port.default_number())
+    }
+
+    pub fn set_port(&mut self, port: Port, number: u16) {
+        self.arguments.retain(|argument| !argument.starts_with(port.flag()));
+        if number != port.default_number() {
+            self.arguments.push(format!("{}[::]:{number}", port.flag()));
+        }
     }
 
     pub fn is_deny_only(&self) -> bool {
@@ -127,7 +184,7 @@ mod tests {
 
     #[test]
     fn only_the_shipped_repository_with_a_release_tag_is_not_custom() {
-        let is_custom = |image: &str| Options { image: image.into(), arguments: Vec::new() }.has_custom_image();
+        let is_custom = |image: &str| Options { image: image.into(), ..Options::shipped() }.has_custom_image();
         let shipped = Options::shipped().image;
         let repository = shipped.rsplit_once(':').unwrap().0;
         assert!(!is_custom(&shipped) && !is_custom(&format!("{repository}:0.0.1")));

@@ -10,6 +10,7 @@ mod commands;
 mod failure;
 mod installation;
 mod kubeconfig;
+mod kubectl;
 mod manifest;
 mod phrases;
 mod render;

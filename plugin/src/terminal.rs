@@ -13,6 +13,7 @@ use terminal_size::{Height, Width, terminal_size_of};
 
 use crate::{
     failure::{Failure, Result},
+    kubectl::Kubectl,
     render::{Format, Line, Page, Reader, Tone, document},
 };
 
@@ -41,20 +42,21 @@ pub fn is_closed() -> bool {
 }
 
 /// The person at the terminal. Output to a pipe is never folded, unless `COLUMNS` asks for it.
-pub fn reader(now: Time) -> Reader {
+pub fn reader(now: Time, kubectl: Kubectl) -> Reader {
     let columns = env::var("COLUMNS").ok().and_then(|columns| columns.trim().parse().ok());
     let width = terminal_size_of(io::stdout()).map(|(Width(width), _)| width.into()).or(columns);
     let zone = jiff::tz::TimeZone::try_system().ok().and_then(|zone| zone.iana_name()?.parse().ok());
-    Reader { now, zone, width: width.map_or(usize::MAX, |width: usize| width.max(40)) }
+    Reader { now, zone, kubectl, width: width.map_or(usize::MAX, |width: usize| width.max(40)) }
 }
 
 /// Prints text that is known to be safe. A closed pipe is not an error.
 pub fn print(text: &str) -> Result<()> {
     end_progress();
     let mut stdout = io::stdout().lock();
-    let written = match is_screen() {
-        true => AutoStream::always(&mut stdout).write_all(text.as_bytes()),
-        false => stdout.write_all(text.as_bytes()),
+    let written = if is_screen() {
+        AutoStream::always(&mut stdout).write_all(text.as_bytes())
+    } else {
+        stdout.write_all(text.as_bytes())
     };
     match written.and_then(|()| stdout.flush()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => PIPE_CLOSED.store(true, Ordering::Relaxed),

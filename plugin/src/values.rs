@@ -11,10 +11,10 @@ pub fn name(input: &str) -> Result<String, BadValue> {
             && !label.is_empty()
             && label.trim_matches('-') == label
     };
-    match name.len() <= 253 && name.split('.').all(is_label) {
-        true => Ok(name),
-        false => Err(BadValue::new(input, "is not a name: names have only a-z and 0-9, with '-' or '.' between them")),
+    if name.len() > 253 || !name.split('.').all(is_label) {
+        return Err(BadValue::new(input, "is not a name: names have only a-z and 0-9, with '-' or '.' between them"));
     }
+    Ok(name)
 }
 
 pub fn boolean(input: &str) -> Result<bool, BadValue> {

@@ -1,6 +1,7 @@
 //! The command line. Each command's own flags are beside its code in `commands`.
 
 pub mod complete;
+mod namespace;
 mod reference;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -9,10 +10,11 @@ pub use reference::reference;
 use crate::{
     commands::{
         calendar, check, completion, doctor, fail_open, freeze, fsm, install, overrides, resume, run, runs, status,
-        uninstall, version, wait, window,
+        unfreeze, uninstall, version, wait, window,
     },
     failure::{Answer, Result},
     kubeconfig::Flags,
+    terminal,
 };
 
 const HELP: &str = "{usage}\n\n{about}{after-help}\n\n{all-args}";
@@ -43,7 +45,7 @@ pub enum Command {
     #[command(subcommand, visible_alias = "windows")]
     Window(window::Command),
     Freeze(freeze::Freeze),
-    Unfreeze(freeze::Unfreeze),
+    Unfreeze(unfreeze::Args),
     Override(overrides::Args),
     Runs(runs::Args),
     #[command(subcommand)]
@@ -63,6 +65,9 @@ pub enum Command {
 
 /// Runs the command that was given.
 pub async fn run(Cli { command, flags }: Cli) -> Result<Answer> {
+    if let Some(name) = flags.given_namespace() {
+        namespace::check(&command, name)?.iter().for_each(terminal::warn);
+    }
     match command {
         Command::Status(args) => args.run(&flags).await,
         Command::Window(command) => command.run(&flags).await,

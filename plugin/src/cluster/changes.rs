@@ -52,11 +52,11 @@ impl Changes {
         api: Api<K>,
         config: watcher::Config,
     ) {
-        let is_news = |event: watcher::Result<watcher::Event<K>>| {
+        let is_change = |event: watcher::Result<watcher::Event<K>>| {
             use watcher::Event::{Apply, Delete, InitDone};
             std::future::ready(matches!(event, Ok(Apply(_) | Delete(_) | InitDone)).then_some(()))
         };
-        self.0.push(watcher(api, config).default_backoff().filter_map(is_news).boxed());
+        self.0.push(watcher(api, config).default_backoff().filter_map(is_change).boxed());
     }
 
     /// Whether something changed within `limit`. Changes that have piled up count as one.

@@ -3,6 +3,9 @@
 mod changes;
 mod health;
 pub mod kinds;
+mod managers;
+mod marks;
+mod namespaces;
 mod parts;
 mod runs;
 mod subjects;
@@ -24,6 +27,7 @@ use maint_core::{
     resources::Author,
     time::{Time, format_duration},
 };
+pub use managers::adopted;
 use serde::de::DeserializeOwned;
 pub use subjects::Query;
 pub use windows::{Edit, pick};
@@ -31,6 +35,9 @@ pub use windows::{Edit, pick};
 use crate::{
     failure::{Failure, Result},
     kubeconfig::{self, Choice, Flags},
+    kubectl::Kubectl,
+    render::Reader,
+    terminal,
 };
 
 /// Longer than the API server waits for a webhook that hangs.
@@ -47,18 +54,35 @@ pub struct Cluster {
     timeout: Duration,
     /// What people call this cluster.
     pub label: String,
+    pub kubectl: Kubectl,
 }
 
 impl Cluster {
     /// Sends nothing yet, but may run a credential plugin.
     pub fn connect(flags: &Flags) -> Result<Self> {
-        Self::new(kubeconfig::choose(flags)?, flags.request_timeout.unwrap_or(REQUEST_TIMEOUT))
+        let cluster = Self::new(kubeconfig::choose(flags)?, flags.request_timeout.unwrap_or(REQUEST_TIMEOUT))?;
+        Ok(Self { kubectl: flags.kubectl(), ..cluster })
     }
 
     pub fn new(Choice { config, label }: Choice, timeout: Duration) -> Result<Self> {
         let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
         let headers = Arc::<transport::Headers>::default();
-        Ok(Self { client: transport::client(config, headers.clone())?, headers, server, timeout, label })
+        let client = transport::client(config, headers.clone())?;
+        Ok(Self { client, headers, server, timeout, label, kubectl: Kubectl::default() })
+    }
+
+    /// The person at the terminal, at the API server's time.
+    pub fn reader(&self) -> Reader {
+        terminal::reader(self.now(), self.kubectl.clone())
+    }
+
+    /// Adds the context to a line that reports a change.
+    pub fn in_context(&self, report: impl AsRef<str>) -> String {
+        format!("{} in context {}", report.as_ref(), self.label)
+    }
+
+    pub fn not_installed(&self) -> Failure {
+        Failure::NotInstalled { context: self.label.clone(), command: self.kubectl.command("maint install") }
     }
 
     /// The namespace of `-n`, or else of the context.
@@ -114,7 +138,7 @@ impl Cluster {
     /// As [`Self::call`], but what does not exist is None.
     pub async fn find<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Result<Option<T>> {
         match self.call(request).await {
-            Err(failure) if failure.has_code(404) => Ok(None),
+            Err(failure) if failure.is_absent() => Ok(None),
             other => other.map(Some),
         }
     }
@@ -138,7 +162,7 @@ impl Cluster {
 
     /// For a failure of a request about a whole kind of ours, where 404 means that the kind is unknown.
     fn or_not_installed(&self, failure: Failure) -> Failure {
-        if failure.has_code(404) { Failure::NotInstalled(self.label.clone()) } else { failure }
+        if failure.is_absent() { self.not_installed() } else { failure }
     }
 
     /// The user, as the webhook would see them.

@@ -2,22 +2,22 @@
 
 use std::collections::BTreeMap;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::{Api, api::ObjectMeta};
 use maint_core::{
     nearest,
-    resources::{Author, MaintenanceOverride, MaintenanceRun, Mode, OverrideSpec, RunSpec, RunStatus, Target},
-    time::Time,
+    resources::{MaintenanceOverride, MaintenanceRun, OverrideSpec, RunSpec, RunStatus},
 };
 use serde::Deserialize;
 
 use super::{Cluster, post_params};
-use crate::failure::{Failure, Result};
+use crate::failure::{ErrorKind, Failure, Result};
 
-/// A run without its payload and its managed fields, which are most of its bytes and are skipped unparsed.
+/// A run without its managed fields, which are much of its bytes and are skipped unparsed.
 #[derive(Clone, Debug, Deserialize)]
 struct Outline {
     metadata: OutlineMeta,
-    spec: OutlineSpec,
+    spec: RunSpec,
     status: Option<RunStatus>,
 }
 
@@ -27,47 +27,32 @@ struct OutlineMeta {
     name: Option<String>,
     namespace: Option<String>,
     uid: Option<String>,
+    resource_version: Option<String>,
+    generation: Option<i64>,
     annotations: Option<BTreeMap<String, String>>,
-    creation_timestamp: Option<k8s_openapi::apimachinery::pkg::apis::meta::v1::Time>,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct OutlineSpec {
-    mode: Mode,
-    target: Target,
-    author: Author,
-    queued_at: Time,
-    requested_at: Time,
-    windows: Vec<String>,
-    summary: String,
-    not_queued: Option<String>,
+    creation_timestamp: Option<Time>,
+    deletion_timestamp: Option<Time>,
 }
 
 impl From<Outline> for MaintenanceRun {
     fn from(Outline { metadata, spec, status }: Outline) -> Self {
-        let OutlineMeta { name, namespace, uid, annotations, creation_timestamp } = metadata;
-        let OutlineSpec { mode, target, author, queued_at, requested_at, windows, summary, not_queued } = spec;
-        Self {
-            metadata: ObjectMeta { name, namespace, uid, annotations, creation_timestamp, ..ObjectMeta::default() },
-            spec: RunSpec {
-                mode,
-                target,
-                author,
-                queued_at,
-                requested_at,
-                windows,
-                summary,
-                not_queued,
-                ..RunSpec::default()
-            },
-            status,
-        }
+        let metadata = ObjectMeta {
+            name: metadata.name,
+            namespace: metadata.namespace,
+            uid: metadata.uid,
+            resource_version: metadata.resource_version,
+            generation: metadata.generation,
+            annotations: metadata.annotations,
+            creation_timestamp: metadata.creation_timestamp,
+            deletion_timestamp: metadata.deletion_timestamp,
+            ..ObjectMeta::default()
+        };
+        Self { metadata, spec, status }
     }
 }
 
 impl Cluster {
-    /// The runs in one namespace or in all, without their payloads.
+    /// The runs in one namespace or in all.
     pub async fn runs(&self, namespace: Option<&str>) -> Result<Vec<MaintenanceRun>> {
         let api: Api<MaintenanceRun> = self.scoped(namespace);
         let outlines = self.list_as::<Outline>(api.resource_url()).await;
@@ -81,7 +66,7 @@ impl Cluster {
             return Ok(run);
         }
         let others = match self.runs(None).await {
-            Err(failure @ Failure::NotInstalled(_)) => return Err(failure),
+            Err(failure @ Failure::NotInstalled { .. }) => return Err(failure),
             Err(_) => self.runs(Some(namespace)).await.unwrap_or_default(),
             Ok(all) => all,
         };
@@ -96,14 +81,13 @@ impl Cluster {
     }
 
     /// Creates an override in the user's own name.
-    pub async fn grant(&self, namespace: &str, spec: OverrideSpec) -> Result<MaintenanceOverride> {
+    pub async fn create_override(&self, namespace: &str, spec: OverrideSpec) -> Result<MaintenanceOverride> {
         let spec = OverrideSpec { created_by: self.whoami().await?.username, ..spec };
         let metadata = ObjectMeta { generate_name: Some("override-".into()), ..ObjectMeta::default() };
         let wanted = MaintenanceOverride { metadata, spec, status: None };
         self.call(self.within(namespace).create(&post_params(false), &wanted)).await.map_err(|failure| match failure {
-            Failure::Refused(status) if status.message.contains("cannot create resource") => Failure::Cluster(format!(
-                "{}\nOverriding takes the ClusterRole maint-overrider, bound in namespace {namespace}.",
-                status.message
+            failure if failure.is(ErrorKind::Forbidden) => Failure::Cluster(format!(
+                "{failure}\nOverriding takes the ClusterRole maint-overrider, bound in namespace {namespace}."
             )),
             other => other,
         })

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, TryStreamExt, stream};
-use k8s_openapi::api::core::v1::Namespace;
 use kube::{
     api::{GetParams, Patch, PatchParams, PostParams},
     core::Request,
@@ -22,7 +21,7 @@ use super::{
     transport::Quiet,
 };
 use crate::{
-    failure::{Failure, Result},
+    failure::{ErrorKind, Failure, Result},
     manifest::Manifest,
     view::{
         Window,
@@ -32,7 +31,6 @@ use crate::{
 
 /// How many objects of a file are looked up at once.
 const AT_ONCE: usize = 8;
-const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
 pub enum Query {
     /// Any guarded change in the namespace of `-n`.
@@ -79,31 +77,6 @@ impl Cluster {
         Ok(found.into_iter().map(subject).collect())
     }
 
-    /// None if the user may not read them. `planned` are those that the file gives the namespace.
-    async fn namespace_labels(
-        &self,
-        name: &str,
-        planned: Option<Labels>,
-        windows: &[Window],
-    ) -> Result<Option<Labels>> {
-        let live = match self.find(self.all::<Namespace>().get_metadata(name)).await {
-            Ok(found) => found.map(|namespace| namespace.metadata.labels.unwrap_or_default()),
-            Err(failure) if failure.has_code(403) => {
-                if windows.iter().any(|window| window.policy.scope.selects_namespaces()) {
-                    self.warn(format!(
-                        "you may not read namespace {name}, so every namespaceSelector is taken to match it"
-                    ));
-                }
-                return Ok(None);
-            }
-            Err(failure) => return Err(failure),
-        };
-        if live.is_none() && planned.is_none() {
-            self.warn(format!("namespace {name} does not exist"));
-        }
-        Ok(Some(live.into_iter().chain(planned).flatten().chain([(NAME_LABEL.into(), name.into())]).collect()))
-    }
-
     async fn object(&self, kinds: &Kinds, reference: &Reference) -> Result<Target> {
         let kind = kinds.named(&reference.kind)?;
         let target = kind.target(self.namespace(), &reference.name);
@@ -111,7 +84,7 @@ impl Cluster {
         let caveat = match self.find(api.get_metadata(&target.name)).await {
             Ok(Some(live)) => return Ok(Target { labels: live.metadata.labels.unwrap_or_default(), ..target }),
             Ok(None) => "does not exist",
-            Err(failure) if failure.has_code(403) => "is not yours to read",
+            Err(failure) if failure.is(ErrorKind::Forbidden) => "is not yours to read",
             Err(failure) => return Err(failure),
         };
         let place = target.namespace.as_ref().map(|namespace| format!(" in {namespace}")).unwrap_or_default();
@@ -156,19 +129,17 @@ impl Cluster {
             return change(target, None, object);
         }
         let request = Request::new(self.dynamic(&kind.resource, target.namespace.as_deref()).resource_url());
-        let rehearsed = match self.send::<Value>(request.get(&name, &GetParams::default())).await {
-            Err(failure) if failure.has_code(404) => return change(target, None, object),
+        let dry_run = match self.send::<Value>(request.get(&name, &GetParams::default())).await {
+            Err(failure) if failure.is_absent() => return change(target, None, object),
             Err(failure) => Err(failure),
             Ok(live) => {
                 target.labels = labels(&live);
-                self.rehearse(&request, kind, object, &live, manager).await.map(|new| (live, new))
+                self.dry_run_apply(&request, kind, object, &live, manager).await.map(|new| (live, new))
             }
         };
-        match rehearsed {
+        match dry_run {
             Ok((live, new)) => change(target, Some(&live), &new),
-            Err(failure) if failure.has_code(400) || failure.has_code(422) => {
-                Err(Failure::Input(format!("{source}: {failure}")))
-            }
+            Err(failure) if failure.is_invalid() => Err(Failure::Input(format!("{source}: {failure}"))),
             Err(Failure::Refused(status)) => {
                 self.warn(format!(
                     "{} is taken to change, because a dry run failed: {}",
@@ -182,7 +153,7 @@ impl Cluster {
     }
 
     /// The object as it would be after the apply, from dry runs, so that the API server has filled in its defaults.
-    async fn rehearse(
+    async fn dry_run_apply(
         &self,
         request: &Request,
         kind: &Kind,
@@ -197,7 +168,8 @@ impl Cluster {
             request
         };
         let mut wanted = manifest.clone();
-        (wanted["apiVersion"], wanted["kind"]) = (json!(kind.resource.api_version), json!(kind.resource.kind));
+        wanted["apiVersion"] = json!(kind.resource.api_version);
+        wanted["kind"] = json!(kind.resource.kind);
         if let Some(metadata) = wanted["metadata"].as_object_mut() {
             metadata.retain(|key, _| !["resourceVersion", "managedFields", "uid"].contains(&key.as_str()));
         }

@@ -7,9 +7,9 @@ use maint_core::{
 };
 use serde_json::{Value, json};
 
-use super::{ATTEMPTS, Cluster, Settled, patch_params, post_params};
+use super::{ATTEMPTS, Cluster, Settled, adopted, patch_params, post_params};
 use crate::{
-    failure::{Failure, Result},
+    failure::{ErrorKind, Failure, Result},
     view::Window,
 };
 
@@ -66,8 +66,11 @@ impl Cluster {
                 Some(same) if same.stored.spec == wanted.stored.spec => Ok(same.stored.clone()),
                 Some(Window { stored, .. }) => {
                     let spec = merge_patch(&json!(stored.spec), &json!(wanted.stored.spec));
-                    let patch =
+                    let mut patch =
                         json!({"metadata": {"resourceVersion": stored.metadata.resource_version}, "spec": spec});
+                    if let Some(entries) = adopted(&stored.metadata) {
+                        patch["metadata"]["managedFields"] = json!(entries);
+                    }
                     self.call(api.patch(name, &patch_params(dry_run), &Patch::Merge(patch))).await
                 }
                 None => {
@@ -76,7 +79,7 @@ impl Cluster {
                 }
             };
             match written {
-                Err(failure) if failure.has_code(409) || failure.has_code(404) => {}
+                Err(failure) if failure.is(ErrorKind::Conflict) || failure.is_absent() => {}
                 written => return Ok(Edit { before, after: written?.into() }),
             }
         }
@@ -100,9 +103,8 @@ impl Cluster {
         match self.await_enforcement(&written).await? {
             Settled::Done(window) => Ok(window),
             Settled::Pending(why) => {
-                self.warn(format!(
-                    "the edit is stored, but not in force yet: {why}. To find out why: kubectl maint doctor"
-                ));
+                let doctor = self.kubectl.command("maint doctor");
+                self.warn(format!("the edit is stored, but not in force yet: {why}. To find out why: {doctor}"));
                 Ok(written)
             }
         }

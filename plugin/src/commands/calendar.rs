@@ -61,7 +61,8 @@ enum Export {
 impl Args {
     pub async fn run(self, flags: &Flags) -> Result<Answer> {
         let (windows, now) = self.windows(flags).await?;
-        let (windows, reader) = (pick(windows, self.window.as_deref())?, terminal::reader(now));
+        let windows = pick(windows, self.window.as_deref())?;
+        let reader = terminal::reader(now, flags.kubectl());
         let mut calendar = Calendar { sheets: Vec::new() };
         for window in &windows {
             calendar.sheets.extend(Sheet::new(window, self.range(window.policy.zone(), now)?));
@@ -75,7 +76,7 @@ impl Args {
             Some(Export::Yaml) => terminal::print(&render::document(Format::Yaml, &calendar.record())?)?,
             None if windows.is_empty() => {
                 let mut page = reader.page();
-                render::windows::none_yet(&mut page);
+                render::windows::none_yet(&mut page, &reader);
                 terminal::show(&page)?;
             }
             None => terminal::show(&render::calendar::page(&calendar, &reader))?,

@@ -10,9 +10,11 @@ use maint_core::{
 use crate::{
     cluster::{Cluster, Query, kinds::Reference},
     commands::Output,
-    failure::{Answer, Failure, Result},
+    failure::{Answer, ErrorKind, Failure, Result},
     kubeconfig::Flags,
-    manifest, render, terminal,
+    manifest::{self, Manifest},
+    phrases::some_of,
+    render, terminal,
     view::{
         Window,
         check::{Inputs, Subject},
@@ -54,12 +56,26 @@ pub struct SubjectArgs {
 
 impl SubjectArgs {
     /// Reads the files. Call it before connecting: a credential plugin may take over standard input.
-    pub fn query(&self) -> Result<Query> {
+    pub fn query(&self, flags: &Flags) -> Result<Query> {
         Ok(match (&self.object, self.filename.as_slice()) {
             (Some(reference), _) => Query::Object(reference.clone()),
             (None, []) => Query::Namespace,
-            (None, paths) => Query::Apply(manifest::read(paths)?, self.field_manager.clone()),
+            (None, paths) => {
+                let manifests = manifest::read(paths)?;
+                if let Some(namespace) = flags.given_namespace() {
+                    warn_of_other_namespaces(&manifests, namespace);
+                }
+                Query::Apply(manifests, self.field_manager.clone())
+            }
         })
+    }
+}
+
+fn warn_of_other_namespaces(manifests: &[Manifest], given: &str) {
+    let named = manifests.iter().filter_map(|manifest| manifest.object["metadata"]["namespace"].as_str());
+    let others: BTreeSet<&str> = named.map(str::trim).filter(|name| !name.is_empty() && *name != given).collect();
+    if !others.is_empty() {
+        terminal::warn(format!("-n {given} is ignored for objects that name their namespace: {}", some_of(others, 5)));
     }
 }
 
@@ -77,30 +93,30 @@ impl Fetched {
         let (windows, user) = tokio::try_join!(cluster.windows(), cluster.whoami())?;
         let subjects = cluster.subjects(query, &windows, &user).await?;
         let mut fetched = Self { windows, overrides: Vec::new(), runs: Vec::new(), user, subjects };
-        fetched.read_homes(cluster).await?;
+        fetched.read_overrides_and_runs(cluster).await?;
         Ok(fetched)
     }
 
     /// Reads windows and overrides again. True if a window's spec has changed, so that the subjects may be out of date.
     pub async fn refresh(&mut self, cluster: &Cluster) -> Result<bool> {
         let before = std::mem::replace(&mut self.windows, cluster.windows().await?);
-        self.read_homes(cluster).await?;
+        self.read_overrides_and_runs(cluster).await?;
         Ok(!before.iter().map(|window| &window.stored.spec).eq(self.windows.iter().map(|window| &window.stored.spec)))
     }
 
     /// Where the overrides that count live.
-    pub fn homes(&self) -> BTreeSet<&str> {
+    pub fn namespaces(&self) -> BTreeSet<&str> {
         self.subjects.iter().map(|subject| subject.target.home()).collect()
     }
 
     /// What the user may not read is left out.
-    async fn read_homes(&mut self, cluster: &Cluster) -> Result<()> {
+    async fn read_overrides_and_runs(&mut self, cluster: &Cluster) -> Result<()> {
         fn readable<T>(found: Result<Vec<T>>) -> Result<Vec<T>> {
-            found.or_else(|failure| if failure.has_code(403) { Ok(Vec::new()) } else { Err(failure) })
+            found.or_else(|failure| if failure.is(ErrorKind::Forbidden) { Ok(Vec::new()) } else { Err(failure) })
         }
         let is_paced = self.windows.iter().any(|window| window.policy.pace.direct_changes);
         let (mut overrides, mut runs) = (Vec::new(), Vec::new());
-        for home in self.homes() {
+        for home in self.namespaces() {
             overrides.extend(readable(cluster.overrides(Some(home)).await)?);
             if is_paced {
                 runs.extend(readable(cluster.runs(Some(home)).await)?);
@@ -135,7 +151,7 @@ impl Fetched {
 
 impl Args {
     pub async fn run(self, flags: &Flags) -> Result<Answer> {
-        let query = self.subject.query()?;
+        let query = self.subject.query(flags)?;
         let cluster = Cluster::connect(flags)?;
         let (fetched, controller) = tokio::join!(Fetched::gather(&cluster, &query), cluster.controller());
         let (fetched, now) = (fetched?, cluster.now());
@@ -144,7 +160,7 @@ impl Args {
         if controller.is_down() && at == now {
             terminal::warn("the webhook is down, so a guarded change may fail even in an open window");
         }
-        terminal::present(self.output.format, &check, || render::check::page(&check, &terminal::reader(now)))?;
+        terminal::present(self.output.format, &check, || render::check::page(&check, &cluster.reader()))?;
         Ok(check.admitted.into())
     }
 }

@@ -1,17 +1,25 @@
 //! `doctor`.
 
-use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
-use kube::api::PostParams;
+use std::collections::BTreeSet;
+
+use futures::future::try_join_all;
+use k8s_openapi::{
+    api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec},
+    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
+};
+use kube::api::{ApiResource, PostParams};
 use maint_core::names::{COMPONENT, CONTROLLER_USER};
+use serde_json::{Value, json};
 
 use crate::{
     cluster::Cluster,
     commands::Output,
-    failure::{Answer, Failure, Result},
+    failure::{Answer, ErrorKind, Failure, Result},
     installation,
     kubeconfig::Flags,
     render, terminal,
     view::{
+        Window,
         doctor::{Observations, Report},
         replicas::Replicas,
     },
@@ -28,20 +36,18 @@ pub struct Args {
 impl Args {
     pub async fn run(self, flags: &Flags) -> Result<Answer> {
         let cluster = Cluster::connect(flags)?;
-        let report = Report::new(&examine(&cluster).await?);
-        terminal::present(self.output.format, &report, || {
-            render::doctor::page(&report, &terminal::reader(cluster.now()))
-        })?;
+        let report = Report::new(&observe(&cluster).await?);
+        terminal::present(self.output.format, &report, || render::doctor::page(&report, &cluster.reader()))?;
         Ok(report.healthy.into())
     }
 }
 
-async fn examine(cluster: &Cluster) -> Result<Observations> {
+async fn observe(cluster: &Cluster) -> Result<Observations> {
     let (configurations, roles, bindings) = (cluster.all(), cluster.all(), cluster.all());
     let (windows, configuration) = tokio::join!(cluster.windows(), cluster.find(configurations.get(COMPONENT)));
     let windows = match (windows, &configuration) {
-        (Err(Failure::NotInstalled(_)), Ok(Some(_))) => Ok(Vec::new()),
-        (Err(failure), _) if !failure.has_code(403) => return Err(failure),
+        (Err(Failure::NotInstalled { .. }), Ok(Some(_))) => Ok(Vec::new()),
+        (Err(failure), _) if !failure.is(ErrorKind::Forbidden) => return Err(failure),
         (windows, _) => windows,
     };
     let shipped = async |kinds: &[&str]| {
@@ -73,11 +79,12 @@ async fn examine(cluster: &Cluster) -> Result<Observations> {
         may_impersonate(cluster),
         async { tokio::try_join!(cluster.list(&roles), cluster.list(&bindings)) },
     );
-    let (context, now, own_skew) = (cluster.label.clone(), cluster.now(), -cluster.skew());
     Ok(Observations {
-        context,
-        now,
-        own_skew,
+        context: cluster.label.clone(),
+        kubectl: cluster.kubectl.clone(),
+        now: cluster.now(),
+        own_skew: -cluster.skew(),
+        guarded_definitions: guarded_definitions(cluster, windows.as_deref().unwrap_or_default()).await,
         windows,
         definitions,
         policy,
@@ -88,6 +95,16 @@ async fn examine(cluster: &Cluster) -> Result<Observations> {
         impersonates,
         access,
     })
+}
+
+async fn guarded_definitions(cluster: &Cluster, windows: &[Window]) -> Result<Vec<Value>> {
+    let rules = windows.iter().flat_map(|window| &window.policy.rules);
+    // The group of a CRD has a dot.
+    let names: BTreeSet<String> =
+        rules.filter(|rule| rule.group.contains('.')).map(|rule| rule.qualified_name()).collect();
+    let api = cluster.dynamic(&ApiResource::erase::<CustomResourceDefinition>(&()), None);
+    let found = try_join_all(names.iter().map(|name| cluster.find(api.get(name)))).await?;
+    Ok(found.into_iter().flatten().map(|definition| json!(definition)).collect())
 }
 
 async fn may_impersonate(cluster: &Cluster) -> Result<bool> {

@@ -6,8 +6,8 @@ use maint_core::names::{COMPONENT, FAIL_OPEN_ANNOTATION};
 use serde_json::{Value, json};
 
 use crate::{
-    cluster::{ATTEMPTS, Cluster, patch_params},
-    failure::{Answer, Failure, Result},
+    cluster::{ATTEMPTS, Cluster, adopted, patch_params},
+    failure::{Answer, ErrorKind, Failure, Result},
     kubeconfig::Flags,
     render::{Line, Tone},
     terminal, values,
@@ -26,8 +26,9 @@ impl Args {
     pub async fn run(self, flags: &Flags) -> Result<Answer> {
         let cluster = Cluster::connect(flags)?;
         self.ignore_failures(&cluster).await?;
-        let mut page = terminal::reader(cluster.now()).page();
-        page.push(format!("validatingwebhookconfiguration.admissionregistration.k8s.io/{COMPONENT} fails open"));
+        let mut page = cluster.reader().page();
+        let reference = format!("validatingwebhookconfiguration.admissionregistration.k8s.io/{COMPONENT}");
+        page.push(cluster.in_context(format!("{reference} fails open")));
         page.paragraph(Line::new(
             Tone::Caution,
             "Whenever the webhook cannot be reached, guarded changes now pass unchecked.",
@@ -35,10 +36,10 @@ impl Args {
         page.paragraph("Enforcement returns by itself once the webhook answers again.");
         terminal::show(&page)?;
         if cluster.controller().await.build().is_some() {
-            terminal::warn(
-                "the webhook seems to be up. If it answers, it still denies; \
-                 to get past a window, use kubectl maint override",
-            );
+            let command = cluster.kubectl.command("maint override -n NAMESPACE --for 30m --reason WHY");
+            terminal::warn(format!(
+                "the webhook seems to be up. If it answers, it still denies; to get past a window: {command}"
+            ));
         }
         Ok(Answer::Yes)
     }
@@ -47,19 +48,21 @@ impl Args {
     async fn ignore_failures(&self, cluster: &Cluster) -> Result<()> {
         let api = cluster.all::<ValidatingWebhookConfiguration>();
         for _ in 0..ATTEMPTS {
-            let live =
-                cluster.find(api.get(COMPONENT)).await?.ok_or_else(|| Failure::NotInstalled(cluster.label.clone()))?;
+            let live = cluster.find(api.get(COMPONENT)).await?.ok_or_else(|| cluster.not_installed())?;
             let entries =
                 live.webhooks.iter().flatten().map(|entry| json!({"name": entry.name, "failurePolicy": "Ignore"}));
-            let patch = json!({
+            let mut patch = json!({
                 "metadata": {
                     "resourceVersion": live.metadata.resource_version,
                     "annotations": {FAIL_OPEN_ANNOTATION: self.reason},
                 },
                 "webhooks": entries.collect::<Value>(),
             });
+            if let Some(entries) = adopted(&live.metadata) {
+                patch["metadata"]["managedFields"] = json!(entries);
+            }
             match cluster.call(api.patch_metadata(COMPONENT, &patch_params(false), &Patch::Strategic(patch))).await {
-                Err(failure) if failure.has_code(409) => {}
+                Err(failure) if failure.is(ErrorKind::Conflict) => {}
                 written => return written.map(drop),
             }
         }

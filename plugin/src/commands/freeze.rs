@@ -1,4 +1,4 @@
-//! `freeze` and `unfreeze`.
+//! `freeze`.
 
 use chrono::TimeDelta;
 use maint_core::{
@@ -14,7 +14,6 @@ use crate::{
     cluster::{Cluster, Edit, Settled, pick},
     failure::{Answer, Failure, Result},
     kubeconfig::Flags,
-    phrases::count,
     render::windows,
     terminal, values,
     view::Window,
@@ -46,32 +45,6 @@ pub struct Freeze {
     /// How long it lasts
     #[arg(long = "for", value_name = "DURATION", conflicts_with = "until", value_parser = values::length)]
     length: Option<TimeDelta>,
-}
-
-/// Lift the freezes that hold now. Those that repeat stay
-#[derive(Debug, clap::Args)]
-#[command(after_help = "Examples:
-  kubectl maint unfreeze
-  # Also drop the freezes that are planned for later
-  kubectl maint unfreeze nightly --planned")]
-pub struct Unfreeze {
-    /// The window; all if left out
-    #[arg(value_parser = values::name)]
-    window: Option<String>,
-    /// Also remove dated freezes that have not begun
-    #[arg(long)]
-    planned: bool,
-}
-
-/// `window`'s spec without the dated freezes whose start and end `drop` picks.
-fn without(window: &Window, drop: impl Fn(Option<Time>, Option<Time>) -> bool) -> WindowSpec {
-    let mut spec = window.stored.spec.clone();
-    let dropped: Vec<usize> =
-        window.dated_freezes().filter(|(_, from, until)| drop(*from, *until)).map(|(index, ..)| index).collect();
-    for index in dropped.into_iter().rev() {
-        spec.freezes.remove(index);
-    }
-    spec
 }
 
 impl Freeze {
@@ -118,7 +91,7 @@ impl Freeze {
         let is_full = |spec: &WindowSpec| spec.schedule.len() + spec.freezes.len() >= MAX_SPANS;
         let mut spec = match window {
             Some(window) if is_full(&window.stored.spec) => {
-                without(window, |_, until| until.is_some_and(|until| until <= now))
+                window.without_freezes(|_, _, until| until.is_some_and(|until| until <= now))
             }
             Some(window) => window.stored.spec.clone(),
             None if may_create => WindowSpec::default(),
@@ -132,7 +105,7 @@ impl Freeze {
     }
 }
 
-fn deleted() -> Failure {
+pub fn deleted() -> Failure {
     Failure::Cluster("somebody has just deleted the window".into())
 }
 
@@ -141,69 +114,31 @@ async fn confirm(cluster: &Cluster, Edit { before, after }: Edit) -> Result<()> 
     let window = match cluster.await_enforcement(&after).await? {
         Settled::Done(window) => window,
         Settled::Pending(why) => {
-            let advice = "To find out why: kubectl maint doctor";
+            let doctor = cluster.kubectl.command("maint doctor");
             return Err(Failure::Cluster(format!(
-                "the freeze of {name} is stored, but not in force yet: {why}.\n{advice}"
+                "the freeze of {name} is stored, but not in force yet: {why}.\nTo find out why: {doctor}"
             )));
         }
     };
     if window.policy.when_closed == WhenClosed::Warn {
-        let advice = format!("kubectl maint window set {} --when-closed Deny", shell_word(name));
+        let advice = cluster.kubectl.command(format!("maint window set {} --when-closed Deny", shell_word(name)));
         terminal::warn(format!("{name} only warns, so the freeze stops nothing. To make it deny: {advice}"));
     }
+    before.iter().for_each(warn_of_gitops);
     let what = match (before, window.policy.outlook(cluster.now()).frozen) {
         (None, _) => "created, with the freeze",
         (_, true) => "frozen",
         (_, false) => "has the freeze planned",
     };
-    terminal::show(&windows::edited(&window, what, &terminal::reader(cluster.now())))
+    terminal::show(&windows::edited(&window, &cluster.in_context(what), &cluster.reader()))
 }
 
-impl Unfreeze {
-    pub async fn run(self, flags: &Flags) -> Result<Answer> {
-        let cluster = Cluster::connect(flags)?;
-        let (chosen, now) = (pick(cluster.windows().await?, self.window.as_deref())?, cluster.now());
-        let lift = |window: &Window| {
-            without(window, |from, until| until.is_none_or(|until| now < until) && (self.planned || from <= Some(now)))
-        };
-        let mut edited = Vec::new();
-        for window in &chosen {
-            if lift(window) == window.stored.spec {
-                mention_what_stays(window, now);
-            } else {
-                edited.push(
-                    cluster.edit_window(window.name(), false, |live| live.map(lift).ok_or_else(deleted)).await?.after,
-                );
-            }
-        }
-        if edited.is_empty() {
-            terminal::say("There is no freeze to lift.")?;
-        }
-        for window in edited {
-            let window = cluster.enforced_or_warn(window).await?;
-            mention_what_stays(&window, now);
-            let what = if window.policy.outlook(now).frozen { "still frozen" } else { "unfrozen" };
-            terminal::show(&windows::edited(&window, what, &terminal::reader(cluster.now())))?;
-        }
-        Ok(Answer::Yes)
-    }
-}
-
-fn mention_what_stays(window: &Window, now: Time) {
-    let name = shell_word(window.name());
-    for freeze in
-        window.freezes(now, TimeDelta::seconds(1)).iter().filter(|freeze| !freeze.dated && freeze.start <= now)
-    {
-        let until = freeze
-            .stop
-            .map(|stop| format!(" until {}", window.policy.zone().show_ahead(stop, now)))
-            .unwrap_or_default();
-        let advice = format!("To remove spec.freezes[{}]: kubectl edit maintenancewindow {name}", freeze.index);
-        terminal::warn(format!("a recurring freeze still holds {name}{until}. {advice}"));
-    }
-    let planned = window.dated_freezes().filter(|(_, from, _)| *from > Some(now)).count();
-    if planned > 0 {
-        let advice = format!("To drop what is planned: kubectl maint unfreeze {name} --planned");
-        terminal::note(format!("{name} keeps {}. {advice}", count(planned, "future freeze")));
+/// `window` is as it was before the edit, which takes the field over.
+pub fn warn_of_gitops(window: &Window) {
+    if let Some(tool) = window.gitops_owner_of_freezes() {
+        let name = window.name();
+        terminal::warn(format!(
+            "{tool} applies the freezes of {name}, and may undo this at its next sync; change them in Git too"
+        ));
     }
 }

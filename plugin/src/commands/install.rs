@@ -6,20 +6,15 @@ use chrono::TimeDelta;
 use clap::ArgAction;
 use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;
 use kube::api::DynamicObject;
-use maint_core::{
-    BadValue,
-    names::{COMPONENT, SYSTEM_NAMESPACE},
-    probe::Build,
-    time::format_duration,
-};
+use maint_core::{BadValue, names::COMPONENT, probe::Build, resources::MaintenanceWindow, time::format_duration};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use crate::{
-    cluster::Cluster,
+    cluster::{Cluster, adopted},
     commands::Output,
     failure::{Answer, Failure, Result},
-    installation::{self, Options, Part},
+    installation::{self, Options, Part, Port},
     kubeconfig::Flags,
     render::{self, Format, Line, Tone},
     terminal, values,
@@ -44,6 +39,16 @@ pub struct Args {
     #[arg(long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, require_equals = true,
         default_missing_value = "true", value_parser = values::boolean)]
     deny_only: Option<bool>,
+    /// Use the nodes' network, for an API server that cannot reach pods; an upgrade keeps this choice
+    #[arg(long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, require_equals = true,
+        default_missing_value = "true", value_parser = values::boolean)]
+    host_network: Option<bool>,
+    /// Where the pods serve admission; a first installation has 8443
+    #[arg(long, value_parser = clap::value_parser!(u16).range(1024..))]
+    port: Option<u16>,
+    /// Where the pods serve health checks and metrics; a first installation has 8080
+    #[arg(long, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1024..))]
+    admin_port: Option<u16>,
     /// Wait until the webhook enforces
     #[arg(long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, require_equals = true,
         default_missing_value = "true", default_value = "true", value_parser = values::boolean)]
@@ -74,19 +79,16 @@ fn image(input: &str) -> Result<String, BadValue> {
 
 impl Args {
     pub async fn run(self, flags: &Flags) -> Result<Answer> {
-        if flags.namespace.as_ref().is_some_and(|namespace| namespace != SYSTEM_NAMESPACE) {
-            terminal::warn(format!("-n is ignored: the installation always goes into {SYSTEM_NAMESPACE}"));
-        }
         if self.dry_run.is_some() {
-            return self.print(&installation::parts(&self.options(None))).map(|()| Answer::Yes);
+            return self.print(&installation::parts(&self.options(None)?)).map(|()| Answer::Yes);
         }
         if self.output.format.is_some() {
             return Err(Failure::Input("-o needs --dry-run".into()));
         }
         let cluster = Cluster::connect(flags)?;
         let live = cluster.own_deployment("upgrade").await?;
-        let options = self.options(live.and_then(|deployment| Options::of(&json!(deployment))));
-        terminal::say(Line::new(Tone::Strong, format!("Installing {} into {}", options.image, cluster.label)))?;
+        let options = self.options(live.and_then(|deployment| Options::of(&json!(deployment))))?;
+        terminal::say(Line::new(Tone::Strong, format!("Installing {} into context {}", options.image, cluster.label)))?;
         for part in installation::parts(&options) {
             let what = apply(&cluster, &part).await?;
             terminal::say(format!("{} {what}", part.reference()))?;
@@ -96,11 +98,12 @@ impl Args {
                 terminal::say(format!("{} deleted", part.reference()))?;
             }
         }
+        adopt_windows(&cluster).await;
         if self.wait { self.await_enforcement(&cluster).await } else { Ok(Answer::Yes) }
     }
 
     /// What was asked for, over what is running, over what is shipped.
-    fn options(&self, live: Option<Options>) -> Options {
+    fn options(&self, live: Option<Options>) -> Result<Options> {
         let mut options = live.unwrap_or_else(Options::shipped);
         match &self.image {
             Some(image) => options.image.clone_from(image),
@@ -116,7 +119,16 @@ impl Args {
             }
             None => {}
         }
-        options
+        options.host_network = self.host_network.unwrap_or(options.host_network);
+        for (port, number) in [(Port::Admission, self.port), (Port::Admin, self.admin_port)] {
+            if let Some(number) = number {
+                options.set_port(port, number);
+            }
+        }
+        if options.port(Port::Admission) == options.port(Port::Admin) {
+            return Err(Failure::Input(format!("--port and --admin-port are both {}", options.port(Port::Admin))));
+        }
+        Ok(options)
     }
 
     fn print(&self, parts: &[Part]) -> Result<()> {
@@ -141,7 +153,7 @@ impl Args {
                 Ok(Ok(build)) => return announce(cluster, &build).await,
                 Ok(Err(lacking)) => lacking,
                 // The API server takes a moment to serve new CRDs.
-                Err(failure) if failure.is_passing() || failure.has_code(404) => format!("the API server: {failure}"),
+                Err(failure) if failure.is_transient() || failure.is_absent() => format!("the API server: {failure}"),
                 Err(failure) => return Err(failure),
             };
             if lacking != told {
@@ -150,8 +162,9 @@ impl Args {
             }
             if Instant::now() >= deadline {
                 let limit = format_duration(self.timeout);
+                let doctor = cluster.kubectl.command("maint doctor");
                 terminal::note(format!(
-                    "Everything is applied, but not ready after {limit}. To find out why: kubectl maint doctor"
+                    "Everything is applied, but not ready after {limit}. To find out why: {doctor}"
                 ));
                 return Ok(Answer::No);
             }
@@ -168,6 +181,8 @@ async fn apply(cluster: &Cluster, part: &Part) -> Result<&'static str> {
             part.reference()
         )));
     }
+    // Fields that an earlier release applied, and this one omits, go only if one manager has applied both.
+    cluster.adopt_fields(&cluster.dynamic(&part.resource(), part.namespace()), part.name()).await?;
     let after = cluster.apply(part).await?;
     let content = |mut object: DynamicObject| {
         object.data.as_object_mut().map(|fields| fields.remove("status"));
@@ -178,6 +193,17 @@ async fn apply(cluster: &Cluster, part: &Part) -> Result<&'static str> {
         Some(before) if before == content(after) => "unchanged",
         Some(_) => "configured",
     })
+}
+
+/// Keeps the freezes that an earlier release made from being taken over by Flux.
+async fn adopt_windows(cluster: &Cluster) {
+    // On a first installation the kind is not served yet, and there are none.
+    let windows = cluster.windows().await.unwrap_or_default();
+    for window in windows.iter().filter(|window| adopted(&window.stored.metadata).is_some()) {
+        if let Err(failure) = cluster.adopt_fields(&cluster.all::<MaintenanceWindow>(), window.name()).await {
+            terminal::warn(format!("window {} keeps its former field manager: {failure}", window.name()));
+        }
+    }
 }
 
 /// The build that enforces, or what is still lacking.
@@ -203,11 +229,11 @@ async fn enforcement(cluster: &Cluster) -> Result<Result<Build, String>> {
 }
 
 async fn announce(cluster: &Cluster, build: &Build) -> Result<Answer> {
-    let mut page = terminal::reader(cluster.now()).page();
+    let mut page = cluster.reader().page();
     let mode = if build.deny_only { ", deny-only" } else { "" };
     page.push(Line::new(Tone::Good, format!("{COMPONENT} {} is enforcing{mode}.", build.version)));
     if cluster.windows().await?.is_empty() {
-        render::windows::none_yet(&mut page);
+        render::windows::none_yet(&mut page, &cluster.reader());
     }
     terminal::show(&page).map(|()| Answer::Yes)
 }

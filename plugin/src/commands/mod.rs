@@ -13,16 +13,26 @@ pub mod resume;
 pub mod run;
 pub mod runs;
 pub mod status;
+pub mod unfreeze;
 pub mod uninstall;
 pub mod version;
 pub mod wait;
 pub mod window;
 
-use crate::render::Format;
+use crate::{cluster::Cluster, render::Format, terminal};
 
 #[derive(clap::Args, Clone, Copy, Debug)]
 pub struct Output {
     /// Print data instead of text
     #[arg(short = 'o', long = "output", value_name = "FORMAT", ignore_case = true)]
     pub format: Option<Format>,
+}
+
+impl Output {
+    /// For a command that changes something: data has no place for the context, so it goes to standard error.
+    pub fn name_context(self, cluster: &Cluster) {
+        if self.format.is_some() {
+            terminal::note(format!("Context {}", cluster.label));
+        }
+    }
 }

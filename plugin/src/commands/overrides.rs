@@ -7,7 +7,7 @@ use kube::ResourceExt;
 use maint_core::{
     Policy, WhenClosed,
     resources::{MaintenanceOverride, OverrideSpec, OverrideTarget},
-    time::format_duration,
+    time::{Time, format_duration},
 };
 
 use crate::{
@@ -58,7 +58,9 @@ impl Args {
         if policies.is_empty() {
             terminal::warn(format!("no window guards {} for you", subject.name()));
         }
-        let Some(length) = allowance(&policies, self.length) else { return Ok(Answer::No) };
+        let Some(Allowance { length, shortfall }) = allowance(&policies, self.length, cluster.now()) else {
+            return Ok(Answer::No);
+        };
         let target = &subject.target;
         let named =
             OverrideTarget { group: Some(target.group.clone()), kind: target.kind.clone(), name: target.name.clone() };
@@ -68,39 +70,58 @@ impl Args {
             target: self.object.is_some().then_some(named),
             ..OverrideSpec::default()
         };
-        let mut granted = in_force(&cluster, cluster.grant(target.home(), spec).await?).await?;
+        let mut granted = in_force(&cluster, cluster.create_override(target.home(), spec).await?).await?;
         granted.metadata.managed_fields = None;
+        self.output.name_context(&cluster);
         terminal::present(self.output.format, &granted, || {
-            let (reader, name) = (terminal::reader(cluster.now()), granted.name_any());
+            let reader = cluster.reader();
+            let name = granted.name_any();
+            let until = reader.zone().show_ahead(granted.spec.until - shortfall, reader.now);
+            let delete = reader.kubectl.command(format!("delete maintenanceoverride {name} -n {}", target.home()));
             let mut page = reader.page();
-            let until = reader.zone().show_ahead(granted.spec.until, reader.now);
-            page.push(format!("maintenanceoverride.kubemaint.dev/{name} created"));
+            page.push(cluster.in_context(format!("maintenanceoverride.kubemaint.dev/{name} created")));
             page.paragraph(Line::new(
                 Tone::Caution,
                 format!("Changes to {} are let in until {until}.", override_scope(&granted)),
             ));
-            page.push(format!("To end it sooner: kubectl delete maintenanceoverride {name} -n {}", target.home()));
+            page.push(format!("To end it sooner: {delete}"));
             page
         })?;
         Ok(Answer::Yes)
     }
 }
 
-/// How much of `wanted` is of any use under these windows, with a warning for each that allows less.
-/// None if they all forbid overrides.
-pub fn allowance(policies: &[Arc<Policy>], wanted: TimeDelta) -> Option<TimeDelta> {
+/// How much of an override is of any use.
+pub struct Allowance {
+    /// Until the last window stops honouring it.
+    pub length: TimeDelta,
+    /// How much sooner a window that is closed now stops honouring it.
+    shortfall: TimeDelta,
+}
+
+/// Warns of each window that allows less than `wanted`. None if the override would let nothing in.
+pub fn allowance(policies: &[Arc<Policy>], wanted: TimeDelta, now: Time) -> Option<Allowance> {
     let binding = || policies.iter().filter(|policy| policy.when_closed != WhenClosed::Warn);
-    for Policy { name, max_override, .. } in binding().map(Arc::as_ref).filter(|policy| policy.max_override < wanted) {
-        terminal::warn(match max_override.is_zero() {
-            true => format!("window {name} allows no overrides (maxOverride is 0s), so it still holds changes"),
-            false => format!("window {name} ends an override after {} (maxOverride)", format_duration(*max_override)),
-        });
+    for policy in binding().filter(|policy| policy.max_override < wanted) {
+        let Policy { name, max_override, .. } = &**policy;
+        if !max_override.is_zero() {
+            terminal::warn(format!(
+                "window {name} ends an override after {} (maxOverride)",
+                format_duration(*max_override)
+            ));
+            continue;
+        }
+        let effect = if policy.outlook(now).admits() { "holds changes once it closes" } else { "still holds changes" };
+        terminal::warn(format!("window {name} allows no overrides (maxOverride is 0s), so it {effect}"));
     }
     let length = binding().map(|policy| policy.max_override).max().map_or(wanted, |longest| longest.min(wanted));
-    if length.is_zero() {
+    let closed = binding().filter(|policy| !policy.outlook(now).admits());
+    let honoured_by_all = closed.map(|policy| policy.max_override).fold(length, TimeDelta::min);
+    if honoured_by_all.is_zero() {
         terminal::note("No override was made.");
+        return None;
     }
-    Some(length).filter(|length| !length.is_zero())
+    Some(Allowance { length, shortfall: length - honoured_by_all })
 }
 
 async fn in_force(cluster: &Cluster, granted: MaintenanceOverride) -> Result<MaintenanceOverride> {
@@ -116,7 +137,8 @@ async fn in_force(cluster: &Cluster, granted: MaintenanceOverride) -> Result<Mai
         Settled::Done(live) => Ok(live),
         Settled::Pending(why) => Err(Failure::Cluster(format!(
             "override {name} is stored, but not in force yet: {why}.\n\
-             To let changes in without the webhook: kubectl maint fail-open --reason WHY"
+             To let changes in without the webhook: {}",
+            cluster.kubectl.command("maint fail-open --reason WHY")
         ))),
     }
 }

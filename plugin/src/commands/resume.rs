@@ -18,7 +18,7 @@ use crate::{
 pub struct Args {
     /// The window; all that are halted if left out
     #[arg(value_parser = values::name)]
-    window: Option<String>,
+    pub window: Option<String>,
 }
 
 impl Args {
@@ -36,11 +36,9 @@ impl Args {
             // Naming the failure means that a later one, which the user has not seen, still halts the queue.
             let patch = Patch::Merge(json!({"metadata": {"annotations": {RESUME_ANNOTATION: failure.id}}}));
             cluster.call(cluster.all::<MaintenanceWindow>().patch(window.name(), &patch_params(false), &patch)).await?;
-            let (name, runs) = (window.name(), count(window.queued(), "run"));
-            terminal::say(format!(
-                "maintenancewindow.kubemaint.dev/{name} resumed after the failure of {}; {runs} queued",
-                failure.run
-            ))?;
+            let resumed = cluster.in_context(format!("maintenancewindow.kubemaint.dev/{} resumed", window.name()));
+            let runs = count(window.queued(), "run");
+            terminal::say(format!("{resumed} after the failure of {}; {runs} queued", failure.run))?;
         }
         Ok(Answer::Yes)
     }

@@ -1,7 +1,7 @@
 //! `run show`, `run diff`, `run cancel` and `run now`.
 
 use chrono::{SubsecRound, TimeDelta};
-use kube::api::Patch;
+use kube::{ResourceExt, api::Patch};
 use maint_core::{
     machine::RunState,
     names::CANCEL_ANNOTATION,
@@ -9,15 +9,15 @@ use maint_core::{
 };
 use serde_json::json;
 
-use super::overrides::allowance;
+use super::overrides::{Allowance, allowance};
 use crate::{
     cluster::{ATTEMPTS, Cluster, Settled, patch_params},
     commands::Output,
-    failure::{Answer, Failure, Result},
+    failure::{Answer, ErrorKind, Failure, Result},
     kubeconfig::Flags,
     render::runs,
     terminal, values,
-    view::{diff::Diff, queue},
+    view::{Holders, diff::Diff, queue},
 };
 
 /// How long the override of `run now` lasts: long enough for a change of leader, too short to be forgotten.
@@ -80,7 +80,7 @@ impl Command {
             Self::Diff { name, output } => {
                 let run = cluster.run(&name.run).await?;
                 let diff = Diff::new(&run);
-                terminal::present(output.format, &diff, || runs::diff(&run, &diff, &terminal::reader(cluster.now())))?;
+                terminal::present(output.format, &diff, || runs::diff(&run, &diff, &cluster.reader()))?;
                 Ok(Answer::Yes)
             }
             Self::Cancel { name, reason } => cancel(&cluster, &name.run, reason).await,
@@ -93,11 +93,13 @@ async fn show(cluster: &Cluster, name: &str, output: Output) -> Result<Answer> {
     let namespace = Some(cluster.namespace());
     let (run, others, windows, overrides) =
         tokio::join!(cluster.run(name), cluster.runs(namespace), cluster.windows(), cluster.overrides(namespace));
-    let all = others.unwrap_or_default().into_iter().filter(|other| other.name() != name).chain([run?]).collect();
-    let reader = terminal::reader(cluster.now());
-    for run in
-        queue(all, &windows?, &overrides.unwrap_or_default(), reader.now).iter().filter(|run| run.stored.name() == name)
-    {
+    let all: Vec<_> =
+        others.unwrap_or_default().into_iter().filter(|other| other.name() != name).chain([run?]).collect();
+    let windows = windows?;
+    let labels = cluster.labels_for_runs(&all, &windows).await;
+    let reader = cluster.reader();
+    let all = queue(all, &windows, &labels, &overrides.unwrap_or_default(), reader.now);
+    if let Some(run) = all.iter().find(|run| run.stored.name() == name) {
         terminal::present(output.format, run, || runs::detail(run, &reader))?;
     }
     Ok(Answer::Yes)
@@ -121,7 +123,15 @@ async fn cancel(cluster: &Cluster, name: &str, reason: Option<String>) -> Result
             RunState::Cancelled => return terminal::say(state_line(&run)).map(|()| Answer::Yes),
             RunState::Running => {
                 let target = run.spec.target.reference();
-                terminal::note(format!("run {name} cannot be cancelled: its change is already written to {target}"));
+                let why = if run.progress().started_at.is_some() {
+                    format!("its change is already written to {target}")
+                } else {
+                    let command = cluster.kubectl.command(format!("maint run show {}", runs::arguments(&run)));
+                    format!(
+                        "a write to {target} is being attempted, and may or may not land.\nTo see how it ends: {command}"
+                    )
+                };
+                terminal::note(format!("run {name} cannot be cancelled: {why}"));
                 return Ok(Answer::No);
             }
             _ => {
@@ -133,10 +143,11 @@ async fn cancel(cluster: &Cluster, name: &str, reason: Option<String>) -> Result
         let metadata =
             json!({"resourceVersion": run.metadata.resource_version, "annotations": {CANCEL_ANNOTATION: why}});
         match cluster.call(api.patch(name, &patch_params(false), &Patch::Merge(json!({"metadata": metadata})))).await {
-            Err(failure) if failure.has_code(409) => continue,
+            Err(failure) if failure.is(ErrorKind::Conflict) => continue,
             other => other?,
         };
-        return terminal::say(format!("maintenancerun.kubemaint.dev/{name} cancelled")).map(|()| Answer::Yes);
+        terminal::say(cluster.in_context(format!("maintenancerun.kubemaint.dev/{name} cancelled")))?;
+        return Ok(Answer::Yes);
     }
     Err(Failure::Cluster(format!("run {name} keeps changing, so it was not cancelled; try again")))
 }
@@ -147,11 +158,13 @@ async fn release(cluster: &Cluster, name: &str, reason: String) -> Result<Answer
         terminal::note(format!("only a queued run can be started, and {}", state_line(&run)));
         return Ok(Answer::No);
     }
-    let holding =
-        windows.into_iter().map(|window| window.policy).filter(|policy| run.spec.windows.contains(&policy.name));
-    let policies: Vec<_> = holding.collect();
+    let labels = cluster.labels_for_runs(std::slice::from_ref(&run), &windows).await;
+    let policies = Holders::new(&windows, &labels).of(&run);
     let allowed = policies.iter().map(|policy| policy.max_override).filter(|longest| !longest.is_zero());
-    let Some(length) = allowance(&policies, allowed.fold(RELEASE, TimeDelta::min)) else { return Ok(Answer::No) };
+    let Some(Allowance { length, .. }) = allowance(&policies, allowed.fold(RELEASE, TimeDelta::min), cluster.now())
+    else {
+        return Ok(Answer::No);
+    };
     let until = (cluster.now() + length).trunc_subsecs(0);
     let spec = OverrideSpec {
         until,
@@ -160,13 +173,15 @@ async fn release(cluster: &Cluster, name: &str, reason: String) -> Result<Answer
         run_uid: Some(run.uid().into()),
         ..OverrideSpec::default()
     };
-    cluster.grant(cluster.namespace(), spec).await?;
+    let created = cluster.create_override(cluster.namespace(), spec).await?;
+    terminal::say(cluster.in_context(format!("maintenanceoverride.kubemaint.dev/{} created", created.name_any())))?;
     let has_left = |run: &MaintenanceRun| run.state().is_finished() || run.progress().started_at.is_some();
     match cluster.settle(async || Ok(Some(cluster.run(name).await?).filter(has_left))).await? {
         Settled::Done(run) => {
             terminal::say(state_line(&run))?;
             if run.state() == RunState::Running {
-                terminal::say(format!("To follow it: kubectl maint wait --run {}", runs::arguments(&run)))?;
+                let command = cluster.kubectl.command(format!("maint wait --run {}", runs::arguments(&run)));
+                terminal::say(format!("To follow it: {command}"))?;
             }
             Ok(matches!(run.state(), RunState::Running | RunState::Succeeded).into())
         }

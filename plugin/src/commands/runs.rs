@@ -17,7 +17,7 @@ use crate::{
 pub struct Args {
     /// List the runs of all namespaces
     #[arg(short = 'A', long)]
-    all_namespaces: bool,
+    pub all_namespaces: bool,
     #[command(flatten)]
     output: Output,
 }
@@ -33,8 +33,11 @@ impl Args {
         let namespace = (!self.all_namespaces).then(|| cluster.namespace());
         let (runs, windows, overrides) =
             tokio::join!(cluster.runs(namespace), cluster.windows(), cluster.overrides(namespace));
-        let reader = terminal::reader(cluster.now());
-        let record = Record { runs: queue(runs?, &windows?, &overrides.unwrap_or_default(), reader.now) };
+        let runs = runs?;
+        let windows = windows?;
+        let labels = cluster.labels_for_runs(&runs, &windows).await;
+        let reader = cluster.reader();
+        let record = Record { runs: queue(runs, &windows, &labels, &overrides.unwrap_or_default(), reader.now) };
         if record.runs.is_empty() && self.output.format.is_none() {
             terminal::note(
                 namespace.map_or("No runs found.".into(), |name| format!("No runs found in {name} namespace.")),

@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep};
 use crate::{
     cluster::{Changes, Cluster, pick},
     commands::Output,
-    failure::{Answer, Failure, Result},
+    failure::{Answer, ErrorKind, Failure, Result},
     kubeconfig::Flags,
     render::{self, Format, Line, Tone},
     terminal, values,
@@ -34,7 +34,7 @@ pub struct Args {
     watch: bool,
     /// Show runs in all namespaces, even with -n
     #[arg(short = 'A', long)]
-    all_namespaces: bool,
+    pub all_namespaces: bool,
     #[command(flatten)]
     output: Output,
 }
@@ -56,13 +56,15 @@ impl Args {
         let own = Some(cluster.namespace());
         let runs = async {
             match cluster.runs(namespace).await {
-                Err(failure) if failure.has_code(403) && namespace.is_none() => (own, cluster.runs(own).await),
+                Err(failure) if failure.is(ErrorKind::Forbidden) && namespace.is_none() => {
+                    (own, cluster.runs(own).await)
+                }
                 runs => (namespace, runs),
             }
         };
         let overrides = async {
             match cluster.overrides(namespace).await {
-                Err(failure) if failure.has_code(403) && namespace.is_none() => cluster.overrides(own).await,
+                Err(failure) if failure.is(ErrorKind::Forbidden) && namespace.is_none() => cluster.overrides(own).await,
                 overrides => overrides,
             }
         };
@@ -72,21 +74,32 @@ impl Args {
         if self.window.is_some() {
             pick(windows.clone(), self.window.as_deref())?;
         }
-        let runs_hidden = runs.as_ref().err().map(|failure| match failure.has_code(403) {
-            true => format!("you may not list them in namespace {}; try another with -n", cluster.namespace()),
-            false => failure.to_string(),
+        let runs_hidden = runs.as_ref().err().map(|failure| {
+            if failure.is(ErrorKind::Forbidden) {
+                format!("you may not list them in namespace {}; try another with -n", cluster.namespace())
+            } else {
+                failure.to_string()
+            }
         });
-        if let Some(failure) = overrides.as_ref().err().filter(|failure| !failure.has_code(403)) {
+        if let Some(failure) = overrides.as_ref().err().filter(|failure| !failure.is(ErrorKind::Forbidden)) {
             cluster.warn(format!("overrides are not shown: {failure}"));
         }
-        let (runs, overrides) = (runs.unwrap_or_default(), overrides.unwrap_or_default());
-        let (context, namespace) = (cluster.label.clone(), namespace.map(Into::into));
-        let snapshot = Snapshot { context, health, windows, namespace, runs, runs_hidden, overrides };
+        let runs = runs.unwrap_or_default();
+        let snapshot = Snapshot {
+            context: cluster.label.clone(),
+            namespace: namespace.map(Into::into),
+            namespace_labels: cluster.labels_for_runs(&runs, &windows).await,
+            overrides: overrides.unwrap_or_default(),
+            health,
+            windows,
+            runs,
+            runs_hidden,
+        };
         Ok(Status::new(snapshot, self.window.as_deref(), cluster.now()))
     }
 
     fn print(&self, cluster: &Cluster, status: &Status) -> Result<()> {
-        let reader = terminal::reader(cluster.now());
+        let reader = cluster.reader();
         terminal::present(self.output.format, &status.record(reader.now), || render::status::page(status, &reader))
     }
 
@@ -97,12 +110,12 @@ impl Args {
             Changes::of_windows(cluster, namespace.as_deref()).and_runs(cluster, namespace.as_deref(), None);
         let (mut fetched, mut printed, mut stale) = (Instant::now(), None, None::<String>);
         while !terminal::is_closed() {
-            let reader = terminal::reader(cluster.now());
+            let reader = cluster.reader();
             if terminal::is_screen() && self.output.format.is_none() {
                 let mut page = render::status::page(&status, &reader);
                 stale.iter().for_each(|why| page.banner(Line::new(Tone::Bad, format!("OUT OF DATE: {why}"))));
                 terminal::redraw(page)?;
-            } else if printed.replace(status.gist(reader.now)) != Some(status.gist(reader.now)) {
+            } else if printed.replace(status.fingerprint(reader.now)) != Some(status.fingerprint(reader.now)) {
                 self.print(cluster, &status)?;
                 terminal::print(match self.output.format {
                     Some(Format::Yaml) => "---\n",

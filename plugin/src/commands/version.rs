@@ -29,7 +29,7 @@ impl Args {
         let build = webhook.as_ref().and_then(|found| found.as_ref().ok());
         let data = json!({"plugin": {"version": plugin.version, "zoneData": plugin.zone_data}, "webhook": build});
         terminal::present(self.output.format, &data, || {
-            let mut page = terminal::reader(chrono::Utc::now()).page();
+            let mut page = terminal::reader(chrono::Utc::now(), flags.kubectl()).page();
             page.push(format!("Plugin:  {}, zone data {}", plugin.version, plugin.zone_data));
             if let Some(Build { version, zone_data, deny_only }) = build {
                 page.push(format!(

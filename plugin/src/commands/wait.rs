@@ -98,7 +98,7 @@ impl Waiter {
     fn tolerate_outage<T>(&mut self, looked: Result<T>) -> Result<Option<T>> {
         self.looked = Instant::now();
         // A 403 from an API server that has not loaded its roles yet can be the first sign of the restart.
-        if looked.as_ref().is_err_and(|failure| failure.is_passing() || self.outage.is_none()) {
+        if looked.as_ref().is_err_and(|failure| failure.is_transient() || self.outage.is_none()) {
             self.away = Some(self.looked);
         }
         match looked {
@@ -119,7 +119,7 @@ impl Waiter {
 
 impl Args {
     pub async fn run(self, flags: &Flags) -> Result<Answer> {
-        let query = self.subject.query()?;
+        let query = self.subject.query(flags)?;
         let cluster = Cluster::connect(flags)?;
         let deadline = self.timeout.map(|timeout| Instant::now() + timeout.to_std().unwrap_or_default());
         match &self.run {
@@ -130,7 +130,7 @@ impl Args {
 
     async fn for_opening(&self, cluster: &Cluster, query: &Query, deadline: Option<Instant>) -> Result<Answer> {
         let mut fetched = Fetched::gather(cluster, query).await?;
-        let home = Some(fetched.homes()).filter(|homes| homes.len() == 1).and_then(|mut homes| homes.pop_first());
+        let home = Some(fetched.namespaces()).filter(|homes| homes.len() == 1).and_then(|mut homes| homes.pop_first());
         let mut waiter = Waiter::new(Changes::of_windows(cluster, home), deadline);
         // The answer "yes" is only given on what has just been read.
         let mut is_fresh = true;
@@ -138,7 +138,7 @@ impl Args {
             let now = cluster.now();
             let check = fetched.inputs().check(&fetched.subjects, now, now);
             if (check.admitted && is_fresh) || waiter.is_over()? {
-                terminal::present(self.output.format, &check, || render::check::page(&check, &terminal::reader(now)))?;
+                terminal::present(self.output.format, &check, || render::check::page(&check, &cluster.reader()))?;
                 if !check.admitted {
                     terminal::note("Timed out waiting for changes to be let in.");
                 }
@@ -173,9 +173,12 @@ impl Args {
         let mut waiter =
             Waiter::new(Changes::of_windows(cluster, namespace).and_runs(cluster, namespace, Some(name)), deadline);
         let api = cluster.within::<MaintenanceRun>(cluster.namespace());
+        let labels = cluster.labels_for_runs(std::slice::from_ref(&run), &windows).await;
         loop {
-            let reader = terminal::reader(cluster.now());
-            let Some(view) = queue(vec![run.clone()], &windows, &[], reader.now).pop() else { return Ok(Answer::No) };
+            let reader = cluster.reader();
+            let Some(view) = queue(vec![run.clone()], &windows, &labels, &[], reader.now).pop() else {
+                return Ok(Answer::No);
+            };
             let goes_on = matches!(view.state, RunState::Queued | RunState::Running);
             if !goes_on || waiter.is_over()? {
                 terminal::present(self.output.format, &view, || {

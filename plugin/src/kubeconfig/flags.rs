@@ -5,6 +5,8 @@ use std::{path::PathBuf, time::Duration};
 use clap::{ArgAction, Args};
 use maint_core::{BadValue, time::parse_duration};
 
+use crate::kubectl::Kubectl;
+
 #[derive(Args, Clone, Debug, Default)]
 #[command(next_help_heading = "kubectl's options")]
 pub struct Flags {
@@ -59,6 +61,41 @@ pub struct Flags {
     pub insecure_skip_tls_verify: Option<bool>,
 }
 
+impl Flags {
+    /// The namespace of `-n`, and not the context's.
+    pub fn given_namespace(&self) -> Option<&str> {
+        self.namespace.as_deref().filter(|name| !name.is_empty())
+    }
+
+    /// What a printed command must repeat. The token is a secret, and is left out.
+    pub fn kubectl(&self) -> Kubectl {
+        let kubeconfig = self.kubeconfig.as_ref().map(|path| path.display().to_string());
+        let mut kubectl = Kubectl::default();
+        for (flag, value) in [
+            ("kubeconfig", &kubeconfig),
+            ("context", &self.context),
+            ("cluster", &self.cluster),
+            ("server", &self.server),
+            ("tls-server-name", &self.tls_server_name),
+            ("certificate-authority", &self.certificate_authority),
+            ("user", &self.user),
+            ("client-certificate", &self.client_certificate),
+            ("client-key", &self.client_key),
+            ("as", &self.as_user),
+            ("as-uid", &self.as_uid),
+        ] {
+            kubectl.keep(flag, value.as_deref().unwrap_or_default());
+        }
+        for group in &self.as_group {
+            kubectl.keep("as-group", group);
+        }
+        if self.insecure_skip_tls_verify == Some(true) {
+            kubectl.keep_switch("insecure-skip-tls-verify");
+        }
+        kubectl
+    }
+}
+
 /// As in kubectl, a number alone is seconds.
 fn timeout(text: &str) -> Result<Duration, BadValue> {
     match text.trim().parse::<u32>() {
@@ -70,4 +107,25 @@ fn timeout(text: &str) -> Result<Duration, BadValue> {
 /// As in kubectl, an empty one means the context's.
 fn namespace(text: &str) -> Result<String, BadValue> {
     if text.is_empty() { Ok(String::new()) } else { crate::values::name(text) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_printed_command_keeps_the_cluster_and_the_user_but_no_secret() {
+        let flags = Flags {
+            context: Some("prod eu; $x".into()),
+            kubeconfig: Some("/home/a/it's".into()),
+            as_user: Some("-bob".into()),
+            token: Some("secret".into()),
+            namespace: Some("shop".into()),
+            ..Flags::default()
+        };
+        assert_eq!(
+            flags.kubectl().command("maint unfreeze"),
+            r"kubectl maint unfreeze --kubeconfig '/home/a/it'\''s' --context 'prod eu; $x' --as=-bob"
+        );
+    }
 }

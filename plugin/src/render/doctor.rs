@@ -23,7 +23,12 @@ pub fn page(report: &Report, reader: &Reader) -> Page {
         page.hang(grade.pad(GRADE).then(Tone::Plain, name).pad(MESSAGE), &finding.message);
         for (index, line) in finding.remedy.iter().flat_map(|remedy| remedy.lines()).enumerate() {
             let lead = Line::spaces(MESSAGE - 2).then(Tone::Strong, if index == 0 { "→" } else { "" });
-            page.hang(lead.pad(MESSAGE), Line::new(Tone::Strong, line));
+            let text = Line::new(Tone::Strong, line);
+            if line.starts_with("kubectl ") {
+                page.push(lead.pad(MESSAGE).join(text));
+            } else {
+                page.hang(lead.pad(MESSAGE), text);
+            }
         }
     }
     let total = |grade| report.checks.iter().filter(|check| check.finding.result == grade).count();

@@ -23,9 +23,10 @@ pub fn document(format: Format, data: &impl Serialize) -> Result<String> {
     }
     let mut escaped = String::with_capacity(json.len());
     for c in json.chars() {
-        match acts_on_terminal(c) {
-            true => escaped.push_str(&format!("\\u{:04x}", u32::from(c))),
-            false => escaped.push(c),
+        if acts_on_terminal(c) {
+            escaped.push_str(&format!("\\u{:04x}", u32::from(c)));
+        } else {
+            escaped.push(c);
         }
     }
     Ok(escaped)

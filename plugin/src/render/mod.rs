@@ -18,6 +18,8 @@ pub use document::{Format, document};
 use maint_core::time::{Time, Zone, format_roughly};
 pub use page::{Line, Page, Tone};
 
+use crate::kubectl::Kubectl;
+
 /// Who a page is for, and when.
 #[derive(Clone, Debug)]
 pub struct Reader {
@@ -25,6 +27,7 @@ pub struct Reader {
     /// None if the system does not name its zone.
     pub zone: Option<Zone>,
     pub width: usize,
+    pub kubectl: Kubectl,
 }
 
 impl Reader {

@@ -150,6 +150,11 @@ impl Page {
         self.hang(Line::spaces(2).then(Tone::Faint, label).pad(FIELD_INDENT), value);
     }
 
+    /// A field whose value people will copy, so it is never folded.
+    pub fn command_field(&mut self, label: &str, command: impl Into<Line>) {
+        self.push(Line::spaces(2).then(Tone::Faint, label).pad(FIELD_INDENT).join(command.into()));
+    }
+
     /// Puts a line above all others.
     pub fn banner(&mut self, line: Line) {
         self.lines.insert(0, line.cut(self.width));

@@ -39,6 +39,7 @@ pub fn timing(run: &Run, reader: &Reader) -> String {
         (Some(Start::Expires), ..) => "expires first".to_owned(),
         (None, Some(end), _) => format!("ended {} ago", reader.age(end)),
         (None, None, Some(start)) => format!("began {} ago", reader.age(start)),
+        _ if run.state == RunState::Queued => "no window".to_owned(),
         _ if run.state == RunState::Blocked => "when re-sent".to_owned(),
         _ => "-".to_owned(),
     }
@@ -91,7 +92,7 @@ pub fn detail(run: &Run, reader: &Reader) -> Page {
     if !spec.steps.is_empty() {
         page.field("Sent by", spec.steps.iter().map(|step| step.manager.as_str()).collect::<Vec<_>>().join(", then "));
     }
-    page.field("Windows", spec.windows.join(", "));
+    page.field("Windows", run.windows.join(", "));
     if let Some(old) = &spec.replaces {
         page.field("Replaces", format!("run {} by {}", old.run, old.author));
     }
@@ -107,13 +108,14 @@ pub fn detail(run: &Run, reader: &Reader) -> Page {
     status.finished_at.into_iter().for_each(|time| page.field("Ended", ago(time)));
     conflicts(&mut page, &Diff::new(&run.stored));
     page.gap();
-    let arguments = arguments(&run.stored);
+    let command =
+        |verb: &str, rest: &str| reader.kubectl.command(format!("maint run {verb} {}{rest}", arguments(&run.stored)));
     if !spec.steps.is_empty() {
-        page.push(format!("To see it:   kubectl maint run diff {arguments}"));
+        page.push(format!("To see it:   {}", command("diff", "")));
     }
     if run.state == RunState::Queued {
-        page.push(format!("To cancel:   kubectl maint run cancel {arguments}"));
-        page.push(format!("To run now:  kubectl maint run now {arguments} --reason WHY"));
+        page.push(format!("To cancel:   {}", command("cancel", "")));
+        page.push(format!("To run now:  {}", command("now", " --reason WHY")));
     }
     page
 }

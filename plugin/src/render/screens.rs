@@ -57,6 +57,7 @@ fn run(key: &str, author: &str, minutes_old: i64, spec: Value, status: Value) ->
     let (namespace, name) = key.split_once('/').unwrap();
     let queued = time(EVENING) - TimeDelta::minutes(minutes_old);
     let target = json!({
+        "group": "apps",
         "version": "v1",
         "kind": "Deployment",
         "resource": "deployments",
@@ -93,7 +94,8 @@ fn snapshot(windows: Vec<Window>, runs: Vec<MaintenanceRun>) -> Snapshot {
 /// Compares both widths with their snapshots. No line may be wider than its terminal.
 fn screen(name: &str, now: &str, zone: &str, page: impl Fn(&Reader) -> Page) {
     for width in [80, 120] {
-        let text = page(&Reader { now: time(now), zone: zone.parse().ok(), width }).paint(false);
+        let text =
+            page(&Reader { now: time(now), zone: zone.parse().ok(), width, kubectl: Default::default() }).paint(false);
         assert!(text.lines().all(|line| super::Line::from(line).width() <= width), "wider than {width}:\n{text}");
         insta::with_settings!({prepend_module_to_snapshot => false, omit_expression => true}, {
             insta::assert_snapshot!(format!("{name}_{width}"), text);
@@ -231,9 +233,17 @@ fn status_for_a_user_of_one_namespace_in_another_zone() {
 fn status_with_many_windows_and_a_long_queue() {
     let windows = vec![
         window("default", json!({}), json!({"queued": 500})),
-        window("dns", json!({"schedule": []}), json!({})),
-        window("nodes", json!({"schedule": [{"cron": "0 8 * * SAT#2", "duration": "4h"}]}), json!({})),
-        window("shop", json!({"freezes": [{"until": "2027-01-12", "reason": "sale"}]}), json!({})),
+        window("dns", json!({"schedule": [], "match": {"presets": ["dns"]}}), json!({})),
+        window(
+            "nodes",
+            json!({"schedule": [{"cron": "0 8 * * SAT#2", "duration": "4h"}], "match": {"presets": ["nodes"]}}),
+            json!({}),
+        ),
+        window(
+            "shop",
+            json!({"freezes": [{"until": "2027-01-12", "reason": "sale"}], "match": {"namespaces": ["shop"]}}),
+            json!({}),
+        ),
     ];
     let runs = (0..500).map(|n| run(&format!("team-{}/web-{n:05}", n % 7), "alice", 600 - n, json!({}), json!({})));
     status_screen("crowded", EVENING, snapshot(windows, runs.collect()));
@@ -283,7 +293,7 @@ fn run_screens() {
         run("shop/cart-1d9e0", "bob", 300, spec.clone(), status),
         run("shop/web-4f7a2", "alice", 95, spec, json!({})),
     ];
-    let all = queue(stored, &[nightly()], &[], time(EVENING));
+    let all = queue(stored, &[nightly()], &Default::default(), &[], time(EVENING));
     screen("run_show", EVENING, "Europe/Berlin", |reader| runs::detail(&all[0], reader));
     screen("run_diff", EVENING, "Europe/Berlin", |reader| {
         runs::diff(&all[1].stored, &Diff::new(&all[1].stored), reader)
@@ -297,12 +307,19 @@ fn run_screens() {
 
 #[test]
 fn a_run_that_cannot_start_does_not_hold_up_the_forecast_of_others() {
-    let windows = [nightly(), window("monday", json!({"schedule": [{"days": ["Mon"]}]}), json!({}))];
+    let monday = json!({"schedule": [{"days": ["Mon"]}], "match": {"namespaces": ["data"]}});
+    let windows = [nightly(), window("monday", monday, json!({}))];
     let mut stored = waiting();
-    stored.push(run("shop/db-00001", "carol", 999, json!({"windows": ["default", "monday"]}), json!({})));
+    stored.push(run("data/db-00001", "carol", 999, json!({}), json!({})));
     stored.push(run("shop/old-00002", "carol", 14 * 24 * 60 - 1, json!({}), json!({})));
     stored.push(run("shop/now-00003", "carol", 1, json!({}), json!({})));
-    let all = json!(queue(stored, &windows, &[granted("a", json!({"run": "now-00003"}))], time(EVENING)));
+    let all = json!(queue(
+        stored,
+        &windows,
+        &Default::default(),
+        &[granted("a", json!({"run": "now-00003"}))],
+        time(EVENING)
+    ));
     let starts: Vec<_> = all.as_array().unwrap().iter().map(|run| json!([run["name"], run["earliestStart"]])).collect();
     let expected = json!([
         ["now-00003", EVENING],
@@ -366,11 +383,15 @@ fn doctor_with_much_to_mend() {
         "roleRef": {"apiGroup": "", "kind": "ClusterRole", "name": "read-all"},
         "subjects": [{"kind": "Group", "name": "auditors"}],
     });
-    let forbidden = Failure::Refused(kube::core::Status::failure("no", "Forbidden").with_code(403).boxed());
+    let forbidden = Failure::Refused(
+        kube::core::Status::failure(r#"cannot get resource "x" in API group "y""#, "Forbidden").with_code(403).boxed(),
+    );
     let report = Report::new(&Observations {
         context: "prod-eu".into(),
         now: time(EVENING),
+        kubectl: Default::default(),
         own_skew: TimeDelta::zero(),
+        guarded_definitions: Ok(Vec::new()),
         windows: Ok(vec![nightly()]),
         definitions: Err(forbidden),
         policy: Ok(vec![(part("ValidatingAdmissionPolicy"), None)]),

@@ -33,7 +33,7 @@ pub fn page(status: &Status, reader: &Reader) -> Page {
     match status.windows.as_slice() {
         [] => {
             page.gap();
-            windows::none_yet(&mut page);
+            windows::none_yet(&mut page, reader);
         }
         few if few.len() <= MOST_BLOCKS => {
             for window in few {
@@ -66,7 +66,7 @@ fn health(page: &mut Page, status: &Status, reader: &Reader) {
     };
     if health.registered == Some(false) {
         alarm(page, "NOT ENFORCED:", "the webhook configuration is missing, so every change is let in.".into());
-        return page.push("  To repair it: kubectl maint install");
+        return page.push(format!("  To repair it: {}", reader.kubectl.command("maint install")));
     }
     if let Some(reason) = &health.fail_open {
         let text =
@@ -79,9 +79,9 @@ fn health(page: &mut Page, status: &Status, reader: &Reader) {
         let effect =
             if health.fail_open.is_some() { "No run starts" } else { "Guarded changes fail, and no run starts" };
         alarm(page, "The webhook is down:", format!("{last}. {effect}."));
-        page.push("  To find out why:    kubectl maint doctor");
+        page.push(format!("  To find out why:    {}", reader.kubectl.command("maint doctor")));
         if health.fail_open.is_none() {
-            page.push("  To let changes in:  kubectl maint fail-open --reason WHY");
+            page.push(format!("  To let changes in:  {}", reader.kubectl.command("maint fail-open --reason WHY")));
         }
     }
 }
@@ -108,10 +108,8 @@ fn overrides(page: &mut Page, status: &Status, reader: &Reader) {
         page.hang(Line::new(Tone::Caution, "OVERRIDE "), text);
     }
     if status.overrides.len() > MOST_OVERRIDES {
-        page.push(format!(
-            "… and {} more: kubectl get maintenanceoverrides -A",
-            status.overrides.len() - MOST_OVERRIDES
-        ));
+        let command = reader.kubectl.command("get maintenanceoverrides -A");
+        page.push(format!("… and {} more: {command}", status.overrides.len() - MOST_OVERRIDES));
     }
 }
 
@@ -121,11 +119,12 @@ fn many_windows(page: &mut Page, status: &Status, reader: &Reader) {
     page.gap();
     windows::table(page, urgent_first.into_iter().take(MOST_WINDOWS), reader.now);
     if status.windows.len() > MOST_WINDOWS {
-        page.push(format!("… and {} more: kubectl maint window list", status.windows.len() - MOST_WINDOWS));
+        let command = reader.kubectl.command("maint window list");
+        page.push(format!("… and {} more: {command}", status.windows.len() - MOST_WINDOWS));
     }
     page.gap();
-    page.push("For one window:     kubectl maint status WINDOW");
-    page.push("For one namespace:  kubectl maint check -n NAMESPACE");
+    page.push(format!("For one window:     {}", reader.kubectl.command("maint status WINDOW")));
+    page.push(format!("For one namespace:  {}", reader.kubectl.command("maint check -n NAMESPACE")));
 }
 
 fn queue(page: &mut Page, status: &Status, reader: &Reader) {
@@ -159,7 +158,7 @@ fn queue(page: &mut Page, status: &Status, reader: &Reader) {
     }
     if !hidden.is_empty() || finished.len() > MOST_FINISHED {
         let scope = status.namespace.as_ref().map_or("-A".into(), |namespace| format!("-n {namespace}"));
-        page.push(format!("To see all: kubectl maint runs {scope}"));
+        page.push(format!("To see all: {}", reader.kubectl.command(format!("maint runs {scope}"))));
     }
 }
 

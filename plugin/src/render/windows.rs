@@ -62,12 +62,12 @@ fn cause(page: &mut Page, window: &Window, reader: &Reader) {
         page.field("Problem", Line::new(Tone::Bad, problem.to_string()));
     }
     if !policy.problems.is_empty() {
-        page.field("To mend", format!("kubectl edit maintenancewindow {name}"));
+        page.command_field("To mend", reader.kubectl.command(format!("edit maintenancewindow {name}")));
     }
     if let Some(failure) = pacing.failure.as_ref().filter(|_| pacing.halted(&policy.pace)) {
         let why = format!("run {} failed {} ago, so no other run starts", failure.run, reader.age(failure.at));
         page.field("Halted", Line::new(Tone::Bad, why));
-        page.field("To resume", format!("kubectl maint resume {name}"));
+        page.command_field("To resume", reader.kubectl.command(format!("maint resume {name}")));
     }
     if let Some(oldest) = pacing.slots.iter().map(|slot| slot.since).min() {
         let runs = count(pacing.slots.len(), "run");
@@ -91,8 +91,12 @@ fn freezes(page: &mut Page, window: &Window, reader: &Reader) {
     for freeze in &holding {
         page.field("Frozen", Line::new(Tone::Cold, format!("{}, {}", why(&freeze.reason), until(freeze.stop))));
     }
-    if holding.iter().any(|freeze| freeze.stop.is_none()) {
-        page.field("To lift", format!("kubectl maint unfreeze {}", shell_word(window.name())));
+    if let Some(freeze) = holding.iter().find(|freeze| freeze.stop.is_none()) {
+        // Without its reason, the command would lift the other freezes too.
+        let only = freeze.reason.as_ref().filter(|_| holding.len() > 1);
+        let only = only.map(|reason| format!(" --reason={}", shell_word(reason))).unwrap_or_default();
+        let arguments = format!("maint unfreeze {}{only}", shell_word(window.name()));
+        page.command_field("To lift", reader.kubectl.command(arguments));
     }
     if let Some(freeze) = coming.first() {
         let text =
@@ -136,7 +140,7 @@ fn next_day(page: &mut Page, window: &Window, reader: &Reader) {
     page.push(indent().join(bar.marker(reader.now).unwrap_or_default()));
 }
 
-fn span(span: &Span) -> String {
+pub fn span(span: &Span) -> String {
     let days = if span.days.is_empty() { "daily".to_owned() } else { span.days.join(",") };
     match span {
         Span { cron: Some(cron), duration: Some(duration), .. } => format!("cron \"{cron}\" for {duration}"),
@@ -267,7 +271,8 @@ pub fn table<'a>(page: &mut Page, windows: impl IntoIterator<Item = &'a Window>,
     table.write(page);
 }
 
-pub fn none_yet(page: &mut Page) {
+pub fn none_yet(page: &mut Page, reader: &Reader) {
     page.paragraph("There is no maintenance window, so every change is let in. To make one:");
-    page.push("  kubectl maint window set --start 22:00 --stop 02:00 --timezone Europe/Berlin");
+    let example = reader.kubectl.command("maint window set --start 22:00 --stop 02:00 --timezone Europe/Berlin");
+    page.push(format!("  {example}"));
 }

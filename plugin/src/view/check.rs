@@ -13,7 +13,7 @@ use maint_core::{
 };
 use serde::Serialize;
 
-use super::{Window, catalog};
+use super::{Window, catalog, window::catalog_without_namespace_selectors};
 use crate::phrases::some_of;
 
 /// These guard work on nodes. Their kinds live in namespaces, but no deployment to a namespace touches them.
@@ -108,7 +108,7 @@ impl Subject {
         };
         let guards = catalog.policies().iter().filter(|policy| {
             policy.scope.has_namespace(self.target.home(), &labels)
-                && !policy.scope.exempts(user)
+                && !policy.scope.exempts_in(&self.target, user)
                 && policy.rules.iter().any(counts)
         });
         guards.map(|policy| Guard { policy: policy.clone(), queueable: false, unlabels: false }).collect()
@@ -116,22 +116,11 @@ impl Subject {
 }
 
 impl Inputs<'_> {
-    /// The windows as they apply to a namespace whose labels are unknown: any selector may pick it.
-    fn blind_catalog(&self) -> Catalog {
-        Catalog::new(self.windows.iter().map(|window| {
-            if !window.policy.scope.selects_namespaces() || !window.policy.problems.is_empty() {
-                return window.policy.clone();
-            }
-            let mut stored = window.stored.clone();
-            stored.spec.matches.namespace_selector = Default::default();
-            Arc::new(Policy::read(&stored))
-        }))
-    }
-
     /// Each subject with the windows that guard it.
     pub fn guards<'s>(&self, subjects: &'s [Subject]) -> Vec<(&'s Subject, Vec<Guard>)> {
-        let (sighted, blind) = (catalog(self.windows), self.blind_catalog());
-        let catalog = |subject: &Subject| if subject.namespace_labels.is_some() { &sighted } else { &blind };
+        let exact = catalog(self.windows);
+        let widened = catalog_without_namespace_selectors(self.windows);
+        let catalog = |subject: &Subject| if subject.namespace_labels.is_some() { &exact } else { &widened };
         subjects.iter().map(|subject| (subject, subject.guards(catalog(subject), self.user))).collect()
     }
 

@@ -13,6 +13,6 @@ mod status;
 mod window;
 
 pub use health::{Controller, Health};
-pub use queue::{Run, Start, queue};
+pub use queue::{Holders, NamespaceLabels, Run, Start, queue};
 pub use status::{Snapshot, Status};
 pub use window::{Window, catalog};

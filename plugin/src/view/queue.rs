@@ -1,42 +1,86 @@
 //! Runs in the order in which they will start, each with its earliest start.
 
-use std::{cmp::Reverse, collections::HashMap};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 
 pub use maint_core::queue::forecast::Start;
 use maint_core::{
+    Catalog, Guard, Policy,
     machine::RunState,
     queue::{
         forecast::{QueuedRun, forecast},
-        position,
+        guards_of, holders, position,
     },
-    resources::{MaintenanceOverride, MaintenanceRun, Mode},
+    resources::{Labels, MaintenanceOverride, MaintenanceRun, Mode},
     time::{Time, rfc3339},
 };
 use serde::{Serialize, Serializer};
 
-use super::{Window, catalog};
+use super::{Window, catalog, window::catalog_without_namespace_selectors};
+
+/// By the namespace's name.
+pub type NamespaceLabels = BTreeMap<String, Labels>;
 
 #[derive(Debug)]
 pub struct Run {
     pub stored: MaintenanceRun,
     pub state: RunState,
-    /// For a queued run.
+    /// Those that hold a queued run now; for any other, those that held its change.
+    pub windows: Vec<String>,
+    /// For a queued run that some window still holds.
     pub start: Option<Start>,
+}
+
+/// Tells which windows hold a run now. They need not be the ones that queued it.
+pub struct Holders<'a> {
+    exact: Catalog,
+    widened: Catalog,
+    namespaces: &'a NamespaceLabels,
+}
+
+impl<'a> Holders<'a> {
+    pub fn new(windows: &[Window], namespaces: &'a NamespaceLabels) -> Self {
+        Self { exact: catalog(windows), widened: catalog_without_namespace_selectors(windows), namespaces }
+    }
+
+    pub fn of(&self, run: &MaintenanceRun) -> Vec<Arc<Policy>> {
+        let guards = match self.namespaces.get(run.spec.target.home()) {
+            Some(labels) => guards_of(&self.exact, run, labels),
+            None => self.guards_without_labels(run),
+        };
+        holders(run, guards)
+    }
+
+    /// A window that selects namespaces is taken to guard the run if it did so when the run was queued.
+    fn guards_without_labels(&self, run: &MaintenanceRun) -> Vec<Guard> {
+        let mut guards = guards_of(&self.widened, run, &Labels::new());
+        guards.retain(|guard| {
+            let selects = self.exact.get(&guard.policy.name).is_some_and(|policy| policy.scope.selects_namespaces());
+            !selects || run.spec.target.namespace.is_none() || run.spec.windows.contains(&guard.policy.name)
+        });
+        guards
+    }
 }
 
 /// Running, queued and blocked runs, and then finished ones, the latest first.
 pub fn queue(
     mut stored: Vec<MaintenanceRun>,
     windows: &[Window],
+    namespaces: &NamespaceLabels,
     overrides: &[MaintenanceOverride],
     now: Time,
 ) -> Vec<Run> {
     stored.sort_by_cached_key(|run| (position(run), run.key()));
-    let mut starts = starts(&stored, windows, overrides, now).into_iter();
+    let mut forecasts = forecasts(&stored, windows, namespaces, overrides, now);
     let view = |stored: MaintenanceRun| {
         let state = stored.state();
-        let start = if state == RunState::Queued { starts.next() } else { None };
-        Run { stored, state, start }
+        match forecasts.remove(&stored.key()) {
+            Some((windows, start)) => Run { stored, state, windows, start: Some(start) },
+            None => Run { windows: stored.spec.windows.clone(), stored, state, start: None },
+        }
     };
     let mut runs: Vec<Run> = stored.into_iter().map(view).collect();
     runs.sort_by_cached_key(|run| match run.state {
@@ -48,15 +92,22 @@ pub fn queue(
     runs
 }
 
-/// The earliest start of each queued run.
-fn starts(runs: &[MaintenanceRun], windows: &[Window], overrides: &[MaintenanceOverride], now: Time) -> Vec<Start> {
-    let catalog = catalog(windows);
+/// The windows and the earliest start of each queued run that is held, by the run's key.
+fn forecasts(
+    runs: &[MaintenanceRun],
+    windows: &[Window],
+    namespaces: &NamespaceLabels,
+    overrides: &[MaintenanceOverride],
+    now: Time,
+) -> HashMap<String, (Vec<String>, Start)> {
+    let holders = Holders::new(windows, namespaces);
     let pacing: HashMap<&str, _> = windows.iter().map(|window| (window.name(), window.stored.pacing())).collect();
-    let queued = runs.iter().filter(|run| run.state() == RunState::Queued).map(|run| {
-        let windows = run.spec.windows.iter().filter_map(|name| catalog.get(name).cloned()).collect();
-        QueuedRun { run, windows }
-    });
-    forecast(&queued.collect::<Vec<_>>(), &catalog, &pacing, overrides, now)
+    let queued = runs.iter().filter(|run| run.state() == RunState::Queued);
+    let queued = queued.map(|run| QueuedRun { run, windows: holders.of(run) });
+    let held: Vec<QueuedRun> = queued.filter(|queued| !queued.windows.is_empty()).collect();
+    let starts = forecast(&held, &holders.exact, &pacing, overrides, now);
+    let names = |queued: &QueuedRun| queued.windows.iter().map(|policy| policy.name.clone()).collect();
+    held.iter().zip(starts).map(|(queued, start)| (queued.run.key(), (names(queued), start))).collect()
 }
 
 #[derive(Serialize)]
@@ -97,7 +148,7 @@ impl Serialize for Run {
             queued_at: rfc3339(spec.queued_at),
             earliest_start: if let Some(Start::At(time)) = self.start { Some(rfc3339(time)) } else { None },
             mode: spec.mode,
-            windows: &spec.windows,
+            windows: &self.windows,
             summary: &spec.summary,
             message: Some(status.message.as_str()).filter(|message| !message.is_empty()).or(spec.not_queued.as_deref()),
         };

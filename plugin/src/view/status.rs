@@ -7,7 +7,7 @@ use maint_core::{
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Health, Run, Window, queue, window::WindowRecord};
+use super::{Health, NamespaceLabels, Run, Window, queue, window::WindowRecord};
 
 /// What was fetched. A look-up that fails spoils only its own part.
 #[derive(Debug, Default)]
@@ -18,6 +18,7 @@ pub struct Snapshot {
     /// The one namespace whose runs and overrides were read; None for all.
     pub namespace: Option<String>,
     pub runs: Vec<MaintenanceRun>,
+    pub namespace_labels: NamespaceLabels,
     /// Why no runs could be read.
     pub runs_hidden: Option<String>,
     pub overrides: Vec<MaintenanceOverride>,
@@ -62,11 +63,12 @@ struct OverrideRecord<'a> {
 impl Status {
     /// With `only`, that window and the runs that it holds.
     pub fn new(snapshot: Snapshot, only: Option<&str>, now: Time) -> Self {
-        let Snapshot { context, health, mut windows, namespace, runs, runs_hidden, overrides } = snapshot;
-        let mut runs = queue(runs, &windows, &overrides, now);
+        let Snapshot { context, health, mut windows, namespace, runs, namespace_labels, runs_hidden, overrides } =
+            snapshot;
+        let mut runs = queue(runs, &windows, &namespace_labels, &overrides, now);
         if let Some(name) = only {
             windows.retain(|window| window.name() == name);
-            runs.retain(|run| run.stored.spec.windows.iter().any(|window| window == name));
+            runs.retain(|run| run.windows.iter().any(|window| window == name));
         }
         let longest = windows.iter().map(|window| window.policy.max_override).max().unwrap_or_default();
         let is_spent = |granted: &MaintenanceOverride| {
@@ -83,7 +85,7 @@ impl Status {
     }
 
     /// Differs between two moments only if something has happened, other than time passing.
-    pub fn gist(&self, now: Time) -> Value {
+    pub fn fingerprint(&self, now: Time) -> Value {
         let windows: Vec<_> =
             self.windows.iter().map(|window| (window.record(now), window.stored.metadata.generation)).collect();
         let runs: Vec<_> =

@@ -7,10 +7,12 @@ use maint_core::{
     Catalog, Interval, Policy,
     machine::{WINDOW, WindowState},
     next_admission,
-    resources::{CAN_REPLAY, ENFORCED, MaintenanceWindow, RESOURCES_FOUND, Span},
+    resources::{CAN_REPLAY, ENFORCED, MaintenanceWindow, RESOURCES_FOUND, Span, WindowSpec},
     time::{Moment, Time, rfc3339},
 };
 use serde::Serialize;
+
+const GITOPS_MANAGERS: [&str; 4] = ["argocd-controller", "kustomize-controller", "helm-controller", "helm"];
 
 #[derive(Clone, Debug)]
 pub struct Window {
@@ -57,6 +59,18 @@ pub fn catalog(windows: &[Window]) -> Catalog {
     Catalog::new(windows.iter().map(|window| window.policy.clone()))
 }
 
+/// The windows as they apply to a namespace whose labels are unknown: any selector may pick it.
+pub fn catalog_without_namespace_selectors(windows: &[Window]) -> Catalog {
+    Catalog::new(windows.iter().map(|window| {
+        if !window.policy.scope.selects_namespaces() || !window.policy.problems.is_empty() {
+            return window.policy.clone();
+        }
+        let mut stored = window.stored.clone();
+        stored.spec.matches.namespace_selector = Default::default();
+        Arc::new(Policy::read(&stored))
+    }))
+}
+
 fn is_dated(span: &Span) -> bool {
     span.days.is_empty() && span.start.is_none() && span.cron.is_none()
 }
@@ -79,6 +93,14 @@ impl Window {
     /// Whether the status describes this generation of the spec.
     pub fn is_observed(&self) -> bool {
         self.stored.status.as_ref().and_then(|status| status.observed_generation) >= self.stored.metadata.generation
+    }
+
+    /// The GitOps tool that applies this window's `spec.freezes`, and so would put them back as they are in Git.
+    pub fn gitops_owner_of_freezes(&self) -> Option<&str> {
+        let entries = self.stored.metadata.managed_fields.iter().flatten();
+        let owners = entries
+            .filter(|entry| entry.fields_v1.as_ref().is_some_and(|set| set.0["f:spec"]["f:freezes"].is_object()));
+        owners.filter_map(|entry| entry.manager.as_deref()).find(|manager| GITOPS_MANAGERS.contains(manager))
     }
 
     /// What the controller has found wrong, apart from an invalid spec.
@@ -119,6 +141,18 @@ impl Window {
         dated.map(move |(index, span)| {
             (index, moment(&span.from).map(|from| from.start(zone)), moment(&span.until).map(|until| until.end(zone)))
         })
+    }
+
+    /// The spec without the dated freezes that `drop` picks, given each with its start and its end.
+    pub fn without_freezes(&self, drop: impl Fn(&Span, Option<Time>, Option<Time>) -> bool) -> WindowSpec {
+        let mut spec = self.stored.spec.clone();
+        let dated: Vec<_> = self.dated_freezes().collect();
+        for (index, from, until) in dated.into_iter().rev() {
+            if drop(&spec.freezes[index], from, until) {
+                spec.freezes.remove(index);
+            }
+        }
+        spec
     }
 
     /// The starts and ends of the next openings in which something can start, the present one included.

@@ -69,12 +69,12 @@ impl Command {
 
 async fn list(cluster: &Cluster, output: Output) -> Result<()> {
     let all = cluster.windows().await?;
-    let reader = terminal::reader(cluster.now());
+    let reader = cluster.reader();
     let records: Vec<_> = all.iter().map(|window| window.record(reader.now)).collect();
     terminal::present(output.format, &json!({"windows": records}), || {
         let mut page = reader.page();
         if all.is_empty() {
-            windows::none_yet(&mut page)
+            windows::none_yet(&mut page, &reader)
         } else {
             windows::table(&mut page, &all, reader.now)
         }
@@ -96,7 +96,7 @@ async fn one(cluster: &Cluster, name: Option<&str>) -> Result<Window> {
 async fn get(cluster: &Cluster, name: Option<&str>, output: Output) -> Result<()> {
     let mut window = one(cluster, name).await?;
     window.stored.metadata.managed_fields = None;
-    terminal::present(output.format, &window.stored, || windows::detail(&window, &terminal::reader(cluster.now())))
+    terminal::present(output.format, &window.stored, || windows::detail(&window, &cluster.reader()))
 }
 
 async fn delete(cluster: &Cluster, name: &str) -> Result<()> {
@@ -106,5 +106,5 @@ async fn delete(cluster: &Cluster, name: &str) -> Result<()> {
         let runs = count(window.queued(), "queued run");
         terminal::warn(format!("{runs} waited for this window; those that no other window holds are cancelled"));
     }
-    terminal::say(format!("maintenancewindow.kubemaint.dev/{name} deleted"))
+    terminal::say(cluster.in_context(format!("maintenancewindow.kubemaint.dev/{name} deleted")))
 }

@@ -10,7 +10,7 @@ use crate::{
     commands::Output,
     failure::{Failure, Result},
     kubeconfig::Flags,
-    render::windows,
+    render::{Reader, windows},
     terminal, values,
     view::Window,
 };
@@ -55,11 +55,8 @@ enum DryRun {
 
 impl Args {
     pub async fn run(self, flags: &Flags) -> Result<()> {
-        if flags.namespace.is_some() && self.settings.namespaces.is_none() {
-            terminal::warn("-n does not limit a window; to guard only some namespaces, use --namespaces");
-        }
         if self.dry_run == Some(DryRun::Client) {
-            return self.draft();
+            return self.draft(flags);
         }
         // What is wrong whatever is stored is said without a cluster.
         self.check(|problem| problem.field.starts_with("spec.schedule"))?;
@@ -71,20 +68,17 @@ impl Args {
         let doubts = edit.after.policy.schedule().into_iter().flat_map(|schedule| schedule.warnings());
         doubts.for_each(|doubt| cluster.warn(doubt));
         consequences(&edit, cluster.now()).iter().for_each(terminal::warn);
-        self.mention_zone(&edit);
+        self.mention_zone(&edit, &cluster.reader());
         let what = match (&edit.before, edit.is_change()) {
             (None, _) => "created",
             (_, true) => "configured",
             (_, false) => "unchanged",
         };
-        let (mut window, what) = match dry_run {
-            true => (edit.after, format!("{what} (server dry run)")),
-            false => (cluster.enforced_or_warn(edit.after).await?, what.to_owned()),
-        };
+        let what = cluster.in_context(if dry_run { format!("{what} (server dry run)") } else { what.to_owned() });
+        let mut window = if dry_run { edit.after } else { cluster.enforced_or_warn(edit.after).await? };
+        self.output.name_context(&cluster);
         window.stored.metadata.managed_fields = None;
-        terminal::present(self.output.format, &window.stored, || {
-            windows::edited(&window, &what, &terminal::reader(cluster.now()))
-        })
+        terminal::present(self.output.format, &window.stored, || windows::edited(&window, &what, &cluster.reader()))
     }
 
     /// A new window with these settings, unless it has a problem that `counts`.
@@ -99,17 +93,17 @@ impl Args {
         }
     }
 
-    fn draft(&self) -> Result<()> {
+    fn draft(&self, flags: &Flags) -> Result<()> {
         let window = self.check(|_| true)?;
         let doubts = window.policy.schedule().into_iter().flat_map(|schedule| schedule.warnings());
         doubts.for_each(|doubt| terminal::warn(doubt.to_string()));
-        let page = || windows::edited(&window, "created (dry run)", &terminal::reader(Utc::now()));
+        let reader = terminal::reader(Utc::now(), flags.kubectl());
+        let page = || windows::edited(&window, "created (dry run)", &reader);
         terminal::present(self.output.format, &window.stored, page)
     }
 
     /// People type their own clock's times.
-    fn mention_zone(&self, edit: &Edit) {
-        let reader = terminal::reader(Utc::now());
+    fn mention_zone(&self, edit: &Edit, reader: &Reader) {
         let differs = reader.translate(reader.now, edit.after.policy.zone()).is_some();
         if differs
             && edit.before.is_none()

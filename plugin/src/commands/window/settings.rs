@@ -31,7 +31,7 @@ pub struct Settings {
     /// The days on which it opens, such as Mon-Fri; alone, whole days
     #[arg(long, help_heading = "Schedule")]
     days: Vec<Days>,
-    /// When it opens, in five cron fields
+    /// When it opens, in five cron fields, or as @daily, @weekly and the like
     #[arg(long, requires = "duration", value_parser = cron, help_heading = "Schedule")]
     cron: Option<String>,
     /// How long it stays open after each cron start
@@ -68,7 +68,8 @@ pub struct Settings {
     /// What happens to a change outside the window: Queue, Deny or Warn
     #[arg(long, value_name = "ACTION", help_heading = "What is guarded")]
     when_closed: Option<WhenClosed>,
-    /// Any of workloads, nodes, evictions, bottlerocket, dns, oran, helm, argo-rollouts and cluster-api
+    /// Any of workloads, nodes, evictions, karpenter, bottlerocket, dns, oran, helm, argo-rollouts, cluster-api and
+    /// cloudnative-pg
     #[arg(long, alias = "presets", value_delimiter = ',', value_parser = preset, help_heading = "What is guarded")]
     preset: Option<Vec<String>>,
     /// Only these namespaces; '' for all but kube-system
@@ -79,7 +80,7 @@ pub struct Settings {
         value_parser = namespace,
         help_heading = "What is guarded",
     )]
-    pub namespaces: Option<Vec<String>>,
+    namespaces: Option<Vec<String>>,
     /// Only namespaces with these labels; '' for any
     #[arg(long, value_name = "SELECTOR", value_parser = selector::parse, help_heading = "What is guarded")]
     namespace_selector: Option<LabelSelector>,
@@ -112,8 +113,7 @@ pub struct Settings {
 }
 
 fn cron(input: &str) -> Result<String, BadValue> {
-    input.parse::<Cron>()?;
-    Ok(input.split_whitespace().collect::<Vec<_>>().join(" ").to_uppercase())
+    Ok(input.parse::<Cron>()?.to_string())
 }
 
 fn preset(input: &str) -> Result<String, BadValue> {

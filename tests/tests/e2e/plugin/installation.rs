@@ -96,7 +96,12 @@ fn upgrade(team: &Team) {
     );
     assert!(cluster.api.get(IMPERSONATION).is_null());
     assert_eq!(failures(cluster), ["Replay"]);
-    cluster.shell.run("kubectl maint install --deny-only=false").ok();
+    // Release 0.1 applied under another name, and its fields must not outlive it.
+    let former = cluster.shell.run("kubectl maint install --dry-run -o yaml --deny-only --host-network").ok();
+    cluster.shell.feed("kubectl apply --server-side --force-conflicts --field-manager kubectl-maint -f -", former).ok();
+    cluster.shell.run("kubectl maint install --deny-only=false --host-network=false").ok();
+    let upgraded = cluster.api.get(DEPLOYMENT).to_string();
+    assert!(!upgraded.contains("kubectl-maint") && !upgraded.contains("hostNetwork"), "{upgraded}");
     assert!(container()["args"].is_null() && cluster.api.get(IMPERSONATION).is_object());
     assert_eq!(cluster.api.get(Cluster::CONFIGURATION)["webhooks"], entries);
 
@@ -171,7 +176,13 @@ fn uninstall(team: &Team, run: &str) {
     maint("unfreeze").ok();
     team.await_run(run, "Succeeded");
 
-    maint("uninstall --purge").ok();
+    maint("freeze --reason last").ok();
+    let annotations = || team.deployment("web")["metadata"]["annotations"].to_string();
+    let dropped = team.alice("set image deploy/web app=nginx:1.29").queued();
+    eventually("the mark", || annotations().contains(&dropped).then_some(()));
+    exits(maint("uninstall --purge --dry-run"), 0, &format!("queued run shop/{dropped} by alice dropped (dry run)"));
+    exits(maint("uninstall --purge"), 0, &format!("queued run shop/{dropped} by alice dropped: deployment/web app:"));
+    assert!(!annotations().contains("kubemaint.dev/"), "{}", annotations());
     cluster.webhooks().clear();
     let kinds = "crd,clusterrole,clusterrolebinding,validatingadmissionpolicy,validatingadmissionpolicybinding,validatingwebhookconfiguration,ns";
     eventually("everything to go", || {

@@ -1,8 +1,10 @@
 //! The plugin against a real API server. What needs no cluster is tested in the plugin's own crate.
 
+mod freezes;
 mod installation;
 mod kubeconfig;
 mod pipelines;
+mod printed_commands;
 mod runs;
 mod windows;
 

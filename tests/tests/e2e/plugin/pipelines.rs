@@ -78,3 +78,16 @@ fn wait_returns_when_the_clock_or_an_edit_opens_the_window() {
     assert!(Utc::now().timestamp() >= opens.timestamp());
     team.alice("set image deploy/web app=nginx:1.27").ok();
 }
+
+#[test]
+fn a_mistyped_namespace_draws_a_warning_and_keeps_the_exit_code() {
+    let team = Team::new("plugin-mistyped");
+    for verb in ["check", "wait"] {
+        let line = format!("kubectl maint {verb} -n plugin-mistpyed");
+        team.cluster.shell.run(&line).warns("namespace plugin-mistpyed does not exist; did you mean plugin-mistyped?");
+        team.cluster.shell_of("alice").run(&line).warns("it may be that it does not exist");
+        assert_eq!(team.alice(&format!("maint {verb}")).stderr, "");
+    }
+    let elsewhere = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a", "namespace": "default"}});
+    team.feed("admin", "maint check -f -", &elsewhere).warns("ignored for objects that name their namespace: default");
+}

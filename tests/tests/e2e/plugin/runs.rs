@@ -71,3 +71,44 @@ fn resume_ends_a_halt() {
     exits(team.admin("maint resume plugin-resume"), 0, &format!("after the failure of plugin-resume/{run}"));
     team.cluster.await_state("plugin-resume", "Open");
 }
+
+#[test]
+fn no_override_is_made_while_a_closed_window_forbids_them() {
+    let team = Team::new("plugin-strict");
+    team.deploy("web");
+    team.close();
+    let strict = |schedule| team.spec(&json!({"maxOverride": "0s", "schedule": schedule}));
+    team.cluster.set_window("plugin-strict-too", &strict(Team::later()));
+    let run = team.alice("set image deploy/web app=nginx:1.27").queued();
+    for command in ["override deploy/web --for 5m".to_owned(), "override --for 5m".into(), format!("run now {run}")] {
+        let printed =
+            exits(team.admin(&format!("maint {command} --reason x")), 1, "plugin-strict-too allows no overrides");
+        assert!(!printed.contains("are let in"), "{printed}");
+    }
+    assert_eq!(team.admin("get maintenanceoverrides -o name").ok(), "");
+
+    team.cluster.set_window("plugin-strict-too", &strict(json!(null)));
+    team.admin("maint override deploy/web --for 5m --reason x").warns("holds changes once it closes");
+    team.bob("set env deploy/web A=b").warns("let in by override");
+}
+
+#[test]
+fn a_run_shows_a_window_that_was_added_after_it_was_queued() {
+    let team = Team::new("plugin-later");
+    team.deploy("web");
+    team.close();
+    let run = team.alice("set image deploy/web app=nginx:1.27").queued();
+    team.admin("label namespace plugin-later test=plugin-later").ok();
+    let selected = json!({"namespaces": null, "namespaceSelector": {"matchLabels": {"test": "plugin-later"}}});
+    team.cluster.set_window("plugin-later-freeze", &team.spec(&json!({"freezes": [{}], "match": selected})));
+    let replicas = json!([{"group": "apps", "resource": "deployments", "fields": ["spec.replicas"]}]);
+    team.cluster
+        .set_window("plugin-later-other", &team.spec(&json!({"freezes": [{}], "match": {"resources": replicas}})));
+    team.open();
+
+    exits(team.alice(&format!("maint run show {run}")), 0, "after unfreeze");
+    let listed = team.alice("maint runs -o json").json()["runs"][0].clone();
+    assert_eq!(listed["windows"], json!(["plugin-later", "plugin-later-freeze"]));
+    assert!(listed["earliestStart"].is_null(), "{listed}");
+    exits(team.alice("maint status plugin-later-freeze"), 0, &run);
+}

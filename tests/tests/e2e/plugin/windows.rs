@@ -52,23 +52,24 @@ fn concurrent_edits_of_one_window_all_survive() {
 #[test]
 fn a_freeze_is_in_force_on_return_and_unfreeze_says_what_stays() {
     let team = Team::new("plugin-freeze");
+    let maint = |arguments: &str| team.cluster.shell.run(&format!("kubectl maint {arguments}"));
     team.deploy("web");
     team.open_with(&json!({"whenClosed": "Deny"}));
-    team.admin("maint freeze plugin-freeze --from 2099-12-20 --until 2099-12-31 --reason later").ok();
-    let screen = team.admin("maint freeze plugin-freeze --reason 'incident \x1b[2J'").ok();
+    maint("freeze plugin-freeze --from 2099-12-20 --until 2099-12-31 --reason later").ok();
+    let screen = maint("freeze plugin-freeze --reason 'incident \x1b[2J'").ok();
     assert!(screen.contains("incident �[2J, until it is lifted"), "{screen}");
     team.alice("set image deploy/web app=nginx:1.27").fails("is frozen (incident");
 
-    exits(team.admin("maint unfreeze plugin-freeze"), 0, "keeps 1 future freeze");
+    exits(maint("unfreeze plugin-freeze"), 0, "keeps 1 future freeze");
     team.alice("set image deploy/web app=nginx:1.27").ok();
-    exits(team.admin("maint freeze plugin-freeze --until 2020-01-01 --reason late"), 2, "has passed");
+    exits(maint("freeze plugin-freeze --until 2020-01-01 --reason late"), 2, "has passed");
 
     let today = chrono::Utc::now().format("%a");
     let tomorrow = (chrono::Utc::now() + chrono::TimeDelta::days(1)).format("%a");
     team.open_with(
         &json!({"freezes": [{"days": [format!("{today},{tomorrow}")]}, {"reason": "by hand"}, {"from": "2099-01-01"}]}),
     );
-    team.admin("maint unfreeze plugin-freeze --planned").warns("a recurring freeze still holds");
+    maint("unfreeze plugin-freeze --planned").warns("a recurring freeze still holds");
     assert_eq!(team.cluster.window("plugin-freeze")["spec"]["freezes"].as_array().unwrap().len(), 1);
 }
 

@@ -1,14 +1,16 @@
 //! The checks of `doctor`. Each failure has a remedy. None quotes an entry's address, which may be a secret.
 
-use std::collections::BTreeSet;
+mod fields;
+mod readers;
 
 use chrono::TimeDelta;
 use k8s_openapi::api::{
     admissionregistration::v1::ValidatingWebhookConfiguration,
-    rbac::v1::{ClusterRole, ClusterRoleBinding, PolicyRule},
+    rbac::v1::{ClusterRole, ClusterRoleBinding},
 };
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use maint_core::{
-    names::{CONTROLLER_USER, FAIL_OPEN_ANNOTATION},
+    names::FAIL_OPEN_ANNOTATION,
     probe::Build,
     time::{Time, format_roughly, rfc3339},
 };
@@ -17,13 +19,15 @@ use serde_json::Value;
 use x509_parser::pem::Pem;
 
 use super::{
-    Controller, Window,
+    Controller, Window, catalog,
     replicas::{Replicas, runs_outside},
 };
 use crate::{
-    failure::Result,
+    failure::{ErrorKind, Result},
     installation::Part,
+    kubectl::Kubectl,
     phrases::{count, some_of},
+    selector,
 };
 
 const INSTALL: &str = "kubectl maint install";
@@ -38,11 +42,14 @@ type Comparison = Vec<(Part, Option<Value>)>;
 /// What was fetched. A look-up that fails spoils only its own check.
 pub struct Observations {
     pub context: String,
+    pub kubectl: Kubectl,
     pub now: Time,
     /// How far this machine's clock is ahead of the API server's.
     pub own_skew: TimeDelta,
     pub windows: Result<Vec<Window>>,
     pub definitions: Result<Comparison>,
+    /// The installed CRDs of the kinds that windows guard.
+    pub guarded_definitions: Result<Vec<Value>>,
     pub policy: Result<Comparison>,
     pub configuration: Result<Option<ValidatingWebhookConfiguration>>,
     pub replicas: Result<Option<Replicas>>,
@@ -82,6 +89,15 @@ pub enum Grade {
     Skipped,
 }
 
+impl Finding {
+    /// Adds the flags that chose the cluster to each line of the remedy that is a command.
+    fn for_cluster(self, kubectl: &Kubectl) -> Self {
+        let line = |line: &str| line.strip_prefix("kubectl ").map_or(line.to_owned(), |rest| kubectl.command(rest));
+        let remedy = self.remedy.map(|remedy| remedy.lines().map(line).collect::<Vec<_>>().join("\n"));
+        Self { remedy, ..self }
+    }
+}
+
 fn ok(message: impl Into<String>) -> Finding {
     Finding { result: Grade::Ok, message: message.into(), remedy: None }
 }
@@ -102,7 +118,7 @@ fn failed(message: impl Into<String>, remedy: impl Into<String>) -> Finding {
 fn given<T>(fetched: &Result<T>, check: impl FnOnce(&T) -> Finding) -> Finding {
     match fetched {
         Ok(found) => check(found),
-        Err(failure) if failure.has_code(403) => skipped("you lack the rights for this check"),
+        Err(failure) if failure.is(ErrorKind::Forbidden) => skipped("you lack the rights for this check"),
         Err(failure) => failed(failure.to_string(), "check the API server, and run this again"),
     }
 }
@@ -114,10 +130,14 @@ impl Report {
         let of_build =
             |check: &dyn Fn(&Build) -> Finding| build.map_or_else(|| skipped("the webhook is not running"), check);
         let registered = seen.configuration.as_ref().ok().and_then(Option::as_ref);
+        let known_windows = seen.windows.as_deref().unwrap_or_default();
         let checks = [
             ("CRDs", given(&seen.definitions, |parts| shipped(parts, "windows, runs and overrides are defined"))),
             ("Policy", given(&seen.policy, |parts| shipped(parts, "only the controller may write runs"))),
-            ("Configuration", given(&seen.configuration, |found| configuration(found.as_ref()))),
+            (
+                "Configuration",
+                given(&seen.configuration, |found| configuration(found.as_ref(), seen.windows.as_deref().ok())),
+            ),
             ("Certificate", given(&seen.configuration, |found| certificate(found.as_ref(), seen.now))),
             ("Replicas", given(&seen.replicas, |found| replicas(found.as_ref(), registered.is_some_and(runs_outside)))),
             ("Leader", leader(&seen.controller, seen.now)),
@@ -127,13 +147,14 @@ impl Report {
             ("Clock", clock(answered.map(|(_, skew)| *skew), seen.own_skew)),
             ("Replay", of_build(&|build| given(&seen.impersonates, |may| replay(*may, build.deny_only)))),
             ("Windows", given(&seen.windows, |all| windows(all))),
-            ("Readers", given(&seen.access, |(roles, bindings)| readers(roles, bindings))),
+            ("Fields", given(&seen.guarded_definitions, |found| fields::check(known_windows, found))),
+            ("Readers", given(&seen.access, |(roles, bindings)| readers::check(roles, bindings))),
         ];
         let healthy = checks.iter().all(|(_, finding)| finding.result != Grade::Failed);
         Self {
             context: seen.context.clone(),
             healthy,
-            checks: checks.map(|(name, finding)| Check { name, finding }).into(),
+            checks: checks.map(|(name, finding)| Check { name, finding: finding.for_cluster(&seen.kubectl) }).into(),
         }
     }
 }
@@ -166,13 +187,22 @@ fn shipped(parts: &Comparison, fine: &str) -> Finding {
     }
 }
 
-fn configuration(found: Option<&ValidatingWebhookConfiguration>) -> Finding {
+fn configuration(found: Option<&ValidatingWebhookConfiguration>, windows: Option<&[Window]>) -> Finding {
     let Some(found) = found else { return failed("it is missing, so every change is let in", INSTALL) };
     let fail_open = found.metadata.annotations.as_ref().and_then(|all| all.get(FAIL_OPEN_ANNOTATION));
-    match (found.webhooks.as_ref().map_or(0, Vec::len), fail_open) {
+    let stored = found.webhooks.as_deref().unwrap_or_default();
+    let foreign = windows.map(|windows| catalog(windows).foreign_terms(stored)).filter(|terms| !terms.is_empty());
+    match (stored.len(), fail_open) {
         (0, _) => failed("the controller has written no entries, so every change is let in", LOGS),
         (_, Some(reason)) => {
             warning(format!("failing open ({reason})"), "get the webhook running; enforcement then returns by itself")
+        }
+        _ if foreign.is_some() => {
+            let terms = selector::show(&LabelSelector { match_expressions: foreign, match_labels: None });
+            warning(
+                format!("it guards only namespaces with {terms}, which no window asks for"),
+                "a hosted platform adds such terms for its own namespaces; if this is not one, find what adds them",
+            )
         }
         (1, None) => ok("1 entry"),
         (entries, None) => ok(format!("{entries} entries")),
@@ -247,9 +277,10 @@ fn probe(answered: bool, is_down: bool) -> Finding {
     match (answered, is_down) {
         (true, _) => ok("a dry run through the API server reached the webhook"),
         (false, true) => failed(message, "get the webhook running; until then:\nkubectl maint fail-open --reason WHY"),
-        (false, false) => {
-            failed(message, "let the control plane reach port 8443 of the pods: see firewalls and NetworkPolicies")
-        }
+        (false, false) => failed(
+            message,
+            "let the control plane reach the pods' admission port (8443): see firewalls and NetworkPolicies",
+        ),
     }
 }
 
@@ -315,46 +346,4 @@ fn windows(all: &[Window]) -> Finding {
         _ if all.is_empty() => warning("there is none, so nothing is guarded", "kubectl maint window set --help"),
         _ => ok(format!("{} in force", count(all.len(), "window"))),
     }
-}
-
-/// Whoever can read the webhook configuration learns the recorder's secret path.
-fn readers(roles: &[ClusterRole], bindings: &[ClusterRoleBinding]) -> Finding {
-    let has = |list: Option<&Vec<String>>, wanted: &[&str]| {
-        list.into_iter().flatten().any(|item| item == "*" || wanted.contains(&item.as_str()))
-    };
-    let reads = |rule: &PolicyRule| {
-        has(rule.api_groups.as_ref(), &["admissionregistration.k8s.io"])
-            && has(rule.resources.as_ref(), &["validatingwebhookconfigurations"])
-            && has(Some(&rule.verbs), &["get", "list", "watch", "patch", "update"])
-            && rule
-                .resource_names
-                .as_ref()
-                .is_none_or(|names| names.is_empty() || names.iter().any(|name| name == maint_core::names::COMPONENT))
-    };
-    let reading = roles.iter().filter(|role| role.rules.iter().flatten().any(reads));
-    let reading: BTreeSet<&str> = reading.filter_map(|role| role.metadata.name.as_deref()).collect();
-    // Those who may do anything gain nothing by forging a review.
-    let granting = bindings
-        .iter()
-        .filter(|binding| reading.contains(&*binding.role_ref.name) && binding.role_ref.name != "cluster-admin");
-    let names = granting.flat_map(|binding| binding.subjects.iter().flatten()).map(|subject| match &*subject.kind {
-        "ServiceAccount" => {
-            format!("system:serviceaccount:{}:{}", subject.namespace.as_deref().unwrap_or_default(), subject.name)
-        }
-        "Group" => format!("group {}", subject.name),
-        _ => subject.name.clone(),
-    });
-    let is_control_plane =
-        |name: &str| name.starts_with("system:kube-") || name.starts_with("system:serviceaccount:kube-system:");
-    let others: BTreeSet<String> = names.filter(|name| name != CONTROLLER_USER && !is_control_plane(name)).collect();
-    if others.is_empty() {
-        return ok("only cluster admins and kube-system can read the webhook configuration");
-    }
-    warning(
-        format!(
-            "these can read the webhook configuration, and so forge a review if they reach the pods: {}",
-            some_of(others, usize::MAX)
-        ),
-        "take that right away, or turn on the client-certificate check or the NetworkPolicy",
-    )
 }

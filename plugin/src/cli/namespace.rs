@@ -1,0 +1,74 @@
+//! `-n` is a flag of every command, but many act on the whole cluster. None of those may drop it in silence.
+
+use maint_core::names::SYSTEM_NAMESPACE;
+
+use super::Command;
+use crate::{
+    commands::window,
+    failure::{Failure, Result},
+};
+
+/// The warning about `-n namespace`, if it does not narrow `command`.
+///
+/// A command that would change more than the flag suggests is refused, since a warning would come too late.
+pub fn check(command: &Command, namespace: &str) -> Result<Option<String>> {
+    let refuse = |what: &str, advice: &str| {
+        Err(Failure::Input(format!("-n {namespace} cannot limit {what}, so nothing was changed. {advice}")))
+    };
+    let warn = |why: &str| Ok(Some(format!("-n is ignored: {why}")));
+    let name_a_window = "Leave out -n; to act on one window, give its name.";
+    match command {
+        Command::Freeze(_) => refuse("a freeze, which holds every namespace of its windows", name_a_window),
+        Command::Unfreeze(_) => refuse("unfreeze, which opens every namespace of its windows", name_a_window),
+        Command::Resume(args) if args.window.is_none() => refuse("resume, which restarts whole queues", name_a_window),
+        Command::Resume(_) => warn("a window has one queue for all its namespaces"),
+        Command::Install(_) | Command::Uninstall(_) | Command::FailOpen(_) | Command::Doctor(_)
+            if namespace == SYSTEM_NAMESPACE =>
+        {
+            Ok(None)
+        }
+        Command::Uninstall(_) => refuse("uninstall, which acts on the whole cluster", "Leave out -n."),
+        Command::FailOpen(_) => refuse("fail-open, which acts on the whole cluster", "Leave out -n."),
+        Command::Install(_) => warn(&format!("the installation always goes into {SYSTEM_NAMESPACE}")),
+        Command::Doctor(_) => warn("doctor checks the whole installation"),
+        Command::Window(window::Command::Set(_)) => {
+            Ok(Some("-n does not limit a window; to guard only some namespaces, use --namespaces".into()))
+        }
+        Command::Window(_) | Command::Calendar(_) => warn("windows belong to the cluster, not to a namespace"),
+        Command::Runs(args) if args.all_namespaces => warn("-A lists every namespace"),
+        Command::Status(args) if args.all_namespaces => warn("-A shows every namespace"),
+        Command::Status(_)
+        | Command::Runs(_)
+        | Command::Run(_)
+        | Command::Override(_)
+        | Command::Check(_)
+        | Command::Wait(_) => Ok(None),
+        Command::Fsm(_) | Command::Completion(_) | Command::Version(_) => Ok(None),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn with_namespace(line: &str) -> Result<Option<String>> {
+        check(&crate::read(line.split(' ').map(Into::into).collect()).unwrap().command, "shop")
+    }
+
+    #[test]
+    fn what_would_change_the_whole_cluster_refuses_a_namespace() {
+        for line in
+            ["freeze --reason x", "freeze a --reason x", "unfreeze", "resume", "uninstall", "fail-open --reason x"]
+        {
+            assert!(with_namespace(line).unwrap_err().to_string().starts_with("-n shop cannot limit"), "{line}");
+        }
+    }
+
+    #[test]
+    fn what_cannot_use_a_namespace_says_so() {
+        let windows = ["window set --namespaces a", "window list", "window get", "window delete a", "calendar"];
+        for line in windows.into_iter().chain(["resume a", "install", "doctor", "runs -A", "status -A"]) {
+            assert!(with_namespace(line).unwrap().is_some_and(|warning| warning.starts_with("-n ")), "{line}");
+        }
+    }
+}

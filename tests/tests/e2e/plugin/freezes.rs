@@ -1,0 +1,62 @@
+//! What `freeze` and `unfreeze` touch, and what they say of it.
+
+use maint_tests::{Cluster, Output, Team};
+use serde_json::{Value, json};
+
+use super::exits;
+
+fn maint(arguments: &str) -> Output {
+    Cluster::shared().shell.run(&format!("kubectl maint {arguments}"))
+}
+
+fn reasons(window: &str) -> Vec<Value> {
+    let freezes = Cluster::shared().window(window)["spec"]["freezes"].clone();
+    freezes.as_array().into_iter().flatten().map(|freeze| freeze["reason"].clone()).collect()
+}
+
+#[test]
+fn a_namespace_is_refused_and_nothing_changes() {
+    let team = Team::new("freeze-namespace");
+    team.open_with(&json!({"freezes": [{"reason": "before"}]}));
+    exits(team.admin("maint freeze freeze-namespace --reason x"), 2, "-n freeze-namespace cannot limit a freeze");
+    exits(team.admin("maint unfreeze freeze-namespace"), 2, "-n freeze-namespace cannot limit unfreeze");
+    team.admin("maint window set freeze-namespace --min-interval 2m").warns("-n does not limit a window");
+    assert_eq!(reasons("freeze-namespace"), ["before"]);
+}
+
+#[test]
+fn unfreeze_names_what_it_lifts_and_a_reason_picks_among_freezes() {
+    let team = Team::new("freeze-reasons");
+    team.open_with(&json!({"freezes": [{"until": "2099-01-03", "reason": "year end"}]}));
+    let frozen = maint("freeze freeze-reasons --reason 'Incident 4711'").ok();
+    assert!(frozen.contains("kubectl maint unfreeze freeze-reasons --reason='Incident 4711'"), "{frozen}");
+
+    exits(maint("unfreeze freeze-reasons --reason 4712"), 0, r#"no freeze to lift whose reason contains "4712""#);
+    let printed = exits(maint("unfreeze freeze-reasons --reason incident"), 0, "still frozen");
+    assert!(printed.contains("Lifted from freeze-reasons: Incident 4711 ("), "{printed}");
+    assert_eq!(reasons("freeze-reasons"), ["year end"]);
+    exits(maint("unfreeze freeze-reasons"), 0, "Lifted from freeze-reasons: year end (");
+    assert!(reasons("freeze-reasons").is_empty());
+}
+
+#[test]
+fn a_freeze_belongs_to_no_manager_that_flux_takes_over_and_one_in_git_draws_a_warning() {
+    let team = Team::new("freeze-managers");
+    team.open_with(&json!({}));
+    let write = |manager: &str, spec: Value| {
+        let path = format!("{}/maintenancewindows/freeze-managers?fieldManager={manager}", Cluster::API);
+        team.cluster.api.must("PATCH", &path, &json!({"spec": spec}));
+    };
+    let owner = |field: &str| {
+        let entries = team.cluster.window("freeze-managers")["metadata"]["managedFields"].clone();
+        let entry = entries.as_array().unwrap().iter().find(|entry| entry["fieldsV1"]["f:spec"][field].is_object());
+        entry.unwrap()["manager"].clone()
+    };
+    write("kubectl-maint", json!({"maxOverride": "1h"}));
+    assert_eq!(maint("freeze freeze-managers --reason first").stderr, "");
+    assert_eq!([owner("f:freezes"), owner("f:maxOverride")], ["maint", "maint"]);
+
+    write("kustomize-controller", json!({"freezes": [{"from": "2099-01-01"}]}));
+    maint("freeze freeze-managers --reason second")
+        .warns("kustomize-controller applies the freezes of freeze-managers");
+}
