@@ -6,7 +6,8 @@
 //! | --- | --- |
 //! | [`names`], [`text`], `problem` | shared names and limits, users' text made harmless, errors in what people write |
 //! | [`time`], `json`, [`machine`] | zones and durations, borrowed JSON and field paths, the state tables |
-//! | [`probe`], [`resources`], `review` | what is stored, and an admission request |
+//! | [`api_error`] | what a failed request means |
+//! | [`probe`], [`roster`], [`resources`], `review` | what is stored, and an admission request |
 //! | `schedule` | when a window is open |
 //! | `policy` | what a window guards: rules, [`presets`], scopes, and the webhook's [`registration`] |
 //! | [`change`] | a denied request as something that can be folded and replayed |
@@ -14,6 +15,7 @@
 //! | [`admission`] | the verdict on a request, and its [`wording`] |
 
 pub mod admission;
+pub mod api_error;
 pub mod change;
 mod json;
 pub mod machine;
@@ -24,6 +26,7 @@ mod problem;
 pub mod queue;
 pub mod resources;
 mod review;
+pub mod roster;
 mod schedule;
 pub mod text;
 pub mod time;

@@ -17,6 +17,10 @@ pub const RUN_EXTRA: &str = "kubemaint.dev/run";
 pub const QUEUED_MARK: &str = "kubemaint.dev/queued";
 /// On a target: the UID of the run whose change it holds, written together with that change.
 pub const RECEIPT_MARK: &str = "kubemaint.dev/applied";
+/// On a target: changed to keep an earlier write, whose fate is unknown, from landing.
+pub const FENCE_MARK: &str = "kubemaint.dev/fence";
+/// On a run: the `kubectl rollout undo` that withdrew it, and when, so that a retry of that request is recognised.
+pub const UNDO_ANNOTATION: &str = "kubemaint.dev/undo";
 /// On a run: asks for its cancellation. The value says why.
 pub const CANCEL_ANNOTATION: &str = "kubemaint.dev/cancel";
 /// On a window: the id of the failure that somebody has resumed from.
@@ -25,6 +29,8 @@ pub const RESUME_ANNOTATION: &str = "kubemaint.dev/resume";
 pub const FAIL_OPEN_ANNOTATION: &str = "kubemaint.dev/fail-open";
 /// Where client-side apply keeps the manifest it last applied.
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+/// What `kubectl rollout restart` sets on a pod template.
+pub const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
 
 /// The largest request body that the webhook reads.
 pub const MAX_BODY_BYTES: usize = 32 << 20;

@@ -240,6 +240,28 @@ impl<'a> Review<'a> {
         digest([self.change_id().as_str(), &self.target.uid, &self.base().resource_version])
     }
 
+    /// If this is a `kubectl rollout undo`: a digest of who asks for which template. That command names no field
+    /// manager, and so is recorded under kubectl's own name.
+    pub fn undo_id(&self) -> Option<String> {
+        if self.manager.is_some() || self.target.group != "apps" || !self.subresource.is_empty() {
+            return None;
+        }
+        let template = |object: &Option<Object<'a>>| object.as_ref()?.top.get("spec")?.fields()?.get("template");
+        let (old, new) = template(&self.old).zip(template(&self.new))?;
+        let entries: Vec<Raw> = self.new.as_ref()?.metadata.get("managedFields")?.parse()?;
+        let before = self.old.as_ref()?.metadata.get("managedFields").map_or("", |entries| entries.0);
+        let is_kubectl = |entry: &Raw| {
+            let fields = entry.fields().unwrap_or_default();
+            fields.text("manager").as_deref() == Some("kubectl")
+                && fields.text("operation").as_deref() == Some("Update")
+        };
+        // The writer's entry has a new time, unless it also wrote within the same second.
+        let wrote = |entry: &&Raw| !before.contains(entry.0);
+        let is_undo = entries.iter().any(is_kubectl)
+            && (entries.iter().filter(wrote).any(is_kubectl) || !entries.iter().any(|entry| wrote(&entry)));
+        (is_undo && !old.same(new)).then(|| digest([self.author.username.as_str(), &self.target.uid, new.0]))
+    }
+
     /// The old and the new object in full, unless they have so many parts that this would take a lot of memory.
     pub fn objects(&self) -> Option<(Value, Value)> {
         Some((whole(self.old.as_ref()?)?, self.object()?))

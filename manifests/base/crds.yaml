@@ -76,7 +76,9 @@ spec:
                   description: "A stretch of time in one of three forms: days, start and stop; cron and duration; or from and until."
                   properties:
                     cron:
-                      description: When the span starts, in five fields, such as "0 8 * * SAT#2".
+                      description: >-
+                        When the span starts, in five fields, such as "0 8 * * SAT#2"; or @daily,
+                        @weekly and the like.
                       nullable: true
                       type: string
                     days:
@@ -219,8 +221,8 @@ spec:
                     type: object
                   presets:
                     description: |-
-                      Ready-made rules: workloads, nodes, evictions, bottlerocket, dns, oran, helm, argo-rollouts, cluster-api.
-                      With neither presets nor resources, workloads is used.
+                      Ready-made rules: workloads, nodes, evictions, karpenter, bottlerocket, dns, oran, helm, argo-rollouts,
+                      cluster-api, cloudnative-pg. With neither presets nor resources, workloads is used.
                     items:
                       type: string
                     type: array
@@ -262,6 +264,9 @@ spec:
                                 type: string
                               type: array
                           type: object
+                        exceptTerminating:
+                          description: If true, this rule leaves alone objects that have a deletionTimestamp.
+                          type: boolean
                         exceptUsers:
                           description: Users that this rule leaves alone. One * in a name matches any text.
                           items:
@@ -276,6 +281,13 @@ spec:
                           type: array
                         from:
                           description: Guard a field only when it had one of these values. "" stands for no value.
+                          items:
+                            type: string
+                          type: array
+                        gains:
+                          description: >-
+                            Guard a field only when it gains one of these values, as a list does that had
+                            no such item.
                           items:
                             type: string
                           type: array
@@ -414,7 +426,9 @@ spec:
                   description: "A stretch of time in one of three forms: days, start and stop; cron and duration; or from and until."
                   properties:
                     cron:
-                      description: When the span starts, in five fields, such as "0 8 * * SAT#2".
+                      description: >-
+                        When the span starts, in five fields, such as "0 8 * * SAT#2"; or @daily,
+                        @weekly and the like.
                       nullable: true
                       type: string
                     days:
@@ -476,8 +490,8 @@ spec:
               rule: "(has(self.schedule) ? size(self.schedule) : 0) + (has(self.freezes) ? size(self.freezes) : 0) <= 200"
           status:
             description: >-
-              What the controller last observed. Only `pacing` and `draining` are ever read
-              back.
+              What the controller last observed. Only `pacing`, `draining` and `lastValid`
+              are ever read back.
             nullable: true
             properties:
               conditions:
@@ -532,12 +546,18 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               draining:
-                description: >-
-                  The nodes that were cordoned while the window was open and still are. Their
-                  pods may be evicted.
+                description: |-
+                  The nodes that were cordoned or tainted for a drain while the window was open, and still are. Their pods
+                  may be evicted.
                 items:
                   type: string
                 type: array
+              lastValid:
+                description: >-
+                  The latest valid spec without its times, as JSON. An Invalid window stays shut
+                  for what this guards.
+                nullable: true
+                type: string
               nextClose:
                 description: >-
                   The end of the present opening, or else of the next one. closeBuffer is not
@@ -592,9 +612,9 @@ spec:
                       description: A place among the `maxConcurrent` changes in progress.
                       properties:
                         change:
-                          description: >-
-                            The digest of a direct change, so that a retried request finds its own
-                            reservation.
+                          description: |-
+                            The digest of a direct change, so that a retried request finds its own reservation. For a run, the
+                            resourceVersion at which its attempt was recorded.
                           nullable: true
                           type: string
                         id:
@@ -706,7 +726,7 @@ spec:
                       items:
                         type: string
                       type: array
-                    description: Further facts from the authenticator.
+                    description: Further facts from the authenticator. A run keeps them encrypted.
                     type: object
                   groups:
                     description: The user's groups.
@@ -734,6 +754,13 @@ spec:
                 description: Why a Blocked change could not be queued.
                 nullable: true
                 type: string
+              notes:
+                description: >-
+                  What the latest request dropped from the run, or what had to be guessed in
+                  adding it.
+                items:
+                  type: string
+                type: array
               queuedAt:
                 description: The run's place in the queue.
                 format: date-time
@@ -795,7 +822,17 @@ spec:
                 - slot
                 type: object
               seal:
-                description: The controller's signature over the target, the author and the steps.
+                description: >-
+                  Version 1 of the controller's signature, over the target, the author and the
+                  steps.
+                type: string
+              seenVersion:
+                description: The target's resourceVersion when the latest request was sent.
+                type: string
+              signature:
+                description: >-
+                  The controller's signature in a later version, as VERSION:DIGEST. It also
+                  covers the windows and the times.
                 type: string
               steps:
                 description: The author's requests, in order.
@@ -817,6 +854,11 @@ spec:
                       - ClientSideApply
                       - ServerSideApply
                       type: string
+                    migrated:
+                      description: The client-side managers whose fields a first server-side apply takes over.
+                      items:
+                        type: string
+                      type: array
                     new:
                       description: The same parts as the request wanted them.
                       type: string
@@ -872,6 +914,11 @@ spec:
                 - resource
                 - version
                 type: object
+              windowUids:
+                description: Their UIDs. A window that is deleted and made again does not inherit the run.
+                items:
+                  type: string
+                type: array
               windows:
                 description: The windows that held the change.
                 items:
@@ -892,6 +939,11 @@ spec:
               and the state follows from the facts.
             nullable: true
             properties:
+              abandonedAt:
+                description: Since when the attempt's write is no longer admitted, while it may still land.
+                format: date-time
+                nullable: true
+                type: string
               appliedVersion:
                 description: The target's resourceVersion once it held the change.
                 nullable: true
@@ -945,14 +997,65 @@ spec:
                   - queued
                   type: object
                 type: array
+              failures:
+                description: >-
+                  How many tries in a row have failed because of this run's target. Runs with
+                  fewer go first.
+                format: uint32
+                minimum: 0.0
+                type: integer
               finishedAt:
                 description: When the run ended.
                 format: date-time
                 nullable: true
                 type: string
+              foundLive:
+                description: >-
+                  Whether the target has been seen with this change although the run never wrote
+                  it.
+                type: boolean
+              kept:
+                description: >-
+                  The fields that start no update and were left as somebody else, such as an
+                  autoscaler, had set them since.
+                items:
+                  description: >-
+                    A field that both the author and somebody else have changed. Values are JSON,
+                    shortened; null means none.
+                  properties:
+                    field:
+                      description: The field's path.
+                      type: string
+                    live:
+                      description: The value that the target has now.
+                      type: string
+                    old:
+                      description: The value that the author saw.
+                      type: string
+                    queued:
+                      description: The value that the author wanted.
+                      type: string
+                  required:
+                  - field
+                  - live
+                  - old
+                  - queued
+                  type: object
+                type: array
+              marked:
+                description: The generation of this run for which the target is known to have been marked.
+                format: int64
+                nullable: true
+                type: integer
+              markedVersion:
+                description: The target's resourceVersion when it was seen with those marks.
+                type: string
               message:
                 description: Why the run is in that state.
                 type: string
+              nudged:
+                description: Whether the marks include a space after the last-applied annotation.
+                type: boolean
               outcome:
                 description: How the run ended.
                 enum:
@@ -971,6 +1074,17 @@ spec:
               rehearsed:
                 description: The generation of this run that has passed a dry run.
                 format: int64
+                nullable: true
+                type: integer
+              retryAt:
+                description: When the run is tried again.
+                format: date-time
+                nullable: true
+                type: string
+              sequence:
+                description: The run's resourceVersion when it was made. Runs start in this order.
+                format: uint64
+                minimum: 0.0
                 nullable: true
                 type: integer
               startedAt:
@@ -993,6 +1107,23 @@ spec:
                 - null
                 nullable: true
                 type: string
+              successor:
+                description: >-
+                  The run that is about to take this one's place. Meanwhile this one does not
+                  start.
+                nullable: true
+                properties:
+                  at:
+                    description: When it was announced.
+                    format: date-time
+                    type: string
+                  run:
+                    description: Its name.
+                    type: string
+                required:
+                - at
+                - run
+                type: object
             type: object
         required:
         - spec

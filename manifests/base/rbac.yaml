@@ -81,6 +81,10 @@ rules:
     resources: [leases]
     resourceNames: [maint-webhook]
     verbs: [get, update]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [maint-webhook-replicas]
+    verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -77,7 +77,7 @@ metadata:
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [maint-webhook]
+    resourceNames: [maint-webhook, maint-webhook-replicas]
     verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -1,82 +1,134 @@
-//! The admission webhook and the controller. They meet only through the cache and the API server.
+//! The admission webhook and the controller. Both gather facts, ask `maint_core`, and carry out its answer.
+//!
+//! Each module imports only those that are listed before it:
+//!
+//! | module | holds |
+//! | --- | --- |
+//! | `options`, `tasks`, `clock`, `metrics` | the process |
+//! | `api`, `credentials` | clients, impersonation and schemas; certificates and signing |
+//! | `index`, `store` | what is watched; what is written |
+//! | `server` | TLS, limits, health and metrics |
+//! | `admission`, `controller` | these two never import each other, and meet only through the API server |
 
 mod admission;
-mod app;
-mod cache;
-mod cluster;
+mod api;
+mod clock;
 mod controller;
 mod credentials;
-mod events;
-mod kinds;
+mod index;
 mod metrics;
 mod options;
-mod records;
-mod seal;
-mod serving;
-mod targets;
+mod server;
+mod store;
+mod tasks;
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::{Context, anyhow};
-use tokio::{sync::watch, task::JoinSet};
+use anyhow::Context;
+use kube::Client;
+use maint_core::names::COMPONENT;
+pub use options::Options;
+use tokio::sync::watch;
 use tracing_subscriber::{filter::Targets, prelude::*};
 
-use app::App;
-pub use options::Options;
-
-/// The tasks that must run for as long as the process does.
-type Tasks = JoinSet<anyhow::Result<()>>;
+use crate::{
+    api::Schemas,
+    controller::Controller,
+    credentials::{Credentials, RunSigner},
+    index::SharedIndex,
+    metrics::Failure,
+    store::{Store, roster::Roster},
+    tasks::{Phase, Tasks, first_exit},
+};
 
 /// Runs until a signal comes or a task dies.
 pub fn run(options: Options) -> anyhow::Result<()> {
     // Only our own messages: kube logs the body of a response that it cannot read.
     let ours = Targets::new().with_target("maint_webhook", options.log_level);
-    tracing_subscriber::registry().with(tracing_subscriber::fmt::layer().json().flatten_event(true)).with(ours).init();
+    let lines = tracing_subscriber::fmt::layer().json().flatten_event(true).with_span_list(false);
+    tracing_subscriber::registry().with(lines).with(ours).init();
     let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(4));
     tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?.block_on(serve(options))
 }
 
 async fn serve(options: Options) -> anyhow::Result<()> {
     let mut signal = Box::pin(stop_signal()?);
-    let admin = serving::bind(options.admin_listen).await.context("--admin-listen")?;
-    let listener = serving::bind(options.listen).await.context("--listen")?;
+    let admin = server::bind(options.admin_listen).await.context("--admin-listen")?;
+    let listener = server::bind(options.listen).await.context("--listen")?;
     let delay = options.shutdown_delay.unwrap_or(Duration::from_secs(if options.url.is_some() { 0 } else { 5 }));
-    let app = Arc::new(App::new(cluster::connect(options.url.is_some()).await?, options));
-    let tls = serving::acceptor(&app)?;
-    let (phase, _) = watch::channel(serving::Phase::Starting);
+    let client = api::connect(options.url.is_some()).await?;
+    let index = Arc::new(SharedIndex::default());
+    let credentials = Arc::new(Credentials::new(options.tls_dir.is_some(), options.url.as_ref()));
+    let tls = server::Tls::new(credentials.served.clone(), options.client_ca.as_deref(), &options.client_name)?;
+    let (phase, _) = watch::channel(Phase::Starting);
 
     let mut tasks = Tasks::new();
-    tasks.spawn(serving::admin(app.clone(), admin, phase.subscribe()));
-    tokio::select! {
+    tasks.spawn(server::admin(admin, index.clone(), credentials.served.clone(), phase.subscribe()));
+    let store = tokio::select! {
         () = &mut signal => return Ok(()),
-        ready = app.start(&mut tasks) => ready?,
-    }
-    let routes = admission::routes(app.clone(), &mut tasks);
-    let mut ending = Tasks::new();
-    ending.spawn(serving::admission(app.clone(), listener, tls, routes, phase.subscribe()));
-    ending.spawn(controller::run(app.clone(), phase.subscribe()));
-    phase.send_replace(serving::Phase::Ready);
-    tracing::info!(version = env!("CARGO_PKG_VERSION"), deny_only = app.deny_only(), "ready");
+        store = start(&client, &index, &credentials, &options, &mut tasks) => store?,
+    };
+    let name = format!("{}:{}", std::env::var("HOSTNAME").unwrap_or(COMPONENT.into()), options.listen.port());
+    let mut roster = Roster::new(client.clone(), index.clone(), name.clone());
+    roster.renew().await;
+    let schemas = Arc::new(Schemas::new(client, index.definitions.subscribe()));
+    let routes = admission::routes(store.clone(), schemas.clone(), credentials.clone(), &mut tasks);
+    // These end by themselves when the process stops.
+    let mut graceful = Tasks::new();
+    graceful.spawn(server::admission(listener, tls, routes, phase.subscribe()));
+    graceful.spawn(roster.run(phase.subscribe()));
+    graceful.spawn(Controller { store, schemas, credentials, options }.run(name, phase.subscribe()));
+    phase.send_replace(Phase::Ready);
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), deny_only = index.is_deny_only(), "ready");
 
     tokio::select! {
         () = signal => {}
-        error = death(&mut tasks) => return Err(error),
-        error = death(&mut ending) => return Err(error),
+        error = first_exit(&mut tasks) => return Err(error),
+        error = first_exit(&mut graceful) => return Err(error),
     }
     tracing::info!("shutting down");
-    phase.send_replace(serving::Phase::Draining);
+    phase.send_replace(Phase::Draining);
     tokio::time::sleep(delay).await;
-    phase.send_replace(serving::Phase::Stopping);
-    tokio::time::timeout(Duration::from_secs(12), ending.join_all()).await?.into_iter().collect()
+    phase.send_replace(Phase::Stopping);
+    tokio::time::timeout(Duration::from_secs(12), graceful.join_all()).await?.into_iter().collect()
 }
 
-/// Why the first of `tasks` to end has ended. Even a clean end is a failure.
-async fn death(tasks: &mut Tasks) -> anyhow::Error {
-    match tasks.join_next().await {
-        Some(Ok(Err(error))) => error,
-        Some(Err(panic)) => panic.into(),
-        Some(Ok(Ok(()))) | None => anyhow!("a task ended unasked"),
+/// Starts the tasks that every replica runs, and returns once a verdict can be trusted.
+async fn start(
+    client: &Client,
+    index: &Arc<SharedIndex>,
+    credentials: &Arc<Credentials>,
+    options: &Options,
+    tasks: &mut Tasks,
+) -> anyhow::Result<Store> {
+    let may_impersonate = !options.deny_only
+        && api::retry_forever(Failure::Credentials, || async { Ok(api::may_impersonate(client).await?) }).await;
+    index.set_prerequisite(|all| all.may_impersonate = may_impersonate);
+    if !options.deny_only && !may_impersonate {
+        tracing::warn!("this service account may not impersonate, so Queue acts as Deny until it may");
+        tasks.spawn(await_right_to_impersonate(client.clone(), index.clone()));
     }
+    let signer = Arc::new(RunSigner::default());
+    signer.start(client, tasks).await;
+    api::sample_clock(client).await;
+    if !clock::offset().is_zero() {
+        tracing::warn!(
+            offset_ms = clock::offset().num_milliseconds(),
+            "this node's clock is off; going by the API server's"
+        );
+    }
+    index::start(client, index, signer.clone(), tasks).await;
+    credentials.start(client, options.tls_dir.as_deref(), index.configuration.subscribe(), tasks).await?;
+    Ok(Store::new(client.clone(), index.clone(), signer))
+}
+
+/// During an installation the binding can arrive after the pod.
+async fn await_right_to_impersonate(client: Client, index: Arc<SharedIndex>) -> anyhow::Result<()> {
+    while !api::may_impersonate(&client).await.unwrap_or(false) {
+        tokio::time::sleep(Duration::from_secs(10)).await;
+    }
+    index.set_prerequisite(|all| all.may_impersonate = true);
+    std::future::pending().await
 }
 
 #[cfg(unix)]
@@ -94,21 +146,4 @@ fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
 #[cfg(not(unix))]
 fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     Ok(async { drop(tokio::signal::ctrl_c().await) })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[tokio::test]
-    async fn a_task_that_fails_panics_or_returns_is_a_death() {
-        let mut tasks = Tasks::new();
-        tasks.spawn(std::future::pending());
-        tasks.spawn(async { Err(anyhow!("the watch ended")) });
-        assert_eq!(death(&mut tasks).await.to_string(), "the watch ended");
-        tasks.spawn(async { panic!("out of range") });
-        assert!(death(&mut tasks).await.to_string().contains("out of range"));
-        tasks.spawn(async { Ok(()) });
-        assert_eq!(death(&mut tasks).await.to_string(), "a task ended unasked");
-    }
 }

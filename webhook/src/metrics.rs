@@ -1,17 +1,10 @@
-//! Prometheus metrics. Labels are fixed words and the names of windows, never text from a request.
+//! The counters of this process. Labels are fixed words, never text from a request.
 
-use std::{
-    sync::{Mutex, PoisonError},
-    time::Duration,
-};
+use std::{fmt::Display, sync::LazyLock, time::Duration};
 
-use maint_core::{
-    machine::{RunState, WINDOW},
-    names::FAIL_OPEN_ANNOTATION,
-    resources::{CAN_REPLAY, ENFORCED},
-};
+use maint_core::machine::{RUN, RunState};
+use parking_lot::Mutex;
 use prometheus_client::{
-    encoding::text::encode,
     metrics::{
         counter::Counter,
         family::Family,
@@ -20,44 +13,127 @@ use prometheus_client::{
     },
     registry::Registry,
 };
+use strum::{EnumIter, IntoEnumIterator, IntoStaticStr};
 
-use crate::app::{App, now};
+use crate::clock::now;
 
-type Word = [(&'static str, &'static str); 1];
-type Gauges = Family<Vec<(&'static str, String)>, Gauge>;
+/// How many verdicts, and how many failures of each sort, are logged in a second. A client in a loop gets no more.
+const LINES_A_SECOND: u32 = 20;
+
+type Label = [(&'static str, &'static str); 1];
+
+pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
+
+/// The answer to a request, as it is counted, logged and audited.
+#[derive(Clone, Copy, PartialEq, EnumIter, IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
+pub enum VerdictLabel {
+    Allowed,
+    Denied,
+    Queued,
+    Warned,
+    Overridden,
+    Replayed,
+    DryRun,
+    /// The body is no admission review.
+    Unreadable,
+    /// The request was refused because the windows could not be checked.
+    Error,
+}
+
+/// Something that failed or was dropped, and that no caller is told of in full.
+#[derive(Clone, Copy, EnumIter, IntoStaticStr, strum::EnumCount)]
+#[strum(serialize_all = "snake_case")]
+pub enum Failure {
+    Verdict,
+    StoreRun,
+    FirstStatus,
+    SupersedeRun,
+    WithdrawRun,
+    FollowDirectChange,
+    ReleaseSlot,
+    WriteBlockedRecord,
+    DropBlockedRecord,
+    WriteEvent,
+    ReconcileRun,
+    WriteTarget,
+    UnmarkReplicaSets,
+    WriteWindowStatus,
+    WriteOverrideStatus,
+    DeleteOldRecord,
+    Register,
+    Lease,
+    Roster,
+    Credentials,
+    Watch,
+    ReadObject,
+    Discovery,
+    AcceptConnection,
+    DropConnection,
+    DropBody,
+}
 
 pub struct Metrics {
-    verdicts: Family<Word, Counter>,
-    latency: Family<Word, Histogram, fn() -> Histogram>,
+    verdicts: Family<Label, Counter>,
+    latency: Family<Label, Histogram, fn() -> Histogram>,
     runs: Family<[(&'static str, String); 1], Counter>,
-    pub store_failures: Counter,
+    failures: Family<Label, Counter>,
+    store_failures: Counter,
     pub leader: Gauge,
-    /// The second in which verdicts are being logged, and how many have been.
-    logged: Mutex<(i64, u32)>,
+    verdict_lines: LineLimit,
+    failure_lines: [LineLimit; <Failure as strum::EnumCount>::COUNT],
+}
+
+/// The second in which lines are being logged, and how many have been.
+#[derive(Default)]
+struct LineLimit(Mutex<(i64, u32)>);
+
+impl LineLimit {
+    fn allows(&self) -> bool {
+        let second = now().timestamp();
+        let mut logged = self.0.lock();
+        *logged = (second, if logged.0 == second { logged.1.saturating_add(1) } else { 1 });
+        logged.1 <= LINES_A_SECOND
+    }
+}
+
+impl Failure {
+    /// Counts this failure, and logs it in the current span.
+    pub fn report(self, error: impl Display) {
+        let failure: &str = self.into();
+        METRICS.failures.get_or_create(&[("what", failure)]).inc();
+        METRICS.store_failures.inc_by(matches!(self, Self::StoreRun).into());
+        if METRICS.failure_lines[self as usize].allows() {
+            tracing::warn!(failure, error = format!("{error:#}"), "failed");
+        }
+    }
 }
 
 impl Metrics {
-    pub fn new() -> Self {
+    fn new() -> Self {
         let metrics = Self {
             verdicts: Family::default(),
             latency: Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.0001, 4.0, 9))),
             runs: Family::default(),
+            failures: Family::default(),
             store_failures: Counter::default(),
             leader: Gauge::default(),
-            logged: Mutex::default(),
+            verdict_lines: LineLimit::default(),
+            failure_lines: std::array::from_fn(|_| LineLimit::default()),
         };
         // A counter that appears only with its first event hides that event from increase().
-        for state in maint_core::machine::RUN.table().map(|row| row.state) {
-            drop(metrics.runs.get_or_create(&[("state", state.to_string())]));
-        }
-        for verdict in ["allowed", "denied", "queued", "warned", "overridden", "replayed", "dry-run", "unreadable"] {
-            drop(metrics.verdicts.get_or_create(&[("verdict", verdict)]));
-        }
+        RUN.table().for_each(|row| drop(metrics.runs.get_or_create(&[("state", row.state.to_string())])));
+        VerdictLabel::iter().for_each(|label| drop(metrics.verdicts.get_or_create(&[("verdict", label.into())])));
+        Failure::iter().for_each(|failure| drop(metrics.failures.get_or_create(&[("what", failure.into())])));
         metrics
     }
 
-    pub fn verdict(&self, verdict: &'static str) {
-        self.verdicts.get_or_create(&[("verdict", verdict)]).inc();
+    pub fn verdict(&self, label: VerdictLabel) {
+        self.verdicts.get_or_create(&[("verdict", label.into())]).inc();
+    }
+
+    pub fn may_log_verdict(&self) -> bool {
+        self.verdict_lines.allows()
     }
 
     pub fn answered(&self, entry: &'static str, took: Duration) {
@@ -68,68 +144,16 @@ impl Metrics {
         self.runs.get_or_create(&[("state", state.to_string())]).inc();
     }
 
-    /// Lets twenty verdicts a second into the log, so that a client in a loop cannot flood it.
-    pub fn may_log(&self) -> bool {
-        let (mut logged, second) = (self.logged.lock().unwrap_or_else(PoisonError::into_inner), now().timestamp());
-        *logged = (second, if logged.0 == second { logged.1.saturating_add(1) } else { 1 });
-        logged.1 <= 20
+    pub fn register(&self, registry: &mut Registry) {
+        registry.register("verdicts", "Verdicts given", self.verdicts.clone());
+        registry.register("admission_duration_seconds", "Time taken to answer", self.latency.clone());
+        registry.register("runs", "Runs that have reached each state", self.runs.clone());
+        registry.register("failures", "What has failed or been dropped", self.failures.clone());
+        registry.register(
+            "store_failures",
+            "Changes that could not be queued for an error",
+            self.store_failures.clone(),
+        );
+        registry.register("leader", "Whether this replica runs the controller", self.leader.clone());
     }
-}
-
-/// The text of a scrape. Gauges are worked out afresh from the cache.
-pub fn scrape(app: &App) -> String {
-    let (mut registry, metrics) = (Registry::with_prefix("maint"), &app.metrics);
-    registry.register("verdicts", "Verdicts given", metrics.verdicts.clone());
-    registry.register("admission_duration_seconds", "Time taken to answer", metrics.latency.clone());
-    registry.register("runs", "Runs that have reached each state", metrics.runs.clone());
-    registry.register(
-        "store_failures",
-        "Changes that could not be queued for an error",
-        metrics.store_failures.clone(),
-    );
-    registry.register("leader", "Whether this replica runs the controller", metrics.leader.clone());
-    let mut family = |name, help| {
-        let gauges = Gauges::default();
-        registry.register(name, help, gauges.clone());
-        move |labels: &[(&'static str, &str)], value: i64| {
-            gauges.get_or_create(&labels.iter().map(|(name, text)| (*name, (*text).to_owned())).collect()).set(value);
-        }
-    };
-    let state = family("window_state", "1 for the state that the window is in");
-    let open = family("window_open", "Whether the window admits changes");
-    let next_open = family("window_next_open_timestamp_seconds", "When the window next opens");
-    let next_close = family("window_next_close_timestamp_seconds", "When the window next closes");
-    let condition = family("window_condition", "Whether a condition of the window is True");
-    let depth = family("queue_depth", "Runs that wait for the window");
-    let age = family("queue_oldest_age_seconds", "How long the first of the queued runs has waited");
-    let overrides = family("overrides_active", "Overrides that have not ended");
-    let fail_open = family("fail_open", "Whether failures of the webhook are being ignored");
-    let current = family("cache_current", "Whether this replica's watches are recent enough to give verdicts");
-    let expiry = family("certificate_expiry_timestamp_seconds", "When the served certificate expires");
-
-    current(&[], app.cache.is_current().into());
-    let (cache, now) = (app.cache.read(), now());
-    for (window, policy) in cache.windows.iter() {
-        let (name, outlook) = (("window", policy.name.as_str()), policy.outlook(now));
-        let queued = window.status.as_ref().and_then(|status| status.queued).unwrap_or(0);
-        let current = WINDOW.decide(&policy.facts(&window.pacing(), queued > 0, now)).state;
-        state(&[name, ("state", &current.to_string())], 1);
-        open(&[name], current.is_open().into());
-        depth(&[name], queued.into());
-        outlook.next_open.inspect(|time| next_open(&[name], time.timestamp()));
-        outlook.next_close.inspect(|time| next_close(&[name], time.timestamp()));
-        for found in [ENFORCED, CAN_REPLAY].into_iter().filter_map(|kind| window.condition(kind)) {
-            condition(&[name, ("condition", &found.type_)], (found.status == "True").into());
-        }
-    }
-    let first = cache.runs.open().find(|entry| entry.departed.is_none() && entry.run.state() == RunState::Queued);
-    age(&[], first.map_or(0, |entry| (now - entry.run.spec.queued_at).num_seconds()));
-    overrides(&[], cache.overrides.values().filter(|found| now < found.spec.until).count() as i64);
-    let annotations = cache.configuration.as_ref().and_then(|found| found.metadata.annotations.as_ref());
-    fail_open(&[], annotations.is_some_and(|all| all.contains_key(FAIL_OPEN_ANNOTATION)).into());
-    app.credentials.served.expiry().inspect(|seconds| expiry(&[], *seconds));
-    drop(cache);
-
-    let mut text = String::new();
-    encode(&mut text, &registry).map(|()| text).unwrap_or_default()
 }

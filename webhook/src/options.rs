@@ -50,7 +50,7 @@ pub struct Options {
     #[arg(long, value_name = "DURATION", value_parser = between(0, 300))]
     pub shutdown_delay: Option<Duration>,
 
-    /// The least severe messages to log: error, warn, info or debug
+    /// The least severe messages to log: error, warn, info, or debug, which says why each run waits
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     pub log_level: tracing::Level,
 }

@@ -1,5 +1,9 @@
 //! The answer to a request, and its wording.
 
+pub mod judging;
+pub mod own_resources;
+pub mod recording;
+pub mod records;
 mod verdict;
 pub mod wording;
 

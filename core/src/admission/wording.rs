@@ -2,7 +2,9 @@
 
 use crate::{
     admission::{Cause, Hold, NotQueued, Verdict},
+    api_error::ApiError,
     machine::WindowState,
+    queue::run_status::{marking_problem, unmarked_message},
     resources::{MaintenanceOverride, MaintenanceRun, Target, pacing::Wait},
     review::Review,
     text::{printable, shell_word, shorten},
@@ -71,6 +73,7 @@ pub fn denial(review: &Review, verdict: &Verdict, fate: Result<&MaintenanceRun, 
             if run.spec.steps.len() > 1 {
                 lines.push(format!("With your earlier edits, the run now holds: {}", run.spec.summary));
             }
+            lines.extend(run.spec.notes.iter().cloned());
             if let Some(old) = &run.spec.replaces {
                 lines.push(format!("It supersedes run {} by {}, which will not be applied.", old.run, old.author));
             }
@@ -78,6 +81,9 @@ pub fn denial(review: &Review, verdict: &Verdict, fate: Result<&MaintenanceRun, 
             if verdict.may_override() {
                 lines.push(format!("To run now:  kubectl maint run now {name}{flag} --reason WHY"));
             }
+        }
+        Err(why @ NotQueued::Unconfirmed) => {
+            lines.push(format!("NOT APPLIED: {cause}. MAY BE QUEUED: {why}. {opening}"))
         }
         Err(why) => {
             lines.push(format!("NOT APPLIED: {cause}. NOT QUEUED: {why}. {opening}"));
@@ -91,17 +97,44 @@ pub fn denial(review: &Review, verdict: &Verdict, fate: Result<&MaintenanceRun, 
     lines.iter().map(|line| harmless(line)).collect::<Vec<_>>().join("\n")
 }
 
+/// The message for a `kubectl rollout undo` that has withdrawn `run` instead of being queued.
+pub fn undo_denial(verdict: &Verdict, run: &MaintenanceRun, now: Time) -> String {
+    let (name, spec) = (run.name(), &run.spec);
+    let lines = [
+        format!("NOT APPLIED: {}. NOT QUEUED: this undo withdraws queued run {name} instead.", cause(verdict, now)),
+        format!("That change by {} ({}) was never live, and will not be applied.", spec.author.username, spec.summary),
+        format!("To take {} back from its live revision, run the undo again.", spec.target.reference()),
+    ];
+    lines.map(|line| harmless(&line)).join("\n")
+}
+
+/// From the recorder, which knows. The verdict entry may be on another replica, and then sees only that no run came.
+pub fn not_queued_warning(target: &Target, why: &NotQueued) -> String {
+    harmless(&format!("{}: NOT QUEUED: {why}", target.reference()))
+}
+
+/// For a change whose run may or may not have been stored.
+pub fn unconfirmed_warning(target: &Target, cause: &str) -> String {
+    harmless(&format!("{}: MAY BE QUEUED: {cause}", target.reference()))
+}
+
+/// For a queued apply whose target could not be marked.
+pub fn unmarked_warning(run: &MaintenanceRun, error: &ApiError) -> String {
+    harmless(&format!("run {} is likely to fail: {}", run.name(), unmarked_message(&marking_problem(Some(error)))))
+}
+
 fn advice(review: &Review, verdict: &Verdict) -> String {
     // With no argument, `wait` is about a namespace, and so not about a node.
     let by_name = || format!(" {}", shell_word(&review.target.reference()));
     let wait = review.target.namespace.as_deref().map_or_else(by_name, namespace_flag);
     let by_tool = review.manager.as_deref().is_some_and(|manager| verdict.may_replay(manager).is_err());
     let starts_release = review.target.resource == "secrets" && review.target.name.starts_with("sh.helm.release.");
+    let mut rules = verdict.guards.iter().flat_map(|guard| &guard.policy.rules);
     if verdict.guards.iter().any(|guard| guard.unlabels) {
         "This change would take away a label that the window selects on. Re-run it in the window.".to_owned()
     } else if review.is_eviction() {
         "kubectl drain keeps trying, and goes on when the window opens.".to_owned()
-    } else if review.target.resource == "nodes" {
+    } else if rules.any(|rule| rule.guards_cordon() && rule.fires(review)) {
         format!(
             "kubectl drain goes on without the cordon, so stop it. Re-run it in the window: kubectl maint wait{wait}"
         )
@@ -172,7 +205,12 @@ pub fn pending_warning(run: &MaintenanceRun) -> String {
     ))
 }
 
-/// For an apply that takes a queued one back.
+/// For an admitted request that takes a queued change back.
 pub fn withdrawn_warning(run: &MaintenanceRun) -> String {
-    harmless(&format!("queued run {} is withdrawn: this apply takes its place", run.name()))
+    harmless(&format!("queued run {} is withdrawn: this request takes its place", run.name()))
+}
+
+/// For a request that shows the target with the run's change.
+pub fn went_live_warning(run: &MaintenanceRun) -> String {
+    harmless(&format!("queued run {} has ended: its change has been live already", run.name()))
 }

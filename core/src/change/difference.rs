@@ -11,10 +11,10 @@ use super::Shape;
 
 /// A place in an object, with list items named by their keys: `spec.containers[app].image`.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Place(pub(super) Vec<Turn>);
+pub struct Place(pub(super) Vec<Segment>);
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Turn {
+pub(super) enum Segment {
     Field(String),
     Item(Value),
     /// The order of a keyed list's items.
@@ -30,7 +30,7 @@ pub struct Difference {
 }
 
 impl Place {
-    pub(super) fn then(&self, turn: Turn) -> Self {
+    pub(super) fn then(&self, turn: Segment) -> Self {
         Self(self.0.iter().cloned().chain([turn]).collect())
     }
 
@@ -39,10 +39,42 @@ impl Place {
         other.0.starts_with(&self.0)
     }
 
+    pub(super) fn overlaps(&self, other: &Self) -> bool {
+        self.contains(other) || other.contains(self)
+    }
+
+    pub(super) fn is_field(&self, names: &[&str]) -> bool {
+        matches!(self.0.last(), Some(Segment::Field(name)) if names.contains(&name.as_str()))
+    }
+
+    /// Whether this is the annotation that `kubectl rollout restart` sets.
+    pub fn is_restart(&self) -> bool {
+        self.is_field(&[crate::names::RESTARTED_AT])
+    }
+
+    /// Whether a manifest has a value here.
+    pub(super) fn is_in(&self, manifest: &Value) -> bool {
+        let found = self.0.iter().try_fold(manifest, |value, turn| match turn {
+            Segment::Field(name) => value.get(name),
+            Segment::Item(key) => manifest_item(value, key.get(0).unwrap_or(key)),
+            Segment::Order => Some(value),
+        });
+        found.is_some()
+    }
+
     /// Whether this is the annotation in which client-side apply repeats the whole manifest.
     pub fn is_last_applied(&self) -> bool {
-        matches!(self.0.last(), Some(Turn::Field(name)) if name == crate::names::LAST_APPLIED)
+        self.is_field(&[crate::names::LAST_APPLIED])
     }
+}
+
+/// The item of a manifest's list that has `key`. A manifest may leave out a part of the key that has a default.
+pub(super) fn manifest_item<'a>(list: &'a Value, key: &Value) -> Option<&'a Value> {
+    let has_key = |item: &&Value| match key.as_object() {
+        Some(fields) => fields.iter().all(|(name, value)| item.get(name).is_none_or(|own| own == value)),
+        None => *item == key,
+    };
+    list.as_array()?.iter().find(has_key)
 }
 
 /// `app` for `{"name": "app"}`, and `80/TCP` for a port.
@@ -50,6 +82,7 @@ pub(super) fn item_name(key: &Value) -> String {
     match key {
         Value::String(text) => text.clone(),
         Value::Object(fields) => fields.values().map(item_name).collect::<Vec<_>>().join("/"),
+        Value::Array(repeated) => repeated.iter().map(item_name).collect::<Vec<_>>().join("#"),
         other => other.to_string(),
     }
 }
@@ -57,10 +90,10 @@ pub(super) fn item_name(key: &Value) -> String {
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.iter().enumerate().try_for_each(|(index, turn)| match turn {
-            Turn::Field(name) if name.contains(['.', '/']) => write!(f, "[{name:?}]"),
-            Turn::Field(name) => write!(f, "{}{name}", if index == 0 { "" } else { "." }),
-            Turn::Item(key) => write!(f, "[{}]", item_name(key)),
-            Turn::Order => f.write_str(" (order)"),
+            Segment::Field(name) if name.contains(['.', '/']) => write!(f, "[{name:?}]"),
+            Segment::Field(name) => write!(f, "{}{name}", if index == 0 { "" } else { "." }),
+            Segment::Item(key) => write!(f, "[{}]", item_name(key)),
+            Segment::Order => f.write_str(" (order)"),
         })
     }
 }
@@ -97,17 +130,21 @@ fn compare(old: Option<&Value>, new: Option<&Value>, shape: &Shape, place: Place
     if old == new {
     } else if let Some((old, new)) = fields(old, shape).zip(fields(new, shape)) {
         for name in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
-            compare(old.get(name), new.get(name), shape.field(name), place.then(Turn::Field(name.clone())), found);
+            compare(old.get(name), new.get(name), shape.field(name), place.then(Segment::Field(name.clone())), found);
         }
     } else if let Some((old, new)) = shape.keyed(old).zip(shape.keyed(new)) {
         let (before, after) = (by_key(&old), by_key(&new));
         for key in order(&old, |_| true).into_iter().chain(order(&new, |key| !before.contains_key(key))) {
-            let item = place.then(Turn::Item(key.clone()));
+            let item = place.then(Segment::Item(key.clone()));
             compare(before.get(key).copied(), after.get(key).copied(), shape.item(), item, found);
         }
         let (was, is) = (order(&old, |key| after.contains_key(key)), order(&new, |key| before.contains_key(key)));
         if was != is {
-            found.push(Difference { place: place.then(Turn::Order), old: Some(listed(&was)), new: Some(listed(&is)) });
+            found.push(Difference {
+                place: place.then(Segment::Order),
+                old: Some(listed(&was)),
+                new: Some(listed(&is)),
+            });
         }
     } else {
         found.push(Difference { place, old: old.cloned(), new: new.cloned() });
@@ -132,7 +169,7 @@ fn without_common(value: &Value, other: &Value, shape: &Shape) -> Value {
     let others = by_key(&others);
     let keep = |(key, item): &(Value, &Value)| {
         let mut kept = others.get(key).map_or((*item).clone(), |other| without_common(item, other, shape.item()));
-        if let Some((kept, key)) = kept.as_object_mut().zip(key.as_object()) {
+        if let Some((kept, key)) = kept.as_object_mut().zip(key.get(0).unwrap_or(key).as_object()) {
             kept.extend(key.clone());
         }
         kept

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
-use super::Shape;
+use super::{Shape, difference::manifest_item};
+use crate::names::LAST_APPLIED;
 
 /// A tree of `f:name`, `k:{key}` and `v:value`. Every branch ends in a member.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -72,6 +73,41 @@ impl FieldSet {
         self.changed(None, Some(value), shape)
     }
 
+    /// The annotation in which client-side apply repeats the manifest.
+    pub fn last_applied() -> Self {
+        Self::from_json(&json!({"f:metadata": {"f:annotations": {format!("f:{LAST_APPLIED}"): {}}}}))
+    }
+
+    pub fn includes(&self, other: &Self) -> bool {
+        other.minus(self).is_empty()
+    }
+
+    /// Removes from `value` the members that `manifest` has, unless they are or contain members of `kept`.
+    pub fn remove_from(&self, value: &mut Value, manifest: &Value, kept: &Self) {
+        for (name, child) in &self.children {
+            let field = name.strip_prefix("f:");
+            let key = key(name).unwrap_or_default();
+            let in_manifest = field.map_or_else(|| manifest_item(manifest, &key), |field| manifest.get(field));
+            let Some(manifest) = in_manifest else { continue };
+            let kept = kept.children.get(name);
+            let goes = child.member && kept.is_none();
+            let inner = match (&mut *value, field) {
+                (Value::Object(fields), Some(field)) => {
+                    fields.retain(|name, _| !goes || name != field);
+                    fields.get_mut(field)
+                }
+                (Value::Array(items), None) => {
+                    items.retain(|item| !goes || !has_key(item, &key));
+                    items.iter_mut().find(|item| has_key(item, &key))
+                }
+                _ => None,
+            };
+            if let Some(inner) = inner {
+                child.remove_from(inner, manifest, kept.unwrap_or(&Self::default()));
+            }
+        }
+    }
+
     /// The parts of `value` that are members, as a manifest for server-side apply.
     pub fn extract(&self, value: &Value, shape: &Shape) -> Value {
         match value {
@@ -87,7 +123,10 @@ impl FieldSet {
                 let item = |item: &Value| {
                     let (key, child) = keys.iter().find(|(key, _)| has_key(item, key))?;
                     let mut part = child.extract(item, shape.item());
-                    if let Some((part, key)) = part.as_object_mut().zip(key.as_object()) {
+                    // A part of the key that is no member was left to its default, and must be left out again.
+                    if let Some((part, key)) = part.as_object_mut().zip(key.as_object())
+                        && !key.keys().any(|name| part.contains_key(name))
+                    {
                         part.extend(key.clone());
                     }
                     Some(part)

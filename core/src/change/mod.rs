@@ -2,17 +2,23 @@
 
 mod difference;
 mod field_set;
+mod folding;
+mod marks;
 mod merge;
 mod ownership;
+mod reverts;
 mod shape;
 mod steps;
 mod summary;
 mod write;
 
 pub use difference::{Difference, Place, differences, prune};
+pub use folding::{Folded, add_request};
+pub use marks::{fence, is_marked, is_nudged, mark, marked_replica_sets, receipt, unmark, unmarking_patch};
 pub use merge::merge;
 pub use ownership::{is_apply_by, restore_ownership};
+pub use reverts::{apply_overrules, changes_template, is_live, is_same_content, last_applied_overrules, undoes_a_part};
 pub use shape::Shape;
-pub use steps::{capture, fold, rebase, replay};
+pub use steps::{capture, fold, only_restarts, rebase, replay, replay_except};
 pub use summary::{step_differences, summarize};
-pub use write::{Write, mark, receipt, unmark};
+pub use write::Write;

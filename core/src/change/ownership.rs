@@ -2,11 +2,16 @@
 
 use serde_json::{Value, json};
 
-use super::{Shape, field_set::FieldSet, steps::sides};
+use super::{Shape, field_set::FieldSet, merge, steps::sides};
 use crate::{
     names::LAST_APPLIED,
     resources::{Method, Step},
 };
+
+/// The field manager of `kubectl apply --server-side`.
+const SERVER_SIDE_MANAGER: &str = "kubectl";
+/// The manager under which kubectl keeps the last-applied annotation once an object is applied server-side.
+const LAST_APPLIED_MANAGER: &str = "kubectl-last-applied";
 
 fn entries(object: &Value) -> impl Iterator<Item = &Value> {
     object["metadata"]["managedFields"].as_array().into_iter().flatten().filter(|entry| entry["subresource"].is_null())
@@ -38,11 +43,11 @@ pub(super) fn method(old: &Value, new: &Value, manager: &str, shape: &Shape) -> 
     }
 }
 
-fn updated(old: &Value, new: &Value, manager: &str, shape: &Shape) -> bool {
+pub(super) fn updated(old: &Value, new: &Value, manager: &str, shape: &Shape) -> bool {
     !owned(new, manager, "Update").changed(Some(old), Some(new), shape).is_empty()
 }
 
-fn rewrites_last_applied(old: &Value, new: &Value) -> bool {
+pub(super) fn rewrites_last_applied(old: &Value, new: &Value) -> bool {
     let [old, new] = [old, new].map(|object| &object["metadata"]["annotations"][LAST_APPLIED]);
     !new.is_null() && new != old
 }
@@ -70,46 +75,125 @@ pub(super) fn applied(step: &Step, live: &Value) -> FieldSet {
     kept.union(&FieldSet::from_text(&step.claimed))
 }
 
+/// The managers that own the last-applied annotation by an update. That is how kubectl finds client-side appliers.
+pub(super) fn client_side_managers(object: &Value) -> impl Iterator<Item = &str> {
+    let owns = |entry: &&Value| FieldSet::from_json(&entry["fieldsV1"]).includes(&FieldSet::last_applied());
+    entries(object).filter(|entry| entry["operation"] == "Update").filter(owns).filter_map(|e| e["manager"].as_str())
+}
+
+/// After its first server-side apply, kubectl takes over the fields of client-side apply and applies again, which
+/// removes those that the manifest has dropped. A denial stops it before that, so this does the same to `new`.
+/// Gives the managers whose fields are taken over.
+pub(super) fn finish_migration(old: &Value, new: &mut Value, manager: &str) -> Vec<String> {
+    let migrated: Vec<String> = client_side_managers(new).map(str::to_owned).collect();
+    let Some(manifest) = last_applied(old).filter(|_| manager == SERVER_SIDE_MANAGER) else { return Vec::new() };
+    let (mut taken, mut kept) = (FieldSet::default(), FieldSet::last_applied());
+    for entry in new["metadata"]["managedFields"].as_array().into_iter().flatten() {
+        let fields = FieldSet::from_json(&entry["fieldsV1"]);
+        if migrated.iter().any(|manager| is_entry(entry, manager, "Update")) {
+            taken = taken.union(&fields);
+        } else {
+            kept = kept.union(&fields);
+        }
+    }
+    taken.remove_from(new, &manifest, &kept);
+    migrated
+}
+
+/// The manifest that was last applied to `object`.
+pub(super) fn last_applied(object: &Value) -> Option<Value> {
+    serde_json::from_str(object["metadata"]["annotations"][LAST_APPLIED].as_str()?).ok()
+}
+
+fn is_entry(entry: &Value, manager: &str, operation: &str) -> bool {
+    entry["manager"] == manager && entry["operation"] == operation && entry["subresource"].is_null()
+}
+
+/// `metadata.managedFields`, taken apart.
+#[derive(Clone, PartialEq)]
+struct Owners(Vec<(Value, FieldSet)>);
+
+impl Owners {
+    fn remove(&mut self, fields: &FieldSet) {
+        self.0.iter_mut().for_each(|(_, own)| *own = own.minus(fields));
+    }
+
+    /// The fields of one manager. A new entry is made after the pattern of `like`.
+    fn of(&mut self, manager: &str, operation: &str, like: &Value) -> &mut FieldSet {
+        let index = self.0.iter().position(|(entry, _)| is_entry(entry, manager, operation)).unwrap_or_else(|| {
+            let entry = json!({
+                "manager": manager,
+                "operation": operation,
+                "apiVersion": like["apiVersion"],
+                "time": like["time"],
+                "fieldsType": "FieldsV1",
+            });
+            self.0.push((entry, FieldSet::default()));
+            self.0.len() - 1
+        });
+        &mut self.0[index].1
+    }
+
+    fn add(&mut self, manager: &str, operation: &str, like: &Value, fields: &FieldSet) {
+        let own = self.of(manager, operation, like);
+        *own = std::mem::take(own).union(fields);
+    }
+
+    fn all(&self) -> FieldSet {
+        self.0.iter().fold(FieldSet::default(), |all, (_, own)| all.union(own))
+    }
+}
+
 /// One write has one manager. Gives the `managedFields` that `written` would have if each step had been a write of
 /// its own, or None if it has them already.
 pub fn restore_ownership(steps: &[Step], written: &Value, shape: &Shape) -> Option<Value> {
-    let writer = super::write::updater(steps)?;
-    if steps.iter().all(|step| step.manager == writer && step.method != Method::ServerSideApply) {
+    let writer = &steps.last()?.manager;
+    if steps.iter().all(|step| step.manager == *writer && step.method != Method::ServerSideApply) {
         return None;
     }
-    let mut all: Vec<(Value, FieldSet)> = (written["metadata"]["managedFields"].as_array()?.iter())
-        .map(|entry| (entry.clone(), FieldSet::from_json(&entry["fieldsV1"])))
-        .collect();
-    let (by_writer, time) =
-        (owned(written, writer, "Update"), &entries(written).find(|e| e["manager"] == writer)?["time"]);
-    for step in steps {
-        let (old, new) = sides(step)?;
-        let taken = by_writer.changed(Some(&old), Some(&new), shape);
-        all.iter_mut().for_each(|(_, fields)| *fields = fields.minus(&taken));
-        let operation = if step.method == Method::ServerSideApply { "Apply" } else { "Update" };
-        let is_own = |entry: &Value| {
-            entry["manager"] == *step.manager && entry["operation"] == operation && entry["subresource"].is_null()
-        };
-        let index = all.iter().position(|(entry, _)| is_own(entry)).unwrap_or_else(|| {
-            let version = &written["apiVersion"];
-            let entry = json!({
-                "manager": step.manager,
-                "operation": operation,
-                "apiVersion": version,
-                "time": time,
-                "fieldsType": "FieldsV1",
-            });
-            all.push((entry, FieldSet::default()));
-            all.len() - 1
-        });
-        all[index].1 = match step.method {
-            Method::ServerSideApply => applied(step, written).within(written, shape),
-            _ => all[index].1.clone().union(&taken),
-        };
+    let listed = written["metadata"]["managedFields"].as_array()?.iter();
+    let found = Owners(listed.map(|entry| (entry.clone(), FieldSet::from_json(&entry["fieldsV1"]))).collect());
+    let like = entries(written).find(|entry| entry["manager"] == **writer)?;
+    let versions = versions(steps, written, shape)?;
+    // Where the replay left somebody's later value, the field stays theirs.
+    let everything = found.all();
+    let theirs = everything.changed(versions.last(), Some(written), shape);
+    let mut owners = found.clone();
+    for (step, pair) in steps.iter().zip(versions.windows(2)) {
+        let (before, after) = (&pair[0], &pair[1]);
+        let taken = everything.changed(Some(before), Some(after), shape).minus(&theirs);
+        let claimed_earlier = owners.all().minus(&everything);
+        owners.remove(&claimed_earlier.within(before, shape).minus(&claimed_earlier.within(after, shape)));
+        owners.remove(&taken);
+        if step.method != Method::ServerSideApply {
+            owners.add(&step.manager, "Update", like, &taken);
+            continue;
+        }
+        let own = owners.of(&step.manager, "Apply", like);
+        *own =
+            own.minus(&FieldSet::from_text(&step.released)).union(&FieldSet::from_text(&step.claimed).minus(&theirs));
+        for manager in &step.migrated {
+            *owners.of(manager, "Update", like) = FieldSet::default();
+        }
+        if taken.includes(&FieldSet::last_applied()) {
+            owners.add(LAST_APPLIED_MANAGER, "Apply", like, &FieldSet::last_applied());
+        }
     }
+    owners.0.retain(|(_, fields)| !fields.is_empty());
     let entry = |(mut entry, fields): (Value, FieldSet)| {
         entry.as_object_mut()?.insert("fieldsV1".into(), fields.to_json());
-        (!fields.is_empty()).then_some(entry)
+        Some(entry)
     };
-    Some(all.into_iter().filter_map(entry).collect()).filter(|fields| *fields != written["metadata"]["managedFields"])
+    (owners != found).then(|| owners.0.into_iter().filter_map(entry).collect())
+}
+
+/// The object before the first step and after each, worked out backwards from `written`.
+fn versions(steps: &[Step], written: &Value, shape: &Shape) -> Option<Vec<Value>> {
+    let sides: Vec<(Value, Value)> = steps.iter().map(sides).collect::<Option<_>>()?;
+    let first = sides.iter().rfold(written.clone(), |later, (old, new)| merge(new, old, &later, shape).0);
+    let mut versions = vec![first];
+    for (old, new) in &sides {
+        versions.push(merge(old, new, versions.last()?, shape).0);
+    }
+    Some(versions)
 }

@@ -1,7 +1,7 @@
 //! What a kind's schema says about its structure: its fields, and how the items of its lists are told apart.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashMap},
     sync::{Arc, LazyLock},
 };
 
@@ -162,8 +162,8 @@ impl Shape {
         (value.is_object() && !self.atomic) || (value.is_array() && self.is_keyed())
     }
 
-    /// The items of a list, each with the part of it that tells it from the others. None if there is no such part,
-    /// or if two items have the same. An absent list has no items.
+    /// The items of a list, each with the part of it that tells it from the others. None if there is no such part.
+    /// The second item with one key has the key `[key, 2]`, and so on. An absent list has no items.
     pub(super) fn keyed<'a>(&self, list: Option<&'a Value>) -> Option<Vec<(Value, &'a Value)>> {
         let key = |item: &Value| match &self.kind {
             Kind::Set => Some(item.clone()),
@@ -175,9 +175,13 @@ impl Shape {
         };
         let items =
             list.map_or(Some(&[][..]), |list| list.as_array().map(Vec::as_slice)).filter(|_| self.is_keyed())?;
-        let keyed: Vec<(Value, &Value)> = items.iter().map(|item| Some((key(item)?, item))).collect::<Option<_>>()?;
-        let distinct: std::collections::HashSet<&Value> = keyed.iter().map(|(key, _)| key).collect();
-        (distinct.len() == keyed.len()).then_some(keyed)
+        let mut counts: HashMap<Value, usize> = HashMap::new();
+        let numbered = |item| {
+            let key = key(item)?;
+            let count = counts.entry(key.clone()).and_modify(|count| *count += 1).or_insert(1);
+            Some((if *count == 1 { key } else { json!([key, count]) }, item))
+        };
+        items.iter().map(numbered).collect()
     }
 
     /// Why `path` can never find anything in an object of this shape, if the schema tells.

@@ -1,15 +1,20 @@
 //! The steps of a run: captured from a request, folded together, and replayed.
 
-use serde_json::Value;
+use std::borrow::Cow;
 
-use super::{Place, Shape, differences, merge, ownership, prune, write::without_nudge};
+use serde_json::{Value, json};
+
+use super::{
+    Difference, Place, Shape, differences, marks::without_nudge, merge, merge::merge_except, ownership, prune,
+};
 use crate::{
     names,
     resources::{Conflict, Method, Step},
 };
 
 /// Annotations that controllers and the API server keep, and that no author means to change.
-const BOOKKEEPING: [&str; 4] = [
+const BOOKKEEPING: [&str; 5] = [
+    names::FENCE_MARK,
     names::QUEUED_MARK,
     names::RECEIPT_MARK,
     "deployment.kubernetes.io/revision",
@@ -17,7 +22,7 @@ const BOOKKEEPING: [&str; 4] = [
 ];
 
 /// The parts of an object that its author decides.
-fn content(object: &Value) -> Value {
+pub(super) fn content(object: &Value) -> Value {
     let mut object = without_nudge(object);
     if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
         metadata.retain(|name, _| ["labels", "annotations", "finalizers", "ownerReferences"].contains(&name.as_str()));
@@ -33,13 +38,21 @@ fn content(object: &Value) -> Value {
 pub fn capture(old: &Value, new: &Value, named: Option<&str>, shape: &Shape) -> Option<Step> {
     let manager = named.or_else(|| ownership::changer(old, new, shape))?;
     let method = named.map_or(Method::Edit, |manager| ownership::method(old, new, manager, shape));
-    let (claimed, released) = match method {
-        Method::ServerSideApply => ownership::claims(old, new, manager, shape),
-        _ => Default::default(),
-    };
+    let mut step = Step { manager: manager.to_owned(), method, ..Step::default() };
+    let mut new = Cow::Borrowed(new);
+    if method == Method::ServerSideApply {
+        let (claimed, released) = ownership::claims(old, &new, manager, shape);
+        step.claimed = claimed.to_text();
+        step.released = released.to_text();
+        step.migrated = ownership::finish_migration(old, new.to_mut(), manager);
+    }
+    Some(restate(step, old, &new, shape))
+}
+
+/// `step` as the change from `old` to `new`.
+pub(super) fn restate(step: Step, old: &Value, new: &Value, shape: &Shape) -> Step {
     let (old, new) = prune(&content(old), &content(new), shape);
-    let (claimed, released) = (claimed.to_text(), released.to_text());
-    Some(Step { manager: manager.to_owned(), method, old: old.to_string(), new: new.to_string(), claimed, released })
+    Step { old: old.to_string(), new: new.to_string(), ..step }
 }
 
 pub(super) fn sides(step: &Step) -> Option<(Value, Value)> {
@@ -51,10 +64,39 @@ fn places(step: &Step, shape: &Shape) -> Vec<Place> {
     found.into_iter().map(|difference| difference.place).collect()
 }
 
-/// Adds an author's next request to their steps. A whole manifest replaces them; an edit follows those that it does
-/// not undo entirely.
+/// What the steps change in all, the last-applied annotation aside. Of two changes to one place the later counts.
+pub(super) fn net_differences(steps: &[Step], shape: &Shape) -> Vec<Difference> {
+    let mut all: Vec<Difference> = Vec::new();
+    for (old, new) in steps.iter().filter_map(sides) {
+        for mut difference in differences(&old, &new, shape) {
+            if let Some(earlier) = all.iter().find(|earlier| earlier.place == difference.place) {
+                difference.old.clone_from(&earlier.old);
+            }
+            all.retain(|earlier| !difference.place.contains(&earlier.place));
+            all.push(difference);
+        }
+    }
+    all.retain(|difference| !difference.place.is_last_applied());
+    all
+}
+
+/// Whether the steps do nothing but what `kubectl rollout restart` does.
+pub fn only_restarts(steps: &[Step]) -> bool {
+    let restarts = |step: &Step| {
+        sides(step).is_some_and(|(old, mut new)| {
+            let annotations = new.pointer_mut("/spec/template/metadata/annotations").and_then(Value::as_object_mut);
+            let restarted = annotations.and_then(|annotations| annotations.remove(names::RESTARTED_AT)).is_some();
+            let is_harmless = |found: &Difference| found.place.is_restart() || found.new == Some(json!({}));
+            restarted && differences(&old, &new, &Shape::default()).iter().all(is_harmless)
+        })
+    };
+    !steps.is_empty() && steps.iter().all(restarts)
+}
+
+/// Puts an author's next request after their steps. A whole manifest replaces them; an edit follows those that it
+/// does not undo entirely. [`super::add_request`] also settles what the two have in common.
 pub fn fold(steps: &[Step], next: Step, shape: &Shape) -> Vec<Step> {
-    let is_edit = next.method == Method::Edit && !next.is_replace();
+    let is_edit = !next.is_whole();
     let rewritten = places(&next, shape);
     let survives = |step: &&Step| {
         let covered = |place: &Place| rewritten.iter().any(|later| later.contains(place));
@@ -65,33 +107,43 @@ pub fn fold(steps: &[Step], next: Step, shape: &Shape) -> Vec<Step> {
     folded
 }
 
-/// Restates `step`, which was sent against `old`, as if the same author's `earlier` steps had landed first.
-/// Without this, a change that overtakes its author's own run would conflict with it.
+/// Restates `step`, which was sent against `old`, as if the `earlier` steps had landed first.
+/// Without this, a change that overtakes a run would conflict with it.
 pub fn rebase(step: Step, old: &Value, earlier: &[Step], shape: &Shape) -> Step {
     let Some((base, (from, to))) = replay(earlier, old, shape).ok().zip(sides(&step)) else { return step };
     let (wanted, _) = merge(&from, &to, &base, shape);
     if wanted == base {
         return step;
     }
-    let (old, new) = prune(&content(&base), &content(&wanted), shape);
-    Step { old: old.to_string(), new: new.to_string(), ..step }
+    restate(step, &base, &wanted, shape)
 }
 
 /// `live` with every step carried over, or the fields that somebody else has changed since the author saw them.
 pub fn replay(steps: &[Step], live: &Value, shape: &Shape) -> Result<Value, Vec<Conflict>> {
+    let (merged, conflicts) = replay_except(steps, live, shape, &[]);
+    if conflicts.is_empty() { Ok(merged) } else { Err(conflicts.into_iter().map(|(_, conflict)| conflict).collect()) }
+}
+
+/// `live` with every step carried over, except to the places in `kept`. In a conflict the author's value is taken.
+pub fn replay_except(steps: &[Step], live: &Value, shape: &Shape, kept: &[Place]) -> (Value, Vec<(Place, Conflict)>) {
     let live = without_nudge(live);
     let mut merged = live.clone();
     let mut conflicts: Vec<(Place, Conflict)> = Vec::new();
     for step in steps {
         let Some((old, new)) = sides(step) else {
             let [old, queued, live] = ["null", "unreadable", "null"].map(str::to_owned);
-            return Err(vec![Conflict { field: "spec.steps".into(), old, queued, live }]);
+            return (merged, vec![(Place::default(), Conflict { field: "spec.steps".into(), old, queued, live })]);
         };
-        // The author has seen whatever was there when they wrote to a place again.
+        // A step starts from what the steps before it made, or from the live object that its author saw.
+        let (next, with_earlier) = merge_except(&old, &new, &merged, shape, kept);
+        let with_live = merge_except(&old, &new, &live, shape, kept).1;
+        let is_among = |place: &Place, all: &[(Place, Conflict)]| all.iter().any(|(other, _)| other.overlaps(place));
+        // An author who has seen the live value and written over it has settled an earlier conflict there.
         let rewritten = differences(&old, &new, shape);
-        conflicts.retain(|(place, _)| !rewritten.iter().any(|later| later.place.contains(place)));
-        conflicts.extend(merge(&old, &new, &live, shape).1);
-        merged = merge(&old, &new, &merged, shape).0;
+        let is_rewritten = |place: &Place| rewritten.iter().any(|later| later.place.contains(place));
+        conflicts.retain(|(place, _)| !is_rewritten(place) || is_among(place, &with_live));
+        conflicts.extend(with_live.into_iter().filter(|(place, _)| is_among(place, &with_earlier)));
+        merged = next;
     }
-    if conflicts.is_empty() { Ok(merged) } else { Err(conflicts.into_iter().map(|(_, conflict)| conflict).collect()) }
+    (merged, conflicts)
 }

@@ -4,11 +4,12 @@ use serde_json::{Value, json};
 
 use super::{
     Difference, Shape,
-    difference::{Turn, item_name},
+    difference::{Segment, item_name},
     differences,
-    steps::sides,
+    steps::{net_differences, sides},
 };
 use crate::{
+    names::RESTARTED_AT,
     resources::Step,
     text::{printable, shorten},
 };
@@ -44,32 +45,31 @@ fn guess(values: &[&Value]) -> Value {
 /// `app: nginx:1.26 → 1.27, app: env B`. It goes into Events and audit logs, so it shows the values of images,
 /// versions and hosts only.
 pub fn summarize(steps: &[Step], shape: &Shape) -> String {
-    let mut latest: Vec<Difference> = Vec::new();
-    for (old, new) in steps.iter().filter_map(sides) {
-        for difference in differences(&old, &new, shape) {
-            latest.retain(|earlier| !difference.place.contains(&earlier.place));
-            latest.push(difference);
-        }
-    }
-    latest.retain(|difference| !difference.place.is_last_applied());
-    latest.sort_by_key(|difference| !is_field(difference.place.0.last(), &["image"]));
-    let mut phrases: Vec<String> = latest.iter().map(phrase).collect();
-    phrases.dedup();
-    if phrases.len() > 3 {
-        let more = phrases.drain(3..).count();
-        phrases.push(format!("{more} more"));
-    }
-    shorten(&printable(&phrases.join(", ")), 200)
+    describe(net_differences(steps, shape), 3)
 }
 
-fn is_field(turn: Option<&Turn>, names: &[&str]) -> bool {
-    matches!(turn, Some(Turn::Field(name)) if names.contains(&name.as_str()))
+/// The first few of some differences in words, and how many more there are.
+pub(super) fn describe(mut changes: Vec<Difference>, most: usize) -> String {
+    changes.sort_by_key(|difference| !is_field(difference.place.0.last(), &["image"]));
+    let mut phrases: Vec<String> = changes.iter().map(phrase).collect();
+    phrases.dedup();
+    if phrases.len() > most {
+        let more = phrases.drain(most..).count();
+        phrases.push(format!("{more} more"));
+    }
+    shorten(&printable(&phrases.join(", ")), 200.max(most * 60))
+}
+
+fn is_field(segment: Option<&Segment>, names: &[&str]) -> bool {
+    matches!(segment, Some(Segment::Field(name)) if names.contains(&name.as_str()))
 }
 
 fn phrase(Difference { place, old, new }: &Difference) -> String {
-    let turns = place.0.as_slice();
-    let container = turns.windows(2).enumerate().find_map(|(index, pair)| match &pair[1] {
-        Turn::Item(key) if is_field(pair.first(), &["containers", "initContainers"]) => Some((index, item_name(key))),
+    let segments = place.0.as_slice();
+    let container = segments.windows(2).enumerate().find_map(|(index, pair)| match &pair[1] {
+        Segment::Item(key) if is_field(pair.first(), &["containers", "initContainers"]) => {
+            Some((index, item_name(key)))
+        }
         _ => None,
     });
     let (old, new) = (old.as_ref(), new.as_ref());
@@ -80,12 +80,14 @@ fn phrase(Difference { place, old, new }: &Difference) -> String {
     };
     let moved = old.and_then(Value::as_str).zip(new.and_then(Value::as_str));
     if let Some((index, name)) = container {
-        return match (&turns[index + 2..], moved) {
+        return match (&segments[index + 2..], moved) {
             ([], _) => format!("container {name}{verb}"),
-            ([Turn::Field(field)], Some((old, new))) if field == "image" => format!("{name}: {}", image_move(old, new)),
-            ([Turn::Field(field), Turn::Item(key)], _) => format!("{name}: {field} {}{verb}", item_name(key)),
-            ([Turn::Field(field), Turn::Item(key), ..], _) => format!("{name}: {field} {}", item_name(key)),
-            ([Turn::Field(field), ..], _) => format!("{name}: {field}"),
+            ([Segment::Field(field)], Some((old, new))) if field == "image" => {
+                format!("{name}: {}", image_move(old, new))
+            }
+            ([Segment::Field(field), Segment::Item(key)], _) => format!("{name}: {field} {}{verb}", item_name(key)),
+            ([Segment::Field(field), Segment::Item(key), ..], _) => format!("{name}: {field} {}", item_name(key)),
+            ([Segment::Field(field), ..], _) => format!("{name}: {field}"),
             _ => format!("container {name}"),
         };
     }
@@ -93,8 +95,8 @@ fn phrase(Difference { place, old, new }: &Difference) -> String {
         let hosts: Vec<&str> = value?.as_array()?.iter().filter_map(|rule| rule["host"].as_str()).collect();
         (!hosts.is_empty()).then(|| hosts.join(" "))
     };
-    match (turns.last(), moved, hosts(old).zip(hosts(new))) {
-        (last, ..) if is_field(last, &["kubectl.kubernetes.io/restartedAt"]) => "restart".to_owned(),
+    match (segments.last(), moved, hosts(old).zip(hosts(new))) {
+        (last, ..) if is_field(last, &[RESTARTED_AT]) => "restart".to_owned(),
         (last, ..) if is_field(last, &["paused"]) && old == Some(&Value::Bool(true)) => "resume".to_owned(),
         (last, Some((old, new)), _) if is_field(last, &["version", "templateVersion", "templateName", "image"]) => {
             format!("{place}: {old} → {new}")

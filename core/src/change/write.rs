@@ -1,8 +1,13 @@
-//! The requests that the controller sends to a target: the replay itself, and the marks around it.
+//! The requests that the controller sends to a target.
 
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
-use super::{Shape, ownership};
+use super::{
+    Shape,
+    marks::{annotate, annotation, is_marked, is_nudged, set_metadata},
+    merge, ownership,
+    steps::sides,
+};
 use crate::{
     names::{FIELD_MANAGER, LAST_APPLIED, QUEUED_MARK, RECEIPT_MARK},
     resources::{MaintenanceRun, Method, Step},
@@ -22,8 +27,9 @@ impl Write {
     /// Turns `live` into `merged`, with the receipt.
     pub fn replay(run: &MaintenanceRun, live: &Value, mut merged: Value, shape: &Shape) -> Self {
         let steps = run.spec.steps.as_slice();
-        if let [step @ Step { method: Method::ServerSideApply, .. }] = steps {
-            let mut manifest = ownership::applied(step, live).extract(&merged, shape);
+        if let [step] = steps
+            && let Some(mut manifest) = exact_manifest(step, live, &merged, shape)
+        {
             annotate(&mut manifest, RECEIPT_MARK, Some(run.uid()));
             for name in ["name", "namespace", "uid", "resourceVersion"] {
                 set_metadata(&mut manifest, name, live["metadata"][name].clone());
@@ -36,8 +42,12 @@ impl Write {
         annotate(&mut merged, RECEIPT_MARK, Some(run.uid()));
         if annotation(live, QUEUED_MARK) == Some(run.name()) {
             annotate(&mut merged, QUEUED_MARK, None);
+        } else if let Some(text) = annotation(&merged, LAST_APPLIED).filter(|_| is_marked(live) && is_nudged(live)) {
+            // The nudge belongs to the run whose mark the target has.
+            let nudged = format!("{text} ");
+            annotate(&mut merged, LAST_APPLIED, Some(&nudged));
         }
-        Self::update(updater(steps).unwrap_or(FIELD_MANAGER), live, merged)
+        Self::update(steps.last().map_or(FIELD_MANAGER, |step| &step.manager), live, merged)
     }
 
     /// Sets `managedFields` and nothing else.
@@ -47,7 +57,7 @@ impl Write {
         Self::update(FIELD_MANAGER, live, object)
     }
 
-    fn update(manager: &str, live: &Value, object: Value) -> Self {
+    pub(super) fn update(manager: &str, live: &Value, object: Value) -> Self {
         let mut patch = merge_patch(live, &object);
         for name in ["uid", "resourceVersion"] {
             set_metadata(&mut patch, name, live["metadata"][name].clone());
@@ -56,81 +66,15 @@ impl Write {
     }
 }
 
-/// The manager of the write for steps that are not a single server-side apply.
-pub(super) fn updater(steps: &[Step]) -> Option<&str> {
-    steps.last().filter(|step| step.method != Method::ServerSideApply).map(|step| step.manager.as_str())
-}
-
-/// The UID of the run whose change `object` got last.
-pub fn receipt(object: &Value) -> Option<&str> {
-    annotation(object, RECEIPT_MARK)
-}
-
-/// Marks `live` as having `run` queued, so that its edits reach the recorder. None if it is marked already.
-///
-/// After a client-side apply the last-applied annotation also gets a trailing space. Without that nudge, kubectl
-/// would find the old manifest unchanged and send nothing, and the change could not be taken back.
-pub fn mark(run: &MaintenanceRun, live: &Value) -> Option<Write> {
-    let mut marked = without_nudge(live);
-    annotate(&mut marked, QUEUED_MARK, Some(run.name()));
-    if let Some(text) = applier(run).and(annotation(&marked, LAST_APPLIED)).map(|text| format!("{text} ")) {
-        annotate(&mut marked, LAST_APPLIED, Some(&text));
-    }
-    marking(run, live, marked)
-}
-
-/// Takes the marks of `run` off `live`, and leaves those of other runs. None if there are none.
-pub fn unmark(run: &MaintenanceRun, live: &Value) -> Option<Write> {
-    let mut clean = live.clone();
-    if annotation(live, QUEUED_MARK).is_none_or(|name| name == run.name()) {
-        clean = without_nudge(live);
-        annotate(&mut clean, QUEUED_MARK, None);
-    }
-    if receipt(live) == Some(run.uid()) {
-        annotate(&mut clean, RECEIPT_MARK, None);
-    }
-    marking(run, live, clean)
-}
-
-/// Whoever writes the last-applied annotation owns it, and kubectl finds the client-side manager by that ownership.
-fn marking(run: &MaintenanceRun, live: &Value, wanted: Value) -> Option<Write> {
-    let nudges = annotation(live, LAST_APPLIED) != annotation(&wanted, LAST_APPLIED);
-    let manager = if nudges { applier(run).unwrap_or("kubectl-client-side-apply") } else { FIELD_MANAGER };
-    (wanted != *live).then(|| Write::update(manager, live, wanted))
-}
-
-fn applier(run: &MaintenanceRun) -> Option<&str> {
-    run.spec.steps.iter().find(|step| step.method == Method::ClientSideApply).map(|step| step.manager.as_str())
-}
-
-pub(super) fn without_nudge(object: &Value) -> Value {
-    let mut clean = object.clone();
-    if let Some(text) = annotation(object, LAST_APPLIED) {
-        annotate(&mut clean, LAST_APPLIED, Some(text.trim_end_matches(' ')));
-    }
-    clean
-}
-
-fn annotation<'a>(object: &'a Value, name: &str) -> Option<&'a str> {
-    object["metadata"]["annotations"][name].as_str()
-}
-
-fn annotate(object: &mut Value, name: &str, value: Option<&str>) {
-    if annotation(object, name) != value {
-        let mut annotations = object["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
-        match value {
-            Some(value) => annotations.insert(name.to_owned(), value.into()),
-            None => annotations.remove(name),
-        };
-        set_metadata(object, "annotations", annotations.into());
-    }
-}
-
-fn set_metadata(object: &mut Value, name: &str, value: Value) {
-    let metadata = object.as_object_mut().map(|top| top.entry("metadata").or_insert(json!({})));
-    if let Some(metadata) = metadata.and_then(Value::as_object_mut).filter(|_| !value.is_null()) {
-        metadata.insert(name.to_owned(), value);
-    }
+/// The manifest with which a server-side apply gives `merged` and the same owners as the author's would have. None
+/// if there is none: a zero that the API server omits cannot be named again, and a migration takes several writes.
+fn exact_manifest(step: &Step, live: &Value, merged: &Value, shape: &Shape) -> Option<Value> {
+    let (fields, (old, new)) = (ownership::applied(step, live), sides(step)?);
+    let is_exact = step.method == Method::ServerSideApply
+        && step.migrated.is_empty()
+        && fields.within(merged, shape) == fields
+        && merge(&old, &new, merged, shape).1.is_empty();
+    is_exact.then(|| fields.extract(merged, shape))
 }
 
 /// The JSON merge patch (RFC 7396) from one value to another.

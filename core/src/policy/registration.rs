@@ -38,6 +38,16 @@ pub enum Job {
     Recorder,
 }
 
+impl Job {
+    /// The path at which the entry is served. `token` is the recorder's secret.
+    pub fn path(self, token: &str) -> String {
+        match self {
+            Self::Verdict => "/validate".to_owned(),
+            Self::Recorder => format!("/record/{token}"),
+        }
+    }
+}
+
 /// Group, resource with its subresource, and operation.
 type Routes = BTreeSet<(String, String, Operation)>;
 
@@ -89,6 +99,8 @@ pub fn entries(
             let left = unobserved.entry(audience.clone()).or_insert_with(|| queueable.clone());
             let observed: Routes = left.extract_if(.., |route| routes.contains(route)).collect();
             let concerns = any([edits_marked(&observed), condition]);
+            let deletions = observed.into_iter().map(|(group, resource, _)| (group, resource, Operation::Delete));
+            let routes = routes.into_iter().chain(deletions).collect();
             let mut recorder = entry(&name("recorder"), address(Job::Recorder), &routes, vec![concerns, for_real()]);
             recorder.namespace_selector.clone_from(&verdict.namespace_selector);
             recorder.side_effects = "NoneOnDryRun".into();
@@ -300,11 +312,11 @@ fn queueable(catalog: &Catalog) -> Routes {
     updates(kinds.into_iter().map(|(group, resource)| (group.to_owned(), resource.to_owned())), &[""])
 }
 
-/// An update of an object that is of one of these kinds and has a queued run.
+/// An update or a deletion of an object that is of one of these kinds and has a queued run.
 fn edits_marked(kinds: &Routes) -> String {
     all([
         format!("oldObject.?metadata.?annotations[?{}].hasValue()", cel::quote(names::QUEUED_MARK)),
-        "request.operation == 'UPDATE' && request.?subResource.orValue('') == ''".to_owned(),
+        "request.?subResource.orValue('') == ''".to_owned(),
         any(kinds.iter().map(|(group, resource, _)| cel::is_resource(group, resource))),
     ])
 }

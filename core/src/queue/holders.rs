@@ -2,13 +2,18 @@
 
 use std::sync::Arc;
 
+use chrono::TimeDelta;
 use serde_json::Value;
 
 use crate::{
+    machine::RunState,
     policy::{Catalog, Guard, Policy, WhenClosed},
     resources::{Labels, MaintenanceRun},
     review::Review,
 };
+
+/// For a run that has no window UIDs, the API server's clock is set against a replica's.
+const CLOCK_SLACK: TimeDelta = TimeDelta::seconds(5);
 
 /// The windows that guard the change from `old` to `new` as `run`'s author would make it.
 pub fn guards_between(
@@ -40,18 +45,38 @@ pub fn guards_of(catalog: &Catalog, run: &MaintenanceRun, namespace_labels: &Lab
         }
         None => catalog.covering(&spec.target, &spec.author, namespace_labels),
     };
+    guards.extend(invalid_guards(catalog, run));
     guards.sort_by(|a, b| a.policy.name.cmp(&b.policy.name));
     guards.dedup_by(|a, b| a.policy.name == b.policy.name);
     guards
 }
 
+/// The invalid windows among those that queued `run`. Nobody knows what they guard, so they keep their queue.
+pub(super) fn invalid_guards<'a>(catalog: &'a Catalog, run: &'a MaintenanceRun) -> impl Iterator<Item = Guard> + 'a {
+    let named = run.spec.windows.iter().filter_map(|name| catalog.get(name));
+    let invalid = named.filter(|policy| !policy.problems.is_empty());
+    invalid.map(|policy| Guard { policy: policy.clone(), queueable: true, unlabels: false })
+}
+
+/// Whether `policy` is one of the very windows that queued `run`, and not a later one of the same name.
+pub(super) fn queued_by(run: &MaintenanceRun, policy: &Policy) -> bool {
+    let spec = &run.spec;
+    let is_same = if spec.window_uids.is_empty() {
+        policy.created <= Some(spec.requested_at + CLOCK_SLACK)
+    } else {
+        spec.window_uids.contains(&policy.uid)
+    };
+    is_same && spec.windows.contains(&policy.name)
+}
+
 /// The windows in which `run` needs a slot. None once no window that queued it guards it any longer, so that
-/// deleting a window never fires its queue through another one.
+/// deleting a window never fires its queue through another one. A run in progress counts in a namesake too.
 pub fn holders(run: &MaintenanceRun, guards: Vec<Guard>) -> Vec<Arc<Policy>> {
-    let queued_it = |policy: &Policy| run.spec.windows.contains(&policy.name);
-    if !guards.iter().any(|guard| queued_it(&guard.policy)) {
+    let is_running = run.state() == RunState::Running;
+    let is_own = |policy: &Policy| queued_by(run, policy) || (is_running && run.spec.windows.contains(&policy.name));
+    if !guards.iter().any(|guard| is_own(&guard.policy)) {
         return Vec::new();
     }
     let policies = guards.into_iter().map(|guard| guard.policy);
-    policies.filter(|policy| policy.when_closed != WhenClosed::Warn || queued_it(policy)).collect()
+    policies.filter(|policy| policy.when_closed != WhenClosed::Warn || is_own(policy)).collect()
 }

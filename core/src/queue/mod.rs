@@ -1,11 +1,40 @@
-//! Every decision about runs.
+//! Every decision about runs. Each is a function from observed facts to what should be done next; the webhook gathers
+//! the facts and carries out the answers, and the plugin asks the same questions.
+//!
+//! | question | answered in |
+//! | --- | --- |
+//! | What is known of the cluster? | [`index`] |
+//! | Which run does a denied change join, or supersede? | [`enqueue`] |
+//! | Has a queued change been taken back? | [`withdrawal`] |
+//! | May this run start now, and if not, why? | [`readiness`] |
+//! | Of the runs that may start, which goes first? | [`scheduler`] |
+//! | Who holds a window's slots? | [`slots`] |
+//! | What is the next request for this run, also after a crash? | [`reconcile`] |
+//! | Is its rollout over? | [`rollout`] |
+//! | When will it start? | [`forecast`] |
+//! | What should a window's status say? | [`window_status`] |
+//! | Which finished runs are dropped? | [`surplus`] |
 
+mod backlog;
+pub mod drains;
+pub mod enqueue;
 pub mod forecast;
 mod holders;
+pub mod index;
 mod naming;
+mod observation;
+pub mod readiness;
+pub mod reconcile;
+mod replay_plan;
 mod retention;
 pub mod rollout;
+pub mod run_status;
+pub mod scheduler;
+mod settled_windows;
+pub mod signature;
 pub mod slots;
+pub mod window_status;
+pub mod withdrawal;
 
 pub use holders::{guards_between, guards_of, holders};
 pub use naming::{Position, position, run_name, run_number};

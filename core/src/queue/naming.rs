@@ -21,8 +21,15 @@ pub fn run_number(run: &MaintenanceRun) -> Option<u64> {
 }
 
 /// A run's place in the queue. The least starts first.
-pub type Position = (u64, Time);
+pub type Position = (u32, u64, Time);
 
+/// Runs start in the order in which the API server stored them, so that no replica's clock matters. One that has
+/// failed goes behind those that have failed less often. The time orders runs from before there were sequences.
 pub fn position(run: &MaintenanceRun) -> Position {
-    (0, run.spec.queued_at)
+    (run.progress().failures, sequence(run).unwrap_or(0), run.spec.queued_at)
+}
+
+/// The resourceVersion with which the run was made. Its first status keeps it.
+pub(super) fn sequence(run: &MaintenanceRun) -> Option<u64> {
+    run.status.as_ref().map_or_else(|| run.version().parse().ok(), |status| status.sequence)
 }

@@ -22,6 +22,11 @@ pub fn definitions() -> [CustomResourceDefinition; 3] {
     [MaintenanceWindow::crd(), MaintenanceRun::crd(), MaintenanceOverride::crd()]
 }
 
+/// Compares two resource versions of one kind. They are decimal numbers; any that are not count as unordered.
+pub fn precedes(a: &str, b: &str) -> bool {
+    a.parse::<u128>().ok().zip(b.parse().ok()).is_some_and(|(a, b)| a < b)
+}
+
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }

@@ -45,7 +45,8 @@ pub struct Slot {
     /// Whether the change is known to be written.
     #[serde(default)]
     pub started: bool,
-    /// The digest of a direct change, so that a retried request finds its own reservation.
+    /// The digest of a direct change, so that a retried request finds its own reservation. For a run, the
+    /// resourceVersion at which its attempt was recorded.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub change: Option<String>,
     /// True if no run follows the change, so that the slot simply runs out.

@@ -53,8 +53,17 @@ pub struct RunSpec {
     pub requested_at: Time,
     /// The windows that held the change.
     pub windows: Vec<String>,
+    /// Their UIDs. A window that is deleted and made again does not inherit the run.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub window_uids: Vec<String>,
     /// The change in a few words.
     pub summary: String,
+    /// What the latest request dropped from the run, or what had to be guessed in adding it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+    /// The target's resourceVersion when the latest request was sent.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub seen_version: String,
     /// The author's requests, in order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<Step>,
@@ -70,9 +79,12 @@ pub struct RunSpec {
     /// The slot that admission reserved for a Direct change.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reservation: Option<Reservation>,
-    /// The controller's signature over the target, the author and the steps.
+    /// Version 1 of the controller's signature, over the target, the author and the steps.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub seal: String,
+    /// The controller's signature in a later version, as VERSION:DIGEST. It also covers the windows and the times.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub signature: String,
 }
 
 #[derive(JsonSchema, Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -142,7 +154,7 @@ pub struct Author {
     /// The user's groups.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub groups: Vec<String>,
-    /// Further facts from the authenticator.
+    /// Further facts from the authenticator. A run keeps them encrypted.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub extra: BTreeMap<String, Vec<String>>,
 }
@@ -165,12 +177,20 @@ pub struct Step {
     /// The fields that a server-side apply gave up.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub released: String,
+    /// The client-side managers whose fields a first server-side apply takes over.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub migrated: Vec<String>,
 }
 
 impl Step {
     /// Whether `kubectl replace` sent it, as a whole object with a resourceVersion.
     pub fn is_replace(&self) -> bool {
         self.manager == "kubectl-replace"
+    }
+
+    /// Whether it was sent as a whole manifest, which says all that its author wants.
+    pub fn is_whole(&self) -> bool {
+        self.method != Method::Edit || self.is_replace()
     }
 }
 
@@ -227,6 +247,33 @@ pub struct RunStatus {
     /// The generation of this run that has passed a dry run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rehearsed: Option<i64>,
+    /// The run's resourceVersion when it was made. Runs start in this order.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sequence: Option<u64>,
+    /// The generation of this run for which the target is known to have been marked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub marked: Option<i64>,
+    /// The target's resourceVersion when it was seen with those marks.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub marked_version: String,
+    /// Whether the marks include a space after the last-applied annotation.
+    #[serde(skip_serializing_if = "is_default")]
+    pub nudged: bool,
+    /// Whether the target has been seen with this change although the run never wrote it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub found_live: bool,
+    /// The run that is about to take this one's place. Meanwhile this one does not start.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub successor: Option<Successor>,
+    /// How many tries in a row have failed because of this run's target. Runs with fewer go first.
+    #[serde(skip_serializing_if = "is_default")]
+    pub failures: u32,
+    /// When the run is tried again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retry_at: Option<Time>,
+    /// Since when the attempt's write is no longer admitted, while it may still land.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub abandoned_at: Option<Time>,
     /// The target just before the write. Set first, so that a controller that takes over looks for the receipt.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub attempt: Option<Revision>,
@@ -245,6 +292,18 @@ pub struct RunStatus {
     /// The fields that somebody else has changed since the run was queued.
     #[serde(skip_serializing_if = "is_default")]
     pub conflicts: Vec<Conflict>,
+    /// The fields that start no update and were left as somebody else, such as an autoscaler, had set them since.
+    #[serde(skip_serializing_if = "is_default")]
+    pub kept: Vec<Conflict>,
+}
+
+/// A run that is being made to supersede another.
+#[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Successor {
+    /// Its name.
+    pub run: String,
+    /// When it was announced.
+    pub at: Time,
 }
 
 /// A field that both the author and somebody else have changed. Values are JSON, shortened; null means none.
@@ -263,7 +322,9 @@ pub struct Conflict {
 impl RunStatus {
     /// Records how the run ended.
     pub fn finish(&mut self, outcome: RunState, message: String, now: Time) {
-        (self.outcome, self.finished_at, self.message) = (Some(outcome), Some(now), message);
+        self.outcome = Some(outcome);
+        self.finished_at = Some(now);
+        self.message = message;
     }
 }
 
@@ -274,6 +335,11 @@ impl MaintenanceRun {
 
     pub fn uid(&self) -> &str {
         self.metadata.uid.as_deref().unwrap_or_default()
+    }
+
+    /// The run's own resourceVersion.
+    pub fn version(&self) -> &str {
+        self.metadata.resource_version.as_deref().unwrap_or_default()
     }
 
     /// `namespace/name`.
@@ -299,19 +365,28 @@ impl MaintenanceRun {
 
     /// The facts that the run itself shows. The controller adds those of the windows and the target.
     pub fn facts(&self) -> RunFacts {
-        let status = self.progress();
+        self.facts_with(self.progress())
+    }
+
+    fn facts_with(&self, status: &RunStatus) -> RunFacts {
         let written = status.started_at.is_some();
         RunFacts {
             written,
             writing: !written && (status.attempt.is_some() || self.spec.mode == Mode::Direct),
             blocked: self.spec.mode == Mode::Blocked,
-            cancelled: self.cancellation().is_some(),
+            cancelled: self.cancellation().is_some() || self.metadata.deletion_timestamp.is_some(),
+            already_live: status.found_live,
             ..RunFacts::default()
         }
     }
 
     /// How the run ended, or else the state that its facts give. `status.state` is never read.
     pub fn state(&self) -> RunState {
-        self.progress().outcome.unwrap_or_else(|| machine::RUN.decide(&self.facts()).state)
+        self.state_with(self.progress())
+    }
+
+    /// The state that the run would be in with another status.
+    pub(crate) fn state_with(&self, status: &RunStatus) -> RunState {
+        status.outcome.unwrap_or_else(|| machine::RUN.decide(&self.facts_with(status)).state)
     }
 }

@@ -65,6 +65,10 @@ impl Answer {
         self
     }
 
+    pub fn audited(&self, key: &str) -> Option<&str> {
+        self.audit_annotations.get(key).map(String::as_str)
+    }
+
     pub fn into_response(self, uid: &str) -> Response {
         let response = Addressed { uid, allowed: self.status.is_none(), answer: self };
         let envelope = Envelope { api_version: "admission.k8s.io/v1", kind: "AdmissionReview", response };

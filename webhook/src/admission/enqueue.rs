@@ -1,186 +1,158 @@
-//! Stores a denied change: in its author's queued run, or in a new one.
+//! Carries out what `core` decides for a denied change.
 
-use std::{
-    hash::{BuildHasher, RandomState},
-    sync::Arc,
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use maint_core::{
-    NotQueued, Review, Verdict,
-    change::{fold, rebase, receipt, summarize},
-    machine::RunState,
-    queue::{run_name, run_number},
-    resources::{MaintenanceRun, Mode, Replaced, RunSpec, Step, Target},
-    time::Time,
+    NotQueued,
+    admission::recording::RecorderOutcome,
+    api_error::{ApiError, ErrorKind},
+    change::mark,
+    queue::{
+        enqueue::{self, Next, Request, StoredRuns},
+        run_name,
+    },
+    resources::{MaintenanceRun, Step},
+    wording,
 };
-use tokio::{
-    sync::{Mutex, MutexGuard},
-    time::Instant,
-};
+use serde_json::Value;
+use tokio::time::{Instant, timeout_at};
 
-use super::candidate::{Candidate, fits};
 use crate::{
-    app::{App, now},
-    cache::{Entry, precedes},
-    cluster::{code, explain},
-    records::{self, update_run},
+    api::{ApiResult, ImpersonatedClient},
+    clock::now,
+    metrics::Failure,
+    store::Store,
 };
 
-/// How many requests a run remembers, for the denials that are still looking for it.
-const REMEMBERED: usize = 64;
-/// How often a write is tried when the API server fails.
+/// How often everything is tried when the API server fails.
 const TRIES: u32 = 3;
-
-/// Lets the requests for one target take turns on this replica, instead of undoing each other's compare-and-swap.
-pub struct Turns {
-    locks: Vec<Mutex<()>>,
-    hasher: RandomState,
-}
-
-impl Default for Turns {
-    fn default() -> Self {
-        Self { locks: (0..512).map(|_| Mutex::default()).collect(), hasher: RandomState::new() }
-    }
-}
-
-impl Turns {
-    pub async fn take(&self, target: &Target) -> MutexGuard<'_, ()> {
-        self.locks[self.hasher.hash_one(target.key()) as usize % self.locks.len()].lock().await
-    }
-}
-
-pub fn new_run(review: &Review, mode: Mode, name: String, now: Time) -> MaintenanceRun {
-    let spec = RunSpec {
-        mode,
-        target: review.target.clone(),
-        author: review.author.clone(),
-        queued_at: now,
-        requested_at: now,
-        summary: if review.is_eviction() { "evict".into() } else { review.operation.as_str().to_lowercase() },
-        ..RunSpec::default()
-    };
-    let mut run = MaintenanceRun::new(&name, spec);
-    run.metadata.namespace = Some(review.target.home().to_owned());
-    run
-}
+/// How often a target that keeps changing is marked.
+const MARK_TRIES: u32 = 5;
+/// What follows the storing of a run may last this much longer, and still ends before the API server gives up.
+const FOLLOW_UP_WITHIN: Duration = Duration::from_secs(3);
 
 pub async fn enqueue(
-    app: &App,
-    review: &Review<'_>,
-    verdict: &Verdict,
-    candidate: Candidate,
+    store: &Store,
+    request: &Request,
     deadline: Instant,
-) -> Result<MaintenanceRun, NotQueued> {
+    warnings: &mut Vec<String>,
+) -> ApiResult<RecorderOutcome> {
     let mut failures = 0;
-    let (run, superseded) = loop {
-        if Instant::now() > deadline {
-            return Err(NotQueued::Storage("the API server is too slow".into()));
-        }
-        match store(app, review, verdict, &candidate).await {
-            Ok(stored) => break stored?,
-            Err(error) if code(&error) == Some(409) => {}
-            Err(error) if code(&error).is_none_or(|code| code == 429 || code >= 500) && failures + 1 < TRIES => {
+    loop {
+        match try_once(store, request, deadline, warnings).await {
+            Err(error) if Instant::now() > deadline => return Err(error),
+            Err(error) if error.is_stale() => {}
+            Err(error) if !error.is_refusal() && failures + 1 < TRIES => {
                 failures += 1;
                 tokio::time::sleep(Duration::from_millis(100) * failures).await;
             }
-            Err(error) => return Err(NotQueued::Storage(explain(&error))),
+            result => return result,
         }
-    };
-    // The change is queued. The controller makes up for whatever of the rest fails or comes too late.
-    let announced = tokio::time::timeout_at(deadline, announce(app, run.clone(), superseded)).await;
-    Ok(announced.unwrap_or(run))
+    }
 }
 
-type Stored = Result<(MaintenanceRun, Option<MaintenanceRun>), NotQueued>;
+async fn try_once(
+    store: &Store,
+    request: &Request,
+    deadline: Instant,
+    warnings: &mut Vec<String>,
+) -> ApiResult<RecorderOutcome> {
+    let mut stored = read_runs(store, request).await?;
+    loop {
+        if Instant::now() > deadline {
+            return Err(ApiError::new(ErrorKind::Unavailable, "the API server is too slow"));
+        }
+        let next = enqueue::next(request, &stored, &store.index.read(), now());
+        let run = match next {
+            Next::Update(at, update) => {
+                stored.runs[at] = store.update_run(&stored.runs[at], update).await?;
+                continue;
+            }
+            Next::Store(run) => *run,
+            Next::Queued(at) => return Ok(RecorderOutcome::Queued(without_payload(stored.runs.swap_remove(at)))),
+            Next::Withdrew(at) => return Ok(RecorderOutcome::Withdrew(without_payload(stored.runs.swap_remove(at)))),
+            Next::TooLarge => return Ok(RecorderOutcome::NotQueued(NotQueued::TooLarge)),
+            Next::TooMany => return Ok(RecorderOutcome::NotQueued(NotQueued::TooMany)),
+        };
+        let run = match store.sign_and_save(run).await {
+            Err(error) if error.is_refusal() => {
+                Failure::StoreRun.report(&error);
+                return Ok(RecorderOutcome::NotQueued(NotQueued::Storage(error.message)));
+            }
+            saved => saved?,
+        };
+        tracing::Span::current().record("run", run.key());
+        // The change is queued. The controller makes up for whatever of the rest fails or comes too late.
+        let follow_up = follow_up(store, &run, &stored, &request.old, warnings);
+        if timeout_at(deadline.min(Instant::now()) + FOLLOW_UP_WITHIN, follow_up).await.is_err() {
+            Failure::FirstStatus.report("it took too long, and is left to the controller");
+        }
+        return Ok(RecorderOutcome::Queued(without_payload(run)));
+    }
+}
 
-/// One try. Gives the run, and the other author's run that it supersedes.
-async fn store(app: &App, review: &Review<'_>, verdict: &Verdict, candidate: &Candidate) -> kube::Result<Stored> {
-    let (target, request, at) = (&review.target, review.request_id(), now());
-    let api = records::runs(app, target.home());
-    let known = app.cache.read().runs.of(target).to_vec();
-
-    // The cache may be behind, so walk on from the last run that it knows until a name is free.
-    // The name of a deleted run is skipped, since its marks are still being removed.
-    let first = |entry: &Arc<Entry>| Some(run_number(&entry.run)?.saturating_add(entry.departed.is_some().into()));
-    let mut number = known.iter().filter_map(first).max().unwrap_or(1);
-    let mut latest: Vec<MaintenanceRun> = Vec::new();
-    while let Some(run) = api.get_opt(&run_name(target, number)).await? {
-        latest.push(run);
+async fn read_runs(store: &Store, request: &Request) -> ApiResult<StoredRuns> {
+    let target = &request.target;
+    let (mut number, names) = {
+        let index = store.index.read();
+        let first = enqueue::first_number(&index, target);
+        (first, enqueue::names_to_read(&index, request, first))
+    };
+    let mut runs = Vec::new();
+    while let Some(run) = store.get_run(target.home(), &run_name(target, number)).await? {
+        runs.push(run);
         number += 1;
     }
-    latest.retain(|run| run.spec.target.uid == target.uid && app.seal.verifies(run));
-    let waiting = latest.iter().rfind(|run| run.state() == RunState::Queued).cloned();
-
-    let overtaken = |run: &&MaintenanceRun| is_overtaken(run, review, candidate);
-    let unseen = known.iter().map(|entry| &entry.run).filter(|run| !latest.iter().any(|live| live.uid() == run.uid()));
-    let ahead = latest.iter().chain(unseen).filter(overtaken).max_by_key(|run| run.spec.queued_at);
-    let ahead = match ahead {
-        Some(run) => api.get_opt(run.name()).await?.filter(|run| app.seal.verifies(run)),
-        None => None,
-    };
-    let step: Step = match ahead {
-        Some(run) => rebase(candidate.step.clone(), &candidate.old, &run.spec.steps, &candidate.shape),
-        None => candidate.step.clone(),
-    };
-
-    let (own, foreign) = match waiting {
-        Some(run) if is_by(&run, review) => (Some(run), None),
-        other => (None, other),
-    };
-    if let Some(run) =
-        own.as_ref().filter(|run| run.spec.steps.last() == Some(&step) && run.spec.requests.contains(&request))
-    {
-        return Ok(Ok((run.clone(), None)));
+    for name in names {
+        runs.extend(store.get_run(target.home(), &name).await?);
     }
-    let mut run = own.unwrap_or_else(|| new_run(review, Mode::Replay, run_name(target, number), at));
-    let spec = &mut run.spec;
-    spec.steps = fold(&spec.steps, step, &candidate.shape);
-    spec.summary = summarize(&spec.steps, &candidate.shape);
-    (spec.author, spec.target, spec.requested_at) = (review.author.clone(), target.clone(), at);
-    spec.windows.extend(verdict.deciding().map(|hold| hold.policy.name.clone()));
-    spec.windows.sort();
-    spec.windows.dedup();
-    spec.requests.insert(0, request);
-    spec.requests.truncate(REMEMBERED);
-    if let Some(old) = &foreign {
-        spec.replaces = Some(Replaced { run: old.name().to_owned(), author: old.spec.author.username.clone() });
-    }
-    app.seal.sign(&mut run);
-    if let Err(why) = fits(&run) {
-        return Ok(Err(why));
-    }
-    let stored = match run.metadata.uid {
-        Some(_) => api.replace(run.name(), &Default::default(), &run).await?,
-        None => api.create(&Default::default(), &run).await?,
-    };
-    Ok(Ok((stored, foreign)))
+    runs.retain(|run| store.is_signed(run));
+    Ok(StoredRuns { runs, free_number: number })
 }
 
-/// Steps fold only if they are one user's and speak one version of the API.
-fn is_by(run: &MaintenanceRun, review: &Review) -> bool {
-    let (author, user) = (&run.spec.author, &review.author);
-    (&author.username, &author.uid, &run.spec.target.version) == (&user.username, &user.uid, &review.target.version)
+/// Marks the target and sets the states before the author's command returns, so that their next one finds them.
+async fn follow_up(store: &Store, run: &MaintenanceRun, stored: &StoredRuns, old: &Value, warnings: &mut Vec<String>) {
+    let is_replaced = |other: &&MaintenanceRun| run.spec.replaces.as_ref().is_some_and(|old| old.run == other.name());
+    if let Some(replaced) = stored.runs.iter().find(is_replaced).filter(|other| other.progress().outcome.is_none()) {
+        let ended = store.update_run(replaced, enqueue::superseded(replaced, run, now())).await;
+        ended.err().filter(|error| !error.is_stale()).inspect(|error| Failure::SupersedeRun.report(error));
+    }
+    let mut marked = None;
+    if let Some(author) = store.as_author(run).filter(|_| enqueue::marks_at_once(run)) {
+        match mark_target(&author, run, old).await {
+            Ok(target) => marked = target,
+            Err(error) => {
+                Failure::WriteTarget.report(format!("Mark: {error}"));
+                warnings.push(wording::unmarked_warning(run, &error));
+            }
+        }
+    }
+    if run.status.is_none() {
+        let written = store.update_run(run, enqueue::first_status(run, marked.as_ref())).await;
+        written.err().filter(|error| !error.is_stale()).inspect(|error| Failure::FirstStatus.report(error));
+    }
 }
 
-/// Whether `run` is the same author's, and has been or is being written later than the request was read.
-fn is_overtaken(run: &MaintenanceRun, review: &Review, candidate: &Candidate) -> bool {
-    let later = match &run.progress().applied_version {
-        Some(version) => precedes(&review.base().resource_version, version),
-        None => run.state() == RunState::Running && receipt(&candidate.old) != Some(run.uid()),
-    };
-    later && is_by(run, review) && run.spec.target.uid == review.target.uid
+/// Gives the target with its marks, unless it is gone.
+async fn mark_target(author: &ImpersonatedClient, run: &MaintenanceRun, seen: &Value) -> ApiResult<Option<Value>> {
+    let mut live = seen.clone();
+    let mut tries = 0;
+    loop {
+        let Some(write) = mark(run, &live) else { return Ok(Some(live)) };
+        tries += 1;
+        match author.write(&write, false).await {
+            Err(error) if error.is_stale() && tries < MARK_TRIES => match author.read().await? {
+                Some(changed) => live = changed,
+                None => return Ok(None),
+            },
+            written => return written.map(Some),
+        }
+    }
 }
 
-/// Sets the states before the author's command returns, so that their next one finds them.
-async fn announce(app: &App, mut run: MaintenanceRun, superseded: Option<MaintenanceRun>) -> MaintenanceRun {
-    if let Some(mut old) = superseded {
-        let message = records::superseded_by(&run);
-        drop(update_run(app, &mut old, |status| status.finish(RunState::Superseded, message, now())).await);
-    }
-    if run.progress().state.is_none() {
-        let message = records::waiting(&run);
-        drop(update_run(app, &mut run, |status| status.message = message).await);
-    }
-    run
+/// Outcomes are kept for a while, and a denial needs only the number of steps.
+fn without_payload(mut run: MaintenanceRun) -> Arc<MaintenanceRun> {
+    run.spec.steps = run.spec.steps.iter().take(2).map(|_| Step::default()).collect();
+    run.spec.target.labels.clear();
+    Arc::new(run)
 }

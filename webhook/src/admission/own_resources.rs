@@ -2,42 +2,42 @@
 
 use std::time::Duration;
 
+use kube::Client;
 use maint_core::{
-    Policy, Problem, Review, Rule,
-    names::SYSTEM_NAMESPACE,
+    Problem, Review, Rule,
+    admission::own_resources::{check_override, check_window},
     nearest,
     probe::{self, Build, Echo},
-    resources::{MaintenanceOverride, MaintenanceWindow, Target},
+    resources::{MaintenanceWindow, Target},
     text::{printable, shorten},
-    time::{format_duration, rfc3339},
 };
 
 use super::answer::Answer;
 use crate::{
-    app::{App, now},
-    kinds,
+    api::{ApiResult, Schemas, served_resources, within},
+    clock::now,
+    metrics::Failure,
+    store::Store,
 };
 
 /// Advice is not worth holding an edit up for.
 const ADVICE_TIMEOUT: Duration = Duration::from_secs(4);
-/// For the clock of whoever worked out `until`.
-const CLOCK_SLACK: chrono::TimeDelta = chrono::TimeDelta::minutes(1);
 
-pub async fn check(app: &App, review: &Review<'_>) -> Answer {
+pub async fn check(store: &Store, schemas: &Schemas, review: &Review<'_>) -> Answer {
     if review.target.name == probe::NAME {
-        return Answer::deny(Echo { build: Build::this(app.deny_only()), time: now() }.message());
+        return Answer::deny(Echo { build: Build::this(store.index.is_deny_only()), time: now() }.message());
     }
     let Some(object) = review.object() else {
         return Answer::deny("spec: has too many values to be checked; use selectors, or several windows".into());
     };
     let checked = match review.target.resource.as_str() {
         "maintenancewindows" => match serde_json::from_value(object) {
-            Ok(window) => check_window(app, &window).await,
+            Ok(window) => check_and_advise(&store.client, schemas, &window).await,
             Err(error) => Err(vec![Problem::new("spec", error)]),
         },
         "maintenanceoverrides" => serde_json::from_value(object)
             .map_err(|error| Problem::new("spec", error))
-            .and_then(|found| check_override(app, &found))
+            .and_then(|found| check_override(&found, &store.index.read(), now()))
             .map_err(|problem| vec![problem]),
         _ => Ok(Vec::new()),
     };
@@ -49,73 +49,43 @@ pub async fn check(app: &App, review: &Review<'_>) -> Answer {
     }
 }
 
-async fn check_window(app: &App, window: &MaintenanceWindow) -> Result<Vec<Problem>, Vec<Problem>> {
-    let policy = Policy::read(window);
-    let mut warnings = policy.schedule().ok_or_else(|| policy.problems.clone())?.warnings();
-    let guards = |resource: &str| policy.rules.iter().any(|rule| rule.group.is_empty() && rule.resource == resource);
-    if guards("nodes") && !guards("pods") {
-        let advice =
-            "kubectl drain goes on to evict pods after a denied cordon; add the preset evictions to hold that too";
-        warnings.push(Problem::new("spec.match", advice));
-    }
+async fn check_and_advise(
+    client: &Client,
+    schemas: &Schemas,
+    window: &MaintenanceWindow,
+) -> Result<Vec<Problem>, Vec<Problem>> {
+    let mut warnings = check_window(window)?;
     let advice = async {
         for (index, rule) in window.spec.matches.resources.iter().enumerate() {
             let field = format!("spec.match.resources[{index}]");
             if let Ok(rule) = Rule::read(rule, &field) {
-                warnings.extend(advise(app, &rule, &field).await.unwrap_or_default());
+                warnings.extend(advise(client, schemas, &rule, &field).await?);
             }
         }
+        Ok(())
     };
-    drop(tokio::time::timeout(ADVICE_TIMEOUT, advice).await);
+    if let Err(error) = within(ADVICE_TIMEOUT, advice).await {
+        Failure::Discovery.report(error);
+    }
     Ok(warnings)
 }
 
 /// What the API server's own description of the kind says against a rule.
-async fn advise(app: &App, rule: &Rule, field: &str) -> anyhow::Result<Vec<Problem>> {
-    let served = kinds::served(app, &rule.group).await?;
-    let Some(kind) = served.iter().find(|kind| kind.plural == rule.resource) else {
+async fn advise(client: &Client, schemas: &Schemas, rule: &Rule, field: &str) -> ApiResult<Vec<Problem>> {
+    let served = served_resources(client, &rule.group).await?;
+    let Some(found) = served.iter().find(|kind| kind.plural == rule.resource) else {
         let similar = nearest(&rule.resource, served.iter().map(|kind| kind.plural.as_str()));
         let hint = similar.map_or("it will be guarded once it is".into(), |name| format!("did you mean {name}?"));
         return Ok(vec![Problem::new(field, format!("{} is not installed; {hint}", rule.qualified_name()))]);
     };
-    let (group, version, resource) = (rule.group.clone(), kind.version.clone(), rule.resource.clone());
-    let shape =
-        kinds::shape(app, &Target { group, version, resource, kind: kind.kind.clone(), ..Target::default() }).await?;
+    let (kind, version) = (found.kind.clone(), found.version.clone());
+    let target =
+        Target { group: rule.group.clone(), version, resource: rule.resource.clone(), kind, ..Target::default() };
+    let shape = schemas.shape(&target).await?;
     let missed = rule.fields.iter().filter(|_| rule.subresource.is_empty()).filter_map(|path| {
-        let message = format!(
-            "{path} is not in the schema of {} {version}: {}",
-            kind.kind,
-            shape.misses(path)?,
-            version = kind.version
-        );
+        let message =
+            format!("{path} is not in the schema of {} {}: {}", target.kind, target.version, shape.misses(path)?);
         Some(Problem::new(format!("{field}.fields"), message))
     });
     Ok(missed.collect())
-}
-
-/// Refuses an override that no window would honour to its end, and warns of each window that would not.
-fn check_override(app: &App, found: &MaintenanceOverride) -> Result<Vec<Problem>, Problem> {
-    let (length, state) = (found.spec.until - now(), app.cache.read());
-    if length <= chrono::TimeDelta::zero() {
-        return Err(Problem::new("spec.until", format!("{} has passed", rfc3339(found.spec.until))));
-    }
-    let home = found.metadata.namespace.as_deref().unwrap_or_default();
-    let labels = state.namespaces.get(home).map(|namespace| namespace.labels.clone()).unwrap_or_default();
-    let concerned =
-        |policy: &&std::sync::Arc<Policy>| home == SYSTEM_NAMESPACE || policy.scope.has_namespace(home, &labels);
-    let policies: Vec<_> = state.windows.catalog().policies().iter().filter(concerned).collect();
-    let exceeded =
-        policies.iter().filter(|policy| policy.max_override.is_zero() || length > policy.max_override + CLOCK_SLACK);
-    let mut limits: Vec<Problem> = exceeded
-        .map(|policy| match policy.max_override {
-            most if most.is_zero() => format!("window {:?} allows no overrides (maxOverride is 0s)", policy.name),
-            most => format!(
-                "window {:?} honours an override for at most {} (maxOverride)",
-                policy.name,
-                format_duration(most)
-            ),
-        })
-        .map(|message| Problem::new("spec.until", message))
-        .collect();
-    if !limits.is_empty() && limits.len() == policies.len() { Err(limits.swap_remove(0)) } else { Ok(limits) }
 }

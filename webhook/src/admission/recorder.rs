@@ -1,92 +1,122 @@
 //! The recorder entry: stores what follows from a verdict. It always allows.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    hash::{BuildHasher, RandomState},
+    sync::Arc,
+    time::Duration,
+};
 
-use maint_core::{NotQueued, Review, Verdict, text::printable, wording};
-use tokio::time::{Instant, timeout_at};
+use maint_core::{
+    NotQueued, Review, Verdict,
+    admission::{recording::RecorderOutcome, records::blocked_record},
+    api_error::{ApiError, ErrorKind},
+    resources::Target,
+    wording,
+};
+use tokio::{
+    sync::{Mutex, MutexGuard},
+    time::{Instant, timeout_at},
+};
 
 use super::{
-    Desk, answer::Answer, candidate, enqueue::enqueue, judgement::judge, notes::Note, pending, reservation::reserve,
+    admitted::update_queued_runs, answer::Answer, blocked::BlockedRunWriter, enqueue::enqueue, lookups,
+    outcomes::RecorderOutcomes, reservation::reserve,
 };
 use crate::{
-    app::now,
-    cluster::{describe, explain},
-    events,
+    api::{ApiResult, Schemas},
+    clock::now,
+    metrics::Failure,
+    store::Store,
+    tasks::Tasks,
 };
 
-/// No write is begun after this, so that the verdict entry is still waiting when it lands.
-const PATIENCE: Duration = Duration::from_secs(5);
+/// No run is stored after this, so that the verdict entry is still waiting when it lands.
+const STORES_WITHIN: Duration = Duration::from_secs(5);
 
-pub async fn record(desk: &Desk, review: &mut Review<'_>) -> Answer {
-    if review.dry_run || review.run().is_some() {
-        return Answer::allow();
-    }
-    let deadline = Instant::now() + PATIENCE;
-    let note = match judge(&desk.app, review, now()).await {
-        Ok(verdict) if !verdict.denies() && !verdict.needs_slot() => {
-            tell(desk, review, admitted(desk, review, &verdict));
-            return Answer::allow().warn(pending::notice(&desk.app, review).await);
-        }
-        Ok(verdict) => match timeout_at(deadline, desk.turns.take(&review.target)).await {
-            Ok(_turn) => held(desk, review, verdict, deadline).await,
-            Err(_) => Note::NotQueued(NotQueued::Storage("too many changes to this object at once".into())),
-        },
-        Err(error) => Note::NotQueued(NotQueued::Storage(describe(&error))),
-    };
-    // The verdict entry may be on another replica, and then knows only that no run came.
-    let warning = match &note {
-        Note::NotQueued(why @ (NotQueued::Storage(_) | NotQueued::TooLarge)) => {
-            desk.app.metrics.store_failures.inc_by(matches!(why, NotQueued::Storage(_)).into());
-            Some(printable(&format!("{}: NOT QUEUED: {why}", review.target.reference())))
-        }
-        _ => None,
-    };
-    tell(desk, review, note);
-    Answer::allow().warn(warning)
+pub struct Recorder {
+    store: Store,
+    schemas: Arc<Schemas>,
+    outcomes: Arc<RecorderOutcomes>,
+    locks: TargetLocks,
+    blocked: BlockedRunWriter,
 }
 
-fn tell(desk: &Desk, review: &Review, note: Note) {
-    desk.notes.leave(review.request_id(), note);
-    if desk.notes.is_attended() {
-        desk.app.cache.touch();
+/// Lets the requests for one target go one by one on this replica, instead of undoing each other's compare-and-swap.
+struct TargetLocks {
+    locks: Vec<Mutex<()>>,
+    hasher: RandomState,
+}
+
+impl TargetLocks {
+    async fn lock(&self, target: &Target) -> MutexGuard<'_, ()> {
+        self.locks[self.hasher.hash_one(target.key()) as usize % self.locks.len()].lock().await
     }
 }
 
-async fn held(desk: &Desk, review: &Review<'_>, mut verdict: Verdict, deadline: Instant) -> Note {
-    let (app, at) = (&desk.app, now());
-    if verdict.needs_slot() {
-        if let Err(error) = reserve(app, review, &mut verdict, at).await {
-            return Note::NotQueued(NotQueued::Storage(explain(&error)));
-        }
+impl Recorder {
+    pub fn start(store: Store, schemas: Arc<Schemas>, outcomes: Arc<RecorderOutcomes>, tasks: &mut Tasks) -> Self {
+        let locks = TargetLocks { locks: (0..512).map(|_| Mutex::default()).collect(), hasher: RandomState::new() };
+        Self { blocked: BlockedRunWriter::start(store.clone(), tasks), store, schemas, outcomes, locks }
+    }
 
-        if !verdict.denies() {
-            return admitted(desk, review, &verdict);
+    pub async fn answer(&self, review: &mut Review<'_>) -> Answer {
+        if review.dry_run || review.run().is_some() {
+            return Answer::allow();
         }
+        let mut warnings = Vec::new();
+        // An earlier try of the same request may have been stored, so an error never means "not queued".
+        let outcome = self.record(review, &mut warnings).await.unwrap_or_else(|error| {
+            Failure::StoreRun.report(&error);
+            warnings.push(wording::unconfirmed_warning(&review.target, &error.message));
+            RecorderOutcome::NotQueued(NotQueued::Unconfirmed)
+        });
+        if let RecorderOutcome::NotQueued(why @ (NotQueued::Storage(_) | NotQueued::TooLarge | NotQueued::TooMany)) =
+            &outcome
+        {
+            warnings.push(wording::not_queued_warning(&review.target, why));
+        }
+        let is_admitted = matches!(outcome, RecorderOutcome::Admitted);
+        self.outcomes.push(review.request_id(), outcome);
+        if is_admitted {
+            warnings.extend(update_queued_runs(&self.store, &self.schemas, review).await);
+        }
+        Answer::allow().warn(warnings)
     }
-    let queued = async {
-        candidate::eligible(app, review, &verdict, at)?;
-        let candidate = candidate::for_queue(app, review, &verdict).await?;
-        enqueue(app, review, &verdict, candidate, deadline).await
-    };
-    match queued.await {
-        Ok(mut run) => {
-            run.spec.steps.iter_mut().for_each(|step| *step = Default::default());
-            Note::Queued(Arc::new(run))
-        }
-        Err(why) => {
-            desk.blocked.record(review, &verdict, &why);
-            Note::NotQueued(why)
-        }
-    }
-}
 
-fn admitted(desk: &Desk, review: &Review, verdict: &Verdict) -> Note {
-    for used in &verdict.overrides {
-        let message = format!("a change by {} was {}", review.author.username, wording::override_notice(used));
-        events::emit(&desk.app, &review.target, &review.request_id(), "MaintenanceOverride", false, &message);
+    async fn record(&self, review: &mut Review<'_>, warnings: &mut Vec<String>) -> ApiResult<RecorderOutcome> {
+        let deadline = Instant::now() + STORES_WITHIN;
+        let mut verdict = lookups::judge(&self.store, review, now()).await?;
+        if !verdict.denies() && !verdict.needs_slot() {
+            return Ok(self.record_admission(review, &verdict));
+        }
+        let busy = |_| ApiError::new(ErrorKind::Unavailable, "too many changes to this object at once");
+        let _lock = timeout_at(deadline, self.locks.lock(&review.target)).await.map_err(busy)?;
+        let at = now();
+        if verdict.needs_slot() {
+            reserve(&self.store, &self.schemas, review, &mut verdict, at).await?;
+            if !verdict.denies() {
+                return Ok(self.record_admission(review, &verdict));
+            }
+        }
+        match lookups::queue_request(&self.store, &self.schemas, review, &verdict, at).await? {
+            Ok(request) => enqueue(&self.store, &request, deadline, warnings).await,
+            Err(why) => {
+                if let Some(record) = blocked_record(&self.store.index.read(), review, &verdict, &why, at) {
+                    self.blocked.record(record);
+                }
+                Ok(RecorderOutcome::NotQueued(why))
+            }
+        }
     }
-    if !verdict.guards.is_empty() {
-        desk.blocked.clear(&review.target);
+
+    fn record_admission(&self, review: &Review, verdict: &Verdict) -> RecorderOutcome {
+        for used in &verdict.overrides {
+            let message = format!("a change by {} was {}", review.author.username, wording::override_notice(used));
+            self.store.override_event(&review.target, &review.request_id(), &message);
+        }
+        if !verdict.guards.is_empty() {
+            self.blocked.clear(&review.target);
+        }
+        RecorderOutcome::Admitted
     }
-    Note::Admitted
 }

@@ -1,61 +1,71 @@
 //! The controller, which runs on the one replica that holds the Lease.
 
-mod backlog;
-mod examination;
-mod history;
 mod lease;
+mod reconcile;
 mod registration;
+mod retention;
 mod rotation;
 mod scheduler;
-mod standing;
-mod window_status;
-mod worker;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
+use lease::{Lease, Term};
 use tokio::sync::watch;
 
 use crate::{
-    Tasks,
-    app::App,
-    death,
-    serving::{Phase, reached},
+    api::Schemas,
+    credentials::Credentials,
+    metrics::METRICS,
+    options::Options,
+    store::Store,
+    tasks::{Phase, Tasks, first_exit, reached},
 };
-use lease::{Lease, Term};
 
-/// Leads whenever it can, until the process begins to shut down.
-pub async fn run(app: Arc<App>, mut phase: watch::Receiver<Phase>) -> anyhow::Result<()> {
-    let mut lease = Lease::new(app.clone())?;
-    tokio::select! {
-        failed = lead_in_turn(&app, &mut lease) => failed?,
-        () = reached(&mut phase, Phase::Draining) => {}
-    }
-    app.metrics.leader.set(0);
-    lease.release().await;
-    Ok(())
+pub struct Controller {
+    pub store: Store,
+    pub schemas: Arc<Schemas>,
+    pub credentials: Arc<Credentials>,
+    pub options: Options,
 }
 
-async fn lead_in_turn(app: &Arc<App>, lease: &mut Lease) -> anyhow::Result<()> {
-    loop {
-        let term = lease.acquire().await;
-        tracing::info!("leading");
-        app.metrics.leader.set(1);
-        let (enforcement, news) = watch::channel(registration::Enforcement::default());
-        let mut duties = Tasks::new();
-        duties.spawn(registration::keep(app.clone(), term.clone(), enforcement));
-        duties.spawn(rotation::keep(app.clone()));
-        duties.spawn(scheduler::keep(app.clone(), term.clone(), news));
-        duties.spawn(history::keep_overrides(app.clone()));
-        duties.spawn(history::keep_runs(app.clone()));
+impl Controller {
+    /// Leads whenever it can, until the process begins to shut down. `name` is this replica's.
+    pub async fn run(self, name: String, mut phase: watch::Receiver<Phase>) -> anyhow::Result<()> {
+        let mut lease = Lease::new(&self.store, &name, self.options.lease_duration)?;
         tokio::select! {
-            () = lease.hold(&term) => tracing::warn!("the Lease could not be renewed; no longer leading"),
-            error = death(&mut duties) => return Err(error),
+            failed = self.lead_in_turn(&mut lease) => failed?,
+            () = reached(&mut phase, Phase::Draining) => {}
         }
-        app.metrics.leader.set(0);
+        METRICS.leader.set(0);
+        lease.release().await;
+        Ok(())
+    }
+
+    async fn lead_in_turn(&self, lease: &mut Lease) -> anyhow::Result<()> {
+        let Self { store, schemas, credentials, options } = self;
+        loop {
+            let term = lease.acquire().await;
+            tracing::info!("leading");
+            METRICS.leader.set(1);
+            store.index.write(|index| index.forget_deleted_runs(crate::clock::now() - options.lease_duration * 2));
+            let (enforcement, registered) = watch::channel(Arc::default());
+            let registrar = registration::Registrar::new(store, credentials.clone(), options.url.clone(), term.clone());
+            let mut duties = Tasks::new();
+            duties.spawn(registrar.run(enforcement));
+            duties.spawn(rotation::run(store.clone(), credentials.clone(), options.rotate_every));
+            duties.spawn(scheduler::run(store.clone(), schemas.clone(), term.clone(), registered));
+            duties.spawn(retention::maintain_overrides(store.clone()));
+            duties.spawn(retention::delete_old_runs(store.clone()));
+            tokio::select! {
+                () = lease.hold(&term) => tracing::warn!("the Lease could not be renewed; no longer leading"),
+                error = first_exit(&mut duties) => return Err(error),
+            }
+            METRICS.leader.set(0);
+        }
     }
 }
 
-/// Returns when the cache has changed, or after `longest`.
-async fn pause(changes: &mut watch::Receiver<()>, longest: std::time::Duration) {
+/// Returns when something has changed, or after `longest`.
+async fn changed_within<T>(changes: &mut watch::Receiver<T>, longest: Duration) {
     drop(tokio::time::timeout(longest, changes.changed()).await);
 }

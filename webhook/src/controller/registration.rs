@@ -7,27 +7,34 @@ use std::{
 };
 
 use anyhow::Context;
+use http::Uri;
 use k8s_openapi::{
     ByteString,
     api::admissionregistration::v1::{ServiceReference, ValidatingWebhookConfiguration, WebhookClientConfig},
     apimachinery::pkg::apis::meta::v1::OwnerReference,
 };
-use kube::{Api, ResourceExt, api::PostParams};
+use kube::{Api, Client, ResourceExt, api::PostParams};
 use maint_core::{
     Catalog,
+    api_error::ErrorKind,
     names::{COMPONENT, FAIL_OPEN_ANNOTATION, SYSTEM_NAMESPACE},
     probe::{self, Echo},
-    registration::entries,
+    queue::window_status::Enforcement,
+    registration::{Job, entries},
     resources::MaintenanceRun,
 };
-use tokio::{sync::watch, time::Instant};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep_until},
+};
 
-use super::{Term, pause};
+use super::Term;
 use crate::{
-    admission,
-    app::App,
-    cluster::{backoff, code, describe, explain},
-    kinds, records,
+    api::{ApiResult, Definitions, backoff, classify, served_resources, within},
+    credentials::{Configuration, Credentials},
+    index::SharedIndex,
+    metrics::Failure,
+    store::Store,
 };
 
 /// The time that API servers get to load a new configuration, and other replicas a new window, before we say that
@@ -37,127 +44,141 @@ const SETTLE_WINDOW: Duration = Duration::from_millis(30);
 const RECHECK: Duration = Duration::from_secs(60);
 const PROBE_EVERY: Duration = Duration::from_secs(2);
 
-/// What the API server has been told.
-#[derive(Clone, Default)]
-pub struct Enforcement {
-    /// The windows that this is about. None until the first try.
-    pub catalog: Option<Arc<Catalog>>,
-    /// A reason and a message, if they are not enforced.
-    pub trouble: Option<(&'static str, String)>,
-    /// The guarded resources that are not served, as `resource.group`.
-    pub missing: BTreeSet<String>,
+/// A reason and a message, if the windows are not enforced.
+type Problem = Option<(&'static str, String)>;
+
+pub struct Registrar {
+    client: Client,
+    index: Arc<SharedIndex>,
+    credentials: Arc<Credentials>,
+    /// Where the API server reaches a process outside the cluster.
+    url: Option<Uri>,
+    term: Term,
 }
 
 /// Everything that the configuration is made from.
-#[derive(Clone)]
 struct Inputs {
     catalog: Arc<Catalog>,
-    definitions: Arc<BTreeMap<String, i64>>,
-    stored: Option<Arc<ValidatingWebhookConfiguration>>,
+    definitions: Definitions,
+    stored: Configuration,
     namespace_uid: Option<String>,
     bundle: String,
     token: String,
 }
 
 impl Inputs {
-    fn gather(app: &App) -> anyhow::Result<Self> {
-        let (state, secret) = (app.cache.read(), app.credentials.stored().context("no credentials")?);
-        Ok(Self {
-            catalog: state.windows.catalog().clone(),
-            definitions: state.definitions.clone(),
-            stored: state.configuration.clone(),
-            namespace_uid: state.namespaces.get(SYSTEM_NAMESPACE).map(|namespace| namespace.uid.clone()),
-            bundle: app.credentials.bundle(&secret.1),
+    fn is_same(&self, other: &Self) -> bool {
+        let version = |inputs: &Self| inputs.stored.as_ref().map(|stored| stored.resource_version());
+        Arc::ptr_eq(&self.catalog, &other.catalog)
+            && Arc::ptr_eq(&self.definitions, &other.definitions)
+            && version(self) == version(other)
+            && self.bundle == other.bundle
+            && self.token == other.token
+    }
+}
+
+impl Registrar {
+    pub fn new(store: &Store, credentials: Arc<Credentials>, url: Option<Uri>, term: Term) -> Self {
+        Self { client: store.client.clone(), index: store.index.clone(), credentials, url, term }
+    }
+
+    pub async fn run(self, enforcement: watch::Sender<Arc<Enforcement>>) -> anyhow::Result<()> {
+        let mut conflicts = 0;
+        loop {
+            let inputs = self.inputs()?;
+            let problem = match self.register(&inputs).await {
+                Err(error) if error.kind == ErrorKind::Conflict && conflicts < 5 => {
+                    conflicts += 1;
+                    tokio::time::sleep(backoff(conflicts, PROBE_EVERY)).await;
+                    continue;
+                }
+                Err(error) => {
+                    // The API server quotes what it refuses, and this goes into a status that everybody can read.
+                    let message = error.message.replace(&inputs.token, "…");
+                    Failure::Register.report(&message);
+                    Some(("NotRegistered", message))
+                }
+                Ok(problem) => problem,
+            };
+            conflicts = 0;
+            let deadline = Instant::now() + if problem.is_some() { PROBE_EVERY } else { RECHECK };
+            let missing = missing_resources(&self.client, &inputs).await;
+            enforcement.send_replace(Arc::new(Enforcement { catalog: Some(inputs.catalog.clone()), problem, missing }));
+            self.await_change(&inputs, deadline).await?;
+        }
+    }
+
+    fn inputs(&self) -> anyhow::Result<Inputs> {
+        let secret = self.credentials.stored().context("no credentials")?;
+        let index = self.index.read();
+        Ok(Inputs {
+            catalog: index.windows.catalog().clone(),
+            definitions: self.index.definitions.borrow().clone(),
+            stored: self.index.configuration.borrow().clone(),
+            namespace_uid: index.namespaces.get(SYSTEM_NAMESPACE).map(|namespace| namespace.uid.clone()),
+            bundle: self.credentials.bundle(&secret.1),
             token: secret.1.current.token.clone(),
         })
     }
 
-    fn same(&self, other: &Self) -> bool {
-        let version = |inputs: &Self| inputs.stored.as_ref().map(|stored| stored.resource_version());
-        Arc::ptr_eq(&self.catalog, &other.catalog)
-            && Arc::ptr_eq(&self.definitions, &other.definitions)
-            && (version(self), &self.bundle, &self.token) == (version(other), &other.bundle, &other.token)
+    async fn await_change(&self, inputs: &Inputs, deadline: Instant) -> anyhow::Result<()> {
+        let mut windows = self.index.windows_version.subscribe();
+        let mut definitions = self.index.definitions.subscribe();
+        let mut configuration = self.index.configuration.subscribe();
+        let mut credentials = self.credentials.changes();
+        while self.inputs()?.is_same(inputs) {
+            tokio::select! {
+                () = sleep_until(deadline) => break,
+                _ = windows.changed() => {}
+                _ = definitions.changed() => {}
+                _ = configuration.changed() => {}
+                _ = credentials.changed() => {}
+            }
+        }
+        Ok(())
     }
-}
 
-pub async fn keep(app: Arc<App>, term: Term, news: watch::Sender<Enforcement>) -> anyhow::Result<()> {
-    let (mut changes, mut failures) = (app.cache.changes(), 0);
-    loop {
-        let inputs = Inputs::gather(&app)?;
-        let trouble = match register(&app, &term, &inputs).await {
-            Err(error) if error.downcast_ref().and_then(code) == Some(409) && failures < 5 => {
-                failures += 1;
-                tokio::time::sleep(backoff(failures, PROBE_EVERY)).await;
-                continue;
-            }
-            Err(error) => {
-                tracing::warn!(
-                    error = censored(&describe(&error), &inputs),
-                    "the webhook configuration was not updated"
-                );
-                Some(("NotRegistered", censored(&describe(&error), &inputs)))
-            }
-            Ok(trouble) => trouble,
+    async fn register(&self, inputs: &Inputs) -> ApiResult<Problem> {
+        let Some(stored) = &inputs.stored else {
+            let message = format!("the ValidatingWebhookConfiguration {COMPONENT} is missing; install again");
+            return Ok(Some(("NoConfiguration", message)));
         };
-        failures = 0;
-        let next = Instant::now() + if trouble.is_some() { PROBE_EVERY } else { RECHECK };
-        let missing = missing(&app, &inputs).await;
-        news.send_replace(Enforcement { catalog: Some(inputs.catalog.clone()), trouble, missing });
-        app.cache.touch();
-        while Instant::now() < next && Inputs::gather(&app)?.same(&inputs) {
-            pause(&mut changes, next - Instant::now()).await;
+        let entries = |fails_open| Some(entries(&inputs.catalog, fails_open, |job| self.address(job, inputs)));
+        let mut wanted = ValidatingWebhookConfiguration::clone(stored);
+        let mut problem = None;
+        if let Some(reason) = stored.annotations().get(FAIL_OPEN_ANNOTATION) {
+            // A probe says something about the entries only once they are the ones that we would write.
+            if stored.webhooks == entries(true) && probe(&self.client).await {
+                tracing::info!("a probe got through, so failures are no longer ignored");
+                wanted.annotations_mut().remove(FAIL_OPEN_ANNOTATION);
+            } else {
+                let message = format!("failures are ignored until the API server reaches the webhook: {reason}");
+                problem = Some(("FailOpen", message));
+            }
         }
-    }
-}
-
-/// The API server quotes what it refuses, and the message goes into a status that everybody can read.
-fn censored(message: &str, inputs: &Inputs) -> String {
-    message.replace(&inputs.token, "…")
-}
-
-async fn register(app: &App, term: &Term, inputs: &Inputs) -> anyhow::Result<Option<(&'static str, String)>> {
-    let Some(stored) = &inputs.stored else {
-        return Ok(Some((
-            "NoConfiguration",
-            format!("the ValidatingWebhookConfiguration {COMPONENT} is missing; install again"),
-        )));
-    };
-    let mut wanted = ValidatingWebhookConfiguration::clone(stored);
-    let mut trouble = None;
-    if let Some(reason) = stored.annotations().get(FAIL_OPEN_ANNOTATION) {
-        // A probe says something about the entries only once they are the ones that we would write.
-        let current = stored.webhooks.as_deref() == Some(&entries(&inputs.catalog, true, address(app, inputs)));
-        if current && probe(app).await {
-            tracing::info!("a probe got through, so failures are no longer ignored");
-            wanted.annotations_mut().remove(FAIL_OPEN_ANNOTATION);
-        } else {
-            trouble =
-                Some(("FailOpen", format!("failures are ignored until the API server reaches the webhook: {reason}")));
+        wanted.webhooks = entries(problem.is_some());
+        // Deleting our namespace then takes the configuration with it.
+        if let Some(uid) = inputs.namespace_uid.clone() {
+            let (api_version, kind, name) = ("v1".into(), "Namespace".into(), SYSTEM_NAMESPACE.into());
+            wanted.metadata.owner_references =
+                Some(vec![OwnerReference { api_version, kind, name, uid, ..Default::default() }]);
         }
+        if wanted == **stored {
+            tokio::time::sleep(SETTLE_WINDOW).await;
+            return Ok(problem);
+        }
+        self.term.check()?;
+        let written =
+            Api::all(self.client.clone()).replace(COMPONENT, &Default::default(), &wanted).await.map_err(classify)?;
+        tracing::info!(entries = written.webhooks.map(|all| all.len()), "the webhook configuration was updated");
+        tokio::time::sleep(SETTLE_CONFIGURATION).await;
+        Ok(problem)
     }
-    wanted.webhooks = Some(entries(&inputs.catalog, trouble.is_some(), address(app, inputs)));
-    // Deleting our namespace then takes the configuration with it.
-    if let Some(uid) = inputs.namespace_uid.clone() {
-        let (api_version, kind, name) = ("v1".into(), "Namespace".into(), SYSTEM_NAMESPACE.into());
-        wanted.metadata.owner_references =
-            Some(vec![OwnerReference { api_version, kind, name, uid, ..Default::default() }]);
-    }
-    if wanted == **stored {
-        tokio::time::sleep(SETTLE_WINDOW).await;
-        return Ok(trouble);
-    }
-    term.check()?;
-    let written = Api::all(app.client.clone()).replace(COMPONENT, &Default::default(), &wanted).await?;
-    tracing::info!(entries = written.webhooks.map(|all| all.len()), "the webhook configuration was updated");
-    tokio::time::sleep(SETTLE_CONFIGURATION).await;
-    Ok(trouble)
-}
 
-fn address(app: &App, inputs: &Inputs) -> impl Fn(maint_core::registration::Job) -> WebhookClientConfig {
-    |job| {
-        let (path, ca_bundle) =
-            (admission::path(job, &inputs.token), Some(ByteString(inputs.bundle.clone().into_bytes())));
-        match app.options.url.as_ref().and_then(http::Uri::authority) {
+    fn address(&self, job: Job, inputs: &Inputs) -> WebhookClientConfig {
+        let path = job.path(&inputs.token);
+        let ca_bundle = Some(ByteString(inputs.bundle.clone().into_bytes()));
+        match self.url.as_ref().and_then(Uri::authority) {
             Some(host) => WebhookClientConfig { ca_bundle, url: Some(format!("https://{host}{path}")), service: None },
             None => {
                 let (name, namespace) = (COMPONENT.into(), SYSTEM_NAMESPACE.into());
@@ -169,16 +190,15 @@ fn address(app: &App, inputs: &Inputs) -> impl Fn(maint_core::registration::Job)
 }
 
 /// Whether the API server can reach the webhook.
-async fn probe(app: &App) -> bool {
+async fn probe(client: &Client) -> bool {
+    let api: Api<MaintenanceRun> = Api::namespaced(client.clone(), SYSTEM_NAMESPACE);
     let dry_run = PostParams { dry_run: true, ..PostParams::default() };
-    let answer = records::runs(app, SYSTEM_NAMESPACE)
-        .create(&dry_run, &MaintenanceRun::new(probe::NAME, Default::default()))
-        .await;
-    answer.is_err_and(|error| Echo::from_message(&explain(&error)).is_some())
+    let answer = api.create(&dry_run, &MaintenanceRun::new(probe::NAME, Default::default())).await;
+    answer.is_err_and(|error| Echo::from_message(&classify(error).message).is_some())
 }
 
 /// The guarded resources that are known not to be served.
-async fn missing(app: &App, inputs: &Inputs) -> BTreeSet<String> {
+async fn missing_resources(client: &Client, inputs: &Inputs) -> BTreeSet<String> {
     let mut by_group: BTreeMap<&str, BTreeMap<&str, String>> = BTreeMap::new();
     for rule in inputs.catalog.policies().iter().flat_map(|policy| &policy.rules) {
         by_group.entry(&rule.group).or_default().entry(&rule.resource).or_insert_with(|| rule.qualified_name());
@@ -189,9 +209,12 @@ async fn missing(app: &App, inputs: &Inputs) -> BTreeSet<String> {
         if resources.is_empty() {
             continue;
         }
-        if let Ok(Ok(served)) = tokio::time::timeout(Duration::from_secs(2), kinds::served(app, group)).await {
-            resources.retain(|resource, _| !served.iter().any(|kind| kind.plural == *resource));
-            missing.extend(resources.into_values());
+        match within(Duration::from_secs(2), served_resources(client, group)).await {
+            Ok(served) => {
+                resources.retain(|resource, _| !served.iter().any(|kind| kind.plural == *resource));
+                missing.extend(resources.into_values());
+            }
+            Err(error) => Failure::Discovery.report(error),
         }
     }
     missing

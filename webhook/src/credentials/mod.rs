@@ -1,83 +1,123 @@
-//! What the API server knows us by: the certificate that we serve, and the recorder's secret path.
+//! Our secrets: the certificate that we serve, the recorder's secret path, and the key that signs runs.
 
 mod authority;
 mod mounted;
 mod secret;
+mod signer;
 
-use std::sync::{Arc, PoisonError, RwLock};
+use std::{path::Path, sync::Arc};
 
 use anyhow::anyhow;
-use k8s_openapi::api::core::v1::Secret;
+pub use authority::{Authority, Keyring};
+use k8s_openapi::api::{admissionregistration::v1::ValidatingWebhookConfiguration, core::v1::Secret};
+use kube::Client;
 use maint_core::{
     names::{COMPONENT, SYSTEM_NAMESPACE},
     text::{digest, hex},
 };
+use parking_lot::RwLock;
 use ring::rand::SecureRandom;
 use rustls::{
     server::{ClientHello, ResolvesServerCert},
     sign::CertifiedKey,
 };
+use secret::{SecretUser, maintain_secret};
+pub use signer::RunSigner;
+use tokio::sync::watch;
 
-pub use authority::{Authority, Keyring};
-pub use secret::keep_secret;
-
-use crate::{
-    Tasks,
-    app::{App, now},
-};
+use crate::{clock::now, tasks::Tasks};
 
 pub const SECRET: &str = "maint-webhook-tls";
 
-#[derive(Debug, Default)]
+/// Our webhook configuration, if there is one.
+pub type Configuration = Option<Arc<ValidatingWebhookConfiguration>>;
+
+#[derive(Debug)]
 pub struct Credentials {
-    pub served: Arc<Served>,
+    pub served: Arc<ServedCertificate>,
+    /// The names to issue our own certificate for. None with --tls-dir.
+    own_names: Option<Vec<String>>,
     /// The Secret as last seen, and what it holds.
     stored: RwLock<Option<Arc<(Secret, Keyring)>>>,
     /// With --tls-dir: the CAs to register, the newest last.
     mounted: RwLock<Vec<String>>,
+    changed: watch::Sender<()>,
 }
 
 /// The certificate that new connections get.
 #[derive(Debug, Default)]
-pub struct Served(RwLock<Option<Arc<CertifiedKey>>>);
+pub struct ServedCertificate(RwLock<Option<Arc<CertifiedKey>>>);
 
-impl Served {
-    fn get(&self) -> Option<Arc<CertifiedKey>> {
-        self.0.read().unwrap_or_else(PoisonError::into_inner).clone()
-    }
-
+impl ServedCertificate {
     fn set(&self, key: CertifiedKey) {
-        *self.0.write().unwrap_or_else(PoisonError::into_inner) = Some(Arc::new(key));
+        *self.0.write() = Some(Arc::new(key));
     }
 
     /// When the certificate expires, in seconds since 1970.
     pub fn expiry(&self) -> Option<i64> {
-        let key = self.get()?;
+        let key = self.0.read().clone()?;
         Some(x509_parser::parse_x509_certificate(key.cert.first()?).ok()?.1.validity().not_after.timestamp())
     }
 }
 
-impl ResolvesServerCert for Served {
+impl ResolvesServerCert for ServedCertificate {
     fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        self.get()
+        self.0.read().clone()
     }
 }
 
 impl Credentials {
+    /// `url` is where the API server reaches a process outside the cluster.
+    pub fn new(is_mounted: bool, url: Option<&http::Uri>) -> Self {
+        let outside = url.and_then(|url| url.host()).map(|host| host.trim_matches(['[', ']']).to_owned());
+        let names = [format!("{COMPONENT}.{SYSTEM_NAMESPACE}.svc")].into_iter().chain(outside);
+        Self {
+            served: Arc::default(),
+            own_names: (!is_mounted).then(|| names.collect()),
+            stored: RwLock::default(),
+            mounted: RwLock::default(),
+            changed: watch::Sender::default(),
+        }
+    }
+
+    /// Loads or makes the credentials, and keeps them current.
+    pub async fn start(
+        self: &Arc<Self>,
+        client: &Client,
+        tls_dir: Option<&Path>,
+        configuration: watch::Receiver<Configuration>,
+        tasks: &mut Tasks,
+    ) -> anyhow::Result<()> {
+        if let Some(folder) = tls_dir {
+            mounted::start(self.clone(), folder, configuration, tasks)?;
+        }
+        maintain_secret(client, SECRET, self.clone(), tasks).await;
+        Ok(())
+    }
+
+    pub fn is_mounted(&self) -> bool {
+        self.own_names.is_none()
+    }
+
     pub fn stored(&self) -> Option<Arc<(Secret, Keyring)>> {
-        self.stored.read().unwrap_or_else(PoisonError::into_inner).clone()
+        self.stored.read().clone()
+    }
+
+    /// Tells when the bundle or the recorder's path has changed.
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.changed.subscribe()
     }
 
     /// Whether `token` is the recorder's path, was so lately, or is about to be. Digests are compared, so the time
     /// that this takes tells nothing of the token.
-    pub fn admits(&self, token: &str) -> bool {
+    pub fn accepts_token(&self, token: &str) -> bool {
         let given = digest([token]);
         self.stored().is_some_and(|stored| stored.1.all().any(|known| digest([known.token.as_str()]) == given))
     }
 
     /// The CAs that the API server must trust, in PEM.
     pub fn bundle(&self, keyring: &Keyring) -> String {
-        let mounted = self.mounted.read().unwrap_or_else(PoisonError::into_inner);
+        let mounted = self.mounted.read();
         if mounted.is_empty() {
             keyring.all().map(|known| known.certificate.as_str()).collect()
         } else {
@@ -86,36 +126,27 @@ impl Credentials {
     }
 }
 
-/// Loads or makes the credentials, and keeps them current.
-pub async fn start(app: &Arc<App>, tasks: &mut Tasks) -> anyhow::Result<()> {
-    if let Some(folder) = &app.options.tls_dir {
-        mounted::start(app, tasks, folder)?;
+impl SecretUser for Credentials {
+    fn adopt(&self, secret: &Secret) -> anyhow::Result<()> {
+        let keyring = Keyring::read(secret)?;
+        let is_new = self.stored().is_none_or(|known| known.1.current != keyring.current);
+        if let Some(names) = self.own_names.clone().filter(|_| is_new) {
+            self.served.set(keyring.current.issue(names)?);
+        }
+        *self.stored.write() = Some(Arc::new((secret.clone(), keyring)));
+        self.changed.send_replace(());
+        Ok(())
     }
-    keep_secret(app, tasks, SECRET, adopt, replacement).await;
-    Ok(())
-}
 
-fn adopt(app: &App, secret: &Secret) -> anyhow::Result<()> {
-    let keyring = Keyring::read(secret)?;
-    let credentials = &app.credentials;
-    if app.options.tls_dir.is_none() && credentials.stored().is_none_or(|known| known.1.current != keyring.current) {
-        let outside = app.options.url.as_ref().and_then(|url| url.host()).map(|host| host.trim_matches(['[', ']']));
-        let names = [format!("{COMPONENT}.{SYSTEM_NAMESPACE}.svc")].into_iter().chain(outside.map(str::to_owned));
-        credentials.served.set(keyring.current.issue(names.collect())?);
+    /// A deleted Secret is put back, so that no request fails, and then rotated, since that is why people delete it.
+    fn replacement(&self) -> anyhow::Result<Secret> {
+        let fresh = Authority::new(now())?;
+        let keyring = match self.stored() {
+            Some(stored) => Keyring { next: Some(fresh), ..stored.1.clone() },
+            None => Keyring { previous: None, current: fresh, next: None },
+        };
+        Ok(keyring.to_secret())
     }
-    *credentials.stored.write().unwrap_or_else(PoisonError::into_inner) = Some(Arc::new((secret.clone(), keyring)));
-    app.cache.touch();
-    Ok(())
-}
-
-/// A deleted Secret is put back, so that no request fails, and then rotated, since that is why people delete it.
-fn replacement(app: &App) -> anyhow::Result<Secret> {
-    let mut keyring = match app.credentials.stored() {
-        Some(stored) => stored.1.clone(),
-        None => return Ok(Keyring { previous: None, current: Authority::new(now())?, next: None }.to_secret()),
-    };
-    keyring.next = Some(Authority::new(now())?);
-    Ok(keyring.to_secret())
 }
 
 #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds anywhere and keeps the image small")]
@@ -123,16 +154,19 @@ pub fn provider() -> Arc<rustls::crypto::CryptoProvider> {
     rustls::crypto::ring::default_provider().into()
 }
 
+fn random_bytes<const N: usize>() -> anyhow::Result<[u8; N]> {
+    let mut bytes = [0; N];
+    ring::rand::SystemRandom::new().fill(&mut bytes).map_err(|_| anyhow!("the system gives no random numbers"))?;
+    Ok(bytes)
+}
+
 /// 128 random bits, as 32 hexadecimal digits.
 pub fn random() -> anyhow::Result<String> {
-    let mut bytes = [0; 16];
-    ring::rand::SystemRandom::new().fill(&mut bytes).map_err(|_| anyhow!("the system gives no random numbers"))?;
-    Ok(hex(&bytes))
+    Ok(hex(&random_bytes::<16>()?))
 }
 
 /// Whether every entry of the webhook configuration trusts this CA.
-pub fn is_registered(app: &App, certificate: &str) -> bool {
-    let configuration = app.cache.read().configuration.clone();
+pub fn is_registered(configuration: &Configuration, certificate: &str) -> bool {
     let entries = configuration.iter().flat_map(|found| found.webhooks.iter().flatten());
     let mut bundles = entries.map(|entry| entry.client_config.ca_bundle.clone().unwrap_or_default().0).peekable();
     bundles.peek().is_some() && bundles.all(|bundle| String::from_utf8_lossy(&bundle).contains(certificate))

@@ -1,56 +1,62 @@
 //! A certificate that somebody else, such as cert-manager, keeps in a folder.
 
-use std::{
-    path::Path,
-    sync::{Arc, PoisonError},
-    time::Duration,
-};
+use std::{path::Path, sync::Arc, time::Duration};
 
 use anyhow::Context;
 use rustls::{
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
     sign::CertifiedKey,
 };
+use tokio::sync::watch;
 
-use crate::{Tasks, app::App};
+use super::{Configuration, Credentials, is_registered};
+use crate::{metrics::Failure, tasks::Tasks};
 
 const POLL: Duration = Duration::from_secs(1);
 
-pub fn start(app: &Arc<App>, tasks: &mut Tasks, folder: &Path) -> anyhow::Result<()> {
-    let (key, ca) = load(folder)?;
-    app.credentials.served.set(key);
-    announce(app, &ca);
-    let (app, folder) = (app.clone(), folder.to_owned());
+pub fn start(
+    credentials: Arc<Credentials>,
+    folder: &Path,
+    configuration: watch::Receiver<Configuration>,
+    tasks: &mut Tasks,
+) -> anyhow::Result<()> {
+    let (key, mut served_ca) = load(folder)?;
+    credentials.served.set(key);
+    add_to_bundle(&credentials, &served_ca);
+    let folder = folder.to_owned();
     tasks.spawn(async move {
-        let (mut serving, mut trusted, mut complained) = (ca, None, false);
+        let mut registered_ca = None;
+        let mut is_failing = false;
         loop {
             tokio::time::sleep(POLL).await;
-            match load(&folder) {
+            let loaded = load(&folder);
+            let was_failing = std::mem::replace(&mut is_failing, loaded.is_err());
+            match loaded {
                 Ok((key, ca)) => {
-                    announce(&app, &ca);
+                    add_to_bundle(&credentials, &ca);
                     // A new CA is served only a moment after the API server has been told of it.
-                    if ca == serving || trusted.as_ref() == Some(&ca) {
-                        app.credentials.served.set(key);
-                        serving.clone_from(&ca);
+                    if ca == served_ca || registered_ca.as_ref() == Some(&ca) {
+                        credentials.served.set(key);
+                        served_ca.clone_from(&ca);
                     }
-                    (trusted, complained) = (super::is_registered(&app, &ca).then_some(ca), false);
+                    registered_ca = is_registered(&configuration.borrow(), &ca).then_some(ca);
                 }
-                Err(error) if !std::mem::replace(&mut complained, true) => {
-                    tracing::warn!(error = format!("{error:#}"), "keeping the certificate that was loaded before");
+                Err(_) if was_failing => {}
+                Err(error) => {
+                    Failure::Credentials.report(error.context("keeping the certificate that was loaded before"))
                 }
-                Err(_) => {}
             }
         }
     });
     Ok(())
 }
 
-/// Adds a CA to the bundle. The one before it stays, for replicas whose folder has not been updated yet.
-fn announce(app: &App, ca: &str) {
-    let mut all = app.credentials.mounted.write().unwrap_or_else(PoisonError::into_inner);
+/// The CA before it stays, for replicas whose folder has not been updated yet.
+fn add_to_bundle(credentials: &Credentials, ca: &str) {
+    let mut all = credentials.mounted.write();
     if all.last().is_none_or(|last| last != ca) {
         *all = all.pop().into_iter().chain([ca.to_owned()]).collect();
-        app.cache.touch();
+        credentials.changed.send_replace(());
     }
 }
 

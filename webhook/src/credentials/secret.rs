@@ -2,69 +2,62 @@
 
 use std::sync::Arc;
 
+use anyhow::Context;
 use k8s_openapi::api::core::v1::Secret;
-use kube::{Api, api::ObjectMeta, runtime::watcher::Event};
+use kube::{Api, Client, api::ObjectMeta, runtime::watcher::Event};
 use maint_core::names::{COMPONENT, SYSTEM_NAMESPACE};
 use tokio::sync::Notify;
 
 use crate::{
-    Tasks,
-    app::App,
-    cluster::{follow, only, persist},
+    api::{classify, only, retry_forever, watch},
+    metrics::Failure,
+    tasks::Tasks,
 };
 
-/// Takes what a Secret holds into use, or says why it cannot be used.
-type Adopt = fn(&App, &Secret) -> anyhow::Result<()>;
-/// What to store in place of a Secret that is missing or cannot be used.
-type Replacement = fn(&App) -> anyhow::Result<Secret>;
+pub trait SecretUser: Send + Sync + 'static {
+    /// Takes what the Secret holds into use, or says why it cannot be used.
+    fn adopt(&self, secret: &Secret) -> anyhow::Result<()>;
+    /// What to store in place of a Secret that is missing or cannot be used.
+    fn replacement(&self) -> anyhow::Result<Secret>;
+}
 
 /// Returns once the Secret has been adopted, and adopts each later version too.
-pub async fn keep_secret(
-    app: &Arc<App>,
-    tasks: &mut Tasks,
-    name: &'static str,
-    adopt: Adopt,
-    replacement: Replacement,
-) {
-    let api: Api<Secret> = Api::namespaced(app.client.clone(), SYSTEM_NAMESPACE);
-    let (app, changed) = (app.clone(), Arc::new(Notify::new()));
+pub async fn maintain_secret(client: &Client, name: &'static str, user: Arc<impl SecretUser>, tasks: &mut Tasks) {
+    let api: Api<Secret> = Api::namespaced(client.clone(), SYSTEM_NAMESPACE);
+    let changed = Arc::new(Notify::new());
     let notify = changed.clone();
-    tasks.spawn(follow(api.clone(), only(name), move |event| {
+    tasks.spawn(watch(api.clone(), only(name), move |event| {
         if !matches!(event, Event::Init | Event::InitApply(_)) {
             notify.notify_one();
         }
     }));
-    let doing = format!("loading the Secret {name}");
-    persist(&doing, || ensure(&app, &api, name, adopt, replacement)).await;
+    load(&api, name, &*user).await;
     tasks.spawn(async move {
         loop {
             changed.notified().await;
-            persist(&doing, || ensure(&app, &api, name, adopt, replacement)).await;
+            load(&api, name, &*user).await;
         }
     });
 }
 
+async fn load(api: &Api<Secret>, name: &str, user: &impl SecretUser) {
+    let attempt = || async { ensure(api, name, user).await.with_context(|| format!("loading the Secret {name}")) };
+    retry_forever(Failure::Credentials, attempt).await;
+}
+
 /// Of replicas that write at once, one wins, and the others adopt its Secret when they try again.
-async fn ensure(
-    app: &App,
-    api: &Api<Secret>,
-    name: &str,
-    adopt: Adopt,
-    replacement: Replacement,
-) -> anyhow::Result<()> {
-    let stored = match api.get_opt(name).await? {
-        Some(found) => match adopt(app, &found) {
-            Ok(()) => return Ok(()),
-            Err(error) => {
-                tracing::warn!(secret = name, cause = error.to_string(), "a Secret cannot be used and is replaced");
-                api.replace(name, &Default::default(), &Secret { data: replacement(app)?.data, ..found }).await?
-            }
-        },
+async fn ensure(api: &Api<Secret>, name: &str, user: &impl SecretUser) -> anyhow::Result<()> {
+    let stored = match api.get_opt(name).await.map_err(classify)? {
+        Some(found) => {
+            let Err(error) = user.adopt(&found) else { return Ok(()) };
+            Failure::Credentials.report(format!("the Secret {name} cannot be used and is replaced: {error}"));
+            api.replace(name, &Default::default(), &Secret { data: user.replacement()?.data, ..found }).await
+        }
         None => {
             let labels = Some([("app.kubernetes.io/name".into(), COMPONENT.into())].into());
             let metadata = ObjectMeta { name: Some(name.into()), labels, ..ObjectMeta::default() };
-            api.create(&Default::default(), &Secret { metadata, ..replacement(app)? }).await?
+            api.create(&Default::default(), &Secret { metadata, ..user.replacement()? }).await
         }
     };
-    adopt(app, &stored)
+    user.adopt(&stored.map_err(classify)?)
 }

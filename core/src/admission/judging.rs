@@ -1,0 +1,95 @@
+//! The verdict on a request, from what the index knows. Every entry judges through here, so they agree.
+
+use std::sync::Arc;
+
+use super::{NotQueued, Verdict};
+use crate::{
+    change::{Shape, capture},
+    machine::RunState,
+    policy::Guard,
+    queue::{
+        drains::is_draining,
+        enqueue::{self, Request},
+        index::{Index, ReplayBlocker},
+    },
+    resources::{MaintenanceOverride, MaintenanceRun, Mode, Target},
+    review::Review,
+    time::Time,
+};
+
+/// The verdict on a direct change that `guards` claim.
+pub fn judge(index: &Index, review: &Review, mut guards: Vec<Guard>, now: Time) -> Verdict {
+    let covering = |target: &Target| -> Vec<Arc<MaintenanceOverride>> {
+        index.overrides_in(target.home()).filter(|found| found.covers(target)).cloned().collect()
+    };
+    let mut overrides = covering(&review.target);
+    if let Some(node) = &review.node {
+        guards.retain(|guard| guard.policy.outlook(now).admits() || !is_draining(node, &guard.policy, index));
+        overrides.extend(covering(&Target { kind: "Node".into(), name: node.clone(), ..Target::default() }));
+    }
+    Verdict::new(index.windows.catalog(), guards, &overrides, now)
+}
+
+/// The verdict on the replay of `run`, which still needs open windows. Only an override that names the run counts.
+pub fn judge_replay(index: &Index, run: &MaintenanceRun, guards: Vec<Guard>, now: Time) -> Verdict {
+    Verdict::new(index.windows.catalog(), guards, &index.overrides_for(run), now)
+}
+
+/// Whether `user`'s write to `target` is the one that `run`, as it is stored now, has announced.
+pub fn is_announced_replay(run: &MaintenanceRun, target: &Target, user: &str) -> bool {
+    let (spec, facts) = (&run.spec, run.facts());
+    spec.mode == Mode::Replay
+        && run.state() == RunState::Running
+        && facts.writing
+        && !facts.cancelled
+        && run.progress().abandoned_at.is_none()
+        && spec.target.key() == target.key()
+        && spec.target.uid == target.uid
+        && spec.author.username == user
+}
+
+/// The reasons against queueing that take no more than a look at the request, and that every replica finds.
+pub fn check_queueable(index: &Index, review: &Review, verdict: &Verdict, now: Time) -> Result<(), NotQueued> {
+    verdict.may_queue(review, now)?;
+    if index.replay_blocker == Some(ReplayBlocker::DenyOnly) {
+        return Err(NotQueued::DenyOnly);
+    }
+    if index.namespaces.get(review.target.home()).is_some_and(|namespace| namespace.terminating) {
+        return Err(NotQueued::Terminating);
+    }
+    Ok(())
+}
+
+/// Whether a dry run's change would be queued, as far as the index shows.
+pub fn predict_queueing(index: &Index, review: &Review, verdict: &Verdict, now: Time) -> Result<(), NotQueued> {
+    check_queueable(index, review, verdict, now)?;
+    let has_room = !enqueue::is_full(index, &review.target) || !index.runs.queued(&review.target).is_empty();
+    if has_room { Ok(()) } else { Err(NotQueued::TooMany) }
+}
+
+/// The change that `review` asks for, as something that can be stored. It names no windows yet.
+pub fn describe_request(review: &Review, shape: Arc<Shape>) -> Result<Request, NotQueued> {
+    let (old, new) = review.objects().ok_or(NotQueued::TooLarge)?;
+    let step = capture(&old, &new, review.manager.as_deref(), &shape).ok_or(NotQueued::NoManager)?;
+    if !enqueue::fits(&step) {
+        return Err(NotQueued::TooLarge);
+    }
+    let (target, author) = (review.target.clone(), review.author.clone());
+    Ok(Request {
+        id: review.request_id(),
+        target,
+        author,
+        step,
+        old,
+        shape,
+        windows: Vec::new(),
+        undo: review.undo_id(),
+    })
+}
+
+/// [`describe_request`], for the windows that hold the change, if they replay what its field manager sends.
+pub fn queue_request(review: &Review, verdict: &Verdict, shape: Arc<Shape>) -> Result<Request, NotQueued> {
+    let request = describe_request(review, shape)?;
+    verdict.may_replay(&request.step.manager)?;
+    Ok(Request { windows: verdict.deciding().map(|hold| hold.policy.clone()).collect(), ..request })
+}

@@ -1,0 +1,55 @@
+//! What is said to a window or an override as it is written.
+
+use std::sync::Arc;
+
+use chrono::TimeDelta;
+
+use crate::{
+    names::SYSTEM_NAMESPACE,
+    policy::Policy,
+    problem::Problem,
+    queue::index::Index,
+    resources::{MaintenanceOverride, MaintenanceWindow},
+    time::{Time, format_duration, rfc3339},
+};
+
+/// For the clock of whoever worked out `until`.
+const CLOCK_SLACK: TimeDelta = TimeDelta::minutes(1);
+
+/// The warnings for a window that can be stored, or else its problems.
+pub fn check_window(window: &MaintenanceWindow) -> Result<Vec<Problem>, Vec<Problem>> {
+    let policy = Policy::read(window);
+    let mut warnings = policy.schedule().ok_or_else(|| policy.problems.clone())?.warnings();
+    let guards = |resource: &str| policy.rules.iter().any(|rule| rule.group.is_empty() && rule.resource == resource);
+    if guards("nodes") && !guards("pods") {
+        let advice =
+            "kubectl drain goes on to evict pods after a denied cordon; add the preset evictions to hold that too";
+        warnings.push(Problem::new("spec.match", advice));
+    }
+    Ok(warnings)
+}
+
+/// Refuses an override that no window would honour to its end, and warns of each window that would not.
+pub fn check_override(found: &MaintenanceOverride, index: &Index, now: Time) -> Result<Vec<Problem>, Problem> {
+    let length = found.spec.until - now;
+    if length <= TimeDelta::zero() {
+        return Err(Problem::new("spec.until", format!("{} has passed", rfc3339(found.spec.until))));
+    }
+    let home = found.metadata.namespace.as_deref().unwrap_or_default();
+    let labels = index.namespaces.get(home).map(|namespace| namespace.labels.clone()).unwrap_or_default();
+    let is_concerned = |policy: &&Arc<Policy>| home == SYSTEM_NAMESPACE || policy.scope.has_namespace(home, &labels);
+    let policies: Vec<_> = index.windows.catalog().policies().iter().filter(is_concerned).collect();
+    let limit = |policy: &&Arc<Policy>| {
+        let (name, most) = (&policy.name, policy.max_override);
+        if most.is_zero() {
+            Some(format!("window {name:?} allows no overrides (maxOverride is 0s)"))
+        } else if length > most + CLOCK_SLACK {
+            Some(format!("window {name:?} honours an override for at most {} (maxOverride)", format_duration(most)))
+        } else {
+            None
+        }
+    };
+    let mut limits: Vec<Problem> =
+        policies.iter().filter_map(limit).map(|why| Problem::new("spec.until", why)).collect();
+    if !limits.is_empty() && limits.len() == policies.len() { Err(limits.swap_remove(0)) } else { Ok(limits) }
+}

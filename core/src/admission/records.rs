@@ -1,0 +1,120 @@
+//! The runs that are never replayed: those that follow a direct change, and those that show a denied one as Blocked.
+
+use std::sync::Arc;
+
+use chrono::TimeDelta;
+
+use super::{NotQueued, Verdict};
+use crate::{
+    change::summarize,
+    policy::Policy,
+    queue::{
+        enqueue::{Request, add_windows, is_full, new_run},
+        index::{Index, ReplayBlocker, trim_labels},
+        rollout, run_name,
+    },
+    resources::{MaintenanceRun, Mode, Reservation, Target},
+    review::{Operation, Review},
+    text::printable,
+    time::Time,
+};
+
+/// A run without a payload, for a request that is only recorded or followed.
+fn record_of(review: &Review, mode: Mode, name: &str, now: Time) -> MaintenanceRun {
+    let mut run = new_run(name, mode, &review.target, &review.author, now);
+    run.spec.summary = if review.is_eviction() { "evict".into() } else { review.operation.as_str().to_lowercase() };
+    run
+}
+
+/// Whether a run can follow the rollout of this direct change, as its author.
+pub fn can_follow(index: &Index, review: &Review) -> bool {
+    index.replay_blocker != Some(ReplayBlocker::DenyOnly)
+        && review.operation == Operation::Update
+        && review.subresource.is_empty()
+        && review.target.resource != "secrets"
+}
+
+/// The run for a direct change that holds `slot` in `windows`. `request` is the change, if it could be read.
+pub fn direct_run(
+    review: &Review,
+    request: Option<Request>,
+    windows: &[Arc<Policy>],
+    slot: String,
+    now: Time,
+) -> MaintenanceRun {
+    let target = &review.target;
+    let mut run = record_of(review, Mode::Direct, &run_name(target, format!("d{:x}", now.timestamp_millis())), now);
+    let mut base = review.base();
+    add_windows(&mut run.spec, windows);
+    if let Some(request) = request.filter(|_| review.may_be_stored()) {
+        base.signal = rollout::revision(&request.old, rollout::signal(windows, target)).signal;
+        run.spec.steps = vec![request.step];
+        run.spec.summary = summarize(&run.spec.steps, &request.shape);
+    }
+    run.spec.reservation = Some(Reservation { slot, base });
+    run
+}
+
+pub fn blocked_name(target: &Target) -> String {
+    run_name(target, "blocked")
+}
+
+/// The record of a denied change, if somebody is waiting to send it again. A tool keeps trying and is worth showing;
+/// a person who was plainly told no is not waiting for anything.
+pub fn blocked_record(
+    index: &Index,
+    review: &Review,
+    verdict: &Verdict,
+    why: &NotQueued,
+    now: Time,
+) -> Option<MaintenanceRun> {
+    let is_waiting = match why {
+        NotQueued::Denies | NotQueued::DenyOnly => {
+            review.manager.as_deref().is_some_and(|manager| verdict.may_replay(manager).is_err())
+        }
+        NotQueued::Manager(_) | NotQueued::NoManager | NotQueued::Owned(_) | NotQueued::Never(_) | NotQueued::Rule => {
+            true
+        }
+        _ => false,
+    };
+    if !is_waiting || verdict.guards.iter().any(|guard| guard.unlabels) {
+        return None;
+    }
+    let mut run = record_of(review, Mode::Blocked, &blocked_name(&review.target), now);
+    add_windows(&mut run.spec, verdict.deciding().map(|hold| &hold.policy));
+    run.spec.not_queued = Some(why.to_string());
+    trim_labels(&mut run.spec.target.labels, index.windows.catalog());
+    // Nothing is ever done as its author.
+    run.spec.author.extra.clear();
+    if let Some(manager) = &review.manager {
+        run.spec.summary += &format!(" by {}", printable(manager));
+    }
+    Some(run)
+}
+
+/// Tools retry in a loop; their record is written no more often than this.
+pub const BLOCKED_RECORD_EVERY: TimeDelta = TimeDelta::minutes(1);
+
+pub struct BlockedWrite {
+    /// It has a UID if it renews the stored record.
+    pub record: MaintenanceRun,
+    /// Whether another user's record, or a finished one, must make way.
+    pub deletes_earlier: bool,
+}
+
+/// How to store `record`. None if the stored one is recent, or there is no room.
+pub fn blocked_write(index: &Index, mut record: MaintenanceRun) -> Option<BlockedWrite> {
+    let stored = index.runs.of(&record.spec.target).iter().filter(|entry| entry.deleted_at.is_none());
+    let Some(earlier) = stored.map(|entry| &entry.run).find(|run| run.spec.mode == Mode::Blocked) else {
+        return (!is_full(index, &record.spec.target)).then_some(BlockedWrite { record, deletes_earlier: false });
+    };
+    if record.spec.requested_at - earlier.spec.requested_at < BLOCKED_RECORD_EVERY {
+        return None;
+    }
+    let goes_on = !earlier.state().is_finished() && earlier.spec.author.username == record.spec.author.username;
+    if goes_on {
+        record.metadata = earlier.metadata.clone();
+        record.spec.queued_at = earlier.spec.queued_at;
+    }
+    Some(BlockedWrite { record, deletes_earlier: !goes_on })
+}

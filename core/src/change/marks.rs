@@ -1,0 +1,126 @@
+//! The annotations that a run leaves on its target while it lasts.
+
+use serde_json::{Value, json};
+
+use super::{Write, only_restarts, ownership::client_side_managers};
+use crate::{
+    names::{FENCE_MARK, FIELD_MANAGER, LAST_APPLIED, QUEUED_MARK, RECEIPT_MARK},
+    resources::{MaintenanceRun, Method},
+};
+
+/// Every annotation of ours that a target can have.
+const MARKS: [&str; 3] = [QUEUED_MARK, RECEIPT_MARK, FENCE_MARK];
+
+/// The UID of the run whose change `object` got last.
+pub fn receipt(object: &Value) -> Option<&str> {
+    annotation(object, RECEIPT_MARK)
+}
+
+pub fn is_marked(object: &Value) -> bool {
+    annotation(object, QUEUED_MARK).is_some()
+}
+
+/// Whether the last-applied annotation has the trailing space that [`mark`] gives it.
+pub fn is_nudged(object: &Value) -> bool {
+    annotation(object, LAST_APPLIED).is_some_and(|text| text.ends_with(' '))
+}
+
+/// Marks `live` as having `run` queued, so that its edits reach the recorder. None if it is marked already.
+///
+/// The last-applied annotation also gets a trailing space. Without that nudge, client-side apply would find the old
+/// manifest unchanged and send nothing, and the change could not be taken back.
+pub fn mark(run: &MaintenanceRun, live: &Value) -> Option<Write> {
+    let mut marked = without_nudge(live);
+    annotate(&mut marked, QUEUED_MARK, Some(run.name()));
+    if let Some(text) = nudger(run, live).and(annotation(&marked, LAST_APPLIED)).map(|text| format!("{text} ")) {
+        annotate(&mut marked, LAST_APPLIED, Some(&text));
+    }
+    annotation_write(run, live, marked)
+}
+
+/// Takes the marks of `run` off `live`, with those of the runs that it superseded. None if there are none.
+pub fn unmark(run: &MaintenanceRun, live: &Value) -> Option<Write> {
+    let mut clean = live.clone();
+    let number = |name: &str| name.rsplit('-').next()?.parse::<u64>().ok();
+    // A restart waits beside another run without taking its place.
+    let is_earlier = |name: &str| number(name) < number(run.name()) && !only_restarts(&run.spec.steps);
+    if annotation(live, QUEUED_MARK).is_none_or(|name| name == run.name() || is_earlier(name)) {
+        clean = without_nudge(live);
+        annotate(&mut clean, QUEUED_MARK, None);
+    }
+    if receipt(live) == Some(run.uid()) {
+        annotate(&mut clean, RECEIPT_MARK, None);
+    }
+    annotate(&mut clean, FENCE_MARK, None);
+    annotation_write(run, live, clean)
+}
+
+/// The names of the Deployment's ReplicaSets into which its controller has copied a mark. `candidates` are metadata.
+pub fn marked_replica_sets(deployment: &Value, candidates: &[Value]) -> Vec<String> {
+    let is_own = |metadata: &&Value| {
+        let mut owners = metadata["ownerReferences"].as_array().into_iter().flatten();
+        owners.any(|owner| owner["uid"] == deployment["metadata"]["uid"])
+    };
+    let is_marked = |metadata: &&Value| MARKS.iter().any(|name| metadata["annotations"][name].is_string());
+    candidates
+        .iter()
+        .filter(is_own)
+        .filter(is_marked)
+        .filter_map(|one| Some(one["name"].as_str()?.to_owned()))
+        .collect()
+}
+
+/// The merge patch that removes every mark.
+pub fn unmarking_patch() -> Value {
+    json!({"metadata": {"annotations": Value::from_iter(MARKS.map(|name| (name, Value::Null)))}})
+}
+
+/// Gives `live` a new resourceVersion, so that no write that carries the present one can land any more.
+pub fn fence(live: &Value) -> Write {
+    let mut fenced = live.clone();
+    annotate(&mut fenced, FENCE_MARK, live["metadata"]["resourceVersion"].as_str());
+    Write::update(FIELD_MANAGER, live, fenced)
+}
+
+fn annotation_write(run: &MaintenanceRun, live: &Value, wanted: Value) -> Option<Write> {
+    let nudges = annotation(live, LAST_APPLIED) != annotation(&wanted, LAST_APPLIED);
+    let manager = nudger(run, live).filter(|_| nudges).unwrap_or(FIELD_MANAGER);
+    (wanted != *live).then(|| Write::update(manager, live, wanted))
+}
+
+/// The manager under which the last-applied annotation is written. Whoever writes it owns it, and kubectl finds the
+/// client-side manager by that ownership. None for an object that is applied server-side.
+fn nudger<'a>(run: &'a MaintenanceRun, live: &'a Value) -> Option<&'a str> {
+    let applied = run.spec.steps.iter().find(|step| step.method == Method::ClientSideApply);
+    client_side_managers(live).next().or(applied.map(|step| step.manager.as_str()))
+}
+
+pub(super) fn without_nudge(object: &Value) -> Value {
+    let mut clean = object.clone();
+    if let Some(text) = annotation(object, LAST_APPLIED) {
+        annotate(&mut clean, LAST_APPLIED, Some(text.trim_end_matches(' ')));
+    }
+    clean
+}
+
+pub(super) fn annotation<'a>(object: &'a Value, name: &str) -> Option<&'a str> {
+    object["metadata"]["annotations"][name].as_str()
+}
+
+pub(super) fn annotate(object: &mut Value, name: &str, value: Option<&str>) {
+    if annotation(object, name) != value {
+        let mut annotations = object["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
+        match value {
+            Some(value) => annotations.insert(name.to_owned(), value.into()),
+            None => annotations.remove(name),
+        };
+        set_metadata(object, "annotations", annotations.into());
+    }
+}
+
+pub(super) fn set_metadata(object: &mut Value, name: &str, value: Value) {
+    let metadata = object.as_object_mut().map(|top| top.entry("metadata").or_insert(json!({})));
+    if let Some(metadata) = metadata.and_then(Value::as_object_mut).filter(|_| !value.is_null()) {
+        metadata.insert(name.to_owned(), value);
+    }
+}

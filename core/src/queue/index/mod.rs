@@ -1,0 +1,146 @@
+//! What a replica knows of the cluster, arranged for the questions that are asked of it. The webhook's watches fill it.
+//!
+//! Users write most of these objects, so only what is read is kept of them.
+
+mod runs;
+mod windows;
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
+};
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+pub use runs::{Entry, RunKey, Runs};
+pub use windows::Windows;
+
+use super::{guards_of, holders};
+use crate::{
+    names::{CANCEL_ANNOTATION, RESUME_ANNOTATION, UNDO_ANNOTATION},
+    policy::{Catalog, Policy},
+    resources::{Labels, MaintenanceOverride, MaintenanceRun, precedes},
+    text::shorten,
+    time::Time,
+};
+
+/// Of an object with more labels than this, only those that a window selects by are kept.
+const MOST_LABEL_BYTES: usize = 4096;
+
+#[derive(Default)]
+pub struct Index {
+    pub windows: Windows,
+    pub runs: Runs,
+    pub namespaces: HashMap<String, Arc<Namespace>>,
+    /// By `namespace/name`.
+    pub overrides: BTreeMap<String, Arc<MaintenanceOverride>>,
+    pub cordoned: BTreeSet<String>,
+    pub replay_blocker: Option<ReplayBlocker>,
+    /// Rises when the labels of a namespace that has runs change.
+    relabellings: u64,
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Namespace {
+    pub uid: String,
+    pub labels: Labels,
+    /// Whether labels that no window selected by at the time were left out.
+    pub is_partial: bool,
+    pub terminating: bool,
+}
+
+/// Why no run at all can be replayed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ReplayBlocker {
+    #[error("this installation is deny-only, so Queue acts as Deny")]
+    DenyOnly,
+    #[error("the ValidatingAdmissionPolicy maint-webhook or its binding is missing; install again")]
+    PolicyMissing,
+}
+
+impl Namespace {
+    pub fn new(metadata: ObjectMeta, catalog: &Catalog) -> Self {
+        let mut labels = metadata.labels.unwrap_or_default();
+        let is_partial = trim_labels(&mut labels, catalog);
+        let terminating = metadata.deletion_timestamp.is_some();
+        Self { uid: metadata.uid.unwrap_or_default(), labels, is_partial, terminating }
+    }
+}
+
+impl Index {
+    pub fn put_namespace(&mut self, name: String, metadata: ObjectMeta) {
+        let namespace = Namespace::new(metadata, self.windows.catalog());
+        let is_relabelled = self.namespaces.get(&name).is_none_or(|known| known.labels != namespace.labels);
+        self.relabellings += u64::from(is_relabelled && self.runs.unfinished_in(&name) > 0);
+        self.namespaces.insert(name, Arc::new(namespace));
+    }
+
+    pub fn put_override(&mut self, key: String, mut found: MaintenanceOverride) {
+        found.metadata = essentials(found.metadata);
+        self.overrides.insert(key, Arc::new(found));
+    }
+
+    pub fn overrides_in(&self, namespace: &str) -> impl Iterator<Item = &Arc<MaintenanceOverride>> {
+        // '0' follows '/'.
+        let range = (!self.overrides.is_empty()).then(|| format!("{namespace}/")..format!("{namespace}0"));
+        range.into_iter().flat_map(|range| self.overrides.range(range).map(|(_, found)| found))
+    }
+
+    /// The overrides that name `run`, as `kubectl maint run now` makes them.
+    pub fn overrides_for(&self, run: &MaintenanceRun) -> Vec<Arc<MaintenanceOverride>> {
+        self.overrides_in(run.spec.target.home()).filter(|found| found.releases(run)).cloned().collect()
+    }
+
+    /// For a new leader. The one before it has dealt with the runs that were deleted before `cutoff`, unless one
+    /// still has a slot.
+    pub fn forget_deleted_runs(&mut self, cutoff: Time) {
+        let has_slot = |run: &MaintenanceRun| self.windows.iter().any(|(window, _)| window.pacing().holds(run.slot()));
+        self.runs.forget(|run, deleted_at| deleted_at < cutoff && !has_slot(run));
+    }
+
+    /// Changes whenever the windows that hold a run may have.
+    pub(super) fn holders_version(&self) -> (u64, u64) {
+        (self.windows.version(), self.relabellings)
+    }
+
+    /// The windows that hold a run, going by what it stores. None if its namespace is not known.
+    pub fn holders(&self, entry: &Entry) -> Option<Arc<[Arc<Policy>]>> {
+        entry.holders(self.holders_version(), |run| {
+            let labels = &self.namespaces.get(run.spec.target.home())?.labels;
+            Some(holders(run, guards_of(self.windows.catalog(), run, labels)).into())
+        })
+    }
+}
+
+/// Whether `a` is an earlier version of the object that `b` is. Our own writes arrive before their events do.
+fn is_older(a: &ObjectMeta, b: &ObjectMeta) -> bool {
+    let versions = a.resource_version.as_deref().zip(b.resource_version.as_deref());
+    a.uid == b.uid && versions.is_some_and(|(a, b)| precedes(a, b))
+}
+
+/// The parts of the metadata of one of our resources that are ever read.
+fn essentials(metadata: ObjectMeta) -> ObjectMeta {
+    let ours = [CANCEL_ANNOTATION, RESUME_ANNOTATION, UNDO_ANNOTATION];
+    let annotations = metadata.annotations.into_iter().flatten().filter(|(name, _)| ours.contains(&name.as_str()));
+    let annotations: Labels = annotations.map(|(name, value)| (name, shorten(&value, 300))).collect();
+    ObjectMeta {
+        name: metadata.name,
+        namespace: metadata.namespace,
+        uid: metadata.uid,
+        resource_version: metadata.resource_version,
+        generation: metadata.generation,
+        creation_timestamp: metadata.creation_timestamp,
+        deletion_timestamp: metadata.deletion_timestamp,
+        annotations: (!annotations.is_empty()).then_some(annotations),
+        ..ObjectMeta::default()
+    }
+}
+
+/// If there are very many, keeps only the labels that a window selects by. Says whether there were.
+pub(crate) fn trim_labels(labels: &mut Labels, catalog: &Catalog) -> bool {
+    const OVERHEAD: usize = 48;
+    let bytes: usize = labels.iter().map(|(key, value)| key.len() + value.len() + OVERHEAD).sum();
+    if bytes > MOST_LABEL_BYTES {
+        *labels = std::mem::take(labels).into_iter().filter(|(key, _)| catalog.selects_by(key)).collect();
+    }
+    bytes > MOST_LABEL_BYTES
+}

@@ -1,0 +1,291 @@
+//! The runs, without the bulk of their payloads.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
+    sync::Arc,
+};
+
+use chrono::TimeDelta;
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use super::{essentials, is_older, trim_labels};
+use crate::{
+    machine::RunState,
+    names::LAST_APPLIED,
+    policy::{Catalog, Policy},
+    queue::{Position, position, run_number},
+    resources::{MaintenanceRun, Step, Target},
+    time::Time,
+};
+
+/// Steps longer than this are kept empty, so that no namespace can fill our memory with its runs.
+const LONGEST_OUTLINE: usize = 4096;
+/// A run with more steps than this keeps none of them.
+const MOST_STEPS: usize = 16;
+/// The most deleted runs that are remembered.
+const MOST_DELETED: usize = 2000;
+/// How long a replica remembers a deleted run that nobody has finished with.
+const DELETED_KEPT_FOR: TimeDelta = TimeDelta::hours(6);
+/// How many of the latest changes can be asked for.
+const JOURNAL: usize = 256;
+
+type Holders = Arc<[Arc<Policy>]>;
+/// Orders runs as they start.
+pub type RunKey = (Position, String);
+
+/// A run as the index keeps it. It says which windows hold the run, but is not enough to replay it.
+pub struct Entry {
+    pub run: MaintenanceRun,
+    /// Whether the whole run had our signature.
+    pub is_signed: bool,
+    /// When it was deleted. The controller still removes its marks and follows its rollout.
+    pub deleted_at: Option<Time>,
+    target: String,
+    holders: Mutex<Option<((u64, u64), Holders)>>,
+}
+
+#[derive(Default)]
+pub struct Runs {
+    by_uid: HashMap<String, Arc<Entry>>,
+    by_target: HashMap<String, Vec<Arc<Entry>>>,
+    /// Those with no outcome, in the order in which they start.
+    unfinished: BTreeMap<RunKey, Arc<Entry>>,
+    unfinished_by_namespace: HashMap<String, usize>,
+    /// The UIDs of those that are Running.
+    running: BTreeSet<String>,
+    /// The UID of the Direct run that each reservation was made for.
+    by_reservation: HashMap<String, String>,
+    deletions: BTreeSet<(Time, String)>,
+    /// The entries that last came or went, and how many have in all.
+    journal: VecDeque<Arc<Entry>>,
+    revision: u64,
+}
+
+impl Entry {
+    pub fn new(mut run: MaintenanceRun, is_signed: bool, catalog: &Catalog) -> Self {
+        run.metadata = essentials(run.metadata);
+        trim_labels(&mut run.spec.target.labels, catalog);
+        let is_finished = run.progress().outcome.is_some();
+        let mut room = if is_finished || run.spec.steps.len() > MOST_STEPS { 0 } else { LONGEST_OUTLINE };
+        let outlined = |step: &Step| {
+            let sides = [&step.old, &step.new].map(|side| if room == 0 { String::new() } else { outline(side) });
+            let length = sides.iter().map(String::len).sum();
+            let [old, new] = if length <= room { sides } else { Default::default() };
+            room = room.saturating_sub(length);
+            Step { manager: step.manager.clone(), method: step.method, old, new, ..Step::default() }
+        };
+        run.spec.steps =
+            run.spec.steps[run.spec.steps.len().saturating_sub(MOST_STEPS)..].iter().map(outlined).collect();
+        run.spec.seal = String::new();
+        run.spec.signature = String::new();
+        if let Some(status) = &mut run.status {
+            status.conflicts = Vec::new();
+        }
+        Self { target: run.spec.target.key(), run, is_signed, deleted_at: None, holders: Mutex::default() }
+    }
+
+    /// What `work_out` gave for this `version` of the windows and namespaces.
+    pub(super) fn holders(
+        &self,
+        version: (u64, u64),
+        work_out: impl FnOnce(&MaintenanceRun) -> Option<Holders>,
+    ) -> Option<Holders> {
+        let mut known = self.holders.lock();
+        if known.as_ref().is_none_or(|(of, _)| *of != version) {
+            *known = work_out(&self.run).map(|holders| (version, holders));
+        }
+        known.as_ref().map(|(_, holders)| holders.clone())
+    }
+
+    pub fn is_unfinished(&self) -> bool {
+        self.run.progress().outcome.is_none()
+    }
+
+    pub fn key(&self) -> RunKey {
+        (position(&self.run), self.run.uid().to_owned())
+    }
+}
+
+/// One side of a step, without the annotation that repeats the whole manifest.
+fn outline(side: &str) -> String {
+    let mut object: Value = serde_json::from_str(side).unwrap_or_default();
+    if let Some(Value::Object(annotations)) = object.pointer_mut("/metadata/annotations") {
+        annotations.remove(LAST_APPLIED);
+    }
+    object.to_string().as_str().to_owned()
+}
+
+impl Runs {
+    pub fn get(&self, uid: &str) -> Option<&Arc<Entry>> {
+        self.by_uid.get(uid)
+    }
+
+    pub fn in_slot(&self, id: &str) -> Option<&Arc<Entry>> {
+        self.get(self.by_reservation.get(id).map_or(id, String::as_str))
+    }
+
+    /// Every run that still exists.
+    pub fn stored(&self) -> impl Iterator<Item = &MaintenanceRun> {
+        self.by_uid.values().filter(|entry| entry.deleted_at.is_none()).map(|entry| &entry.run)
+    }
+
+    /// The runs with no outcome, in the order in which they start.
+    pub fn unfinished(&self) -> impl Iterator<Item = &Arc<Entry>> {
+        self.unfinished.values()
+    }
+
+    /// The runs that are being written or rolled out, deleted ones included.
+    pub fn running(&self) -> impl Iterator<Item = &Arc<Entry>> {
+        self.running.iter().filter_map(|uid| self.get(uid))
+    }
+
+    /// The first unfinished run after `key`, or else the first of all.
+    pub fn unfinished_after(&self, key: &RunKey) -> Option<&Arc<Entry>> {
+        let later = self.unfinished.range(key.clone()..).find(|(other, _)| *other != key);
+        later.map(|(_, entry)| entry).or(self.unfinished().next())
+    }
+
+    pub fn unfinished_count(&self) -> usize {
+        self.unfinished.len()
+    }
+
+    pub fn revision(&self) -> u64 {
+        self.revision
+    }
+
+    /// The entries that have come or gone since `revision`. None if that is too long ago.
+    pub fn changed_since(&self, revision: u64) -> Option<impl Iterator<Item = &Arc<Entry>>> {
+        let first = self.journal.len().checked_sub(usize::try_from(self.revision - revision).ok()?)?;
+        Some(self.journal.range(first..))
+    }
+
+    pub fn unfinished_in(&self, namespace: &str) -> usize {
+        self.unfinished_by_namespace.get(namespace).copied().unwrap_or(0)
+    }
+
+    /// The runs of any object that has had this target's name.
+    pub fn of(&self, target: &Target) -> &[Arc<Entry>] {
+        self.by_target.get(&target.key()).map_or(&[], Vec::as_slice)
+    }
+
+    /// The other runs of the same object.
+    pub fn siblings<'a>(&'a self, entry: &'a Entry) -> impl Iterator<Item = &'a Arc<Entry>> {
+        let is_sibling = |other: &&Arc<Entry>| {
+            other.run.uid() != entry.run.uid() && other.run.spec.target.uid == entry.run.spec.target.uid
+        };
+        self.by_target.get(&entry.target).into_iter().flatten().filter(is_sibling)
+    }
+
+    /// The runs of this very object that still exist.
+    pub fn stored_for<'a>(&'a self, target: &'a Target) -> impl Iterator<Item = &'a MaintenanceRun> {
+        let stored = self.of(target).iter().filter(|entry| entry.deleted_at.is_none()).map(|entry| &entry.run);
+        stored.filter(|run| run.spec.target.uid == target.uid)
+    }
+
+    /// The runs that wait to be applied to `target`, in order.
+    pub fn queued<'a>(&'a self, target: &'a Target) -> Vec<&'a MaintenanceRun> {
+        let mut queued: Vec<_> = self.stored_for(target).filter(|run| run.state() == RunState::Queued).collect();
+        queued.sort_by_key(|run| run_number(run));
+        queued
+    }
+
+    /// Takes in a run from a watch. One from a list is right even if it is older than the one that is known.
+    pub fn put(&mut self, entry: Entry, is_listed: bool, now: Time) {
+        if is_listed {
+            // A list does not tell of a run that was deleted and made again under the same name.
+            let others = self.of(&entry.run.spec.target).iter().map(|other| &other.run);
+            let earlier = others.filter(|run| run.name() == entry.run.name() && run.uid() != entry.run.uid());
+            for uid in earlier.map(|run| run.uid().to_owned()).collect::<Vec<_>>() {
+                self.delete(&uid, now);
+            }
+        }
+        let known = self.get(entry.run.uid());
+        if is_listed || !known.is_some_and(|known| is_older(&entry.run.metadata, &known.run.metadata)) {
+            self.insert(entry);
+        }
+    }
+
+    /// Takes in the answer to one of our own requests, or a change to a run that exists only here any more.
+    pub fn refresh(&mut self, run: MaintenanceRun, catalog: &Catalog) {
+        if let Some(known) = self.get(run.uid()).filter(|known| !is_older(&run.metadata, &known.run.metadata)) {
+            self.insert(Entry { deleted_at: known.deleted_at, ..Entry::new(run, known.is_signed, catalog) });
+        }
+    }
+
+    /// Notes that a run was deleted, and forgets those that were deleted long ago.
+    pub fn delete(&mut self, uid: &str, now: Time) {
+        if let Some(known) = self.get(uid).filter(|known| known.deleted_at.is_none()).cloned() {
+            // The slot of a run that has only just finished may still have to be freed, and its failure noted.
+            if known.run.progress().finished_at.is_some_and(|at| now - at > TimeDelta::minutes(1)) {
+                self.remove(uid);
+            } else {
+                let (run, target) = (known.run.clone(), known.target.clone());
+                self.insert(Entry { run, target, deleted_at: Some(now), holders: Mutex::default(), ..*known });
+            }
+        }
+        while let Some((at, uid)) = self.deletions.first() {
+            if now - *at < DELETED_KEPT_FOR && self.deletions.len() <= MOST_DELETED {
+                break;
+            }
+            self.remove(&uid.clone());
+        }
+    }
+
+    /// Forgets the deleted runs that `is_stale` picks.
+    pub fn forget(&mut self, is_stale: impl Fn(&MaintenanceRun, Time) -> bool) {
+        for (at, uid) in self.deletions.clone() {
+            if self.get(&uid).is_some_and(|entry| is_stale(&entry.run, at)) {
+                self.remove(&uid);
+            }
+        }
+    }
+
+    fn journal_change(&mut self, entry: &Arc<Entry>) {
+        if self.journal.len() == JOURNAL {
+            self.journal.pop_front();
+        }
+        self.journal.push_back(entry.clone());
+        self.revision += 1;
+    }
+
+    fn insert(&mut self, entry: Entry) {
+        let entry = Arc::new(entry);
+        let uid = |entry: &Entry| entry.run.uid().to_owned();
+        self.remove(entry.run.uid());
+        self.journal_change(&entry);
+        if entry.is_unfinished() {
+            self.unfinished.insert(entry.key(), entry.clone());
+            let count = self.unfinished_by_namespace.entry(entry.run.spec.target.home().to_owned()).or_default();
+            *count += usize::from(entry.deleted_at.is_none());
+        }
+        if entry.run.state() == RunState::Running {
+            self.running.insert(uid(&entry));
+        }
+        self.by_reservation.extend(entry.run.spec.reservation.as_ref().map(|held| (held.slot.clone(), uid(&entry))));
+        self.deletions.extend(entry.deleted_at.map(|at| (at, uid(&entry))));
+        self.by_target.entry(entry.target.clone()).or_default().push(entry.clone());
+        self.by_uid.insert(uid(&entry), entry);
+    }
+
+    fn remove(&mut self, uid: &str) {
+        let Some(entry) = self.by_uid.remove(uid) else { return };
+        self.journal_change(&entry);
+        let home = entry.run.spec.target.home();
+        if let Some(count) = self.unfinished.remove(&entry.key()).and(self.unfinished_by_namespace.get_mut(home)) {
+            *count -= usize::from(entry.deleted_at.is_none());
+            if *count == 0 {
+                self.unfinished_by_namespace.remove(home);
+            }
+        }
+        self.running.remove(uid);
+        self.by_reservation.remove(entry.run.slot());
+        self.deletions.remove(&(entry.deleted_at.unwrap_or_default(), uid.to_owned()));
+        if let Some(siblings) = self.by_target.get_mut(&entry.target) {
+            siblings.retain(|other| !Arc::ptr_eq(other, &entry));
+            if siblings.is_empty() {
+                self.by_target.remove(&entry.target);
+            }
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! The facts about a run that the index shows, without a look at its target.
+
+use std::sync::Arc;
+
+use super::{
+    index::{Entry, Index},
+    readiness::REQUEST_LASTS,
+    run_number,
+    run_status::{ALREADY_LIVE, superseded_message, unmatched_message},
+};
+use crate::{
+    change::only_restarts,
+    machine::{RunFacts, RunState},
+    policy::Policy,
+    resources::{MaintenanceRun, Mode},
+    text::printable,
+    time::Time,
+};
+
+pub struct RunObservation {
+    /// The windows in which the run needs a slot.
+    pub windows: Arc<[Arc<Policy>]>,
+    /// Every fact but `due` and those that only the target shows.
+    pub facts: RunFacts,
+    /// When the run expires, if it is still waiting then.
+    pub expires_at: Option<Time>,
+}
+
+impl RunObservation {
+    pub fn of(index: &Index, entry: &Entry, now: Time) -> Self {
+        let run = &entry.run;
+        let known = index.holders(entry);
+        let windows = known.clone().unwrap_or_default();
+        let expires_at = windows.iter().map(|policy| run.spec.requested_at + policy.pace.expire_after).min();
+        let mut facts = run.facts();
+        facts.cancelled |= entry.deleted_at.is_some();
+        if !facts.writing && !facts.written {
+            // Another replica may have queued the run for a window that this one is only about to see.
+            facts.unmatched = known.is_some() && windows.is_empty() && now >= run.spec.requested_at + REQUEST_LASTS;
+            facts.expired = expires_at.is_some_and(|at| now >= at);
+            facts.replaced = successor(index, entry).is_some();
+        }
+        Self { windows, facts, expires_at }
+    }
+
+    /// Why the run ends, given that these facts end it.
+    pub fn ending_message(&self, index: &Index, entry: &Entry) -> String {
+        if self.facts.cancelled {
+            match entry.run.cancellation() {
+                None => "the run was deleted".to_owned(),
+                Some("") => "cancelled".to_owned(),
+                Some(why) => printable(why),
+            }
+        } else if let Some(newer) = successor(index, entry) {
+            superseded_message(newer)
+        } else if self.facts.unmatched {
+            unmatched_message(&entry.run)
+        } else if self.facts.expired {
+            "it did not start within expireAfter; send the change again".to_owned()
+        } else {
+            ALREADY_LIVE.to_owned()
+        }
+    }
+}
+
+/// Whether `newer` takes the place of `run`. The runs of a target are numbered by the order of their creation.
+pub(super) fn supersedes(newer: &MaintenanceRun, run: &MaintenanceRun) -> bool {
+    newer.spec.replaces.as_ref().is_some_and(|old| old.run == run.name()) && run_number(newer) > run_number(run)
+}
+
+fn successor<'a>(index: &'a Index, entry: &'a Entry) -> Option<&'a MaintenanceRun> {
+    let mut signed = index.runs.siblings(entry).filter(|other| other.is_signed).map(|other| &other.run);
+    signed.find(|other| supersedes(other, &entry.run))
+}
+
+/// The unfinished runs of the same object that go before this one.
+pub(super) fn runs_ahead<'a>(index: &'a Index, entry: &'a Entry) -> impl Iterator<Item = &'a MaintenanceRun> {
+    index.runs.siblings(entry).map(|other| &other.run).filter(|other| match other.state() {
+        RunState::Running => true,
+        RunState::Queued => other.spec.mode == Mode::Replay && run_number(other) < run_number(&entry.run),
+        _ => false,
+    })
+}
+
+/// Whether the run builds on another that is not written yet, so that it cannot be tried on the live target.
+pub(super) fn builds_on_unwritten(index: &Index, entry: &Entry) -> bool {
+    let is_basis = |other: &MaintenanceRun| !other.facts().written && !only_restarts(&other.spec.steps);
+    runs_ahead(index, entry).any(is_basis) && !only_restarts(&entry.run.spec.steps)
+}
+
+/// Whether a waiting run lacks its state, or its marks and a dry run of what it now holds.
+pub(super) fn needs_preparing(index: &Index, entry: &Entry) -> bool {
+    let (run, status) = (&entry.run, entry.run.progress());
+    let is_untried = run.spec.mode == Mode::Replay && status.rehearsed != run.metadata.generation;
+    status.state != Some(run.state())
+        || (is_untried && index.replay_blocker.is_none() && !builds_on_unwritten(index, entry))
+}

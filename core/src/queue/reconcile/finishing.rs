@@ -1,0 +1,36 @@
+//! The end of a run: its marks come off, and then its outcome is recorded, which frees its slots.
+
+use super::{Action, Context, Purpose, Reconciler, TargetRead};
+use crate::{
+    change::{is_marked, unmark},
+    resources::Mode,
+};
+
+impl Reconciler {
+    pub(super) fn finish(&mut self, context: &Context) -> Option<Action> {
+        if self.is_trusted && self.run.spec.mode == Mode::Replay {
+            match self.target.clone() {
+                None => return Some(Action::ReadTarget),
+                Some(TargetRead::Found(live, _)) => {
+                    if let Some(write) = unmark(&self.run, &live).filter(|_| self.written(Purpose::Unmark).is_none()) {
+                        return Some(Action::WriteTarget(Purpose::Unmark, write));
+                    }
+                    // The Deployment controller copies annotations into ReplicaSets, and `rollout undo` copies them back.
+                    let target = &self.run.spec.target;
+                    let is_deployment = target.group == "apps" && target.resource == "deployments";
+                    let ending = self.ending.as_mut()?;
+                    if is_deployment && !is_marked(&live) && !ending.has_unmarked_replica_sets {
+                        ending.has_unmarked_replica_sets = true;
+                        return Some(Action::UnmarkReplicaSets(serde_json::Value::clone(&live)));
+                    }
+                }
+                Some(_) => {}
+            }
+        }
+        let ending = self.ending.take()?;
+        self.update_and_stop(Ok(None), |status| {
+            status.finish(ending.outcome, ending.message, context.now);
+            status.conflicts = ending.conflicts;
+        })
+    }
+}

@@ -1,0 +1,85 @@
+//! What replaying a run on its live target would come to.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{
+    guards_between, guards_of, holders,
+    holders::invalid_guards,
+    index::Index,
+    withdrawal::{self, Withdrawal},
+};
+use crate::{
+    change::{Place, Shape, Write, is_same_content, replay_except},
+    policy::Policy,
+    resources::{Conflict, Labels, MaintenanceRun},
+};
+
+/// The most conflicts, and the most kept fields, that a run records.
+const MOST_CONFLICTS: usize = 20;
+const MOST_KEPT: usize = 5;
+
+#[derive(Clone)]
+pub(super) enum ReplayPlan {
+    Ready(Arc<Replay>),
+    /// No window that queued the run guards it any longer.
+    Unmatched,
+    Withdrawn(Withdrawal),
+    Conflicts(Vec<Conflict>),
+}
+
+pub(super) struct Replay {
+    pub write: Write,
+    /// The windows that hold this very write, which the labels of the live object decide.
+    pub windows: Vec<Arc<Policy>>,
+    /// The fields that are left as somebody else has set them.
+    pub kept: Vec<Conflict>,
+}
+
+pub(super) fn plan_replay(run: &MaintenanceRun, live: &Value, shape: &Shape, index: &Index) -> ReplayPlan {
+    let catalog = index.windows.catalog();
+    let no_labels = Labels::new();
+    let labels = index.namespaces.get(run.spec.target.home()).map_or(&no_labels, |namespace| &namespace.labels);
+    let steps = &run.spec.steps;
+    let (mut merged, conflicts) = replay_except(steps, live, shape, &[]);
+    let (places, mut conflicts): (Vec<Place>, Vec<Conflict>) = conflicts.into_iter().unzip();
+    if !conflicts.is_empty() {
+        // Had the author's request gone through, the later change would have overwritten it. Where that starts no
+        // update, as with an autoscaler's count, the rest can still ship. A later restart serves for an earlier one.
+        let restarts: Vec<Place> = places.iter().filter(|place| place.is_restart()).cloned().collect();
+        let forced = replay_except(steps, live, shape, &restarts).0;
+        let (yielding, left) = replay_except(steps, live, shape, &places);
+        let is_harmless = left.is_empty()
+            && !places.iter().any(Place::is_last_applied)
+            && guards_between(catalog, run, &yielding, &forced, labels).is_empty();
+        if !is_harmless {
+            conflicts.truncate(MOST_CONFLICTS);
+            return ReplayPlan::Conflicts(conflicts);
+        }
+        conflicts.truncate(MOST_KEPT);
+        merged = yielding;
+    }
+    if is_same_content(live, &merged, shape) {
+        return ReplayPlan::Withdrawn(Withdrawal::WentLive);
+    }
+    if let Some(withdrawal) = withdrawal::by_lost_marks(run, live, shape) {
+        return ReplayPlan::Withdrawn(withdrawal);
+    }
+    let mut guards = guards_between(catalog, run, live, &merged, labels);
+    if guards.is_empty() {
+        // The guarded part has been made by somebody else. The rest still waits for the run's windows.
+        let mut current = run.clone();
+        current.spec.target.labels = serde_json::from_value(live["metadata"]["labels"].clone()).unwrap_or_default();
+        guards = guards_of(catalog, &current, labels);
+    } else {
+        guards.extend(invalid_guards(catalog, run));
+        guards.sort_by(|a, b| a.policy.name.cmp(&b.policy.name));
+        guards.dedup_by(|a, b| a.policy.name == b.policy.name);
+    }
+    let windows = holders(run, guards);
+    if windows.is_empty() {
+        return ReplayPlan::Unmatched;
+    }
+    ReplayPlan::Ready(Arc::new(Replay { write: Write::replay(run, live, merged, shape), windows, kept: conflicts }))
+}

@@ -1,0 +1,66 @@
+//! How a run's status is changed, and the messages that it holds.
+
+use super::naming::sequence;
+use crate::{
+    api_error::{ApiError, ErrorKind},
+    machine::RunState,
+    resources::{MaintenanceRun, RunStatus},
+};
+
+/// The status of `run` after `change`, with the state that its facts then give. None if that is what it has.
+pub fn changed(run: &MaintenanceRun, change: impl FnOnce(&mut RunStatus)) -> Option<RunStatus> {
+    let mut status = RunStatus { sequence: sequence(run), ..run.progress().clone() };
+    change(&mut status);
+    let state = run.state_with(&status);
+    // A cancellation is shown once it is the outcome.
+    if !state.is_finished() || status.outcome.is_some() {
+        status.state = Some(state);
+    }
+    (run.status.as_ref() != Some(&status)).then_some(status)
+}
+
+/// The state that people should be told of, if going from `before` to `after` reaches one.
+pub fn reached(before: &RunStatus, after: &RunStatus) -> Option<RunState> {
+    match after.state? {
+        // An attempt can still be aborted; a start cannot.
+        RunState::Running => (before.started_at.is_none() && after.started_at.is_some()).then_some(RunState::Running),
+        RunState::Queued if before.state.is_some() => None,
+        state => (before.state != Some(state)).then_some(state),
+    }
+}
+
+/// The message of a run that waits or is Blocked.
+pub fn waiting_message(run: &MaintenanceRun) -> String {
+    let windows = run.spec.windows.join(", ");
+    match (&run.spec.not_queued, &run.spec.replaces) {
+        (Some(why), _) => format!("denied by window {windows} and not queued: {why}"),
+        (_, Some(old)) => format!("waits for window {windows}; supersedes run {} by {}", old.run, old.author),
+        _ => format!("waits for window {windows}"),
+    }
+}
+
+pub(super) fn superseded_message(newer: &MaintenanceRun) -> String {
+    format!("superseded by run {} by {}, and will not be applied", newer.name(), newer.spec.author.username)
+}
+
+pub(super) fn unmatched_message(run: &MaintenanceRun) -> String {
+    format!("window {} is gone or no longer guards this change, which was not applied", run.spec.windows.join(", "))
+}
+
+pub(crate) fn unmarked_message(why: &str) -> String {
+    format!("without a mark on the target, applying the old manifest again would go unnoticed, and {why}")
+}
+
+/// Why a write that should have marked the target has not. With no `error`, it went through.
+pub(crate) fn marking_problem(error: Option<&ApiError>) -> String {
+    match error {
+        Some(error) if error.kind == ErrorKind::Held => {
+            "a mutating webhook turns the mark into a guarded change".into()
+        }
+        Some(error) => format!("the mark was not written: {error}"),
+        None => "a mutating webhook removes the mark".into(),
+    }
+}
+
+pub(super) const ALREADY_LIVE: &str = "the target already has this change";
+pub(super) const TARGET_DELETED: &str = "the target has been deleted";

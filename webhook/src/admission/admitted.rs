@@ -1,0 +1,60 @@
+//! What an admitted request does to the runs that its target has queued.
+
+use maint_core::{
+    Operation, Review,
+    machine::RunState,
+    queue::withdrawal::{self, Effect, Withdrawal},
+    wording,
+};
+
+use super::lookups;
+use crate::{
+    api::{ApiResult, Schemas},
+    clock::now,
+    metrics::Failure,
+    store::Store,
+};
+
+/// How often a run that keeps changing is judged again.
+const TRIES: usize = 5;
+
+/// Gives the warnings that name the runs.
+pub async fn update_queued_runs(store: &Store, schemas: &Schemas, review: &Review<'_>) -> Vec<String> {
+    if review.operation == Operation::Create || !review.subresource.is_empty() {
+        return Vec::new();
+    }
+    let queued: Vec<_> = store.index.read().runs.queued(&review.target).into_iter().cloned().collect();
+    let mut warnings = Vec::new();
+    for run in queued {
+        tracing::Span::current().record("run", run.key());
+        let mut result = update_run(store, schemas, review, run.name()).await;
+        for _ in 1..TRIES {
+            if result.as_ref().is_err_and(|error| error.is_stale()) {
+                result = update_run(store, schemas, review, run.name()).await;
+            }
+        }
+        let warning = match result.inspect_err(|error| Failure::WithdrawRun.report(error)) {
+            Ok(Some(Effect::Withdraws(Withdrawal::WentLive))) => wording::went_live_warning(&run),
+            Ok(Some(Effect::Withdraws(_))) => wording::withdrawn_warning(&run),
+            Ok(Some(_)) | Err(_) if review.operation == Operation::Update => wording::pending_warning(&run),
+            _ => continue,
+        };
+        warnings.push(warning);
+    }
+    warnings
+}
+
+/// Gives what the request did to the run, unless that no longer waits.
+async fn update_run(store: &Store, schemas: &Schemas, review: &Review<'_>, name: &str) -> ApiResult<Option<Effect>> {
+    let run = store.get_run(review.target.home(), name).await?;
+    let Some(run) = run.filter(|run| run.state() == RunState::Queued) else { return Ok(None) };
+    let shape = lookups::shape(schemas, review).await?;
+    let objects = review.objects();
+    let effect = withdrawal::by_admitted_request(&run, review, objects.as_ref(), &shape, &store.index.read(), now());
+    match &effect {
+        Effect::None => {}
+        Effect::Recheck(update) => drop(store.update_run(&run, update.clone()).await?),
+        Effect::Withdraws(withdrawal) => drop(store.update_run(&run, withdrawal.update(&run)).await?),
+    }
+    Ok(Some(effect))
+}

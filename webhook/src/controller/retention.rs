@@ -1,0 +1,64 @@
+//! Ends overrides on time, and keeps the history of runs and overrides bounded.
+
+use std::time::Duration;
+
+use kube::ResourceExt;
+use maint_core::{
+    queue::{HISTORY, surplus},
+    resources::{MaintenanceRun, OverrideStatus},
+};
+
+use super::changed_within;
+use crate::{api::ApiResult, clock::now, metrics::Failure, store::Store};
+
+const SWEEP_EVERY: Duration = Duration::from_secs(5);
+
+/// Reports a failure and says whether there was one. The next round tries again.
+fn has_failed<T>(result: ApiResult<T>, failure: Failure) -> bool {
+    result.err().filter(|error| !error.is_stale()).inspect(|error| failure.report(error)).is_some()
+}
+
+pub async fn delete_old_runs(store: Store) -> anyhow::Result<()> {
+    loop {
+        tokio::time::sleep(SWEEP_EVERY).await;
+        let only_name = |run: &MaintenanceRun| MaintenanceRun {
+            metadata: run.metadata.clone(),
+            spec: Default::default(),
+            status: None,
+        };
+        // A run that a finalizer keeps has been deleted already.
+        let is_kept = |run: &&MaintenanceRun| run.metadata.deletion_timestamp.is_none();
+        let old: Vec<_> =
+            surplus(store.index.read().runs.stored().filter(is_kept), now()).into_iter().map(only_name).collect();
+        for run in old {
+            if has_failed(store.delete(&run).await, Failure::DeleteOldRecord) {
+                break;
+            }
+        }
+    }
+}
+
+/// An override's status is only for people: admission goes by its spec and the clock.
+pub async fn maintain_overrides(store: Store) -> anyhow::Result<()> {
+    let mut changes = store.index.changes();
+    loop {
+        let all: Vec<_> = store.index.read().overrides.values().cloned().collect();
+        let at = now();
+        let mut any_failed = false;
+        for found in &all {
+            let status = OverrideStatus { active: at < found.spec.until };
+            if found.status.as_ref() != Some(&status) {
+                let (name, namespace, by) = (found.name_any(), found.namespace(), &found.spec.created_by);
+                tracing::info!(name, namespace, by, status.active, "override");
+                any_failed |= has_failed(store.put_status(found.as_ref(), &status).await, Failure::WriteOverrideStatus);
+            } else if at - found.spec.until > HISTORY && found.metadata.deletion_timestamp.is_none() {
+                any_failed |= has_failed(store.delete(found.as_ref()).await, Failure::DeleteOldRecord);
+            }
+        }
+        if any_failed {
+            tokio::time::sleep(SWEEP_EVERY).await;
+        }
+        let ends = all.iter().filter_map(|found| (found.spec.until - at).to_std().ok());
+        changed_within(&mut changes, ends.fold(SWEEP_EVERY, Duration::min)).await;
+    }
+}

@@ -1,0 +1,82 @@
+//! What this replica knows of the cluster, kept current by watches.
+
+mod freshness;
+mod watches;
+
+use std::sync::Arc;
+
+use freshness::WatchFreshness;
+use maint_core::queue::index::{Index, ReplayBlocker};
+use parking_lot::{Mutex, RwLock, RwLockReadGuard};
+use tokio::{sync::watch, time::Instant};
+pub use watches::start;
+
+use crate::{api::Definitions, credentials::Configuration};
+
+#[derive(Default)]
+pub struct SharedIndex {
+    index: RwLock<Index>,
+    changed: watch::Sender<()>,
+    /// Of the windows, the overrides and the namespaces: what a verdict rests on.
+    freshness: [Arc<WatchFreshness>; 3],
+    prerequisites: Mutex<ReplayPrerequisites>,
+    pub definitions: watch::Sender<Definitions>,
+    pub configuration: watch::Sender<Configuration>,
+    /// The resourceVersion of the latest change to a window's spec that verdicts go by, or a later one.
+    pub windows_version: watch::Sender<u64>,
+}
+
+#[derive(Default)]
+pub struct ReplayPrerequisites {
+    pub may_impersonate: bool,
+    /// The admission policy that keeps everybody else from writing runs, and its binding.
+    has_policy: bool,
+    has_binding: bool,
+}
+
+impl SharedIndex {
+    pub fn read(&self) -> RwLockReadGuard<'_, Index> {
+        self.index.read()
+    }
+
+    pub fn write<T>(&self, change: impl FnOnce(&mut Index) -> T) -> T {
+        let result = change(&mut self.index.write());
+        self.changed.send_replace(());
+        result
+    }
+
+    /// Whether a verdict may be given from what is known. A replica that is cut off would miss a freeze.
+    pub fn is_fresh(&self) -> bool {
+        self.freshness.iter().all(|watch| watch.is_fresh())
+    }
+
+    pub fn is_deny_only(&self) -> bool {
+        !self.prerequisites.lock().may_impersonate
+    }
+
+    pub fn set_prerequisite(&self, change: impl FnOnce(&mut ReplayPrerequisites)) {
+        let mut all = self.prerequisites.lock();
+        change(&mut all);
+        let blocker = if !all.may_impersonate {
+            Some(ReplayBlocker::DenyOnly)
+        } else {
+            (!all.has_policy || !all.has_binding).then_some(ReplayBlocker::PolicyMissing)
+        };
+        self.write(|index| index.replay_blocker = blocker);
+    }
+
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.changed.subscribe()
+    }
+
+    /// The first answer that `find` gives before `deadline`.
+    pub async fn wait<T>(&self, deadline: Instant, mut find: impl FnMut(&Index) -> Option<T>) -> Option<T> {
+        let mut changes = self.changes();
+        loop {
+            if let Some(found) = find(&self.read()) {
+                return Some(found);
+            }
+            tokio::time::timeout_at(deadline, changes.changed()).await.ok()?.ok()?;
+        }
+    }
+}
