@@ -33,7 +33,7 @@ pub mod time;
 
 pub use admission::{Cause, Hold, NotQueued, Verdict, wording};
 pub use json::FieldPath;
-pub use policy::{Catalog, Guard, Policy, Rule, Scope, Selector, WhenClosed, presets, registration};
+pub use policy::{Catalog, Drain, Guard, Policy, Rule, Scope, Selector, WhenClosed, presets, registration, rewrites};
 pub use problem::{BadValue, Problem, keyword, nearest};
 pub use queue::rollout;
 pub use resources::pacing;

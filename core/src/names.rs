@@ -8,8 +8,8 @@ pub const SYSTEM_NAMESPACE: &str = "maint-system";
 pub const COMPONENT: &str = "maint-webhook";
 /// The user that the controller is to the API server.
 pub const CONTROLLER_USER: &str = "system:serviceaccount:maint-system:maint-webhook";
-/// The field manager of writes that are ours and not an author's.
-pub const FIELD_MANAGER: &str = "kubectl-maint";
+/// The field manager of writes that are ours and not an author's. Flux takes over those that start with `kubectl`.
+pub const FIELD_MANAGER: &str = "maint";
 
 /// The impersonated extra that tells the webhook which run a request belongs to.
 pub const RUN_EXTRA: &str = "kubemaint.dev/run";

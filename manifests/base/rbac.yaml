@@ -37,6 +37,10 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
+  # The address of our Service owns the webhook configuration.
+  - apiGroups: [networking.k8s.io]
+    resources: [ipaddresses]
+    verbs: [get]
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     verbs: [get, list, watch]
@@ -67,6 +71,10 @@ metadata:
   namespace: maint-system
   labels: {app.kubernetes.io/name: maint-webhook}
 rules:
+  - apiGroups: [""]
+    resources: [services]
+    resourceNames: [maint-webhook]
+    verbs: [get]
   - apiGroups: [""]
     resources: [secrets]
     verbs: [create]

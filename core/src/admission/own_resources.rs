@@ -20,8 +20,8 @@ const CLOCK_SLACK: TimeDelta = TimeDelta::minutes(1);
 pub fn check_window(window: &MaintenanceWindow) -> Result<Vec<Problem>, Vec<Problem>> {
     let policy = Policy::read(window);
     let mut warnings = policy.schedule().ok_or_else(|| policy.problems.clone())?.warnings();
-    let guards = |resource: &str| policy.rules.iter().any(|rule| rule.group.is_empty() && rule.resource == resource);
-    if guards("nodes") && !guards("pods") {
+    let guards_pods = policy.rules.iter().any(|rule| rule.group.is_empty() && rule.resource == "pods");
+    if policy.rules.iter().any(|rule| rule.guards_cordon()) && !guards_pods {
         let advice =
             "kubectl drain goes on to evict pods after a denied cordon; add the preset evictions to hold that too";
         warnings.push(Problem::new("spec.match", advice));

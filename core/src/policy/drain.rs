@@ -1,10 +1,6 @@
-//! Which drains have begun, and so may finish after their window has closed.
-
-use std::collections::BTreeMap;
+//! How to tell that a node is being emptied.
 
 use k8s_openapi::api::core::v1::Node;
-
-use crate::policy::Policy;
 
 /// Karpenter, the cluster autoscaler and EKS's managed node groups do not cordon first. They add a taint with one of
 /// these keys, and with the value if one is given.
@@ -23,9 +19,6 @@ pub enum Drain {
     Terminating,
 }
 
-/// The nodes that are to be emptied, by name.
-pub type Drains = BTreeMap<String, Drain>;
-
 impl Drain {
     pub fn of(node: &Node) -> Option<Self> {
         if node.metadata.deletion_timestamp.is_some() {
@@ -39,23 +32,6 @@ impl Drain {
             DRAIN_TAINTS.iter().any(fits)
         });
         (spec.unschedulable == Some(true) || is_tainted).then_some(Self::Marked)
-    }
-}
-
-/// A window's next `status.draining`: the nodes that were marked while it was open, and still are.
-pub fn begun(policy: &Policy, is_open: bool, recorded: &[String], drains: &Drains) -> Vec<String> {
-    if !policy.rules.iter().any(|rule| rule.subresource == "eviction") {
-        return Vec::new();
-    }
-    drains.keys().filter(|node| is_open || recorded.contains(node)).cloned().collect()
-}
-
-/// Whether a closed window whose `status.draining` is `recorded` lets the pods of `node` be evicted.
-pub fn may_finish(node: &str, recorded: &[String], drains: &Drains) -> bool {
-    match drains.get(node) {
-        Some(Drain::Terminating) => true,
-        Some(Drain::Marked) => recorded.iter().any(|name| name == node),
-        None => false,
     }
 }
 

@@ -2,7 +2,7 @@
 
 mod catalog;
 mod cel;
-pub mod drain;
+mod drain;
 mod platform;
 pub mod presets;
 pub mod registration;
@@ -14,6 +14,7 @@ mod signal;
 mod window;
 
 pub use catalog::Catalog;
+pub use drain::Drain;
 pub use rule::Rule;
 pub use scope::Scope;
 pub use selector::Selector;

@@ -14,6 +14,7 @@ use crate::{
     policy::{
         Catalog, Policy, Rule, Selector, WhenClosed,
         cel::{self, all, any},
+        scope::NAME_LABEL,
         selector::Requirement,
     },
     probe,
@@ -152,7 +153,7 @@ impl Plan {
             let mut namespaces = if exact { scope.namespace_selector.clone() } else { Selector::default() };
             let names = ["kube-system", names::SYSTEM_NAMESPACE].into_iter().filter(|name| !scope.names(name));
             let values = names.map(str::to_owned).collect();
-            namespaces.0.push(Requirement { key: "kubernetes.io/metadata.name".into(), values, negated: true });
+            namespaces.0.push(Requirement { key: NAME_LABEL.into(), values, negated: true });
             let audience = Audience { warns, records: !warns || policy.pace.direct_changes, namespaces };
             let mut add = |audience: &Audience, change: String, routes: &Routes, condition: String| {
                 if change == "false" || condition == "false" {
@@ -177,9 +178,10 @@ impl Plan {
                 let change = all([cel::is_update_of_labelled(), is_kind, relabelled.into()]);
                 let was_in =
                     all([cel::matches(selector, "oldObject"), cel::matches(&scope.object_selector, "oldObject")]);
-                let leaves = match selector.is_empty() {
-                    true => cel::sheds(&scope.object_selector),
-                    false => all([was_in, any([cel::sheds(selector), cel::sheds(&scope.object_selector)])]),
+                let leaves = if selector.is_empty() {
+                    cel::sheds(&scope.object_selector)
+                } else {
+                    all([was_in, any([cel::sheds(selector), cel::sheds(&scope.object_selector)])])
                 };
                 add(&audience, change, &updates(kinds, &["", "/status"]), leaves);
             }

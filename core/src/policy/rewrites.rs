@@ -10,6 +10,7 @@ use k8s_openapi::{
 };
 
 use crate::{
+    names::FIELD_MANAGER,
     policy::{Catalog, registration},
     time::Time,
 };
@@ -87,6 +88,11 @@ impl Rewrites {
         self.last_write = Some(LastWrite { own, uid: metadata.uid.clone(), generation: metadata.generation, at: now });
     }
 
+    /// Lets the next repair go at once, for when the edit to undo is `fail-open`.
+    pub fn reset_backoff(&mut self) {
+        self.repairs = 0;
+    }
+
     /// The other writers' terms that are left in place.
     pub fn kept(&self) -> &[Term] {
         &self.kept
@@ -117,6 +123,15 @@ impl Rewrites {
         }
         entry
     }
+}
+
+/// The field manager, other than ours, that has changed the entries last.
+pub fn last_writer(stored: &ValidatingWebhookConfiguration) -> Option<&str> {
+    let others = stored.metadata.managed_fields.iter().flatten().filter(|entry| {
+        let has_entries = entry.fields_v1.as_ref().is_some_and(|fields| fields.0["f:webhooks"].is_object());
+        has_entries && entry.manager.as_deref() != Some(FIELD_MANAGER)
+    });
+    others.max_by_key(|entry| &entry.time)?.manager.as_deref()
 }
 
 impl Catalog {

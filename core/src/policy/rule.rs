@@ -97,7 +97,7 @@ impl Rule {
     }
 
     /// Whether the rule can hold the cordon of a node.
-    pub fn guards_cordon(&self) -> bool {
+    pub(crate) fn guards_cordon(&self) -> bool {
         self.group.is_empty() && self.resource == "nodes" && self.guards_spec_field("unschedulable")
     }
 

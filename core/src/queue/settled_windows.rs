@@ -1,7 +1,7 @@
 //! The windows whose status is right and stays so for a while, which spares working it out at every event.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeMap, HashMap},
     ops::Range,
     sync::Arc,
 };
@@ -10,14 +10,18 @@ use super::{
     index::{Index, ReplayBlocker},
     window_status::Enforcement,
 };
-use crate::{policy::Policy, resources::MaintenanceWindow, time::Time};
+use crate::{
+    policy::{Drain, Policy},
+    resources::MaintenanceWindow,
+    time::Time,
+};
 
 #[derive(Default)]
 pub struct SettledWindows {
     /// By name: the version that was right, with how many runs waited, and from when until when.
     windows: HashMap<String, (Arc<MaintenanceWindow>, i32, Range<Time>)>,
     windows_version: u64,
-    cordoned: BTreeSet<String>,
+    drains: BTreeMap<String, Drain>,
     replay_blocker: Option<ReplayBlocker>,
     enforcement: Arc<Enforcement>,
 }
@@ -25,14 +29,14 @@ pub struct SettledWindows {
 impl SettledWindows {
     pub fn forget_if_outdated(&mut self, index: &Index, enforcement: &Arc<Enforcement>) {
         let is_current = self.windows_version == index.windows.version()
-            && self.cordoned == index.cordoned
+            && self.drains == index.drains
             && self.replay_blocker == index.replay_blocker
             && Arc::ptr_eq(&self.enforcement, enforcement);
         if !is_current {
             *self = Self {
                 windows: HashMap::new(),
                 windows_version: index.windows.version(),
-                cordoned: index.cordoned.clone(),
+                drains: index.drains.clone(),
                 replay_blocker: index.replay_blocker,
                 enforcement: enforcement.clone(),
             };

@@ -1,5 +1,7 @@
 //! Keeps the webhook configuration equal to what the windows guard.
 
+mod owner;
+
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
@@ -10,18 +12,21 @@ use anyhow::Context;
 use http::Uri;
 use k8s_openapi::{
     ByteString,
-    api::admissionregistration::v1::{ServiceReference, ValidatingWebhookConfiguration, WebhookClientConfig},
-    apimachinery::pkg::apis::meta::v1::OwnerReference,
+    api::admissionregistration::v1::{
+        ServiceReference, ValidatingWebhook, ValidatingWebhookConfiguration, WebhookClientConfig,
+    },
 };
 use kube::{Api, Client, ResourceExt, api::PostParams};
 use maint_core::{
     Catalog,
     api_error::ErrorKind,
-    names::{COMPONENT, FAIL_OPEN_ANNOTATION, SYSTEM_NAMESPACE},
+    names::{COMPONENT, FAIL_OPEN_ANNOTATION, FIELD_MANAGER, SYSTEM_NAMESPACE},
     probe::{self, Echo},
     queue::window_status::Enforcement,
     registration::{Job, entries},
     resources::MaintenanceRun,
+    rewrites::{Plan, Rewrites, last_writer},
+    time::rfc3339,
 };
 use tokio::{
     sync::watch,
@@ -31,6 +36,7 @@ use tokio::{
 use super::Term;
 use crate::{
     api::{ApiResult, Definitions, backoff, classify, served_resources, within},
+    clock::now,
     credentials::{Configuration, Credentials},
     index::SharedIndex,
     metrics::Failure,
@@ -54,6 +60,7 @@ pub struct Registrar {
     /// Where the API server reaches a process outside the cluster.
     url: Option<Uri>,
     term: Term,
+    rewrites: Rewrites,
 }
 
 /// Everything that the configuration is made from.
@@ -79,10 +86,17 @@ impl Inputs {
 
 impl Registrar {
     pub fn new(store: &Store, credentials: Arc<Credentials>, url: Option<Uri>, term: Term) -> Self {
-        Self { client: store.client.clone(), index: store.index.clone(), credentials, url, term }
+        Self {
+            client: store.client.clone(),
+            index: store.index.clone(),
+            credentials,
+            url,
+            term,
+            rewrites: Rewrites::default(),
+        }
     }
 
-    pub async fn run(self, enforcement: watch::Sender<Arc<Enforcement>>) -> anyhow::Result<()> {
+    pub async fn run(mut self, enforcement: watch::Sender<Arc<Enforcement>>) -> anyhow::Result<()> {
         let mut conflicts = 0;
         loop {
             let inputs = self.inputs()?;
@@ -138,41 +152,64 @@ impl Registrar {
         Ok(())
     }
 
-    async fn register(&self, inputs: &Inputs) -> ApiResult<Problem> {
+    async fn register(&mut self, inputs: &Inputs) -> ApiResult<Problem> {
         let Some(stored) = &inputs.stored else {
             let message = format!("the ValidatingWebhookConfiguration {COMPONENT} is missing; install again");
             return Ok(Some(("NoConfiguration", message)));
         };
-        let entries = |fails_open| Some(entries(&inputs.catalog, fails_open, |job| self.address(job, inputs)));
         let mut wanted = ValidatingWebhookConfiguration::clone(stored);
         let mut problem = None;
         if let Some(reason) = stored.annotations().get(FAIL_OPEN_ANNOTATION) {
-            // A probe says something about the entries only once they are the ones that we would write.
-            if stored.webhooks == entries(true) && probe(&self.client).await {
+            if self.is_addressed_to_us(stored, inputs) && probe(&self.client).await {
                 tracing::info!("a probe got through, so failures are no longer ignored");
                 wanted.annotations_mut().remove(FAIL_OPEN_ANNOTATION);
+                self.rewrites.reset_backoff();
             } else {
                 let message = format!("failures are ignored until the API server reaches the webhook: {reason}");
                 problem = Some(("FailOpen", message));
             }
         }
-        wanted.webhooks = entries(problem.is_some());
-        // Deleting our namespace then takes the configuration with it.
-        if let Some(uid) = inputs.namespace_uid.clone() {
-            let (api_version, kind, name) = ("v1".into(), "Namespace".into(), SYSTEM_NAMESPACE.into());
-            wanted.metadata.owner_references =
-                Some(vec![OwnerReference { api_version, kind, name, uid, ..Default::default() }]);
+        let own = entries(&inputs.catalog, problem.is_some(), |job| self.address(job, inputs));
+        match self.plan(stored, &own) {
+            Plan::Store(entries) => wanted.webhooks = Some(entries),
+            Plan::BackOff(until) => {
+                let writer = last_writer(stored).unwrap_or("something");
+                let until = rfc3339(until);
+                let message =
+                    format!("{writer} keeps rewriting the webhook configuration; the next repair is at {until}");
+                Failure::Register.report(&message);
+                return Ok(Some(("Contested", message)));
+            }
         }
+        let owners = owner::owners(&self.client, stored.owner_references(), inputs.namespace_uid.as_deref()).await;
+        wanted.metadata.owner_references = Some(owners).filter(|owners| !owners.is_empty());
         if wanted == **stored {
             tokio::time::sleep(SETTLE_WINDOW).await;
             return Ok(problem);
         }
         self.term.check()?;
-        let written =
-            Api::all(self.client.clone()).replace(COMPONENT, &Default::default(), &wanted).await.map_err(classify)?;
-        tracing::info!(entries = written.webhooks.map(|all| all.len()), "the webhook configuration was updated");
+        let params = PostParams { field_manager: Some(FIELD_MANAGER.into()), ..PostParams::default() };
+        let written = Api::all(self.client.clone()).replace(COMPONENT, &params, &wanted).await.map_err(classify)?;
+        tracing::info!(entries = own.len(), "the webhook configuration was updated");
+        self.rewrites.note_write(stored, &written, own, now());
         tokio::time::sleep(SETTLE_CONFIGURATION).await;
         Ok(problem)
+    }
+
+    fn plan(&mut self, stored: &ValidatingWebhookConfiguration, own: &[ValidatingWebhook]) -> Plan {
+        let known = self.rewrites.kept().to_vec();
+        let plan = self.rewrites.plan(stored, own, now());
+        for term in self.rewrites.kept().iter().filter(|term| !known.contains(term)) {
+            let writer = last_writer(stored);
+            tracing::warn!(key = term.key, writer, "another writer's term in the namespace selectors is kept");
+        }
+        plan
+    }
+
+    /// A probe says something about our entries only if the stored ones have the same addresses.
+    fn is_addressed_to_us(&self, stored: &ValidatingWebhookConfiguration, inputs: &Inputs) -> bool {
+        let ours = [Job::Verdict, Job::Recorder].map(|job| self.address(job, inputs));
+        stored.webhooks.iter().flatten().all(|entry| ours.contains(&entry.client_config))
     }
 
     fn address(&self, job: Job, inputs: &Inputs) -> WebhookClientConfig {

@@ -17,7 +17,7 @@ use kube::{
     runtime::watcher::{Config, Event},
 };
 use maint_core::{
-    Policy,
+    Drain, Policy,
     names::COMPONENT,
     queue::index::Entry,
     resources::{MaintenanceOverride, MaintenanceRun, MaintenanceWindow},
@@ -76,7 +76,7 @@ pub async fn start(client: &Client, index: &Arc<SharedIndex>, signer: Arc<RunSig
     watches.add_for_verdicts(of_overrides, Config::default().page_size(16), apply_override);
     watches.add_for_verdicts(of_namespaces, Config::default().page_size(100), apply_namespace);
     watches.add(Config::default().page_size(16), move |index, update| apply_run(index, update, &signer));
-    watches.add(Config::default().fields("spec.unschedulable=true"), apply_cordoned_node);
+    watches.add(Config::default().page_size(50), apply_node);
     watches.add(Config::default().page_size(20), apply_definition);
     watches.add(only(COMPONENT), |index, update: Update<ValidatingWebhookConfiguration>| {
         if let Some(found) = update.single() {
@@ -255,10 +255,18 @@ fn apply_namespace(index: &SharedIndex, update: Update<PartialObjectMeta<v1::Nam
     });
 }
 
-fn apply_cordoned_node(index: &SharedIndex, update: Update<PartialObjectMeta<v1::Node>>) {
-    index.write(|index| match update {
-        Update::Put { key, .. } => drop(index.cordoned.insert(key)),
-        _ => index.cordoned.retain(|key| update.keeps(key)),
+fn apply_node(index: &SharedIndex, update: Update<v1::Node>) {
+    let Update::Put { key, object, .. } = update else {
+        return index.write(|index| index.drains.retain(|key, _| update.keeps(key)));
+    };
+    let drain = Drain::of(&object);
+    // Most events are a kubelet's reports, and must not wake the controller.
+    if index.read().drains.get(&key) == drain.as_ref() {
+        return;
+    }
+    index.write(|index| match drain {
+        Some(drain) => index.drains.insert(key, drain),
+        None => index.drains.remove(&key),
     });
 }
 

@@ -6,7 +6,7 @@ mod runs;
 mod windows;
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, HashMap},
     sync::Arc,
 };
 
@@ -17,7 +17,7 @@ pub use windows::Windows;
 use super::{guards_of, holders};
 use crate::{
     names::{CANCEL_ANNOTATION, RESUME_ANNOTATION, UNDO_ANNOTATION},
-    policy::{Catalog, Policy},
+    policy::{Catalog, Drain, Policy},
     resources::{Labels, MaintenanceOverride, MaintenanceRun, precedes},
     text::shorten,
     time::Time,
@@ -33,7 +33,8 @@ pub struct Index {
     pub namespaces: HashMap<String, Arc<Namespace>>,
     /// By `namespace/name`.
     pub overrides: BTreeMap<String, Arc<MaintenanceOverride>>,
-    pub cordoned: BTreeSet<String>,
+    /// The nodes that are to be emptied, by name.
+    pub drains: BTreeMap<String, Drain>,
     pub replay_blocker: Option<ReplayBlocker>,
     /// Rises when the labels of a namespace that has runs change.
     relabellings: u64,
