@@ -121,7 +121,7 @@ pub(super) fn doubts(cron: &Cron) -> Vec<String> {
         doubts.push(format!("matches the day of the month OR the weekday{advice}"));
     }
     let steps = weekday.trim_start_matches('+').split(',').filter_map(|item| item.split_once('/'));
-    for (day, step) in steps.filter(|(day, step)| !day.contains('-') && *step != "1") {
+    for (day, step) in steps.filter(|(day, step)| !day.contains('-') && *step != "1").take(WEEKDAYS.len()) {
         let Ok(alone) = Cron::read(&format!("0 0 * * {day}/{step}")) else { continue };
         let days = (0..).zip(WEEKDAYS).filter(|(number, _)| alone.has_weekday(*number));
         let days = days.map(|(_, name)| name).collect::<Vec<_>>().join(",");

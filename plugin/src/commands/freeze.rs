@@ -3,9 +3,10 @@
 use chrono::TimeDelta;
 use maint_core::{
     WhenClosed,
+    machine::RunState,
     names::MAX_SPANS,
-    resources::{Span, WindowSpec},
-    text::shell_word,
+    resources::{MaintenanceRun, Span, WindowSpec},
+    text::{printable, shell_word},
     time::{Moment, Time, Zone},
 };
 
@@ -14,6 +15,7 @@ use crate::{
     cluster::{Cluster, Edit, Settled, pick},
     failure::{Answer, Failure, Result},
     kubeconfig::Flags,
+    phrases::count,
     render::windows,
     terminal, values,
     view::Window,
@@ -109,17 +111,23 @@ pub fn deleted() -> Failure {
     Failure::Cluster("somebody has just deleted the window".into())
 }
 
-async fn confirm(cluster: &Cluster, Edit { before, after }: Edit) -> Result<()> {
+async fn confirm(cluster: &Cluster, edit: Edit) -> Result<()> {
+    let Edit { before, after } = &edit;
     let name = after.name();
-    let window = match cluster.await_enforcement(&after).await? {
-        Settled::Done(window) => window,
-        Settled::Pending(why) => {
-            let doctor = cluster.kubectl.command("maint doctor");
-            return Err(Failure::Cluster(format!(
-                "the freeze of {name} is stored, but not in force yet: {why}.\nTo find out why: {doctor}"
-            )));
-        }
+    let not_in_force = |why: &str| {
+        let doctor = cluster.kubectl.command("maint doctor");
+        Failure::Cluster(format!(
+            "the freeze of {name} is stored, but not in force yet: {why}.\nTo find out why: {doctor}"
+        ))
     };
+    let window = match cluster.await_enforcement(after).await? {
+        Settled::Done(window) => window,
+        Settled::Pending(why) => return Err(not_in_force(why)),
+    };
+    let lagging = if edit.is_change() { cluster.await_replicas(&after.stored).await? } else { Vec::new() };
+    if !lagging.is_empty() {
+        return Err(not_in_force(&format!("replica {} has not seen it", lagging.join(", "))));
+    }
     if window.policy.when_closed == WhenClosed::Warn {
         let advice = cluster.kubectl.command(format!("maint window set {} --when-closed Deny", shell_word(name)));
         terminal::warn(format!("{name} only warns, so the freeze stops nothing. To make it deny: {advice}"));
@@ -130,7 +138,28 @@ async fn confirm(cluster: &Cluster, Edit { before, after }: Edit) -> Result<()> 
         (_, true) => "frozen",
         (_, false) => "has the freeze planned",
     };
-    terminal::show(&windows::edited(&window, &cluster.in_context(what), &cluster.reader()))
+    terminal::show(&windows::edited(&window, &cluster.in_context(what), &cluster.reader()))?;
+    if window.policy.outlook(cluster.now()).frozen {
+        mention_runs_in_progress(cluster, &window).await;
+    }
+    Ok(())
+}
+
+/// A freeze stops nothing that has begun. Whatever has begun holds a slot.
+async fn mention_runs_in_progress(cluster: &Cluster, window: &Window) {
+    let slots = window.stored.pacing().slots;
+    if slots.is_empty() {
+        return;
+    }
+    let Ok(runs) = cluster.runs(None).await else {
+        let runs = count(slots.len(), "run");
+        return terminal::warn(format!("the freeze does not stop {runs} already under way in {}", window.name()));
+    };
+    let has_slot = |run: &&MaintenanceRun| slots.iter().any(|slot| slot.id == run.slot());
+    for run in runs.iter().filter(|run| run.state() == RunState::Running).filter(has_slot) {
+        let change = printable(&format!("{} {}", run.spec.target.reference(), run.spec.summary));
+        terminal::warn(format!("the freeze does not stop run {}, which is already under way: {change}", run.key()));
+    }
 }
 
 /// `window` is as it was before the edit, which takes the field over.

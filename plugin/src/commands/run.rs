@@ -5,7 +5,7 @@ use kube::{ResourceExt, api::Patch};
 use maint_core::{
     machine::RunState,
     names::CANCEL_ANNOTATION,
-    resources::{MaintenanceRun, OverrideSpec},
+    resources::{MaintenanceRun, Mode, OverrideSpec},
 };
 use serde_json::json;
 
@@ -120,20 +120,9 @@ async fn cancel(cluster: &Cluster, name: &str, reason: Option<String>) -> Result
         let run = cluster.run(name).await?;
         match run.state() {
             RunState::Queued | RunState::Blocked => {}
+            RunState::Running if is_being_attempted(&run) => {}
             RunState::Cancelled => return terminal::say(state_line(&run)).map(|()| Answer::Yes),
-            RunState::Running => {
-                let target = run.spec.target.reference();
-                let why = if run.progress().started_at.is_some() {
-                    format!("its change is already written to {target}")
-                } else {
-                    let command = cluster.kubectl.command(format!("maint run show {}", runs::arguments(&run)));
-                    format!(
-                        "a write to {target} is being attempted, and may or may not land.\nTo see how it ends: {command}"
-                    )
-                };
-                terminal::note(format!("run {name} cannot be cancelled: {why}"));
-                return Ok(Answer::No);
-            }
+            RunState::Running => return Ok(already_written(&run)),
             _ => {
                 terminal::note(format!("there is nothing to cancel: {}", state_line(&run)));
                 return Ok(Answer::No);
@@ -146,10 +135,41 @@ async fn cancel(cluster: &Cluster, name: &str, reason: Option<String>) -> Result
             Err(failure) if failure.is(ErrorKind::Conflict) => continue,
             other => other?,
         };
+        if is_being_attempted(&run) {
+            return await_end_of_attempt(cluster, name).await;
+        }
         terminal::say(cluster.in_context(format!("maintenancerun.kubemaint.dev/{name} cancelled")))?;
         return Ok(Answer::Yes);
     }
     Err(Failure::Cluster(format!("run {name} keeps changing, so it was not cancelled; try again")))
+}
+
+/// Whether the controller has set out to write the run, and does not know yet that it has.
+fn is_being_attempted(run: &MaintenanceRun) -> bool {
+    run.spec.mode == Mode::Replay && run.state() == RunState::Running && run.facts().writing
+}
+
+fn already_written(run: &MaintenanceRun) -> Answer {
+    let target = run.spec.target.reference();
+    terminal::note(format!("run {} cannot be cancelled: its change is already written to {target}", run.name()));
+    Answer::No
+}
+
+/// Admission refuses the write of a cancelled run, but one that it has let in before may still land.
+async fn await_end_of_attempt(cluster: &Cluster, name: &str) -> Result<Answer> {
+    let look = async || Ok(Some(cluster.run(name).await?).filter(|run| !is_being_attempted(run)));
+    match cluster.settle(look).await? {
+        Settled::Done(run) if run.progress().started_at.is_some() => Ok(already_written(&run)),
+        Settled::Done(run) => {
+            terminal::say(cluster.in_context(format!("maintenancerun.kubemaint.dev/{name} cancelled")))?;
+            terminal::say(state_line(&run)).map(|()| Answer::Yes)
+        }
+        Settled::Pending(why) => Err(Failure::Cluster(format!(
+            "the cancellation is stored, but a write was being attempted, and may or may not have landed: {why}.\n\
+             To see how it ends: {}",
+            cluster.kubectl.command(format!("maint wait --run {name} -n {}", cluster.namespace()))
+        ))),
+    }
 }
 
 async fn release(cluster: &Cluster, name: &str, reason: String) -> Result<Answer> {

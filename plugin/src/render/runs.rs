@@ -88,6 +88,7 @@ pub fn detail(run: &Run, reader: &Reader) -> Page {
     }
     page.field("Target", spec.target.reference());
     page.field("Change", &spec.summary);
+    spec.notes.iter().for_each(|note| page.field("Note", Line::new(Tone::Caution, note)));
     page.field("Author", &spec.author.username);
     if !spec.steps.is_empty() {
         page.field("Sent by", spec.steps.iter().map(|step| step.manager.as_str()).collect::<Vec<_>>().join(", then "));
@@ -106,6 +107,9 @@ pub fn detail(run: &Run, reader: &Reader) -> Page {
     }
     status.started_at.into_iter().for_each(|time| page.field("Started", ago(time)));
     status.finished_at.into_iter().for_each(|time| page.field("Ended", ago(time)));
+    for kept in &status.kept {
+        page.field("Kept", format!("{} stays {}, as somebody else set it, not {}", kept.field, kept.live, kept.queued));
+    }
     conflicts(&mut page, &Diff::new(&run.stored));
     page.gap();
     let command =

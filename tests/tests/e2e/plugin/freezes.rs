@@ -3,7 +3,7 @@
 use maint_tests::{Cluster, Output, Team};
 use serde_json::{Value, json};
 
-use super::exits;
+use super::{Background, exits};
 
 fn maint(arguments: &str) -> Output {
     Cluster::shared().shell.run(&format!("kubectl maint {arguments}"))
@@ -59,4 +59,25 @@ fn a_freeze_belongs_to_no_manager_that_flux_takes_over_and_one_in_git_draws_a_wa
     write("kustomize-controller", json!({"freezes": [{"from": "2099-01-01"}]}));
     maint("freeze freeze-managers --reason second")
         .warns("kustomize-controller applies the freezes of freeze-managers");
+}
+
+#[test]
+fn a_freeze_waits_for_every_replica_and_names_the_runs_under_way() {
+    let cluster = Cluster::start("freeze-replicas");
+    cluster.add_webhook("");
+    let team = Team::on(&cluster, "shop");
+    team.deploy("web");
+    team.close();
+    let run = team.alice("set image deploy/web app=nginx:1.27").queued();
+    cluster.kubelet.hold("shop");
+    team.open();
+    team.await_run(&run, "Running");
+
+    let follower = cluster.webhooks().iter().position(|webhook| !webhook.leads()).unwrap();
+    cluster.webhooks()[follower].process.signal("STOP");
+    let mut freezing = Background::start(&cluster.shell, "freeze --reason incident");
+    freezing.await_text("waiting for replica");
+    assert!(freezing.child.try_wait().unwrap().is_none());
+    cluster.webhooks()[follower].process.signal("CONT");
+    freezing.await_exit(0, &format!("the freeze does not stop run shop/{run}, which is already under way"));
 }

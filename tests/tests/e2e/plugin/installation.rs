@@ -123,13 +123,22 @@ fn outage(team: &Team) {
     let (cluster, maint) =
         (team.cluster, |arguments: &str| team.cluster.shell.run(&format!("kubectl maint {arguments}")));
     team.deploy("api");
+    team.deploy("cart");
+    let attempted = team.alice("set image deploy/cart app=nginx:1.27").queued();
     let entries = cluster.api.get(Cluster::CONFIGURATION)["webhooks"].clone();
     let recorder = entries.as_array().unwrap().iter().find(|entry| entry["name"] == "recorder.kubemaint.dev").unwrap();
     let secret = recorder["clientConfig"]["url"].as_str().unwrap().rsplit('/').next().unwrap();
     stop_webhook(cluster);
     exits(team.alice("maint status"), 0, "The webhook is down");
     assert_eq!(failures(cluster), ["Leader", "Probe"]);
+    let controller = maint_tests::Api::new(&cluster.kubeconfig("maint-webhook"));
+    let status = json!({"status": {"attempt": {"resourceVersion": "1"}}});
+    let path = team.path(Cluster::API, &format!("maintenanceruns/{attempted}/status"));
+    eventually("the attempt", || {
+        controller.send("PUT", &path, &maint_tests::merged(team.run(&attempted), &status)).ok()
+    });
     std::thread::scope(|scope| {
+        scope.spawn(|| exits(team.alice(&format!("maint run cancel {attempted}")), 3, "may or may not have landed"));
         scope
             .spawn(|| maint("window set --min-interval 0s").warns("stored, but not in force yet: the webhook is down"));
         scope.spawn(|| exits(maint("freeze --for 1h --reason again"), 3, "stored, but not in force yet"));
@@ -147,6 +156,8 @@ fn outage(team: &Team) {
     eventually("enforcement to return", || {
         maint("status -o json").json()["health"]["failOpen"].is_null().then_some(())
     });
+    team.await_run(&attempted, "Cancelled");
+    assert_eq!(team.image("cart"), "nginx:1.26");
 }
 
 fn restart(team: &Team) {
