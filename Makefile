@@ -1,7 +1,7 @@
 # Every target does its own set-up. `scripts/tools` says where outside programs come from.
 DEV = $(or $(CARGO_TARGET_DIR),target)/debug/maint-dev
 
-.PHONY: bench build demo test lint generate dist image test-node
+.PHONY: bench build demo test simulate lint generate dist image test-node
 
 build:
 	cargo build --locked --workspace
@@ -14,6 +14,13 @@ demo: build
 test: build
 	@for set in control-plane helm3 helm4; do scripts/tools $$set >/dev/null || exit 1; done
 	RUST_TEST_THREADS=$${RUST_TEST_THREADS:-4} cargo test --locked --workspace --no-fail-fast
+	$(MAKE) simulate
+
+# Histories of the queue under faults, from these seeds. Unoptimised, they would take three times as long.
+SEEDS ?= 0..10000
+simulate:
+	SEEDS=$(SEEDS) cargo --config profile.dev.package.maint-core.opt-level=2 \
+		test --locked --workspace --test logic simulation -- --nocapture
 
 lint: build
 	cargo fmt --all --check

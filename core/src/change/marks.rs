@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Write, only_restarts, ownership::client_side_managers};
 use crate::{
+    machine::RunState,
     names::{FENCE_MARK, FIELD_MANAGER, LAST_APPLIED, QUEUED_MARK, RECEIPT_MARK},
     resources::{MaintenanceRun, Method},
 };
@@ -40,11 +41,20 @@ pub fn mark(run: &MaintenanceRun, live: &Value) -> Option<Write> {
 
 /// Takes the marks of `run` off `live`, with those of the runs that it superseded. None if there are none.
 pub fn unmark(run: &MaintenanceRun, live: &Value) -> Option<Write> {
+    unmark_among(run, live, &[])
+}
+
+/// [`unmark`], for a target that has `others` too. It stays marked as long as one of them counts on that.
+pub fn unmark_among(run: &MaintenanceRun, live: &Value, others: &[&MaintenanceRun]) -> Option<Write> {
     let mut clean = live.clone();
     let number = |name: &str| name.rsplit('-').next()?.parse::<u64>().ok();
-    // A restart waits beside another run without taking its place.
-    let is_earlier = |name: &str| number(name) < number(run.name()) && !only_restarts(&run.spec.steps);
-    if annotation(live, QUEUED_MARK).is_none_or(|name| name == run.name() || is_earlier(name)) {
+    let is_over = |name: &str| match others.iter().find(|other| other.name() == name) {
+        Some(other) => other.state().is_finished(),
+        // A restart waits beside another run without taking its place.
+        None => number(name) < number(run.name()) && !only_restarts(&run.spec.steps),
+    };
+    let is_needed = others.iter().any(|other| other.state() == RunState::Queued && other.progress().marked.is_some());
+    if !is_needed && annotation(live, QUEUED_MARK).is_none_or(|name| name == run.name() || is_over(name)) {
         clean = without_nudge(live);
         annotate(&mut clean, QUEUED_MARK, None);
     }

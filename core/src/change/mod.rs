@@ -14,7 +14,9 @@ mod write;
 
 pub use difference::{Difference, Place, differences, prune};
 pub use folding::{Folded, add_request};
-pub use marks::{fence, is_marked, is_nudged, mark, marked_replica_sets, receipt, unmark, unmarking_patch};
+pub use marks::{
+    fence, is_marked, is_nudged, mark, marked_replica_sets, receipt, unmark, unmark_among, unmarking_patch,
+};
 pub use merge::merge;
 pub use ownership::{is_apply_by, restore_ownership};
 pub use reverts::{apply_overrules, changes_template, is_live, is_same_content, last_applied_overrules, undoes_a_part};

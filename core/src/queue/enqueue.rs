@@ -18,7 +18,10 @@ use super::{
     withdrawal::{self, RunUpdate, status_update, undone_at},
 };
 use crate::{
-    change::{Shape, add_request, changes_template, is_marked, is_nudged, only_restarts, rebase, receipt, summarize},
+    change::{
+        Folded, Shape, add_request, changes_template, is_marked, is_nudged, only_restarts, rebase, receipt, replay,
+        summarize,
+    },
     machine::RunState,
     names::{MAX_RUN_BYTES, MAX_UNFINISHED_RUNS},
     policy::Policy,
@@ -127,19 +130,33 @@ pub fn next(request: &Request, stored: &StoredRuns, index: &Index, now: Time) ->
         return next;
     }
 
-    let overtaking = own_runs.iter().map(|(_, run)| *run).filter(|run| overtakes(run, request));
-    let step = match overtaking.max_by_key(|run| super::position(run).1) {
-        Some(run) => rebase(request.step.clone(), &request.old, &run.spec.steps, &request.shape),
-        None => request.step.clone(),
-    };
     // A restart and another author's release both happen, so neither takes the other's place.
-    let is_restart = only_restarts(std::slice::from_ref(&step));
-    let rival = queued.iter().rfind(|(_, run)| only_restarts(&run.spec.steps) == is_restart);
-    let can_join = |(_, run): &&(usize, &MaintenanceRun)| is_open_to(run, request, index, now);
-    match (rival.filter(can_join).or(queued.last().filter(can_join).filter(|_| is_restart || rival.is_none())), rival) {
-        (Some((at, run)), _) => join(request, step, *at, run, now),
-        (None, rival) => start(request, step, rival.copied(), stored.free_number, index, now),
+    let is_restart = only_restarts(std::slice::from_ref(&request.step));
+    let rival = queued.iter().copied().rfind(|(_, run)| only_restarts(&run.spec.steps) == is_restart);
+    let can_join = |(_, run): &(usize, &MaintenanceRun)| is_open_to(run, request, index, now);
+    let last = queued.last().copied().filter(|_| is_restart || rival.is_none());
+    let joined = rival.filter(can_join).or(last.filter(can_join));
+
+    // A run whose attempt came to nothing waits again, with the runs that were built on it behind it.
+    let own_number = joined.or(rival).and_then(|(_, run)| run_number(run));
+    let waits_ahead = |run: &MaintenanceRun| {
+        run.state() == RunState::Queued && run_number(run) < own_number && !only_restarts(&run.spec.steps)
+    };
+    let earlier = own_runs.iter().filter(|(_, run)| overtakes(run, request) || waits_ahead(run));
+    let earlier: Vec<Step> = earlier.flat_map(|(_, run)| run.spec.steps.clone()).collect();
+    let step = rebase(request.step.clone(), &request.old, &earlier, &request.shape);
+    let Some((at, run)) = joined else {
+        let new = Folded { steps: vec![step], notes: Vec::new() };
+        return start(request, new, rival, stored.free_number, index, now);
+    };
+    let base = replay(&earlier, &request.old, &request.shape).ok().filter(|_| step != request.step);
+    let mut folded = add_request(&run.spec.steps, step, base.as_ref().unwrap_or(&request.old), &request.shape);
+    if run.progress().attempts == 0 || folded.steps == run.spec.steps {
+        return join(request, folded, at, run, now);
     }
+    // Another replica may be about to store a run that builds on this one, so this one must not change any more.
+    folded.notes.push(format!("What run {} held is carried over.", run.name()));
+    start(request, folded, Some((at, run)), stored.free_number, index, now)
 }
 
 /// kubectl works an undo out from the live object, so it asks for the revision before the live one. What its author
@@ -185,8 +202,7 @@ fn is_open_to(run: &MaintenanceRun, request: &Request, index: &Index, now: Time)
         && own_windows.any(|policy| now < run.spec.requested_at + policy.pace.expire_after)
 }
 
-fn join(request: &Request, step: Step, at: usize, run: &MaintenanceRun, now: Time) -> Next {
-    let folded = add_request(&run.spec.steps, step, &request.old, &request.shape);
+fn join(request: &Request, folded: Folded, at: usize, run: &MaintenanceRun, now: Time) -> Next {
     let mut joined = run.clone();
     if folded.steps != run.spec.steps {
         joined.spec.steps = folded.steps;
@@ -205,7 +221,7 @@ fn join(request: &Request, step: Step, at: usize, run: &MaintenanceRun, now: Tim
 
 fn start(
     request: &Request,
-    step: Step,
+    folded: Folded,
     rival: Option<(usize, &MaintenanceRun)>,
     number: u64,
     index: &Index,
@@ -213,7 +229,7 @@ fn start(
 ) -> Next {
     let name = run_name(&request.target, number);
     let mut run = new_run(&name, Mode::Replay, &request.target, &request.author, now);
-    run.spec.steps = vec![step];
+    (run.spec.steps, run.spec.notes) = (folded.steps, folded.notes);
     record_request(&mut run.spec, request, now);
     if !fits(&run.spec) {
         return Next::TooLarge;

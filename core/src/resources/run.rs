@@ -265,6 +265,9 @@ pub struct RunStatus {
     /// The run that is about to take this one's place. Meanwhile this one does not start.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub successor: Option<Successor>,
+    /// How many attempts have been recorded. From the first on, the run's steps no longer change.
+    #[serde(skip_serializing_if = "is_default")]
+    pub attempts: u32,
     /// How many tries in a row have failed because of this run's target. Runs with fewer go first.
     #[serde(skip_serializing_if = "is_default")]
     pub failures: u32,

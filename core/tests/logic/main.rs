@@ -4,6 +4,7 @@ mod input;
 mod merging;
 mod reviews;
 mod schedules;
+mod simulation;
 mod verdicts;
 
 use std::{path::Path, sync::Arc};

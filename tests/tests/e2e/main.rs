@@ -12,5 +12,6 @@ mod pacing;
 mod plugin;
 mod presets;
 mod queue;
+mod registration;
 mod story;
 mod trust;

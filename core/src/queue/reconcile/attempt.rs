@@ -52,6 +52,7 @@ impl Reconciler {
 
     fn record_attempt(&self, live: &Value, replay: &Replay) -> Option<Action> {
         self.update(|status| {
+            status.attempts += u32::from(status.attempt.is_none());
             status.attempt = Some(rollout::revision(live, rollout::signal(&replay.windows, &self.run.spec.target)));
             status.kept.clone_from(&replay.kept);
             status.retry_at = None;

@@ -2,7 +2,7 @@
 
 use super::{Action, Context, Purpose, Reconciler, TargetRead};
 use crate::{
-    change::{is_marked, unmark},
+    change::{is_marked, unmark_among},
     resources::Mode,
 };
 
@@ -12,7 +12,10 @@ impl Reconciler {
             match self.target.clone() {
                 None => return Some(Action::ReadTarget),
                 Some(TargetRead::Found(live, _)) => {
-                    if let Some(write) = unmark(&self.run, &live).filter(|_| self.written(Purpose::Unmark).is_none()) {
+                    let others: Vec<_> = context.index.runs.siblings(context.entry).map(|other| &other.run).collect();
+                    if let Some(write) =
+                        unmark_among(&self.run, &live, &others).filter(|_| self.written(Purpose::Unmark).is_none())
+                    {
                         return Some(Action::WriteTarget(Purpose::Unmark, write));
                     }
                     // The Deployment controller copies annotations into ReplicaSets, and `rollout undo` copies them back.

@@ -1,0 +1,67 @@
+//! Histories of a small cluster, each drawn from a seed: two replicas that may both lead, authors who race, clocks that
+//! jump, watches that lag, requests that fail, and a crash between any two requests.
+//!
+//! `make simulate` plays 10,000 of them, and `SEEDS=5000..6000` picks others. A single seed prints its history.
+
+mod api;
+mod history;
+mod promises;
+mod replica;
+mod users;
+
+use std::{collections::BTreeMap, ops::Range, panic, thread};
+
+use maint_core::time::Time;
+use parking_lot::Mutex;
+
+/// Each of these must happen in some history, or the simulation has stopped reaching what it is there to test.
+const MUST_HAPPEN: [&str; 12] = [
+    "Succeeded",
+    "Failed",
+    "Superseded",
+    "Cancelled",
+    "Conflicted",
+    "fence",
+    "a write outlived its sender",
+    "a run was started after a failure",
+    "two leaders wanted one slot",
+    "a run passed a broken one",
+    "a window was replaced under a run in progress",
+    "a queue outlasted an invalid window",
+];
+
+fn second(n: i64) -> Time {
+    Time::from_timestamp(1_800_000_000 + n, 0).unwrap()
+}
+
+fn seeds() -> Range<u64> {
+    let Ok(text) = std::env::var("SEEDS") else { return 0..500 };
+    let (first, end) = text.split_once("..").expect("SEEDS is FIRST..END");
+    first.parse().unwrap()..end.parse().unwrap()
+}
+
+#[test]
+fn every_history_keeps_the_promises_and_every_run_ends() {
+    let seeds = seeds();
+    let is_traced = seeds.end - seeds.start == 1;
+    let (happened, broken) = (Mutex::new(BTreeMap::<String, u64>::new()), Mutex::new(Vec::new()));
+    let play = |parity: u64| {
+        for seed in seeds.clone().filter(|seed| seed % 2 == parity).take_while(|_| broken.lock().len() < 10) {
+            match panic::catch_unwind(|| history::play(seed, is_traced)) {
+                Ok(played) => played.into_iter().for_each(|what| *happened.lock().entry(what).or_default() += 1),
+                Err(_) => broken.lock().push(format!("make simulate SEEDS={seed}..{}", seed + 1)),
+            }
+        }
+    };
+    thread::scope(|scope| {
+        scope.spawn(|| play(0));
+        play(1);
+    });
+    let (happened, broken) = (happened.into_inner(), broken.into_inner());
+    assert!(broken.is_empty(), "promises were broken; to see how: {broken:#?}");
+    println!("histories in which it happened: {happened:#?}");
+    if seeds.end - seeds.start >= 500 {
+        let missing: Vec<_> = MUST_HAPPEN.iter().filter(|what| !happened.contains_key(**what)).collect();
+        assert!(missing.is_empty(), "no history had {missing:?}");
+    }
+}

@@ -1,0 +1,150 @@
+//! What must hold in every history. It goes by what the API server stored, not by what a replica believed.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use chrono::TimeDelta;
+use maint_core::{resources::MaintenanceRun, time::Time};
+
+use super::{
+    api::Api,
+    users::{RUN_TIMEOUT, Setup, WindowSetup, image_of},
+};
+
+/// A replay on its way to the target.
+#[derive(Clone)]
+pub struct Replay {
+    pub run: MaintenanceRun,
+    /// When its reconciler began, and the API server's version by then.
+    pub began: (Time, u64),
+}
+
+struct Landed {
+    replay: Replay,
+    at: Time,
+    is_rolling: bool,
+}
+
+#[derive(Default)]
+pub struct Promises {
+    landed: Vec<Landed>,
+    /// The runs that must never be written, by UID, and why.
+    barred: BTreeMap<String, &'static str>,
+    /// The API server's version when each window was last replaced, and since which one has been invalid.
+    pub replaced: BTreeMap<&'static str, u64>,
+    pub invalid: BTreeMap<&'static str, u64>,
+    /// The image of each target's newest queued request.
+    newest: BTreeMap<String, String>,
+    /// The targets for which somebody did something that may keep that image from shipping.
+    pub disturbed: BTreeSet<String>,
+    pub happened: BTreeSet<String>,
+}
+
+impl Promises {
+    pub fn note(&mut self, what: &str) {
+        self.happened.insert(what.to_owned());
+    }
+
+    fn has_landed(&self, uid: &str) -> bool {
+        self.landed.iter().any(|landed| landed.replay.run.uid() == uid)
+    }
+
+    fn bar(&mut self, run: &MaintenanceRun, why: &'static str) {
+        assert!(!self.has_landed(run.uid()), "{} is written, yet {why}", run.name());
+        self.barred.insert(run.uid().to_owned(), why);
+    }
+
+    /// For each version of a run, and for its deletion.
+    pub fn run_changed(&mut self, run: &MaintenanceRun, is_deleted: bool, api: &Api) {
+        let status = run.progress();
+        if status.attempt.is_none() && status.started_at.is_none() {
+            assert!(!self.has_landed(run.uid()), "{} is written, and its status denies it", run.name());
+            if is_deleted || run.facts().cancelled || status.outcome.is_some() {
+                self.bar(run, "it was over before any attempt");
+            }
+        }
+        if status.started_at.is_some() {
+            assert!(self.has_landed(run.uid()), "{} is not written, and its status says so", run.name());
+        }
+        let replaced = run.spec.replaces.as_ref().and_then(|old| api.runs.objects.get(&old.run));
+        if let Some(replaced) = replaced.filter(|_| run.status.is_none() && run.metadata.generation == Some(1)) {
+            self.bar(replaced, "a denial called it superseded");
+        }
+    }
+
+    /// Of two requests at once, one may join a run that the other has just superseded. It counts as the earlier one.
+    pub fn request_queued(&mut self, run: &MaintenanceRun, image: &str) {
+        if !self.barred.contains_key(run.uid()) {
+            self.newest.insert(run.spec.target.name.clone(), image.to_owned());
+        }
+    }
+
+    /// Promise 3: a replay is sent only while all its windows are open. `clock` is its sender's.
+    pub fn replay_sent(&mut self, replay: &Replay, clock: Time, setup: &Setup, api: &Api) {
+        let (run, (_, began)) = (&replay.run, replay.began);
+        let mut is_queued = false;
+        for window in setup.windows_of(&run.spec.target.name) {
+            assert!(window.is_open(clock), "{} is sent while {} is closed", run.name(), window.name);
+            let is_invalid = self.invalid.get(window.name).is_some_and(|since| *since <= began);
+            assert!(!is_invalid, "{} is sent while {} is invalid", run.name(), window.name);
+            let uid = api.windows.objects[window.name].metadata.uid.as_ref().unwrap();
+            is_queued |= run.spec.window_uids.contains(uid) || self.replaced.get(window.name) > Some(&began);
+        }
+        assert!(is_queued, "{} is sent, though the windows that queued it are gone", run.name());
+    }
+
+    /// Promise 3: at most once. Promise 4: no more at a time, and no more often, than each window says.
+    pub fn replay_landed(&mut self, replay: Replay, setup: &Setup, api: &Api) {
+        let run = &replay.run;
+        assert!(!self.has_landed(run.uid()), "{} is written twice", run.name());
+        assert!(!self.barred.contains_key(run.uid()), "{} is written, yet {}", run.name(), self.barred[run.uid()]);
+        for window in setup.windows_of(&run.spec.target.name) {
+            let is_held = |other: &&Landed| window.guards(&other.replay.run.spec.target.name);
+            let earlier: Vec<&Landed> = self.landed.iter().filter(is_held).collect();
+            let in_progress = earlier.iter().filter(|other| self.is_in_progress(other, window, setup, api));
+            let in_progress: Vec<&str> = in_progress.map(|other| other.replay.run.name()).collect();
+            assert!(in_progress.len() < window.max_concurrent, "{} starts beside {in_progress:?}", run.name());
+            // A window's memory of its last start goes with it.
+            let is_remembered = |other: &&&Landed| self.replaced.get(window.name) < Some(&other.replay.began.1);
+            if let Some(last) = earlier.last().filter(is_remembered) {
+                let (gap, least) = (api.now - last.at, window.min_interval - setup.skew * 2);
+                assert!(gap >= least, "{} starts {gap} after {}", run.name(), last.replay.run.name());
+            }
+        }
+        if run.progress().failures > 0 {
+            self.note("a run was started after a failure");
+        }
+        self.landed.push(Landed { replay, at: api.now, is_rolling: true });
+    }
+
+    pub fn rollout_ended(&mut self, target: &str) {
+        let of_target = self.landed.iter_mut().filter(|landed| landed.replay.run.spec.target.name == target);
+        of_target.for_each(|landed| landed.is_rolling = false);
+    }
+
+    fn is_in_progress(&self, landed: &Landed, window: &WindowSetup, setup: &Setup, api: &Api) -> bool {
+        let run = &landed.replay.run;
+        let is_unfinished = match api.runs.objects.get(run.name()).filter(|stored| stored.uid() == run.uid()) {
+            Some(stored) => stored.progress().outcome.is_none(),
+            // If both a run and its window's record are deleted, nothing is left that tells of it.
+            None if self.replaced.contains_key(window.name) => false,
+            None => landed.is_rolling && api.targets.contains_key(&run.spec.target.name),
+        };
+        is_unfinished && api.now - landed.replay.began.0 < RUN_TIMEOUT - setup.skew * 2 - TimeDelta::seconds(1)
+    }
+
+    /// Once every run has ended.
+    pub fn at_the_end(&mut self, api: &Api) {
+        for run in api.runs.objects.values() {
+            let (status, name) = (run.progress(), run.name());
+            let is_unsure = status.message.contains("cannot tell") || !api.targets.contains_key(&run.spec.target.name);
+            assert!(is_unsure || self.has_landed(run.uid()) == status.started_at.is_some(), "{name}: {status:?}");
+            if status.message.contains("cannot tell") {
+                self.disturbed.insert(run.spec.target.name.clone());
+            }
+            self.note(&run.state().to_string());
+        }
+        for (name, image) in self.newest.iter().filter(|(name, _)| !self.disturbed.contains(*name)) {
+            assert_eq!(image_of(&api.targets[name]), image, "the newest request for {name} has not shipped");
+        }
+    }
+}

@@ -1,0 +1,201 @@
+//! The cluster that a history starts with, and what people do to it.
+
+use chrono::TimeDelta;
+use fastrand::Rng;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1 as meta;
+use maint_core::{
+    machine::RunState,
+    names::CANCEL_ANNOTATION,
+    resources::{MaintenanceWindow, Target},
+    time::{Time, rfc3339, to_timestamp},
+};
+use serde_json::{Value, json};
+
+use super::{history::World, second};
+
+pub const TARGETS: [&str; 3] = ["api", "db", "web"];
+pub const RUN_TIMEOUT: TimeDelta = TimeDelta::seconds(60);
+
+pub struct Setup {
+    pub windows: [WindowSetup; 2],
+    /// The most that a replica's clock is off by.
+    pub skew: TimeDelta,
+}
+
+pub struct WindowSetup {
+    pub name: &'static str,
+    /// The target that it leaves out, if any.
+    spares: &'static str,
+    openings: [(Time, Time); 2],
+    pub max_concurrent: usize,
+    pub min_interval: TimeDelta,
+}
+
+impl Setup {
+    pub fn draw(rng: &mut Rng) -> Self {
+        let mut window = |name, spares| WindowSetup {
+            name,
+            spares,
+            openings: [(rng.i64(10..14), rng.i64(16..26)), (rng.i64(32..36), 9999)]
+                .map(|(a, b)| (second(a), second(b))),
+            max_concurrent: rng.usize(1..=2),
+            min_interval: TimeDelta::seconds(rng.i64(0..=1) * 10),
+        };
+        Self { windows: [window("all", ""), window("some", "web")], skew: TimeDelta::seconds(rng.i64(0..=1) * 4) }
+    }
+
+    pub fn windows_of<'a>(&'a self, target: &'a str) -> impl Iterator<Item = &'a WindowSetup> {
+        self.windows.iter().filter(move |window| window.guards(target))
+    }
+}
+
+impl WindowSetup {
+    pub fn guards(&self, target: &str) -> bool {
+        target != self.spares
+    }
+
+    pub fn is_open(&self, at: Time) -> bool {
+        self.openings.iter().any(|(from, until)| (*from..*until).contains(&at))
+    }
+
+    pub fn manifest(&self) -> MaintenanceWindow {
+        let guarded: Vec<&str> = TARGETS.into_iter().filter(|target| self.guards(target)).collect();
+        let spec = json!({
+            "schedule": self.openings.map(|(from, until)| json!({"from": rfc3339(from), "until": rfc3339(until)})),
+            "closeBuffer": "0s",
+            "match": {
+                "resources": [{"group": "apps", "resource": "deployments", "fields": ["spec.template"]}],
+                "objectSelector": {"matchExpressions": [{"key": "app", "operator": "In", "values": guarded}]},
+            },
+            "queue": {
+                "minInterval": format!("{}s", self.min_interval.num_seconds()),
+                "maxConcurrent": self.max_concurrent,
+                "runTimeout": format!("{}s", RUN_TIMEOUT.num_seconds()),
+                "onFailure": "Continue",
+            },
+        });
+        MaintenanceWindow::new(self.name, serde_json::from_value(spec).unwrap())
+    }
+}
+
+pub fn deployment(name: &str) -> Value {
+    json!({
+        "metadata": {"name": name, "uid": name, "resourceVersion": "0", "generation": 1, "labels": {"app": name}},
+        "spec": {"template": "v0"},
+        "status": {"observedGeneration": 1, "replicas": 1, "updatedReplicas": 1, "availableReplicas": 1},
+    })
+}
+
+pub fn target(name: &str) -> Target {
+    let [group, version, kind, resource, name] = ["apps", "v1", "Deployment", "deployments", name].map(str::to_owned);
+    let (namespace, labels) = (Some("shop".to_owned()), [("app".to_owned(), name.clone())].into());
+    Target { group, version, kind, resource, namespace, uid: name.clone(), name, labels }
+}
+
+pub fn image_of(deployment: &Value) -> &str {
+    deployment["spec"]["template"].as_str().unwrap()
+}
+
+/// Something that happens at a time of its own.
+#[derive(Clone, Copy, Debug)]
+pub enum Incident {
+    /// This many authors at once.
+    SetImage(usize),
+    /// Under an override.
+    Hotfix,
+    Cancel,
+    DeleteRun,
+    DeleteRunWithFinalizer,
+    DeleteTarget,
+    /// Another webhook fails or stalls for the target from now on.
+    BreakTarget,
+    ReplaceWindow,
+    InvalidateWindow,
+}
+
+/// The incidents of one history, the latest first.
+pub fn script(rng: &mut Rng) -> Vec<(Time, Incident)> {
+    use Incident::*;
+    let others =
+        [Hotfix, Cancel, DeleteRun, DeleteRunWithFinalizer, DeleteTarget, BreakTarget, ReplaceWindow, InvalidateWindow];
+    let mut script = Vec::new();
+    for _ in 0..rng.usize(2..=4) {
+        let at = if rng.bool() { rng.i64(5..11) } else { rng.i64(5..34) };
+        script.push((second(at), SetImage(1 + rng.usize(0..5) / 3 * rng.usize(1..=2))));
+    }
+    for _ in 0..rng.usize(0..=2) {
+        script.push((second(rng.i64(8..40)), others[rng.usize(..others.len())]));
+    }
+    script.sort_by_key(|(at, _)| std::cmp::Reverse(*at));
+    script
+}
+
+/// Carries out an incident that takes one request. It is about the target `name`.
+pub fn cause(world: &mut World, incident: Incident, name: &'static str) {
+    let World { api, promises, setup, rng, broken, .. } = world;
+    let window = &setup.windows[rng.usize(..2)];
+    let mut runs = api.runs.objects.values().filter(|run| run.spec.target.name == name);
+    let run = runs.find(|run| run.progress().outcome.is_none()).cloned();
+    match (incident, run) {
+        (Incident::BreakTarget, _) => return *broken = Some((name, rng.bool())),
+        (Incident::InvalidateWindow, _) => {
+            // A window that no leader has ever seen valid has nothing to go on guarding.
+            let stored = &api.windows.objects[window.name];
+            if stored.status.as_ref().is_some_and(|status| status.last_valid.is_some()) {
+                let mut stored = stored.clone();
+                stored.spec.matches.resources.clear();
+                stored.spec.matches.presets = vec!["workload".into()];
+                stored.metadata.generation = stored.metadata.generation.map(|n| n + 1);
+                api.put_window(stored).unwrap();
+                promises.invalid.entry(window.name).or_insert(api.version);
+            }
+            return;
+        }
+        (Incident::ReplaceWindow, _) => {
+            if api.runs.objects.values().any(|run| run.state() == RunState::Running) {
+                promises.note("a window was replaced under a run in progress");
+            }
+            api.windows.delete(window.name, api.now);
+            api.put_window(window.manifest()).unwrap();
+            promises.replaced.insert(window.name, api.version);
+            promises.invalid.remove(window.name);
+            promises.disturbed.extend(TARGETS.map(str::to_owned));
+        }
+        (Incident::Hotfix, _) => {
+            if let Some(mut fixed) = api.targets.get(name).cloned() {
+                fixed["spec"]["template"] = ["v0", "hotfix"][rng.usize(..2)].into();
+                api.put_target(fixed).unwrap();
+            }
+        }
+        (Incident::DeleteTarget, _) => drop(api.targets.remove(name)),
+        (Incident::DeleteRun, Some(run)) => {
+            promises.run_changed(&run, true, api);
+            api.runs.delete(run.name(), api.now);
+        }
+        (Incident::Cancel | Incident::DeleteRunWithFinalizer, Some(mut run)) => {
+            match incident {
+                Incident::Cancel => run.metadata.annotations = Some([(CANCEL_ANNOTATION.into(), String::new())].into()),
+                _ => run.metadata.deletion_timestamp = Some(meta::Time(to_timestamp(api.now))),
+            }
+            let run = api.put_run(run).unwrap();
+            promises.run_changed(&run, false, api);
+        }
+        _ => return,
+    }
+    promises.disturbed.insert(name.to_owned());
+}
+
+/// Mends every invalid window.
+pub fn mend_windows(World { api, promises, setup, .. }: &mut World) {
+    for window in &setup.windows {
+        if promises.invalid.remove(window.name).is_some() {
+            if api.runs.objects.values().any(|run| run.state() == RunState::Queued) {
+                promises.note("a queue outlasted an invalid window");
+            }
+            let mut stored =
+                MaintenanceWindow { spec: window.manifest().spec, ..api.windows.objects[window.name].clone() };
+            stored.metadata.generation = stored.metadata.generation.map(|n| n + 1);
+            api.put_window(stored).unwrap();
+        }
+    }
+}
