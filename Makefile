@@ -12,7 +12,7 @@ demo: build
 
 # The tests mostly wait for the cluster, so more of them run at once than there may be cores.
 test: build
-	@for set in control-plane helm3 helm4; do scripts/tools $$set >/dev/null || exit 1; done
+	@for set in control-plane helm3 helm4 faketime; do scripts/tools $$set >/dev/null || exit 1; done
 	RUST_TEST_THREADS=$${RUST_TEST_THREADS:-4} cargo test --locked --workspace --no-fail-fast
 	$(MAKE) simulate
 

@@ -40,7 +40,7 @@ impl Kubelet {
                     .unwrap_or_else(PoisonError::into_inner)
                     .contains(&pod.namespace().unwrap_or_default())
                 {
-                    tend(pods.clone().into_client(), &pod).await;
+                    look_after(pods.clone().into_client(), &pod).await;
                 }
             }
         });
@@ -57,7 +57,7 @@ impl Kubelet {
         RUNTIME.block_on(async {
             let pods = kube::Api::<Pod>::namespaced(self.client.clone(), namespace).list(&ListParams::default()).await;
             for pod in pods.expect("the pods") {
-                tend(self.client.clone(), &pod).await;
+                look_after(self.client.clone(), &pod).await;
             }
         });
     }
@@ -70,7 +70,7 @@ impl Drop for Kubelet {
 }
 
 /// A pod whose image has `broken` in its name never becomes ready.
-async fn tend(client: kube::Client, pod: &Pod) {
+async fn look_after(client: kube::Client, pod: &Pod) {
     let api = kube::Api::<Pod>::namespaced(client, &pod.namespace().unwrap_or_default());
     let images = pod.spec.iter().flat_map(|spec| &spec.containers).filter_map(|container| container.image.as_ref());
     let running = pod.status.as_ref().and_then(|status| status.phase.as_deref()) == Some("Running");

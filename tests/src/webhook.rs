@@ -2,12 +2,13 @@
 
 use std::process::Command;
 
-use crate::{ControlPlane, Process, Wire, built, eventually, free_port};
+use crate::{ControlPlane, Process, Wire, built, eventually, free_port, tools};
 
 pub struct Webhook {
     pub process: Process,
     pub port: u16,
     pub admin_port: u16,
+    pub is_clock_shifted: bool,
 }
 
 impl Webhook {
@@ -18,11 +19,25 @@ impl Webhook {
 
     /// `flags` may give another `--url` than the address that it listens on.
     pub fn spawn_at(plane: &ControlPlane, flags: &str, port: u16, admin_port: u16) -> Self {
+        Self::start(plane, flags, [port, admin_port], None)
+    }
+
+    /// With a wall clock that is ahead by so many seconds.
+    pub fn spawn_ahead(plane: &ControlPlane, flags: &str, seconds: u32) -> Self {
+        Self::start(plane, flags, [free_port(), free_port()], Some(seconds))
+    }
+
+    fn start(plane: &ControlPlane, flags: &str, [port, admin_port]: [u16; 2], ahead: Option<u32>) -> Self {
         let url = if flags.contains("--url") { String::new() } else { format!("--url https://127.0.0.1:{port}") };
         let line = format!("--listen 127.0.0.1:{port} --admin-listen 127.0.0.1:{admin_port} {url} {flags}");
         let mut command = Command::new(built().join("maint-webhook"));
         command.args(shlex::split(&line).expect("flags")).env("KUBECONFIG", plane.kubeconfig("maint-webhook"));
+        if let Some(seconds) = ahead {
+            command.env("LD_PRELOAD", tools("faketime").join("../lib/faketime/libfaketime.so.1"));
+            command.env("FAKETIME", format!("+{seconds}")).env("DONT_FAKE_MONOTONIC", "1");
+        }
         Self {
+            is_clock_shifted: ahead.is_some(),
             process: Process::start(&mut command, &plane.folder.join(format!("webhook-{port}.log"))),
             port,
             admin_port,

@@ -34,6 +34,10 @@ impl Place {
         Self(self.0.iter().cloned().chain([turn]).collect())
     }
 
+    pub(super) fn last_applied() -> Self {
+        Self(["metadata", "annotations", crate::names::LAST_APPLIED].map(|name| Segment::Field(name.into())).into())
+    }
+
     /// Whether `other` is this place or lies inside it.
     pub fn contains(&self, other: &Self) -> bool {
         other.0.starts_with(&self.0)

@@ -11,13 +11,13 @@ use serde_json::{Map, Value};
 use super::{
     Difference, Place, Shape,
     difference::{Items, Segment, by_key, fields},
-    fold, merge,
-    merge::merged_order,
+    differences, fold, is_same_content, merge,
+    merge::{merge_except, merged_order},
     steps::{content, net_differences, replay_except, restate, sides},
     summary::describe,
 };
 use crate::{
-    resources::Step,
+    resources::{Method, Step},
     text::{printable, shorten},
 };
 
@@ -32,11 +32,15 @@ pub struct Folded {
 
 /// Adds `next`, which was sent against `live`, to `steps`.
 pub fn add_request(steps: &[Step], next: Step, live: &Value, shape: &Shape) -> Folded {
-    let Some((from, to)) = sides(&next).filter(|_| !next.is_whole() && !steps.is_empty()) else {
-        return Folded { notes: notes(dropped_by(&next, steps, shape), &[]), steps: vec![next] };
+    let Some((from, to)) = sides(&next).filter(|_| !steps.is_empty()) else {
+        return Folded { steps: vec![next], notes: Vec::new() };
     };
     let seen = content(live);
     let wanted = merge(&from, &to, &seen, shape).0;
+    if next.is_whole() {
+        let notes = notes(dropped_by(&next, steps, shape), &[]);
+        return Folded { steps: replace_with_manifest(steps, next, &seen, &wanted, shape), notes };
+    }
     let fewer = without_rewritten(steps, &next, shape);
     let (mut queued, conflicts) = replay_except(steps, &seen, shape, &[]);
     let (after_fewer, conflicts_of_fewer) = replay_except(&fewer, &seen, shape, &[]);
@@ -54,6 +58,27 @@ pub fn add_request(steps: &[Step], next: Step, live: &Value, shape: &Shape) -> F
     let (mut steps, base) = if can_shorten { (fewer, after_fewer) } else { (steps.to_vec(), queued) };
     steps.push(restate(next, &base, &result, shape));
     Folded { steps, notes: notes(carrier.dropped, &carrier.lists) }
+}
+
+/// A whole manifest takes the place of `steps`. What another manager has set to the same value stays a step, since
+/// the manifest would have found that value in place and left it that manager's.
+fn replace_with_manifest(steps: &[Step], next: Step, seen: &Value, wanted: &Value, shape: &Shape) -> Vec<Step> {
+    let queued = replay_except(steps, seen, shape, &[]).0;
+    let mut left_out: Vec<Place> = differences(&queued, wanted, shape).into_iter().map(|found| found.place).collect();
+    left_out.push(Place::last_applied());
+    let mut kept: Vec<Step> = Vec::new();
+    let mut base = seen.clone();
+    for step in steps.iter().filter(|step| step.manager != next.manager) {
+        let Some((old, new)) = sides(step) else { continue };
+        let (after, conflicts) = merge_except(&old, &new, &base, shape, &left_out);
+        if conflicts.is_empty() && !is_same_content(&base, &after, shape) {
+            let method = if step.method == Method::ClientSideApply { Method::Edit } else { step.method };
+            kept.push(restate(Step { method, ..step.clone() }, &base, &after, shape));
+            base = after;
+        }
+    }
+    kept.push(if kept.is_empty() { next } else { restate(next, &base, wanted, shape) });
+    kept
 }
 
 /// `steps` without the latest edits of the same manager that `next` rewrites entirely, so that a burst stays short.

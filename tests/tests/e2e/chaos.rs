@@ -1,20 +1,23 @@
-//! Two replicas that are killed at random while a queue drains, judged from the API server's audit log.
+//! Two replicas that are killed at random while a queue drains, judged from the API server's audit log. Authors race,
+//! another webhook fails and stalls, and one replica's clock is five seconds ahead.
 //!
 //! `MAINT_CHAOS_RUNS` and `MAINT_CHAOS_SEED` choose a longer or another run.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
+    sync::Mutex,
     time::{Duration, Instant},
 };
 
 use chrono::{TimeDelta, Utc};
 use maint_core::time::Time;
-use maint_tests::{Api, Cluster, Setup, Team, Webhook, eventually, eventually_within};
+use maint_tests::{Cluster, Neighbour, Reply, Setup, Team, Webhook, eventually, eventually_within};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::{Value, json};
 
 use crate::{
     guards::{WIDGETS, widget, widgets},
+    replays::races::{authors, last_in_line, race},
     story::time,
 };
 
@@ -50,8 +53,8 @@ fn trap_starts(cluster: &Cluster) {
 fn kill_one(cluster: &Cluster, leader: bool) {
     let mut webhooks = cluster.webhooks();
     let victim = webhooks.iter().position(|webhook| webhook.leads() == leader).unwrap_or(0);
-    webhooks.remove(victim);
-    webhooks.push(Webhook::spawn(cluster, FLAGS));
+    let is_ahead = webhooks.remove(victim).is_clock_shifted;
+    webhooks.push(if is_ahead { Webhook::spawn_ahead(cluster, FLAGS, 5) } else { Webhook::spawn(cluster, FLAGS) });
 }
 
 #[test]
@@ -61,7 +64,9 @@ fn each_change_is_applied_once_in_a_window_and_within_the_limits_however_replica
     let cluster = Cluster::bare("chaos", &Setup { no_controllers: true, ..Setup::default() });
     cluster.install("manifests");
     trap_starts(&cluster);
-    (0..2).for_each(|_| cluster.add_webhook(FLAGS));
+    cluster.webhooks().push(Webhook::spawn_ahead(&cluster, FLAGS, 5).await_ready());
+    cluster.add_webhook(FLAGS);
+    assert!((cluster.webhooks()[0].metric("maint_clock_offset_milliseconds") + 5000.0).abs() <= 1000.0);
     widgets(&cluster);
     let team = Team::on(&cluster, "shop");
     let rule = json!({
@@ -72,16 +77,23 @@ fn each_change_is_applied_once_in_a_window_and_within_the_limits_however_replica
     });
     let spec = json!({"match": {"resources": [rule]}, "queue": {"minInterval": "200ms", "maxConcurrent": CONCURRENT}});
     team.close_with(&spec);
-    let (alice, path) = (Api::new(&cluster.kubeconfig("alice")), team.path(WIDGETS, "widgets"));
-    for name in (0..count).map(|number| format!("w{number}")) {
-        cluster.api.must("POST", &path, &widget(&name, &json!({"version": "1"})));
-        let denial = alice.send(
-            "PATCH",
-            &format!("{path}/{name}?fieldManager=kubectl-patch"),
-            &json!({"spec": {"version": "2"}}),
-        );
-        assert!(denial.as_ref().is_err_and(|(_, message)| message.contains("queued as run")), "{denial:?}");
-    }
+    let (authors, path) = (authors(&team, 3), team.path(WIDGETS, "widgets"));
+    let race_for = |number| {
+        cluster.api.must("POST", &path, &widget(&format!("w{number}"), &json!({"version": "1"})));
+        authors[last_in_line(&race(&cluster, &format!("{path}/w{number}"), &authors))].clone()
+    };
+    let winners: Vec<String> = (0..count).map(race_for).collect();
+    // It hits the first write of every seventh run.
+    let spared = Mutex::new(HashSet::new());
+    let _neighbour = Neighbour::start(&team, 1, move |request| {
+        let number: usize = request["name"].as_str().unwrap()[1..].parse().unwrap();
+        let is_write = request["dryRun"] != true && request["object"]["spec"] != request["oldObject"]["spec"];
+        match is_write && is_troubled(number) && spared.lock().unwrap().insert(number) {
+            false => Reply::Allow,
+            true if number.is_multiple_of(2) => Reply::Stall,
+            true => Reply::Fail,
+        }
+    });
     let mut trapped: Vec<String> =
         (0..count / 10).map(|tenth| format!("w{}", tenth * 10 + dice.random_range(0..10))).collect();
     let label = |name: &str, value: Value| {
@@ -98,7 +110,7 @@ fn each_change_is_applied_once_in_a_window_and_within_the_limits_however_replica
     let (mut ready_at, mut next_kill, mut kills) = (HashMap::new(), Instant::now() + Duration::from_secs(2), 0);
     eventually_within(Duration::from_secs(120 + 6 * count as u64), "the queue to drain", || {
         let live = cluster.api.list(&path);
-        let updating = live.iter().filter(|widget| widget["spec"]["version"] == "2" && widget["status"].is_null());
+        let updating = live.iter().filter(|widget| widget["spec"]["version"] != "1" && widget["status"].is_null());
         for name in updating.map(|widget| widget["metadata"]["name"].as_str().unwrap().to_owned()) {
             if let Some(index) = trapped.iter().position(|victim| *victim == name) {
                 kill_one(&cluster, true);
@@ -123,23 +135,29 @@ fn each_change_is_applied_once_in_a_window_and_within_the_limits_however_replica
     let runs = eventually("the runs to end", || {
         Some(team.runs()).filter(|runs| runs.iter().all(|run| run["status"]["outcome"].is_string()))
     });
-    assert!(runs.len() == count && runs.iter().all(|run| run["status"]["outcome"] == "Succeeded"), "{runs:#?}");
+    let ended = |outcome: &str| runs.iter().filter(|run| run["status"]["outcome"] == outcome).count();
+    assert_eq!((ended("Succeeded"), ended("Superseded")), (count, runs.len() - count), "{runs:#?}");
     assert!(cluster.api.list(&path).iter().all(|widget| widget["metadata"]["generation"] == 2));
     assert!(
         !cluster.audit("ValidatingAdmissionPolicy 'trap'").is_empty(),
         "no leader was caught between write and record"
     );
-    judge(&cluster, count, first);
+    judge(&cluster, &winners, first);
     println!("{count} runs, seed {seed}, {kills} kills, drained in {}s", (Utc::now() - first).num_seconds());
 }
 
-fn judge(cluster: &Cluster, count: usize, first_opening: Time) {
+fn is_troubled(number: usize) -> bool {
+    number % 7 == 3
+}
+
+fn judge(cluster: &Cluster, winners: &[String], first_opening: Time) {
     let log = cluster.audit("/namespaces/shop/widgets/");
     let of = |name: &str| log.iter().filter(|entry| entry["objectRef"]["name"] == name).collect::<Vec<_>>();
-    let rollouts = (0..count).map(|number| {
+    let rollouts = winners.iter().enumerate().map(|(number, winner)| {
         let entries = of(&format!("w{number}"));
         let is_write = |entry: &&&Value| {
-            entry["requestObject"]["spec"]["version"] == "2"
+            entry["requestObject"]["spec"]["version"].is_string()
+                && entry["impersonatedUser"].is_object()
                 && !entry["requestURI"].as_str().unwrap().contains("dryRun")
         };
         let writes = |code: fn(u64) -> bool| {
@@ -148,20 +166,24 @@ fn judge(cluster: &Cluster, count: usize, first_opening: Time) {
         assert!(writes(|code| code == 200).count() <= 1, "w{number} was written twice");
         // A write whose client was killed can land and still be logged as an error.
         let write = writes(|code| code == 200).chain(writes(|code| code >= 500).rev()).next().expect("a write");
-        assert_eq!(write["impersonatedUser"]["username"], "alice");
+        assert_eq!(write["impersonatedUser"]["username"], format!("system:serviceaccount:shop:{winner}"));
+        assert_eq!(write["requestObject"]["spec"]["version"], *winner);
         let ready =
             entries.iter().find(|entry| entry["objectRef"]["subresource"] == "status").expect("the operator's write");
         (time(&write["requestReceivedTimestamp"]), time(&ready["requestReceivedTimestamp"]))
     });
-    let rollouts: Vec<(Time, Time)> = rollouts.collect();
-    assert!(rollouts.is_sorted(), "runs started out of order");
+    let mut rollouts: Vec<(Time, Time)> = rollouts.collect();
+    // A run whose write has failed lets the others by.
+    let untroubled = rollouts.iter().enumerate().filter(|(number, _)| !is_troubled(*number));
+    assert!(untroubled.map(|(_, rollout)| rollout).is_sorted(), "runs started out of order");
+    rollouts.sort();
     for (index, (start, _)) in rollouts.iter().enumerate() {
         let into_period = (*start - first_opening).num_milliseconds() % PERIOD.num_milliseconds();
-        assert!((0..OPEN.num_milliseconds()).contains(&into_period), "w{index} was written outside the window");
-        assert!(index == 0 || *start - rollouts[index - 1].0 >= INTERVAL, "w{index} broke the interval");
+        assert!((0..OPEN.num_milliseconds()).contains(&into_period), "start {index} was written outside the window");
+        assert!(index == 0 || *start - rollouts[index - 1].0 >= INTERVAL, "start {index} broke the interval");
         assert!(
             rollouts[..index].iter().filter(|(_, ready)| ready > start).count() < CONCURRENT,
-            "w{index} had no slot"
+            "start {index} had no slot"
         );
     }
 }

@@ -13,5 +13,6 @@ mod plugin;
 mod presets;
 mod queue;
 mod registration;
+mod replays;
 mod story;
 mod trust;

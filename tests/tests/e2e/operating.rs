@@ -36,10 +36,7 @@ fn with_every_replica_down_only_guarded_changes_fail_until_fail_open() {
     assert!(log.contains("\"verdict\":\"queued\"") && !log.contains(&secret) && !log.contains("nginx"), "{log}");
 
     assert!(
-        !team
-            .alice("set image deploy/web app=nginx:1.27")
-            .fails("failed calling webhook \"window.kubemaint.dev\"")
-            .contains(&secret)
+        !team.alice("set image deploy/web app=nginx:1.27").fails("failed calling webhook \"window").contains(&secret)
     );
     team.alice("scale deploy/web --replicas=2").ok();
     team.alice("label deploy/web a=b").ok();

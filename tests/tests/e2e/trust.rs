@@ -178,3 +178,23 @@ fn nothing_is_replayed_without_the_policy_and_what_was_forged_meanwhile_never_is
     fails_with(&team, &edited, "was not made by this installation, or has been edited");
     fails_with(&team, "forged", "was not made by this installation");
 }
+
+#[test]
+fn an_authors_extra_is_replayed_but_cannot_be_read_in_the_run() {
+    let team = Team::new("extra");
+    team.deploy("web");
+    team.close();
+    let mut config: Value =
+        serde_json::from_str(&std::fs::read_to_string(team.cluster.kubeconfig("admin")).unwrap()).unwrap();
+    let identity = json!({"as": "alice", "as-user-extra": {"example.com/token": ["hunter2"]}});
+    config["users"][0]["user"] = merged(config["users"][0]["user"].take(), &identity);
+    std::fs::write(team.cluster.kubeconfig("with-extra"), config.to_string()).unwrap();
+    let run = team.feed("with-extra", "set image deploy/web app=nginx:1.27", &Value::Null).queued();
+    assert!(!team.run(&run).to_string().contains("hunter2"));
+    team.open();
+    team.await_run(&run, "Succeeded");
+    let writes = team.cluster.audit("/namespaces/extra/deployments/web");
+    let replay =
+        writes.iter().rfind(|entry| entry["impersonatedUser"]["extra"]["kubemaint.dev/run"].is_array()).unwrap();
+    assert_eq!(replay["impersonatedUser"]["extra"]["example.com/token"], json!(["hunter2"]));
+}
