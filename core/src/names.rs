@@ -27,6 +27,8 @@ pub const CANCEL_ANNOTATION: &str = "kubemaint.dev/cancel";
 pub const RESUME_ANNOTATION: &str = "kubemaint.dev/resume";
 /// On the webhook configuration: failures are ignored until a probe gets through. The value says why.
 pub const FAIL_OPEN_ANNOTATION: &str = "kubemaint.dev/fail-open";
+/// On a Secret: it is the payload of the release of this name. Also the type of that Secret.
+pub const RELEASE_LABEL: &str = "kubemaint.dev/release";
 /// Where client-side apply keeps the manifest it last applied.
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// What `kubectl rollout restart` sets on a pod template.

@@ -36,7 +36,7 @@ impl Operation {
 pub struct Unreadable(String);
 
 /// One request to change one object.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Review<'a> {
     /// To be repeated in the answer. It differs between the entries that one request reaches.
     pub uid: Cow<'a, str>,
@@ -55,6 +55,8 @@ pub struct Review<'a> {
     pub dry_run: bool,
     /// The field manager, if the client named one.
     pub manager: Option<Cow<'a, str>>,
+    /// Whether `target` names the namespace in which a tool's request counts, instead of the object's own.
+    pub(crate) is_relocated: bool,
     pub(crate) old: Option<Object<'a>>,
     pub(crate) new: Option<Object<'a>>,
 }
@@ -164,6 +166,7 @@ impl<'a> Review<'a> {
             labels_known: matches!(subresource.as_str(), "" | "status" | "finalize"),
             subresource: subresource.into(),
             node: None,
+            is_relocated: false,
             author: part(request.get("userInfo"), "userInfo")?,
             dry_run: optional(request.get("dryRun"), "dryRun")? || dry_eviction.is_some_and(|flags| !flags.is_empty()),
             manager: optional::<Options>(request.get("options"), "options")?.field_manager.map(Cow::Owned),

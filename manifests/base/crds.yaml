@@ -221,8 +221,8 @@ spec:
                     type: object
                   presets:
                     description: |-
-                      Ready-made rules: workloads, nodes, evictions, karpenter, bottlerocket, dns, oran, helm, argo-rollouts,
-                      cluster-api, cloudnative-pg. With neither presets nor resources, workloads is used.
+                      Ready-made rules: workloads, nodes, evictions, karpenter, bottlerocket, dns, oran, helm, argo-cd, flux,
+                      argo-rollouts, cluster-api, cloudnative-pg. With neither presets nor resources, workloads is used.
                     items:
                       type: string
                     type: array
@@ -552,6 +552,52 @@ spec:
                 items:
                   type: string
                 type: array
+              helmUpgrades:
+                description: >-
+                  The Helm upgrades that this window has let in and that are not over. A failed
+                  one may be rolled back.
+                items:
+                  description: A Helm upgrade or rollback that a window has let in, and that is not over.
+                  properties:
+                    namespace:
+                      description: The release's namespace.
+                      type: string
+                    phase:
+                      description: How far Helm has come.
+                      enum:
+                      - Upgrading
+                      - Failed
+                      - RollingBack
+                      type: string
+                    release:
+                      description: The release's name.
+                      type: string
+                    revision:
+                      description: The revision that Helm is writing, or that has failed.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    since:
+                      description: When the upgrade began.
+                      format: date-time
+                      type: string
+                    until:
+                      description: When this record stops counting.
+                      format: date-time
+                      type: string
+                    user:
+                      description: A digest of the name of the user who runs Helm.
+                      type: string
+                  required:
+                  - namespace
+                  - phase
+                  - release
+                  - revision
+                  - since
+                  - until
+                  - user
+                  type: object
+                type: array
               lastValid:
                 description: >-
                   The latest valid spec without its times, as JSON. An Invalid window stays shut
@@ -765,6 +811,87 @@ spec:
                 description: The run's place in the queue.
                 format: date-time
                 type: string
+              release:
+                description: >-
+                  The objects that `kubectl maint apply` sent, if the target is a Release. Such a
+                  run has no steps.
+                nullable: true
+                properties:
+                  digest:
+                    description: The SHA-256 of its data. A payload with any other is not applied.
+                    type: string
+                  objects:
+                    description: In the order in which they are written.
+                    items:
+                      description: One object of a release.
+                      properties:
+                        change:
+                          description: What the release does to it.
+                          enum:
+                          - created
+                          - configured
+                          - unchanged
+                          type: string
+                        guarded:
+                          description: Whether a window guarded that change when the release was queued.
+                          type: boolean
+                        new:
+                          description: The same parts as the release wants them.
+                          type: string
+                        old:
+                          description: |-
+                            The parts that change, as they were, in JSON. For display: a Secret has only its keys, and what is too large
+                            is left out.
+                          type: string
+                        target:
+                          description: The object.
+                          properties:
+                            group:
+                              description: The API group; empty for the core group.
+                              type: string
+                            kind:
+                              description: The kind, such as Deployment.
+                              type: string
+                            labels:
+                              additionalProperties:
+                                type: string
+                              description: The object's labels when the change was sent.
+                              type: object
+                            name:
+                              description: The object's name.
+                              type: string
+                            namespace:
+                              description: The object's namespace; absent if it is cluster-scoped.
+                              nullable: true
+                              type: string
+                            resource:
+                              description: The plural name of the resource, such as deployments.
+                              type: string
+                            uid:
+                              description: The object's UID. A run is never applied to another object of the same name.
+                              type: string
+                            version:
+                              description: The API version in which the change was sent.
+                              type: string
+                          required:
+                          - kind
+                          - name
+                          - resource
+                          - version
+                          type: object
+                      required:
+                      - change
+                      - target
+                      type: object
+                    type: array
+                  payload:
+                    description: The name of that Secret.
+                    type: string
+                required:
+                - digest
+                - objects
+                - payload
+                type: object
               replaces:
                 description: Another author's run that this one supersedes.
                 nullable: true
@@ -914,6 +1041,20 @@ spec:
                 - resource
                 - version
                 type: object
+              wake:
+                description: "For a Blocked Application, Kustomization or HelmRelease: how to find it when it is woken."
+                nullable: true
+                properties:
+                  helmRelease:
+                    description: "For a HelmRelease: the name of the Helm release that was held."
+                    nullable: true
+                    type: string
+                  namespace:
+                    description: The namespace in which the object itself is.
+                    type: string
+                required:
+                - namespace
+                type: object
               windowUids:
                 description: Their UIDs. A window that is deleted and made again does not inherit the run.
                 items:
@@ -971,6 +1112,13 @@ spec:
                 required:
                 - resourceVersion
                 type: object
+              attempts:
+                description: >-
+                  How many attempts have been recorded. From the first on, the run's steps no
+                  longer change.
+                format: uint32
+                minimum: 0.0
+                type: integer
               conflicts:
                 description: The fields that somebody else has changed since the run was queued.
                 items:
@@ -1076,6 +1224,58 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              release:
+                description: How far a release has come since it began.
+                nullable: true
+                properties:
+                  rollouts:
+                    description: The rollouts that the run waits for.
+                    items:
+                      description: The rollout of one object of a release.
+                      properties:
+                        before:
+                          default:
+                            resourceVersion: ""
+                          description: The object just before the release began.
+                          properties:
+                            generation:
+                              description: The target's generation.
+                              format: int64
+                              nullable: true
+                              type: integer
+                            resourceVersion:
+                              description: The target's resourceVersion.
+                              type: string
+                            signal:
+                              description: >-
+                                A digest of the condition or field that tells when a run is done, so that an
+                                old value is not taken for news.
+                              nullable: true
+                              type: string
+                          required:
+                          - resourceVersion
+                          type: object
+                        complete:
+                          description: Whether the rollout has been seen complete.
+                          type: boolean
+                        message:
+                          description: What it waits for.
+                          type: string
+                        object:
+                          default: 0
+                          description: The object's index in `spec.release.objects`.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                      type: object
+                    type: array
+                  written:
+                    default: 0
+                    description: At least this many of the objects are written.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                type: object
               retryAt:
                 description: When the run is tried again.
                 format: date-time

@@ -54,10 +54,14 @@ pub enum Failure {
     ReleaseSlot,
     WriteBlockedRecord,
     DropBlockedRecord,
+    RecordHelmUpgrade,
+    Wake,
     WriteEvent,
     ReconcileRun,
     WriteTarget,
     UnmarkReplicaSets,
+    AdoptPayload,
+    DeletePayload,
     WriteWindowStatus,
     WriteOverrideStatus,
     DeleteOldRecord,
@@ -79,6 +83,7 @@ pub struct Metrics {
     runs: Family<[(&'static str, String); 1], Counter>,
     failures: Family<Label, Counter>,
     store_failures: Counter,
+    pub wake_ups: Counter,
     pub leader: Gauge,
     verdict_lines: LineLimit,
     failure_lines: [LineLimit; <Failure as strum::EnumCount>::COUNT],
@@ -117,6 +122,7 @@ impl Metrics {
             runs: Family::default(),
             failures: Family::default(),
             store_failures: Counter::default(),
+            wake_ups: Counter::default(),
             leader: Gauge::default(),
             verdict_lines: LineLimit::default(),
             failure_lines: std::array::from_fn(|_| LineLimit::default()),
@@ -154,6 +160,7 @@ impl Metrics {
             "Changes that could not be queued for an error",
             self.store_failures.clone(),
         );
+        registry.register("wake_ups", "Held Argo CD and Flux objects that were woken", self.wake_ups.clone());
         registry.register("leader", "Whether this replica runs the controller", self.leader.clone());
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{NotQueued, Verdict};
+use super::{NotQueued, Verdict, helm, recording::slot_wait};
 use crate::{
     change::{Shape, capture},
     machine::RunState,
@@ -13,7 +13,7 @@ use crate::{
         index::{Index, ReplayBlocker},
     },
     resources::{MaintenanceOverride, MaintenanceRun, Mode, Target},
-    review::Review,
+    review::{Operation, Review},
     time::Time,
 };
 
@@ -27,7 +27,28 @@ pub fn judge(index: &Index, review: &Review, mut guards: Vec<Guard>, now: Time) 
         guards.retain(|guard| guard.policy.outlook(now).admits() || !is_draining(node, &guard.policy, index));
         overrides.extend(covering(&Target { kind: "Node".into(), name: node.clone(), ..Target::default() }));
     }
-    Verdict::new(index.windows.catalog(), guards, &overrides, now)
+    guards.retain(|guard| !helm::lets_finish(index, review, &guard.policy, now));
+    let mut verdict = Verdict::new(index.windows.catalog(), guards, &overrides, now);
+    // An uninstall that needed a slot for each of its objects would stop after the first.
+    if review.is_relocated && review.operation == Operation::Delete {
+        verdict.paced.clear();
+    }
+    verdict
+}
+
+/// Of the verdicts on a request and on its [`Review::relocated`] copy, whether the second is the answer. They are
+/// reached apart, so that an override in one namespace lifts nothing in the other.
+pub fn relocated_decides(own: &Verdict, relocated: &Verdict) -> bool {
+    let is_stricter = relocated.effect() > own.effect() && (relocated.denies() || !own.needs_slot());
+    !own.denies() && !relocated.guards.is_empty() && (is_stricter || own.guards.is_empty())
+}
+
+/// A dry run reserves nothing, so it has a slot if one is free.
+pub fn settle_dry_run(index: &Index, review: &Review, verdict: &mut Verdict, now: Time) {
+    if verdict.needs_slot() {
+        let change = review.change_id();
+        verdict.settle_pacing(|policy| slot_wait(index, &review.target, &change, policy, now), now);
+    }
 }
 
 /// The verdict on the replay of `run`, which still needs open windows. Only an override that names the run counts.

@@ -1,9 +1,12 @@
 //! The answer to a request, and its wording.
 
+pub mod gitops;
+pub mod helm;
 pub mod judging;
 pub mod own_resources;
 pub mod recording;
 pub mod records;
+pub mod releases;
 mod verdict;
 pub mod wording;
 

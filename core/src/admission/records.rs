@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use chrono::TimeDelta;
 
-use super::{NotQueued, Verdict};
+use super::{
+    NotQueued, Verdict,
+    gitops::{Sender, held_sender},
+};
 use crate::{
     change::summarize,
     policy::Policy,
@@ -13,7 +16,7 @@ use crate::{
         index::{Index, ReplayBlocker, trim_labels},
         rollout, run_name,
     },
-    resources::{MaintenanceRun, Mode, Reservation, Target},
+    resources::{Author, MaintenanceRun, Mode, Reservation, Target},
     review::{Operation, Review},
     text::printable,
     time::Time,
@@ -31,6 +34,7 @@ pub fn can_follow(index: &Index, review: &Review) -> bool {
     index.replay_blocker != Some(ReplayBlocker::DenyOnly)
         && review.operation == Operation::Update
         && review.subresource.is_empty()
+        && !review.is_relocated
         && review.target.resource != "secrets"
 }
 
@@ -77,7 +81,10 @@ pub fn blocked_record(
         }
         _ => false,
     };
-    if !is_waiting || verdict.guards.iter().any(|guard| guard.unlabels) {
+    let sender = held_sender(index, review, verdict);
+    let is_woken = sender.is_some() || super::gitops::held_helm_release(review, verdict).is_some();
+    // An uninstall has the record of its Secret, and needs none for each object.
+    if !is_woken && (!is_waiting || review.is_relocated || verdict.guards.iter().any(|guard| guard.unlabels)) {
         return None;
     }
     let mut run = record_of(review, Mode::Blocked, &blocked_name(&review.target), now);
@@ -87,9 +94,37 @@ pub fn blocked_record(
     // Nothing is ever done as its author.
     run.spec.author.extra.clear();
     if let Some(manager) = &review.manager {
-        run.spec.summary += &format!(" by {}", printable(manager));
+        run.spec.summary += &format!(" by {}", printable(super::verdict::client_name(manager)));
     }
-    Some(run)
+    Some(match sender {
+        Some(sender) => wake_record(run, sender, &review.author),
+        None => run,
+    })
+}
+
+/// The `record` of a held request, turned into that of its sender, who is woken as `user`.
+pub fn wake_record(mut record: MaintenanceRun, Sender { target, wake }: Sender, user: &Author) -> MaintenanceRun {
+    let spec = &mut record.spec;
+    let (tool, what) = match (target.kind.as_str(), &wake.helm_release) {
+        ("Application", _) => ("Argo CD", "sync".to_owned()),
+        (_, Some(release)) => ("Flux", format!("release {release}")),
+        _ => ("Flux", spec.target.reference()),
+    };
+    spec.summary = printable(&format!("in {}: {what}", wake.namespace));
+    spec.not_queued = Some(NotQueued::Manager(tool.into()).to_string());
+    spec.author = user.clone();
+    spec.wake = Some(wake);
+    record.metadata.name = Some(blocked_name(&target));
+    record.metadata.namespace = Some(target.home().to_owned());
+    record.spec.target = target;
+    record
+}
+
+/// Whether `target`'s record has ended with a wake-up, or an attempt at one. It is history then, and no longer
+/// stands for a request that waits.
+pub fn has_been_woken(index: &Index, target: &Target) -> bool {
+    let mut stored = index.runs.of(target).iter().filter(|entry| entry.deleted_at.is_none());
+    stored.any(|entry| entry.run.spec.wake.is_some() && !entry.is_unfinished())
 }
 
 /// Tools retry in a loop; their record is written no more often than this.
@@ -108,7 +143,8 @@ pub fn blocked_write(index: &Index, mut record: MaintenanceRun) -> Option<Blocke
     let Some(earlier) = stored.map(|entry| &entry.run).find(|run| run.spec.mode == Mode::Blocked) else {
         return (!is_full(index, &record.spec.target)).then_some(BlockedWrite { record, deletes_earlier: false });
     };
-    if record.spec.requested_at - earlier.spec.requested_at < BLOCKED_RECORD_EVERY {
+    let is_recent = record.spec.requested_at - earlier.spec.requested_at < BLOCKED_RECORD_EVERY;
+    if is_recent && !has_been_woken(index, &record.spec.target) {
         return None;
     }
     let goes_on = !earlier.state().is_finished() && earlier.spec.author.username == record.spec.author.username;

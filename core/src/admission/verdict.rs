@@ -54,7 +54,7 @@ pub enum NotQueued {
     Never(&'static str),
     #[error("the window does not queue this kind of change")]
     Rule,
-    #[error("{0} keeps its own state and must send the change again")]
+    #[error("{} keeps its own state and must send the change again", client_name(.0))]
     Manager(String),
     #[error("the request names no field manager")]
     NoManager,
@@ -187,6 +187,15 @@ impl Verdict {
     /// Whether an override could let the change in.
     pub fn may_override(&self) -> bool {
         self.deciding().all(|hold| !hold.policy.max_override.is_zero())
+    }
+}
+
+/// The tool behind a field manager. A client that names none is recorded under the start of its user agent.
+pub(super) fn client_name(manager: &str) -> &str {
+    match manager {
+        "HashiCorp" => "Terraform",
+        "OpenAPI-Generator" => "a program that uses a Kubernetes client library",
+        other => other,
     }
 }
 

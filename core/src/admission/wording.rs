@@ -1,12 +1,15 @@
 //! What people are told. A refusal says why, until when, and what to do.
 
 use crate::{
-    admission::{Cause, Hold, NotQueued, Verdict},
+    admission::{
+        Cause, Hold, NotQueued, Verdict, gitops,
+        helm::{HelmStep, RevisionWrite},
+    },
     api_error::ApiError,
     machine::WindowState,
     queue::run_status::{marking_problem, unmarked_message},
     resources::{MaintenanceOverride, MaintenanceRun, Target, pacing::Wait},
-    review::Review,
+    review::{Operation, Review},
     text::{printable, shell_word, shorten},
     time::{Time, format_duration, rfc3339},
 };
@@ -87,11 +90,12 @@ pub fn denial(review: &Review, verdict: &Verdict, fate: Result<&MaintenanceRun, 
         }
         Err(why) => {
             lines.push(format!("NOT APPLIED: {cause}. NOT QUEUED: {why}. {opening}"));
-            lines.push(advice(review, verdict));
+            lines.push(tool_advice(review, verdict, why).unwrap_or_else(|| advice(review, verdict)));
         }
     }
+    lines.extend(other_objects(review, verdict).map(str::to_owned));
     lines.push(match verdict.may_override() {
-        true => format!("To override: {} --for 30m --reason WHY", override_command(review)),
+        true => format!("To override: {} --for 30m --reason WHY", override_command(review, verdict)),
         false => "The window allows no overrides (maxOverride is 0s).".to_owned(),
     });
     lines.iter().map(|line| harmless(line)).collect::<Vec<_>>().join("\n")
@@ -123,12 +127,70 @@ pub fn unmarked_warning(run: &MaintenanceRun, error: &ApiError) -> String {
     harmless(&format!("run {} is likely to fail: {}", run.name(), unmarked_message(&marking_problem(Some(error)))))
 }
 
+/// kubectl goes on with the other objects of a command when one is denied. A deletion does not say which client sent it.
+fn other_objects(review: &Review, verdict: &Verdict) -> Option<&'static str> {
+    let is_apply = matches!(review.manager.as_deref(), Some("kubectl" | "kubectl-client-side-apply"));
+    if is_apply && review.operation != Operation::Delete && review.run().is_none() {
+        Some("Other objects in the same command were not held. To hold them together: kubectl maint apply -f PATH")
+    } else if review.operation == Operation::Delete && !is_part_of_release(review, verdict) {
+        Some("Other objects in the same command were not held. kubectl maint apply holds a set, but deletes nothing.")
+    } else {
+        None
+    }
+}
+
+/// Whether the request is one of several that a preset holds together.
+fn is_part_of_release(review: &Review, verdict: &Verdict) -> bool {
+    let user = &review.author.username;
+    let holds_helm = || verdict.deciding().any(|hold| hold.policy.tools().any(|tool| tool.has_rules_for(user)));
+    review.is_relocated
+        || gitops::held_flux_object(review, verdict).is_some()
+        || ((review.uninstalled_release().is_some() || is_uninstall_hook(review)) && holds_helm())
+}
+
+fn is_uninstall_hook(review: &Review) -> bool {
+    let hook = || review.new.as_ref()?.metadata.get("annotations")?.fields()?.text("helm.sh/hook");
+    review.operation == Operation::Create && review.target.resource == "jobs" && hook().as_deref() == Some("pre-delete")
+}
+
+/// For the requests that the presets for Helm, Argo CD and Flux hold.
+fn tool_advice(review: &Review, verdict: &Verdict, why: &NotQueued) -> Option<String> {
+    let again = format!("Re-run it when the window opens: kubectl maint wait{}", namespace_flag(review.target.home()));
+    let woken = if *why == NotQueued::DenyOnly { "goes in at its first retry after" } else { "is woken at" };
+    if let Some(object) = gitops::held_flux_object(review, verdict) {
+        return Some(format!("{object} {woken} the opening."));
+    }
+    if review.is_relocated && review.starts_sync() {
+        return Some(format!(
+            "The sync has not begun. An automated sync {woken} the opening. For a manual one: {again}"
+        ));
+    }
+    let done = match RevisionWrite::of(review) {
+        Some(write) if write.step == HelmStep::BeginUninstall => "The uninstall is held.".to_owned(),
+        // Helm prunes its history first, but keeps the deployed revision.
+        Some(write) if write.revision <= 2 => "Helm has changed nothing.".to_owned(),
+        Some(_) => "Helm has changed none of the release's objects, but may have pruned its history.".to_owned(),
+        None if !is_part_of_release(review, verdict) => return None,
+        None => match review.uninstalled_release() {
+            Some(release) => format!("It belongs to Helm release {}, whose objects are all held.", release.name),
+            None => "The uninstall is held.".to_owned(),
+        },
+    };
+    Some(format!("{done} {again}"))
+}
+
+/// Helm 3 shows no more of a denied uninstall than "failed to delete release", but it does show warnings.
+pub fn uninstall_warning(review: &Review, verdict: &Verdict, now: Time) -> Option<String> {
+    let write = RevisionWrite::of(review).filter(|write| write.step == HelmStep::BeginUninstall)?;
+    let (cause, opening) = (cause(verdict, now), opening(verdict, now));
+    Some(harmless(&format!("NOT APPLIED: {cause}. The uninstall of release {} is held. {opening}", write.release)))
+}
+
 fn advice(review: &Review, verdict: &Verdict) -> String {
     // With no argument, `wait` is about a namespace, and so not about a node.
     let by_name = || format!(" {}", shell_word(&review.target.reference()));
     let wait = review.target.namespace.as_deref().map_or_else(by_name, namespace_flag);
     let by_tool = review.manager.as_deref().is_some_and(|manager| verdict.may_replay(manager).is_err());
-    let starts_release = review.target.resource == "secrets" && review.target.name.starts_with("sh.helm.release.");
     let mut rules = verdict.guards.iter().flat_map(|guard| &guard.policy.rules);
     if verdict.guards.iter().any(|guard| guard.unlabels) {
         "This change would take away a label that the window selects on. Re-run it in the window.".to_owned()
@@ -138,8 +200,6 @@ fn advice(review: &Review, verdict: &Verdict) -> String {
         format!(
             "kubectl drain goes on without the cordon, so stop it. Re-run it in the window: kubectl maint wait{wait}"
         )
-    } else if starts_release {
-        format!("Helm has changed nothing. Re-run it when the window opens: kubectl maint wait{wait}")
     } else if by_tool {
         format!("The release may be partly applied. Re-run it when the window opens: kubectl maint wait{wait}")
     } else {
@@ -147,12 +207,16 @@ fn advice(review: &Review, verdict: &Verdict) -> String {
     }
 }
 
-fn override_command(Review { target, node, .. }: &Review) -> String {
+fn override_command(review: &Review, verdict: &Verdict) -> String {
+    let Review { target, node, .. } = review;
     if let Some(node) = node {
         return format!("kubectl maint override {}", shell_word(&format!("node/{node}")));
     }
     // The name of Helm's next release Secret is of no use to anybody, and Helm goes on to change other objects.
-    let whole_namespace = target.resource == "secrets" || target.kind == "Scale" || target.name.is_empty();
+    let whole_namespace = is_part_of_release(review, verdict)
+        || target.resource == "secrets"
+        || target.kind == "Scale"
+        || target.name.is_empty();
     let object = if whole_namespace { String::new() } else { format!(" {}", shell_word(&target.reference())) };
     format!("kubectl maint override{object}{}", target.namespace.as_deref().map(namespace_flag).unwrap_or_default())
 }
@@ -161,14 +225,21 @@ fn namespace_flag(namespace: &str) -> String {
     format!(" -n {}", shell_word(namespace))
 }
 
-/// Flux deletes and recreates an object when a refusal has one of these phrases, so users' text must not bring them.
 fn harmless(line: &str) -> String {
-    match printable(line) {
-        line if line.contains("immutable") => {
-            line.replace("is immutable", "is-immutable").replace("immutable field", "immutable-field")
-        }
-        line => line,
+    without_immutable(printable(line))
+}
+
+/// Flux deletes and recreates an object when a refusal has "is immutable" or "immutable field" in it, with any white
+/// space between the words. Users' text must not bring either, so every refusal goes through here.
+pub fn without_immutable(message: String) -> String {
+    if !message.contains("immutable") {
+        return message;
     }
+    [' ', '\t', '\n', '\x0c', '\r'].iter().fold(message, |message, space| {
+        message
+            .replace(&format!("is{space}immutable"), "is-immutable")
+            .replace(&format!("immutable{space}field"), "immutable-field")
+    })
 }
 
 /// Repeats the run's name, in case another webhook's error hides the denial.

@@ -18,11 +18,11 @@ const DEEPEST_COMPARISON: usize = 32;
 pub(crate) struct Raw<'a>(pub &'a str);
 
 /// The fields of an object, in the order written. Of two with one name the last counts.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Fields<'a>(pub Vec<(Cow<'a, str>, Raw<'a>)>);
 
 /// A Kubernetes object, split at the top and under `metadata` in one pass.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Object<'a> {
     /// Everything but `metadata`.
     pub top: Fields<'a>,

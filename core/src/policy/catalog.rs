@@ -22,6 +22,8 @@ pub struct Catalog {
     policies: Vec<Arc<Policy>>,
     by_resource: HashMap<String, ResourceIndex>,
     label_keys: HashSet<String>,
+    /// Those with a preset for Helm, Argo CD or Flux.
+    with_tools: Vec<Arc<Policy>>,
     /// For the sets of windows that have been asked about.
     openings: Mutex<HashMap<Vec<usize>, Opening>>,
 }
@@ -53,7 +55,8 @@ impl Catalog {
             }
         }
         let label_keys = policies.iter().flat_map(|policy| policy.label_keys()).map(str::to_owned).collect();
-        Self { policies, by_resource, label_keys, openings: Mutex::default() }
+        let with_tools = policies.iter().filter(|policy| policy.tools().next().is_some()).cloned().collect();
+        Self { policies, by_resource, label_keys, with_tools, openings: Mutex::default() }
     }
 
     /// In order of name.
@@ -63,6 +66,10 @@ impl Catalog {
 
     pub fn get(&self, name: &str) -> Option<&Arc<Policy>> {
         self.position(name).map(|index| &self.policies[index])
+    }
+
+    pub(crate) fn with_tools(&self) -> impl Iterator<Item = &Arc<Policy>> {
+        self.with_tools.iter()
     }
 
     /// Whether any window selects objects or namespaces by the label `key`.
@@ -76,6 +83,9 @@ impl Catalog {
 
     /// The windows that guard a change, in order of name.
     pub fn guards(&self, review: &Review, namespace_labels: &Labels) -> Vec<Guard> {
+        if review.is_relocated {
+            return self.with_tools().filter_map(|policy| policy.guard_relocated(review, namespace_labels)).collect();
+        }
         let labels: Vec<&Labels> = [&review.target.labels].into_iter().chain(&review.new_labels).collect();
         let candidates = self.candidates(&review.target, review.labels_known.then_some(&labels), namespace_labels);
         candidates.filter_map(|policy| policy.guard(review, namespace_labels)).collect()

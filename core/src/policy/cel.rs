@@ -17,9 +17,9 @@ use crate::{
 pub(crate) const LONGEST_PART: usize = 16_000;
 /// Longer lists and maps are compared whole, since a loop over them could exceed the API server's cost limit.
 const LONGEST_LOOP: usize = 200;
-const SUBRESOURCE: &str = "request.?subResource.orValue('')";
-const USER: &str = "request.userInfo.?username.orValue('')";
-const TERMINATING: &str = "oldObject.?metadata.?deletionTimestamp.hasValue()";
+pub(super) const SUBRESOURCE: &str = "request.?subResource.orValue('')";
+pub(super) const USER: &str = "request.userInfo.?username.orValue('')";
+pub(super) const TERMINATING: &str = "oldObject.?metadata.?deletionTimestamp.hasValue()";
 
 /// A string literal. Everything but plain ASCII is escaped, so no text can end it.
 pub(crate) fn quote(text: &str) -> String {
@@ -78,6 +78,7 @@ pub(crate) fn fires(rule: &Rule) -> String {
         not(any(rule.except_users.iter().map(|pattern| fits(pattern, USER)))),
         not(any(rule.except_terminating.then(|| TERMINATING.to_owned()))),
         selects(&rule.selector),
+        all(rule.tool.map(super::tool_entries::has_rules_for)),
     ])
 }
 

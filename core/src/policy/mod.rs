@@ -11,6 +11,8 @@ mod rule;
 mod scope;
 mod selector;
 mod signal;
+mod tool_entries;
+mod tools;
 mod window;
 
 pub use catalog::Catalog;
@@ -19,4 +21,5 @@ pub use rule::Rule;
 pub use scope::Scope;
 pub use selector::Selector;
 pub use signal::Signal;
+pub(crate) use tools::{HELM_CONTROLLER, KUSTOMIZE_CONTROLLER, Tool};
 pub use window::{Guard, Policy, WhenClosed};

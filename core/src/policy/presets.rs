@@ -6,7 +6,7 @@ use std::{
 };
 
 use crate::{
-    policy::Rule,
+    policy::{Rule, Tool},
     problem::{BadValue, keyword},
     resources::ResourceRule,
 };
@@ -17,8 +17,11 @@ pub const DEFAULT: &str = "workloads";
 static PRESETS: LazyLock<BTreeMap<String, Vec<Arc<Rule>>>> = LazyLock::new(|| {
     let presets: BTreeMap<String, Vec<ResourceRule>> =
         serde_saphyr::from_str(include_str!("presets.yaml")).expect("presets.yaml is a map of rules");
-    let read = |rule| Arc::new(Rule::read(rule, "presets.yaml").expect("every preset rule is valid"));
-    presets.iter().map(|(name, rules)| (name.clone(), rules.iter().map(read).collect())).collect()
+    let read = |name: &str, rule| {
+        let rule = Rule::read(rule, "presets.yaml").expect("every preset rule is valid");
+        Arc::new(Rule { tool: Tool::of_preset(name), ..rule })
+    };
+    presets.iter().map(|(name, rules)| (name.clone(), rules.iter().map(|rule| read(name, rule)).collect())).collect()
 });
 
 pub fn names() -> impl Iterator<Item = &'static str> {

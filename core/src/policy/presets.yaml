@@ -65,13 +65,32 @@ oran:
     fields: [spec.templateName, spec.templateVersion, spec.templateParameters]
     done: {field: status.provisioningStatus.provisioningPhase, values: [fulfilled], failedValues: [failed]}
 
-# Helm stores the pending release before it runs a hook or changes an object.
-helm:
+# The next three presets do more than rules can say; tools.rs has the rest.
+#
+# Helm stores the pending release before it runs a hook or changes an object. An uninstall runs its hook first, and
+# goes on when its Secret is refused, so the deletion of each object is held too.
+helm: &helm
   - resource: secrets
     operations: [CREATE]
     objectSelector: {matchLabels: {owner: helm}}
     fields: [metadata.labels.status]
     to: [pending-upgrade, pending-rollback]
+  - resource: secrets
+    objectSelector: {matchLabels: {owner: helm}}
+    fields: [metadata.labels.status]
+    to: [uninstalling]
+  - group: batch
+    resource: jobs
+    operations: [CREATE]
+    fields: ['metadata.annotations["helm.sh/hook"]']
+    to: [pre-delete]
+
+# The same for service accounts. It also denies kustomize-controller's dry run of what the window's other rules hold.
+flux: *helm
+
+# A sync begins when an Application gets an operation. That counts in the namespace that it deploys to.
+argo-cd:
+  - {group: argoproj.io, resource: applications, fields: [operation], queue: false}
 
 # The controller writes the whole Rollout back in its own spelling. A paused canary may wait for a person for ever.
 argo-rollouts:

@@ -5,8 +5,9 @@ use std::{
     sync::Arc,
 };
 
-use k8s_openapi::api::admissionregistration::v1::{
-    MatchCondition, RuleWithOperations, ValidatingWebhook, WebhookClientConfig,
+use k8s_openapi::{
+    api::admissionregistration::v1::{MatchCondition, RuleWithOperations, ValidatingWebhook, WebhookClientConfig},
+    apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement},
 };
 
 use crate::{
@@ -16,6 +17,7 @@ use crate::{
         cel::{self, all, any},
         scope::NAME_LABEL,
         selector::Requirement,
+        tool_entries::{recorded_dry_runs, tool_entries},
     },
     probe,
     review::Operation,
@@ -102,12 +104,20 @@ pub fn entries(
             let concerns = any([edits_marked(&observed), condition]);
             let deletions = observed.into_iter().map(|(group, resource, _)| (group, resource, Operation::Delete));
             let routes = routes.into_iter().chain(deletions).collect();
-            let mut recorder = entry(&name("recorder"), address(Job::Recorder), &routes, vec![concerns, for_real()]);
+            let mut recorder =
+                entry(&name("recorder"), address(Job::Recorder), &routes, vec![concerns, for_real(catalog)]);
             recorder.namespace_selector.clone_from(&verdict.namespace_selector);
             recorder.side_effects = "NoneOnDryRun".into();
             entries.push(verdict);
             entries.extend(audience.records.then_some(recorder));
         }
+        for tool in tool_entries(catalog) {
+            let recorded = (tool.job == Job::Recorder).then(|| for_real(catalog));
+            let conditions = [tool.condition.clone()].into_iter().chain(recorded).collect();
+            entries.push(tool.complete(entry(&tool.name, address(tool.job), &tool.routes, conditions), fail_open));
+        }
+        let may_queue = catalog.policies().iter().any(|policy| policy.when_closed != WhenClosed::Warn);
+        entries.extend(may_queue.then(|| releases(address(Job::Recorder))));
         entries
     };
     [Precision::Exact, Precision::Rules]
@@ -285,9 +295,10 @@ fn fill<T>(items: impl IntoIterator<Item = T>, length: impl Fn(&T) -> usize, roo
     groups
 }
 
-/// Neither a dry run nor one of the controller's own requests.
-fn for_real() -> String {
-    format!("!request.?dryRun.orValue(false) && !request.userInfo.?extra[?{}].hasValue()", cel::quote(names::RUN_EXTRA))
+/// Neither a dry run, unless it is Flux's, nor one of the controller's own requests.
+fn for_real(catalog: &Catalog) -> String {
+    let is_real = any(["!request.?dryRun.orValue(false)".to_owned(), recorded_dry_runs(catalog)]);
+    format!("{is_real} && !request.userInfo.?extra[?{}].hasValue()", cel::quote(names::RUN_EXTRA))
 }
 
 fn own_resources(address: WebhookClientConfig) -> ValidatingWebhook {
@@ -301,6 +312,19 @@ fn own_resources(address: WebhookClientConfig) -> ValidatingWebhook {
     let is_probe = format!("request.?name.orValue('') == '{}'", probe::NAME);
     let new_spec = "request.resource.resource != 'maintenanceruns' && object.?spec != oldObject.?spec".to_owned();
     entry("resources", address, &routes, vec![any([is_probe, new_spec])])
+}
+
+/// Shows the recorder who stores the payload of a release. No other Secret is sent to it.
+fn releases(address: WebhookClientConfig) -> ValidatingWebhook {
+    let routes = Routes::from([(String::new(), "secrets".to_owned(), Operation::Create)]);
+    let is_payload = format!("object.?type.orValue('') == {}", cel::quote(names::RELEASE_LABEL));
+    let labelled =
+        LabelSelectorRequirement { key: names::RELEASE_LABEL.into(), operator: "Exists".into(), values: None };
+    ValidatingWebhook {
+        object_selector: Some(LabelSelector { match_expressions: Some(vec![labelled]), match_labels: None }),
+        side_effects: "NoneOnDryRun".into(),
+        ..entry("releases", address, &routes, vec![is_payload, "!request.?dryRun.orValue(false)".into()])
+    }
 }
 
 /// The updates that can become a run.

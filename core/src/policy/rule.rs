@@ -3,7 +3,7 @@
 use crate::{
     json::{FieldPath, Fields, Object},
     policy::{
-        Selector, Signal,
+        Selector, Signal, Tool,
         selector::{is_dns_label, is_dns_name},
     },
     problem::{BadValue, Problem, keyword},
@@ -38,6 +38,8 @@ pub struct Rule {
     pub(crate) selector: Selector,
     pub(crate) except_users: Vec<String>,
     pub(crate) except_terminating: bool,
+    /// For a rule of a preset that does more than its rules say.
+    pub(crate) tool: Option<Tool>,
 }
 
 impl Rule {
@@ -80,6 +82,7 @@ impl Rule {
             selector: Selector::read(&rule.object_selector, &format!("{field}.objectSelector"))?,
             except_users: trimmed(&rule.except_users),
             except_terminating: rule.except_terminating,
+            tool: None,
         };
         if crate::policy::cel::fires(&read).len() > crate::policy::cel::LONGEST_PART {
             return Err(Problem::new(field, "is too long for a match condition; split it into several rules"));
@@ -123,7 +126,7 @@ impl Rule {
 
     /// Whether an object of this kind could escape the rule by losing a label.
     pub(crate) fn follows_labels(&self) -> bool {
-        self.operations != [Operation::Create] || self.subresource == "eviction"
+        self.tool.is_none() && (self.operations != [Operation::Create] || self.subresource == "eviction")
     }
 
     /// Whether `review`, which is for this rule's kind, is a change that the rule guards.
@@ -136,6 +139,7 @@ impl Rule {
         reaches
             && self.operations.contains(&review.operation)
             && !collects
+            && self.tool.is_none_or(|tool| tool.has_rules_for(user))
             && !(self.except_terminating && review.is_terminating())
             && !self.except_users.iter().any(|pattern| fits(pattern, user))
             && crate::policy::scope::selects(&self.selector, review)

@@ -10,7 +10,7 @@ use chrono::TimeDelta;
 
 use super::{
     index::{Entry, Index, ReplayBlocker, RunKey},
-    observation::{RunObservation, needs_preparing, runs_ahead},
+    observation::{RunObservation, first_ahead, needs_preparing},
     readiness::retry_at,
 };
 use crate::{
@@ -69,7 +69,7 @@ impl Backlog {
             Some(changed) => {
                 for entry in changed {
                     self.remove(index, entry);
-                    for current in index.runs.of(&entry.run.spec.target) {
+                    for current in index.runs.of(&entry.run.spec.target).iter().chain(index.runs.sharing(entry)) {
                         self.remove(index, current);
                         self.add(index, current, now);
                     }
@@ -112,7 +112,7 @@ impl Backlog {
         let observed = RunObservation::of(index, entry, now);
         let row = RUN.decide(&observed.facts);
         let only_waits = (row.state, row.action) == (RunState::Queued, RunAction::Wait)
-            && runs_ahead(index, entry).next().is_none()
+            && first_ahead(index, entry).is_none()
             && entry.run.progress().successor.is_none()
             && retry_at(&entry.run, now).is_none()
             && index.overrides_for(&entry.run).is_empty();

@@ -30,6 +30,11 @@ pub fn guards_between(
 /// The windows that guard a run, going by what it stores. Without readable steps, all that cover its target.
 pub fn guards_of(catalog: &Catalog, run: &MaintenanceRun, namespace_labels: &Labels) -> Vec<Guard> {
     let spec = &run.spec;
+    if spec.release.is_some() {
+        // Its objects are in the payload. The controller judges them anew before it begins.
+        let named = spec.windows.iter().filter_map(|name| catalog.get(name));
+        return named.map(|policy| Guard { policy: policy.clone(), queueable: true, unlabels: false }).collect();
+    }
     let labelled = |text: &str| {
         let mut object: serde_json::Map<String, Value> = serde_json::from_str(text).ok()?;
         let metadata = object.entry("metadata").or_insert(serde_json::json!({})).as_object_mut()?;

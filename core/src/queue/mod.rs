@@ -10,8 +10,10 @@
 //! | Of the runs that may start, which goes first? | [`scheduler`] |
 //! | Who holds a window's slots? | [`slots`] |
 //! | What is the next request for this run, also after a crash? | [`reconcile`] |
+//! | The same, for a run that holds several objects? | [`release`] |
 //! | Is its rollout over? | [`rollout`] |
 //! | When will it start? | [`forecast`] |
+//! | When is a held Argo CD or Flux object woken? | [`waking`] |
 //! | What should a window's status say? | [`window_status`] |
 //! | Which finished runs are dropped? | [`surplus`] |
 
@@ -25,6 +27,7 @@ mod naming;
 mod observation;
 pub mod readiness;
 pub mod reconcile;
+pub mod release;
 mod replay_plan;
 mod retention;
 pub mod rollout;
@@ -33,6 +36,7 @@ pub mod scheduler;
 mod settled_windows;
 pub mod signature;
 pub mod slots;
+pub mod waking;
 pub mod window_status;
 pub mod withdrawal;
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::{
     index::{Entry, Index},
     readiness::REQUEST_LASTS,
+    release::sharing,
     run_number,
     run_status::{ALREADY_LIVE, superseded_message, unmatched_message},
 };
@@ -70,16 +71,21 @@ pub(super) fn supersedes(newer: &MaintenanceRun, run: &MaintenanceRun) -> bool {
 
 fn successor<'a>(index: &'a Index, entry: &'a Entry) -> Option<&'a MaintenanceRun> {
     let mut signed = index.runs.siblings(entry).filter(|other| other.is_signed).map(|other| &other.run);
-    signed.find(|other| supersedes(other, &entry.run))
+    signed.find(|other| supersedes(other, &entry.run)).or_else(|| sharing::successor(index, entry))
 }
 
 /// The unfinished runs of the same object that go before this one.
-pub(super) fn runs_ahead<'a>(index: &'a Index, entry: &'a Entry) -> impl Iterator<Item = &'a MaintenanceRun> {
+fn runs_ahead<'a>(index: &'a Index, entry: &'a Entry) -> impl Iterator<Item = &'a MaintenanceRun> {
     index.runs.siblings(entry).map(|other| &other.run).filter(|other| match other.state() {
         RunState::Running => true,
         RunState::Queued => other.spec.mode == Mode::Replay && run_number(other) < run_number(&entry.run),
         _ => false,
     })
+}
+
+/// A run that must end before this one starts: of the same target, or with an object of a release in common.
+pub(super) fn first_ahead<'a>(index: &'a Index, entry: &'a Entry) -> Option<&'a MaintenanceRun> {
+    runs_ahead(index, entry).next().or_else(|| sharing::run_ahead(index, entry))
 }
 
 /// Whether the run builds on another that is not written yet, so that it cannot be tried on the live target.

@@ -10,7 +10,7 @@ use chrono::TimeDelta;
 
 use super::{
     index::{Entry, Index, ReplayBlocker},
-    observation::runs_ahead,
+    observation::first_ahead,
     slots::observed_pacing,
 };
 use crate::{
@@ -87,7 +87,7 @@ pub fn wait_reason(index: &Index, entry: &Entry, now: Time) -> Option<WaitReason
     }
     let overrides = index.overrides_for(run);
     let is_forced = windows.iter().all(|policy| honoured_override(&overrides, policy, now).is_some());
-    if let Some(earlier) = runs_ahead(index, entry).next().filter(|_| !is_forced) {
+    if let Some(earlier) = first_ahead(index, entry).filter(|_| !is_forced) {
         return Some(WaitReason::Behind { run: earlier.name().to_owned() });
     }
     request_in_flight(run, now).map(|until| WaitReason::RequestInFlight { until })

@@ -1,10 +1,13 @@
 //! How a run's status is changed, and the messages that it holds.
 
-use super::naming::sequence;
+use chrono::TimeDelta;
+
+use super::{naming::sequence, readiness::LONGEST_RETRY};
 use crate::{
     api_error::{ApiError, ErrorKind},
     machine::RunState,
     resources::{MaintenanceRun, RunStatus},
+    time::Time,
 };
 
 /// The status of `run` after `change`, with the state that its facts then give. None if that is what it has.
@@ -17,6 +20,16 @@ pub fn changed(run: &MaintenanceRun, change: impl FnOnce(&mut RunStatus)) -> Opt
         status.state = Some(state);
     }
     (run.status.as_ref() != Some(&status)).then_some(status)
+}
+
+/// Notes the cause of a failure that may pass. Unless it is an outage, in which every run would fail, the run waits
+/// longer each time and lets the others by.
+pub(super) fn note_failure(status: &mut RunStatus, error: &ApiError, now: Time) {
+    status.message = format!("it will be tried again: {error}");
+    if !error.is_outage() {
+        status.retry_at = Some(now + (TimeDelta::seconds(1) * (1 << status.failures.min(10))).min(LONGEST_RETRY));
+        status.failures = status.failures.saturating_add(1);
+    }
 }
 
 /// The state that people should be told of, if going from `before` to `after` reaches one.
@@ -33,6 +46,7 @@ pub fn reached(before: &RunStatus, after: &RunStatus) -> Option<RunState> {
 pub fn waiting_message(run: &MaintenanceRun) -> String {
     let windows = run.spec.windows.join(", ");
     match (&run.spec.not_queued, &run.spec.replaces) {
+        _ if run.spec.wake.is_some() => format!("held by window {windows}, to be woken at the opening"),
         (Some(why), _) => format!("denied by window {windows} and not queued: {why}"),
         (_, Some(old)) => format!("waits for window {windows}; supersedes run {} by {}", old.run, old.author),
         _ => format!("waits for window {windows}"),

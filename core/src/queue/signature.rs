@@ -25,8 +25,15 @@ pub fn signed_text(run: &MaintenanceRun, version: u32) -> Option<String> {
     let requests: Vec<_> =
         steps.iter().map(|s| (&s.manager, s.method, &s.old, &s.new, &s.claimed, &s.released)).collect();
     let target = (&t.group, &t.version, &t.resource, &t.namespace, &t.name, &t.uid);
-    let first = json!((run.key(), mode, target, (&a.username, &a.uid, &a.groups, &a.extra), requests));
+    let mut first = json!((run.key(), mode, target, (&a.username, &a.uid, &a.groups, &a.extra), requests));
+    // Every version covers a release, so that claiming an earlier one does not free its payload.
+    if let Some(release) = &run.spec.release {
+        let objects: Vec<_> = release.objects.iter().map(|o| (o.target.key(), &o.target.version, o.guarded)).collect();
+        first = json!((first, &release.payload, &release.digest, objects));
+    }
     let spec = &run.spec;
+    // Only runs that have this field sign it, so the text of every other run stays what it was.
+    let first = spec.wake.as_ref().map_or(first.clone(), |wake| json!((first, "wake", &wake.namespace)));
     let migrated: Vec<_> = steps.iter().map(|step| &step.migrated).collect();
     match version {
         1 => Some(first.to_string()),

@@ -39,6 +39,7 @@ pub fn wanted(
     status.last_valid = policy.last_valid().map(str::to_owned);
     derive_state(&mut status, policy, now);
     status.draining = draining(&status, policy, index);
+    status.helm_upgrades.retain(|upgrade| now < upgrade.until);
 
     // Until this generation has been registered, the conditions go on speaking of the one before.
     let registered = enforcement.catalog.as_ref().and_then(|catalog| catalog.get(&policy.name));

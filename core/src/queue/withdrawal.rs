@@ -127,7 +127,7 @@ pub fn by_admitted_request(
     if let Some(how) = how_taken_back(run, review, (old, new), shape, index) {
         return Effect::Withdraws(Withdrawal::TakenBack(format!("taken back: {} {how}", review.author.username)));
     }
-    let loses_marks = is_marked(old) > is_marked(new) || is_nudged(old) > is_nudged(new);
+    let loses_marks = (is_marked(old) && !is_marked(new)) || (is_nudged(old) && !is_nudged(new));
     if loses_marks || replay(steps, new, shape).is_err() { recheck() } else { Effect::None }
 }
 

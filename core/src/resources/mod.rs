@@ -4,11 +4,15 @@
 
 mod overrides;
 pub mod pacing;
+mod release;
 mod run;
+mod tools;
 mod window;
 
 pub use overrides::*;
+pub use release::*;
 pub use run::*;
+pub use tools::*;
 pub use window::*;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;

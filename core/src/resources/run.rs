@@ -6,7 +6,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Labels, is_default};
+use super::{Labels, Release, ReleaseStatus, is_default};
 use crate::{
     machine::{self, RunFacts, RunState},
     names,
@@ -67,6 +67,9 @@ pub struct RunSpec {
     /// The author's requests, in order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<Step>,
+    /// The objects that `kubectl maint apply` sent, if the target is a Release. Such a run has no steps.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub release: Option<Release>,
     /// Digests of the latest requests, by which a denial finds the run that it should name.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub requests: Vec<String>,
@@ -76,6 +79,9 @@ pub struct RunSpec {
     /// Why a Blocked change could not be queued.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub not_queued: Option<String>,
+    /// For a Blocked Application, Kustomization or HelmRelease: how to find it when it is woken.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wake: Option<super::Wake>,
     /// The slot that admission reserved for a Direct change.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reservation: Option<Reservation>,
@@ -157,6 +163,14 @@ pub struct Author {
     /// Further facts from the authenticator. A run keeps them encrypted.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub extra: BTreeMap<String, Vec<String>>,
+}
+
+impl Author {
+    /// The namespace and the name, if the user is a service account.
+    pub fn service_account(&self) -> Option<(String, String)> {
+        let (namespace, name) = self.username.strip_prefix("system:serviceaccount:")?.split_once(':')?;
+        Some((namespace.to_owned(), name.to_owned()))
+    }
 }
 
 /// One request. Its JSON is kept as text, so that the API server neither prunes nor tracks it.
@@ -286,6 +300,9 @@ pub struct RunStatus {
     /// When the change was written.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub started_at: Option<Time>,
+    /// How far a release has come since it began.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub release: Option<ReleaseStatus>,
     /// When the run ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub finished_at: Option<Time>,
@@ -354,6 +371,12 @@ impl MaintenanceRun {
     pub fn progress(&self) -> &RunStatus {
         static EMPTY: std::sync::LazyLock<RunStatus> = std::sync::LazyLock::new(RunStatus::default);
         self.status.as_ref().unwrap_or(&EMPTY)
+    }
+
+    /// The objects that the run is about: those of its release, or else its target.
+    pub fn object_targets(&self) -> impl Iterator<Item = &Target> {
+        let objects = self.spec.release.iter().flat_map(|release| &release.objects);
+        objects.map(|object| &object.target).chain(self.spec.release.is_none().then_some(&self.spec.target))
     }
 
     /// Why somebody asked to cancel the run, if they did.

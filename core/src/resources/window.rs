@@ -118,8 +118,8 @@ pub struct Span {
 #[derive(JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Match {
-    /// Ready-made rules: workloads, nodes, evictions, karpenter, bottlerocket, dns, oran, helm, argo-rollouts,
-    /// cluster-api, cloudnative-pg. With neither presets nor resources, workloads is used.
+    /// Ready-made rules: workloads, nodes, evictions, karpenter, bottlerocket, dns, oran, helm, argo-cd, flux,
+    /// argo-rollouts, cluster-api, cloudnative-pg. With neither presets nor resources, workloads is used.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub presets: Vec<String>,
     /// Rules of your own, for any kind.
@@ -290,6 +290,9 @@ pub struct WindowStatus {
     /// may be evicted.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub draining: Vec<String>,
+    /// The Helm upgrades that this window has let in and that are not over. A failed one may be rolled back.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub helm_upgrades: Vec<super::HelmUpgrade>,
     /// The latest valid spec without its times, as JSON. An Invalid window stays shut for what this guards.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_valid: Option<String>,

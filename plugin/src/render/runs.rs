@@ -40,6 +40,7 @@ pub fn timing(run: &Run, reader: &Reader) -> String {
         (None, Some(end), _) => format!("ended {} ago", reader.age(end)),
         (None, None, Some(start)) => format!("began {} ago", reader.age(start)),
         _ if run.state == RunState::Queued => "no window".to_owned(),
+        _ if run.state == RunState::Blocked && run.stored.spec.wake.is_some() => "when woken".to_owned(),
         _ if run.state == RunState::Blocked => "when re-sent".to_owned(),
         _ => "-".to_owned(),
     }

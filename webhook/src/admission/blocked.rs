@@ -3,17 +3,32 @@
 use std::collections::HashMap;
 
 use maint_core::{
-    admission::records::{BLOCKED_RECORD_EVERY, BlockedWrite, blocked_name, blocked_write},
-    queue::enqueue::first_status,
-    resources::{MaintenanceRun, Target},
+    NotQueued, Review, Verdict,
+    admission::{
+        gitops,
+        judging::settle_dry_run,
+        records::{
+            BLOCKED_RECORD_EVERY, BlockedWrite, blocked_name, blocked_record, blocked_write, has_been_woken,
+            wake_record,
+        },
+    },
+    queue::{enqueue::first_status, index::Index},
+    resources::{Author, MaintenanceRun, Target},
     time::Time,
 };
 use tokio::sync::mpsc;
 
+use super::{helm_releases, lookups};
 use crate::{api::ApiResult, clock::now, metrics::Failure, store::Store, tasks::Tasks};
 
 enum Job {
     Record(Box<MaintenanceRun>),
+    /// The record of a Helm Secret, which gives way to that of its HelmRelease if there is one.
+    RecordHelmRelease {
+        record: Box<MaintenanceRun>,
+        user: Author,
+        release: String,
+    },
     Clear(Box<Target>),
 }
 
@@ -27,12 +42,36 @@ impl BlockedRunWriter {
         Self(sender)
     }
 
-    pub fn record(&self, record: MaintenanceRun) {
-        self.send(Job::Record(Box::new(record)));
+    /// For a request that was denied and not queued.
+    pub fn record(&self, index: &Index, review: &Review, verdict: &Verdict, why: &NotQueued, now: Time) {
+        let Some(record) = blocked_record(index, review, verdict, why, now).map(Box::new) else { return };
+        self.send(match gitops::held_helm_release(review, verdict) {
+            Some(release) => Job::RecordHelmRelease { record, user: review.author.clone(), release },
+            None => Job::Record(record),
+        });
     }
 
-    pub fn clear(&self, target: &Target) {
-        self.send(Job::Clear(Box::new(Target { labels: Default::default(), ..target.clone() })));
+    /// A held Kustomization sends nothing but dry runs, so those are recorded. No other dry run leaves a trace.
+    pub async fn record_dry_run(&self, store: &Store, review: &mut Review<'_>) {
+        if !gitops::is_flux_dry_run(review) {
+            return;
+        }
+        let at = now();
+        let Ok(mut verdict) = lookups::judge(store, review, at).await else { return };
+        let index = store.index.read();
+        settle_dry_run(&index, review, &mut verdict, at);
+        if gitops::holds_dry_run(review, &verdict) && gitops::sender(&index, review).is_some() {
+            self.record(&index, review, &verdict, &gitops::why_not_queued(&index), at);
+        }
+    }
+
+    /// For an admitted request: neither its target nor its sender waits any longer.
+    pub fn clear(&self, index: &Index, review: &Review) {
+        let by_release = || gitops::recorded_helm_release(index, review.target.home(), &gitops::helm_release(review)?);
+        let sender = gitops::sender(index, review).or_else(by_release).map(|sender| sender.target);
+        for target in [&review.target].into_iter().chain(&sender) {
+            self.send(Job::Clear(Box::new(Target { labels: Default::default(), ..target.clone() })));
+        }
     }
 
     fn send(&self, job: Job) {
@@ -49,6 +88,7 @@ async fn run(store: Store, mut jobs: mpsc::Receiver<Job>) -> anyhow::Result<()> 
         let at = now();
         recent.retain(|_, written| at - *written < BLOCKED_RECORD_EVERY);
         let result = match job {
+            Job::Clear(target) if has_been_woken(&store.index.read(), &target) => Ok(()),
             Job::Clear(target) => {
                 let name = blocked_name(&target);
                 let is_known = store
@@ -60,17 +100,28 @@ async fn run(store: Store, mut jobs: mpsc::Receiver<Job>) -> anyhow::Result<()> 
                     .any(|entry| entry.run.name() == name && entry.deleted_at.is_none());
                 if recent.remove(&target.key()).is_some() || is_known { delete(&store, &target).await } else { Ok(()) }
             }
-            Job::Record(record) if recent.contains_key(&record.spec.target.key()) => Ok(()),
-            Job::Record(record) => {
-                let key = record.spec.target.key();
-                let Some(write) = blocked_write(&store.index.read(), *record) else { continue };
-                recent.insert(key, at);
-                save(&store, write).await
+            Job::Record(record) => record_once(&store, *record, &mut recent).await,
+            Job::RecordHelmRelease { record, user, release } => {
+                let record = match helm_releases::find(&store, &record, &user, &release).await {
+                    Some(sender) => wake_record(*record, sender, &user),
+                    None => *record,
+                };
+                record_once(&store, record, &mut recent).await
             }
         };
         result.err().filter(|error| !error.is_stale()).inspect(|error| Failure::WriteBlockedRecord.report(error));
     }
     Ok(())
+}
+
+async fn record_once(store: &Store, record: MaintenanceRun, recent: &mut HashMap<String, Time>) -> ApiResult<()> {
+    let key = record.spec.target.key();
+    if recent.contains_key(&key) && !has_been_woken(&store.index.read(), &record.spec.target) {
+        return Ok(());
+    }
+    let Some(write) = blocked_write(&store.index.read(), record) else { return Ok(()) };
+    recent.insert(key, now());
+    save(store, write).await
 }
 
 async fn delete(store: &Store, target: &Target) -> ApiResult<()> {
@@ -83,6 +134,8 @@ async fn save(store: &Store, BlockedWrite { record, deletes_earlier }: BlockedWr
     if deletes_earlier {
         delete(store, &record.spec.target).await?;
     }
-    let stored = store.save_run(&record).await?;
+    // Only a wake-up is ever done as the author of a record.
+    let stored =
+        if record.spec.wake.is_some() { store.sign_and_save(record).await? } else { store.save_run(&record).await? };
     store.update_run(&stored, first_status(&stored, None)).await.map(drop)
 }

@@ -19,12 +19,24 @@ use crate::{
 
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// The verdict on a direct change.
+/// The verdict on a direct change. If it is about the namespace that a tool deploys to, `review` then names that.
 pub async fn judge(store: &Store, review: &mut Review<'_>, now: Time) -> ApiResult<Verdict> {
     if review.is_eviction() && !Box::pin(look_up_pod(store, review)).await? {
         return Ok(Verdict::default());
     }
+    let own = judge_in_place(store, review, now).await?;
+    let Some(relocated) = review.relocated().map(Box::new) else { return Ok(own) };
+    let verdict = Box::pin(judge_in_place(store, &relocated, now)).await?;
+    if !judging::relocated_decides(&own, &verdict) {
+        return Ok(own);
+    }
+    *review = *relocated;
+    Ok(verdict)
+}
+
+async fn judge_in_place(store: &Store, review: &Review<'_>, now: Time) -> ApiResult<Verdict> {
     let guards = guards(store, review).await?;
+    super::helm::await_record(store, review, &guards).await;
     Ok(judging::judge(&store.index.read(), review, guards, now))
 }
 

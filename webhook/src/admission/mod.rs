@@ -5,10 +5,13 @@ mod admitted;
 mod answer;
 mod blocked;
 mod enqueue;
+mod helm;
+mod helm_releases;
 mod lookups;
 mod outcomes;
 mod own_resources;
 mod recorder;
+mod releases;
 mod reservation;
 mod verdict;
 
@@ -24,7 +27,7 @@ use axum::{
     routing::post,
 };
 use http::{StatusCode, header::CONNECTION};
-use maint_core::{Review, names::GROUP, registration::Job};
+use maint_core::{Review, names::GROUP, queue::release::is_payload, registration::Job};
 use tracing::Instrument;
 
 use crate::{
@@ -88,6 +91,12 @@ async fn handle(state: Arc<AdmissionState>, job: Job, request: Request) -> Respo
         Job::Verdict if review.target.group == GROUP => {
             ("resources", Box::pin(own_resources::check(store, schemas, &review).instrument(span(&review))).await)
         }
+        // A window that guards Secrets must not keep a release from being queued, nor its payload from going.
+        Job::Verdict if is_payload(&review.target) => ("verdict", answer::Answer::allow()),
+        Job::Verdict if review.run().is_some() => match Box::pin(releases::admit_write(store, &review)).await {
+            Some(answer) => ("verdict", answer),
+            None => ("verdict", Box::pin(state.verdicts.answer(&mut review, has_recorder)).await),
+        },
         Job::Verdict => ("verdict", state.verdicts.answer(&mut review, has_recorder).await),
         Job::Recorder => {
             let span = span(&review);

@@ -7,9 +7,11 @@ use std::{
 };
 
 use maint_core::{
-    NotQueued, Review, Verdict,
-    admission::{recording::RecorderOutcome, records::blocked_record},
+    NotQueued, Operation, Review, Verdict,
+    admission::{recording::RecorderOutcome, releases::superseded_warning},
     api_error::{ApiError, ErrorKind},
+    change::only_restarts,
+    queue::release::{is_payload, superseded_releases},
     resources::Target,
     wording,
 };
@@ -20,7 +22,7 @@ use tokio::{
 
 use super::{
     admitted::update_queued_runs, answer::Answer, blocked::BlockedRunWriter, enqueue::enqueue, lookups,
-    outcomes::RecorderOutcomes, reservation::reserve,
+    outcomes::RecorderOutcomes, releases, reservation::reserve,
 };
 use crate::{
     api::{ApiResult, Schemas},
@@ -60,8 +62,15 @@ impl Recorder {
     }
 
     pub async fn answer(&self, review: &mut Review<'_>) -> Answer {
+        if review.dry_run {
+            self.blocked.record_dry_run(&self.store, review).await;
+        }
         if review.dry_run || review.run().is_some() {
             return Answer::allow();
+        }
+        if is_payload(&review.target) {
+            let is_new = review.operation == Operation::Create;
+            return if is_new { releases::record(&self.store, review).await } else { Answer::allow() };
         }
         let mut warnings = Vec::new();
         // An earlier try of the same request may have been stored, so an error never means "not queued".
@@ -78,6 +87,7 @@ impl Recorder {
         let is_admitted = matches!(outcome, RecorderOutcome::Admitted);
         self.outcomes.push(review.request_id(), outcome);
         if is_admitted {
+            super::helm::record_upgrade(&self.store, review).await;
             warnings.extend(update_queued_runs(&self.store, &self.schemas, review).await);
         }
         Answer::allow().warn(warnings)
@@ -99,14 +109,26 @@ impl Recorder {
             }
         }
         match lookups::queue_request(&self.store, &self.schemas, review, &verdict, at).await? {
-            Ok(request) => enqueue(&self.store, &request, deadline, warnings).await,
-            Err(why) => {
-                if let Some(record) = blocked_record(&self.store.index.read(), review, &verdict, &why, at) {
-                    self.blocked.record(record);
+            Ok(request) => {
+                let is_restart = only_restarts(std::slice::from_ref(&request.step));
+                let superseded = if is_restart { Vec::new() } else { self.release_warnings(&request.target) };
+                let outcome = enqueue(&self.store, &request, deadline, warnings).await?;
+                if matches!(outcome, RecorderOutcome::Queued(_)) {
+                    warnings.extend(superseded);
                 }
+                Ok(outcome)
+            }
+            Err(why) => {
+                self.blocked.record(&self.store.index.read(), review, &verdict, &why, at);
                 Ok(RecorderOutcome::NotQueued(why))
             }
         }
+    }
+
+    /// Names the queued releases that a run for `target` would take the place of.
+    fn release_warnings(&self, target: &Target) -> Vec<String> {
+        let index = self.store.index.read();
+        superseded_releases(&index, target).into_iter().map(superseded_warning).collect()
     }
 
     fn record_admission(&self, review: &Review, verdict: &Verdict) -> RecorderOutcome {
@@ -115,7 +137,7 @@ impl Recorder {
             self.store.override_event(&review.target, &review.request_id(), &message);
         }
         if !verdict.guards.is_empty() {
-            self.blocked.clear(&review.target);
+            self.blocked.clear(&self.store.index.read(), review);
         }
         RecorderOutcome::Admitted
     }

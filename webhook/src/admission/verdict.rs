@@ -5,8 +5,8 @@ use std::{sync::Arc, time::Duration};
 use maint_core::{
     NotQueued, Review, Verdict, WhenClosed,
     admission::{
-        judging,
-        recording::{self, PendingVerdict, RecorderOutcome},
+        gitops, judging,
+        recording::{PendingVerdict, RecorderOutcome},
     },
     queue::index::Index,
     text::shorten,
@@ -154,7 +154,10 @@ fn window_names(verdict: &Verdict) -> String {
 
 fn denial(review: &Review, verdict: &Verdict, outcome: RecorderOutcome, now: Time) -> Decision {
     let refuse = |message| refusal(review, message).audit("windows", window_names(verdict));
-    let not_queued = |why| (VerdictLabel::Denied, refuse(wording::denial(review, verdict, Err(why), now)));
+    let not_queued = |why| {
+        let answer = refuse(wording::denial(review, verdict, Err(why), now));
+        (VerdictLabel::Denied, answer.warn(wording::uninstall_warning(review, verdict, now)))
+    };
     match &outcome {
         RecorderOutcome::Queued(run) => {
             let answer = refuse(wording::denial(review, verdict, Ok(run), now));
@@ -183,11 +186,11 @@ fn admission(review: &Review, verdict: &Verdict, now: Time) -> Decision {
     (label, answer)
 }
 
-/// A dry run is always let through, so that `kubectl diff` works.
+/// A dry run is let through, so that `kubectl diff` works. Only Flux's may be denied.
 fn on_dry_run(index: &Index, review: &Review, mut verdict: Verdict, now: Time) -> Decision {
-    if verdict.needs_slot() {
-        let change = review.change_id();
-        verdict.settle_pacing(|policy| recording::slot_wait(index, &review.target, &change, policy, now), now);
+    judging::settle_dry_run(index, review, &mut verdict, now);
+    if gitops::holds_dry_run(review, &verdict) {
+        return denial(review, &verdict, RecorderOutcome::NotQueued(gitops::why_not_queued(index)), now);
     }
     let answer = if verdict.denies() {
         let fate = judging::predict_queueing(index, review, &verdict, now);

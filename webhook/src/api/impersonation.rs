@@ -71,6 +71,20 @@ impl ImpersonatedClient {
         Some(Self { client, target: run.spec.target.clone(), headers: headers(&author)? })
     }
 
+    /// The same author for the same run, at another object.
+    pub fn at(&self, target: &Target) -> Self {
+        Self { client: self.client.clone(), target: target.clone(), headers: self.headers.clone() }
+    }
+
+    /// Whatever object has the target's name.
+    pub async fn get(&self) -> ApiResult<Value> {
+        self.send(request(Method::GET, &self.target_path(), None)?).await
+    }
+
+    pub async fn delete(&self) -> ApiResult<()> {
+        self.send(request(Method::DELETE, &self.target_path(), None)?).await.map(drop)
+    }
+
     /// The path of a resource in the target's API version and namespace.
     fn path(&self, resource: &str) -> String {
         let scope = self.target.namespace.as_deref().map(|name| format!("/namespaces/{}", segment(name)));
@@ -95,12 +109,16 @@ impl ImpersonatedClient {
         }
     }
 
+    pub async fn get_path(&self, uri: &str) -> ApiResult<Value> {
+        self.send(request(Method::GET, uri, None)?).await
+    }
+
     /// The live object. None if it is gone, going, or another object of the same name.
     pub async fn read(&self) -> ApiResult<Option<Value>> {
         let is_ours = |live: &Value| {
             live["metadata"]["uid"] == *self.target.uid && live["metadata"]["deletionTimestamp"].is_null()
         };
-        match optional(self.send(request(Method::GET, &self.target_path(), None)?).await) {
+        match optional(self.get().await) {
             Err(error) if error.kind == ErrorKind::NotServed => self.explain_unserved(error).await,
             live => Ok(live?.filter(is_ours)),
         }

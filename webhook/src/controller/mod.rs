@@ -3,9 +3,11 @@
 mod lease;
 mod reconcile;
 mod registration;
+mod release;
 mod retention;
 mod rotation;
 mod scheduler;
+mod waking;
 
 use std::{sync::Arc, time::Duration};
 
@@ -54,6 +56,7 @@ impl Controller {
             duties.spawn(registrar.run(enforcement));
             duties.spawn(rotation::run(store.clone(), credentials.clone(), options.rotate_every));
             duties.spawn(scheduler::run(store.clone(), schemas.clone(), term.clone(), registered));
+            duties.spawn(waking::run(store.clone()));
             duties.spawn(retention::maintain_overrides(store.clone()));
             duties.spawn(retention::delete_old_runs(store.clone()));
             tokio::select! {

@@ -83,7 +83,7 @@ pub async fn reconcile(
 }
 
 /// The whole run, and whether it has our signature. None if it is no longer what the scheduler decided on.
-async fn load(store: &Store, entry: &Entry) -> ApiResult<Option<(MaintenanceRun, bool)>> {
+pub(super) async fn load(store: &Store, entry: &Entry) -> ApiResult<Option<(MaintenanceRun, bool)>> {
     let known = &entry.run;
     if entry.deleted_at.is_some() {
         return Ok(Some((known.clone(), entry.is_signed)));
@@ -103,13 +103,13 @@ async fn read_target(author: &ImpersonatedClient, schemas: &Schemas, target: &Ta
     Ok(TargetRead::Found(Arc::new(live), shape))
 }
 
-async fn service_account_uid(client: &Client, namespace: &str, name: &str) -> ApiResult<Option<String>> {
+pub(super) async fn service_account_uid(client: &Client, namespace: &str, name: &str) -> ApiResult<Option<String>> {
     let api: Api<ServiceAccount> = Api::namespaced(client.clone(), &segment(namespace));
     Ok(api.get_metadata_opt(&segment(name)).await.map_err(classify)?.and_then(|found| found.metadata.uid))
 }
 
 /// Slots that were taken before a window refused are freed when the attempt is aborted.
-async fn take_slots(store: &Store, windows: &[Arc<Policy>], claim: &Claim) -> ApiResult<Option<Wait>> {
+pub(super) async fn take_slots(store: &Store, windows: &[Arc<Policy>], claim: &Claim) -> ApiResult<Option<Wait>> {
     for policy in windows {
         if let Some(wait) = store.take_slot(policy, claim).await? {
             return Ok(Some(wait));
@@ -118,7 +118,7 @@ async fn take_slots(store: &Store, windows: &[Arc<Policy>], claim: &Claim) -> Ap
     Ok(None)
 }
 
-fn report_override(store: &Store, run: &MaintenanceRun) {
+pub(super) fn report_override(store: &Store, run: &MaintenanceRun) {
     let index = store.index.read();
     let overrides = index.overrides_for(run);
     let windows = index.runs.get(run.uid()).and_then(|entry| index.holders(entry)).unwrap_or_default();

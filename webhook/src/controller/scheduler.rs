@@ -15,7 +15,7 @@ use maint_core::{
 use tokio::{sync::watch, task::JoinSet};
 use tracing::Instrument;
 
-use super::{Term, changed_within, reconcile::reconcile};
+use super::{Term, changed_within, reconcile::reconcile, release};
 use crate::{
     api::{ApiResult, Schemas},
     clock::now,
@@ -72,6 +72,9 @@ async fn execute(store: Store, schemas: Arc<Schemas>, term: Term, task: Task) ->
     };
     let work = async {
         let result = match task {
+            Task::Run { entry, is_due } if entry.run.spec.release.is_some() => {
+                release::reconcile(&store, &schemas, &term, &entry, is_due).await
+            }
             Task::Run { entry, is_due } => reconcile(&store, &schemas, &term, &entry, is_due).await,
             Task::Window(window) => store.put_window_status(&window).await.map(|()| None),
         };

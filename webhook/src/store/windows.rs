@@ -28,6 +28,13 @@ impl Store {
         Ok(())
     }
 
+    /// Brings the index's copy of a window's status up to date, without waiting for the watch.
+    pub async fn refresh_window(&self, name: &str) -> ApiResult<()> {
+        let (stored, _) = self.send(Method::GET, &path::<MaintenanceWindow>(None, name), None).await?.into_window();
+        self.index.write(|index| index.windows.refresh(stored));
+        Ok(())
+    }
+
     /// Takes a slot in one window, or says what keeps the claim out.
     pub async fn take_slot(&self, policy: &Policy, claim: &Claim) -> ApiResult<Option<Wait>> {
         self.change_window(policy, |window| slots::take(window, policy, claim, &self.index.read(), now())).await
@@ -44,7 +51,7 @@ impl Store {
     }
 
     /// Writes what `change` makes of the window, unless it gives a reason not to. A window that is gone has no room.
-    async fn change_window(
+    pub async fn change_window(
         &self,
         policy: &Policy,
         change: impl Fn(&MaintenanceWindow) -> Result<MaintenanceWindow, Wait>,

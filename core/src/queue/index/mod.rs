@@ -14,7 +14,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 pub use runs::{Entry, RunKey, Runs};
 pub use windows::Windows;
 
-use super::{guards_of, holders};
+use super::{guards_of, holders, release::guarded_namespaces};
 use crate::{
     names::{CANCEL_ANNOTATION, RESUME_ANNOTATION, UNDO_ANNOTATION},
     policy::{Catalog, Drain, Policy},
@@ -86,9 +86,18 @@ impl Index {
         range.into_iter().flat_map(|range| self.overrides.range(range).map(|(_, found)| found))
     }
 
-    /// The overrides that name `run`, as `kubectl maint run now` makes them.
+    /// The overrides that name `run`, as `kubectl maint run now` makes them. The right to override is given by
+    /// namespace, so one counts for a release only if every other namespace of its held objects has one as long.
     pub fn overrides_for(&self, run: &MaintenanceRun) -> Vec<Arc<MaintenanceOverride>> {
-        self.overrides_in(run.spec.target.home()).filter(|found| found.releases(run)).cloned().collect()
+        let is_seconded = |own: &MaintenanceOverride| {
+            let seconds = |other: &Arc<MaintenanceOverride>| {
+                other.spec.run_uid.as_deref() == Some(run.uid()) && other.spec.until >= own.spec.until
+            };
+            let mut others = guarded_namespaces(run).into_iter().filter(|name| *name != run.spec.target.home());
+            others.all(|name| self.overrides_in(name).any(seconds))
+        };
+        let own = self.overrides_in(run.spec.target.home());
+        own.filter(|found| found.releases(run) && is_seconded(found)).cloned().collect()
     }
 
     /// For a new leader. The one before it has dealt with the runs that were deleted before `cutoff`, unless one

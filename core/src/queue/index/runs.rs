@@ -15,7 +15,7 @@ use crate::{
     names::LAST_APPLIED,
     policy::{Catalog, Policy},
     queue::{Position, position, run_number},
-    resources::{MaintenanceRun, Step, Target},
+    resources::{MaintenanceRun, ReleaseObject, Step, Target},
     time::Time,
 };
 
@@ -49,6 +49,8 @@ pub struct Entry {
 pub struct Runs {
     by_uid: HashMap<String, Arc<Entry>>,
     by_target: HashMap<String, Vec<Arc<Entry>>>,
+    /// The unfinished releases, by the key of each of their objects.
+    by_release_object: HashMap<String, Vec<Arc<Entry>>>,
     /// Those with no outcome, in the order in which they start.
     unfinished: BTreeMap<RunKey, Arc<Entry>>,
     unfinished_by_namespace: HashMap<String, usize>,
@@ -77,10 +79,16 @@ impl Entry {
         };
         run.spec.steps =
             run.spec.steps[run.spec.steps.len().saturating_sub(MOST_STEPS)..].iter().map(outlined).collect();
+        if let Some(release) = &mut run.spec.release {
+            let outlined = |object| ReleaseObject { old: String::new(), new: String::new(), ..object };
+            let objects = std::mem::take(&mut release.objects);
+            release.objects = if is_finished { Vec::new() } else { objects.into_iter().map(outlined).collect() };
+        }
         run.spec.seal = String::new();
         run.spec.signature = String::new();
         if let Some(status) = &mut run.status {
             status.conflicts = Vec::new();
+            status.release.take_if(|_| is_finished);
         }
         Self { target: run.spec.target.key(), run, is_signed, deleted_at: None, holders: Mutex::default() }
     }
@@ -100,6 +108,11 @@ impl Entry {
 
     pub fn is_unfinished(&self) -> bool {
         self.run.progress().outcome.is_none()
+    }
+
+    /// The keys of the objects of an unfinished release.
+    fn release_keys(&self) -> impl Iterator<Item = String> {
+        self.run.spec.release.iter().flat_map(|release| &release.objects).map(|object| object.target.key())
     }
 
     pub fn key(&self) -> RunKey {
@@ -175,6 +188,23 @@ impl Runs {
             other.run.uid() != entry.run.uid() && other.run.spec.target.uid == entry.run.spec.target.uid
         };
         self.by_target.get(&entry.target).into_iter().flatten().filter(is_sibling)
+    }
+
+    /// The unfinished releases that have the object with this key.
+    pub fn releases_with(&self, key: &str) -> &[Arc<Entry>] {
+        self.by_release_object.get(key).map_or(&[], Vec::as_slice)
+    }
+
+    /// The unfinished runs of other targets that have an object in common with `entry`.
+    pub fn sharing(&self, entry: &Entry) -> Vec<&Arc<Entry>> {
+        let mut found: Vec<&Arc<Entry>> = self.releases_with(&entry.target).iter().collect();
+        for key in entry.release_keys() {
+            found.extend(self.releases_with(&key).iter().chain(self.by_target.get(&key).into_iter().flatten()));
+        }
+        found.retain(|other| other.target != entry.target && other.is_unfinished());
+        found.sort_by(|a, b| a.run.uid().cmp(b.run.uid()));
+        found.dedup_by(|a, b| Arc::ptr_eq(a, b));
+        found
     }
 
     /// The runs of this very object that still exist.
@@ -265,6 +295,7 @@ impl Runs {
         self.by_reservation.extend(entry.run.spec.reservation.as_ref().map(|held| (held.slot.clone(), uid(&entry))));
         self.deletions.extend(entry.deleted_at.map(|at| (at, uid(&entry))));
         self.by_target.entry(entry.target.clone()).or_default().push(entry.clone());
+        entry.release_keys().for_each(|key| self.by_release_object.entry(key).or_default().push(entry.clone()));
         self.by_uid.insert(uid(&entry), entry);
     }
 
@@ -281,11 +312,16 @@ impl Runs {
         self.running.remove(uid);
         self.by_reservation.remove(entry.run.slot());
         self.deletions.remove(&(entry.deleted_at.unwrap_or_default(), uid.to_owned()));
-        if let Some(siblings) = self.by_target.get_mut(&entry.target) {
-            siblings.retain(|other| !Arc::ptr_eq(other, &entry));
-            if siblings.is_empty() {
-                self.by_target.remove(&entry.target);
-            }
+        unlist(&mut self.by_target, &entry.target, &entry);
+        entry.release_keys().for_each(|key| unlist(&mut self.by_release_object, &key, &entry));
+    }
+}
+
+fn unlist(lists: &mut HashMap<String, Vec<Arc<Entry>>>, key: &str, entry: &Arc<Entry>) {
+    if let Some(list) = lists.get_mut(key) {
+        list.retain(|other| !Arc::ptr_eq(other, entry));
+        if list.is_empty() {
+            lists.remove(key);
         }
     }
 }

@@ -27,7 +27,6 @@ pub(super) use waiting::SUCCESSOR_COMES_WITHIN;
 use super::{
     index::{Entry, Index},
     observation::RunObservation,
-    readiness::LONGEST_RETRY,
     replay_plan::{ReplayPlan, plan_replay},
     run_status,
     slots::Claim,
@@ -257,18 +256,11 @@ impl Reconciler {
         self.update(change)
     }
 
-    /// Notes the cause of a failure that may pass. Unless it is an outage, in which every run would fail, the run
-    /// waits longer each time and lets the others by.
+    /// Stops after a failure that may pass.
     fn retry_later(&mut self, error: ApiError, now: Time, also: impl FnOnce(&mut RunStatus)) -> Option<Action> {
-        let (message, is_outage) = (format!("it will be tried again: {error}"), error.is_outage());
-        self.update_and_stop(Err(error), |status| {
+        self.update_and_stop(Err(error.clone()), |status| {
             also(status);
-            status.message = message;
-            if !is_outage {
-                status.retry_at =
-                    Some(now + (TimeDelta::seconds(1) * (1 << status.failures.min(10))).min(LONGEST_RETRY));
-                status.failures = status.failures.saturating_add(1);
-            }
+            run_status::note_failure(status, &error, now);
         })
     }
 

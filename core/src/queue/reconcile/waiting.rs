@@ -39,7 +39,7 @@ impl Reconciler {
         if observed.facts.blocked || index.replay_blocker.is_some() || observed.windows.is_empty() || !can_be_tried {
             return self.keep_waiting(|_| {});
         }
-        if let Some((namespace, name)) = self.service_account().filter(|_| self.is_trusted) {
+        if let Some((namespace, name)) = self.run.spec.author.service_account().filter(|_| self.is_trusted) {
             // Impersonation works for a service account that is gone, as long as its bindings are still there.
             let wanted = &self.run.spec.author.uid;
             match &self.account_uid {
@@ -67,12 +67,6 @@ impl Reconciler {
             ReplayPlan::Withdrawn(Withdrawal::TakenBack(why)) => self.end(RunFacts { cancelled: true, ..none }, why),
             ReplayPlan::Conflicts(conflicts) => self.end_in_conflict(conflicts),
         }
-    }
-
-    fn service_account(&self) -> Option<(String, String)> {
-        let (namespace, name) =
-            self.run.spec.author.username.strip_prefix("system:serviceaccount:")?.split_once(':')?;
-        Some((namespace.to_owned(), name.to_owned()))
     }
 
     /// The replica that announced a successor may have died before it made it.

@@ -1,0 +1,222 @@
+//! Lets a Helm upgrade that a window has let in clean up after itself, also when the window has closed since.
+//!
+//! The recorder follows the release's Secrets and keeps the upgrade in the window's status, which no user can write.
+//! Nothing that a request says of itself lets it in.
+
+use std::sync::Arc;
+
+use chrono::{SubsecRound, TimeDelta};
+use serde_json::json;
+
+use crate::{
+    policy::{Catalog, Guard, Policy, WhenClosed},
+    queue::index::Index,
+    resources::{Author, HelmPhase, HelmUpgrade, Labels, MaintenanceWindow, Target},
+    review::{Operation, Review},
+    text::digest,
+    time::Time,
+};
+
+/// How long an upgrade may take, with its hooks and `--timeout`, and still be rolled back.
+const UPGRADE_LASTS: TimeDelta = TimeDelta::hours(2);
+/// Helm begins the rollback at once. Flux does so in its next step.
+const ROLLBACK_BEGINS_WITHIN: TimeDelta = TimeDelta::minutes(5);
+const ROLLBACK_LASTS: TimeDelta = TimeDelta::minutes(30);
+/// The most upgrades in one window's status, and of one namespace among them.
+const MOST_UPGRADES: usize = 500;
+const MOST_IN_NAMESPACE: usize = 50;
+
+/// A write to the Secret of one revision.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RevisionWrite {
+    namespace: String,
+    pub(super) release: String,
+    pub(super) revision: u32,
+    user: String,
+    pub(super) step: HelmStep,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum HelmStep {
+    BeginUpgrade,
+    BeginRollback,
+    BeginUninstall,
+    FailUpgrade,
+    End,
+}
+
+impl RevisionWrite {
+    pub fn of(review: &Review) -> Option<Self> {
+        let target = Some(&review.target).filter(|target| target.is_helm_revision())?;
+        let before = target.labels.get("status")?.as_str();
+        let after = review.new_labels.as_ref().and_then(|labels| labels.get("status")).map(String::as_str);
+        let step = match (review.operation, before, after) {
+            (Operation::Create, "pending-upgrade", _) => HelmStep::BeginUpgrade,
+            (Operation::Create, "pending-rollback", _) => HelmStep::BeginRollback,
+            (Operation::Update, _, Some(after)) if after == before => return None,
+            (Operation::Update, "pending-upgrade", Some("failed")) => HelmStep::FailUpgrade,
+            (Operation::Update, _, Some("uninstalling")) => HelmStep::BeginUninstall,
+            (Operation::Update, "pending-upgrade" | "pending-rollback", _) => HelmStep::End,
+            _ => return None,
+        };
+        Some(Self {
+            namespace: target.namespace.clone()?,
+            release: target.labels.get("name")?.clone(),
+            revision: target.labels.get("version")?.parse().ok()?,
+            user: user_digest(review),
+            step,
+        })
+    }
+
+    fn is_for(&self, upgrade: &HelmUpgrade) -> bool {
+        upgrade.namespace == self.namespace && upgrade.release == self.release
+    }
+
+    /// Whether this begins the rollback of that very upgrade, by the same user.
+    fn rolls_back(&self, upgrade: &HelmUpgrade) -> bool {
+        let failed = upgrade.revision.saturating_add(u32::from(upgrade.phase != HelmPhase::RollingBack));
+        self.step == HelmStep::BeginRollback
+            && self.is_for(upgrade)
+            && self.user == upgrade.user
+            && self.revision == failed
+    }
+
+    /// The windows whose status may have to change once this write is admitted. `guards` are those that claim it.
+    pub fn windows(&self, index: &Index, guards: &[Guard]) -> Vec<Arc<Policy>> {
+        let has_record = |policy: &Policy| recorded(index, policy).iter().any(|upgrade| self.is_for(upgrade));
+        let is_guarding = |policy: &Policy| {
+            policy.when_closed != WhenClosed::Warn && guards.iter().any(|guard| guard.policy.name == policy.name)
+        };
+        index
+            .windows
+            .catalog()
+            .with_tools()
+            .filter(|policy| is_guarding(policy) || has_record(policy))
+            .cloned()
+            .collect()
+    }
+
+    /// `window` with this write on record. None if that changes nothing.
+    pub fn record_in(&self, window: &MaintenanceWindow, now: Time) -> Option<MaintenanceWindow> {
+        let mut status = window.status.clone().unwrap_or_default();
+        let upgrades = &mut status.helm_upgrades;
+        upgrades.retain(|upgrade| now < upgrade.until);
+        let earlier = upgrades.extract_if(.., |upgrade| self.is_for(upgrade)).last();
+        let neighbours = upgrades.iter().filter(|upgrade| upgrade.namespace == self.namespace).count();
+        if upgrades.len() < MOST_UPGRADES && neighbours < MOST_IN_NAMESPACE {
+            upgrades.extend(self.advance(earlier, now));
+        }
+        (window.status.as_ref() != Some(&status)).then(|| MaintenanceWindow { status: Some(status), ..window.clone() })
+    }
+
+    fn advance(&self, earlier: Option<HelmUpgrade>, now: Time) -> Option<HelmUpgrade> {
+        let is_same = |upgrade: &HelmUpgrade| upgrade.revision == self.revision && upgrade.user == self.user;
+        match (self.step, earlier) {
+            (HelmStep::BeginRollback, Some(upgrade))
+                if upgrade.phase == HelmPhase::RollingBack && is_same(&upgrade) =>
+            {
+                Some(upgrade)
+            }
+            (_, Some(upgrade)) if upgrade.phase == HelmPhase::Failed && self.rolls_back(&upgrade) => {
+                Some(HelmUpgrade {
+                    phase: HelmPhase::RollingBack,
+                    revision: self.revision,
+                    until: now + ROLLBACK_LASTS,
+                    ..upgrade
+                })
+            }
+            (HelmStep::BeginUpgrade | HelmStep::BeginRollback, _) => Some(HelmUpgrade {
+                namespace: self.namespace.clone(),
+                release: self.release.clone(),
+                revision: self.revision,
+                user: self.user.clone(),
+                phase: HelmPhase::Upgrading,
+                since: now.trunc_subsecs(0),
+                until: now + UPGRADE_LASTS,
+            }),
+            (HelmStep::FailUpgrade, Some(upgrade)) if upgrade.phase == HelmPhase::Upgrading && is_same(&upgrade) => {
+                Some(HelmUpgrade { phase: HelmPhase::Failed, until: now + ROLLBACK_BEGINS_WITHIN, ..upgrade })
+            }
+            (HelmStep::FailUpgrade, earlier) => earlier,
+            (HelmStep::End, earlier) => earlier.filter(|upgrade| upgrade.revision != self.revision),
+            (HelmStep::BeginUninstall, _) => None,
+        }
+    }
+}
+
+fn user_digest(review: &Review) -> String {
+    digest([review.author.username.as_str()])
+}
+
+fn recorded<'a>(index: &'a Index, policy: &Policy) -> &'a [HelmUpgrade] {
+    let status = index.windows.get(&policy.name).and_then(|window| window.status.as_ref());
+    status.map_or(&[], |status| &status.helm_upgrades)
+}
+
+/// The upgrade in `policy`'s status that this request is a part of.
+fn upgrade_of<'a>(index: &'a Index, review: &Review, policy: &Policy, now: Time) -> Option<&'a HelmUpgrade> {
+    let upgrades = Some(recorded(index, policy)).filter(|upgrades| !upgrades.is_empty())?;
+    let release = match RevisionWrite::of(review) {
+        Some(write) => write.release,
+        None => review.helm_release().filter(|release| release.namespace == review.target.home())?.name,
+    };
+    let user = user_digest(review);
+    upgrades.iter().find(|upgrade| {
+        upgrade.namespace == review.target.home()
+            && upgrade.release == release
+            && upgrade.user == user
+            && now < upgrade.until
+    })
+}
+
+/// Whether `policy` lets the request in as a part of an upgrade that it has let begin.
+pub(super) fn lets_finish(index: &Index, review: &Review, policy: &Policy, now: Time) -> bool {
+    let Some(upgrade) = upgrade_of(index, review, policy, now) else { return false };
+    if let Some(write) = RevisionWrite::of(review) {
+        return upgrade.phase != HelmPhase::Upgrading && write.rolls_back(upgrade);
+    }
+    let created = || review.old.as_ref()?.metadata.get("creationTimestamp")?.parse::<Time>();
+    match upgrade.phase {
+        // Helm would only log the refusal, and leave behind what the chart no longer has.
+        HelmPhase::Upgrading => review.is_relocated,
+        // `--cleanup-on-fail` deletes what the upgrade made, and gives up the rollback if it cannot.
+        HelmPhase::Failed => review.operation == Operation::Delete && created() >= Some(upgrade.since),
+        // What kubectl sends is a change of its own, and is queued as usual.
+        HelmPhase::RollingBack => !review.manager.as_deref().is_some_and(|manager| policy.replays(manager)),
+    }
+}
+
+/// Whether the request may follow a write that another replica has only just put on record.
+pub fn may_be_ahead_of_record(index: &Index, review: &Review, guards: &[Guard], now: Time) -> bool {
+    guards.iter().any(|Guard { policy, .. }| {
+        upgrade_of(index, review, policy, now).is_some_and(|upgrade| match RevisionWrite::of(review) {
+            Some(write) => upgrade.phase == HelmPhase::Upgrading && write.rolls_back(upgrade),
+            None => upgrade.phase == HelmPhase::Failed && !lets_finish(index, review, policy, now),
+        })
+    })
+}
+
+/// For an object that Helm manages: the Secret with which `user`'s upgrade of it would begin, and the windows that
+/// guard that. An override of the object does not cover this Secret.
+pub fn upgrade_guards(
+    catalog: &Catalog,
+    object: &Target,
+    user: &Author,
+    namespace_labels: &Labels,
+) -> (Target, Vec<Guard>) {
+    let secret = Target {
+        version: "v1".into(),
+        kind: "Secret".into(),
+        resource: "secrets".into(),
+        namespace: object.namespace.clone(),
+        ..Target::default()
+    };
+    let mut labels = json!({"owner": "helm", "status": "pending-upgrade"});
+    if let Some(release) = object.labels.get("app.kubernetes.io/instance") {
+        labels["name"] = json!(release);
+    }
+    let body = Review::body(&secret, user, None, Some(&json!({"metadata": {"labels": labels}})));
+    let mut guards = Review::parse(&body).map(|review| catalog.guards(&review, namespace_labels)).unwrap_or_default();
+    guards.retain(|guard| object.namespace.is_some() && guard.policy.tools().next().is_some());
+    (secret, guards)
+}

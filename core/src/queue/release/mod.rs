@@ -1,0 +1,23 @@
+//! Releases: several objects that one run holds, checks and writes as a whole.
+//!
+//! | question | answered in |
+//! | --- | --- |
+//! | What does the plugin store, and where? | `payload.rs` |
+//! | What is written to one object, given what it is now? | `item.rs` |
+//! | What may be shown of a Secret? | `secrets.rs` |
+//! | Which run does a payload become? | `enqueue.rs` |
+//! | Which of two runs that share an object ships? | `sharing.rs` |
+//! | What is the next request, also after a crash? | [`reconcile`] |
+
+mod enqueue;
+mod item;
+mod payload;
+pub mod reconcile;
+mod secrets;
+pub(super) mod sharing;
+
+pub use enqueue::{is_announced_write, new_release_run, release_target};
+pub use item::{Item, MANAGER, Plan, qualified_name};
+pub use payload::{MAX_OBJECTS, Payload, PayloadError, is_payload};
+pub use secrets::hide_values;
+pub use sharing::{guarded_namespaces, superseded_releases};

@@ -1,0 +1,123 @@
+//! Wakes the Applications, Kustomizations and HelmReleases that were held, once their windows let them in.
+//!
+//! Each has a signed Blocked run, which ends with the wake-up. So a new leader goes on where the last one stopped,
+//! and at worst wakes one of them twice.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::{
+    index::{Entry, Index},
+    readiness::{honoured_override, window_wait},
+    run_status,
+    slots::observed_pacing,
+};
+use crate::{
+    api_error::{ApiError, ErrorKind},
+    machine::RunState,
+    policy::Policy,
+    resources::{MaintenanceRun, MaintenanceWindow, RunStatus, Target, pacing::Wait},
+    time::Time,
+};
+
+const ARGO_REFRESH: &str = "argocd.argoproj.io/refresh";
+const FLUX_REQUEST: &str = "reconcile.fluxcd.io/requestedAt";
+const FLUX_RESET: &str = "reconcile.fluxcd.io/resetAt";
+
+/// The records that wait for a wake-up, in the order in which they were held.
+pub fn waiting(index: &Index) -> Vec<Arc<Entry>> {
+    let waits = |entry: &&Arc<Entry>| {
+        entry.run.spec.wake.is_some()
+            && entry.is_signed
+            && entry.deleted_at.is_none()
+            && entry.run.state() == RunState::Blocked
+    };
+    index.runs.unfinished().filter(waits).cloned().collect()
+}
+
+/// If the record's object may be woken now: the windows in which that counts as a start.
+///
+/// A window that paces direct changes is not among them, since there the tool's own write is the start.
+pub fn due(index: &Index, entry: &Entry, now: Time) -> Option<Vec<Arc<Policy>>> {
+    let target = &entry.run.spec.target;
+    let windows = index.holders(entry).filter(|windows| !windows.is_empty() && index.replay_blocker.is_none())?;
+    let overrides: Vec<_> = index.overrides_in(target.home()).filter(|found| found.covers(target)).cloned().collect();
+    let mut starts_in = Vec::new();
+    for policy in windows.iter().filter(|policy| honoured_override(&overrides, policy, now).is_none()) {
+        if !has_turn(index.windows.get(&policy.name)?, policy, index, now) {
+            return None;
+        }
+        let interval = policy.pace.min_interval;
+        if !policy.pace.direct_changes {
+            starts_in.extend((!interval.is_zero()).then(|| policy.clone()));
+        } else if last_wake(index, policy).is_some_and(|at| now < at + interval) {
+            return None;
+        }
+    }
+    Some(starts_in)
+}
+
+fn has_turn(window: &MaintenanceWindow, policy: &Policy, index: &Index, now: Time) -> bool {
+    window_wait(policy, &observed_pacing(window, policy, index, now), &[], now).is_none()
+}
+
+fn last_wake(index: &Index, policy: &Policy) -> Option<Time> {
+    let woken = index.runs.stored().filter(|run| run.spec.wake.is_some() && run.state() == RunState::Succeeded);
+    woken.filter(|run| run.spec.windows.contains(&policy.name)).filter_map(|run| run.progress().finished_at).max()
+}
+
+/// `window` with a start at `now`, to be written only over this very version of it; unless a run was quicker.
+pub fn take_turn(
+    window: &MaintenanceWindow,
+    policy: &Policy,
+    index: &Index,
+    now: Time,
+) -> Result<MaintenanceWindow, Wait> {
+    if has_turn(window, policy, index, now) { Ok(with_start(window, now)) } else { Err(Wait::Slot) }
+}
+
+/// `window` with `minInterval` counting from `now`.
+pub fn with_start(window: &MaintenanceWindow, now: Time) -> MaintenanceWindow {
+    let mut status = window.status.clone().unwrap_or_default();
+    status.pacing.last_start = status.pacing.last_start.max(Some(now));
+    MaintenanceWindow { status: Some(status), ..window.clone() }
+}
+
+/// The object to wake, in its own namespace.
+pub fn sleeper(run: &MaintenanceRun) -> Option<Target> {
+    Some(Target { namespace: Some(run.spec.wake.as_ref()?.namespace.clone()), ..run.spec.target.clone() })
+}
+
+/// The merge patch that wakes `live`. It asks the tool to look again, and says nothing of what to deploy.
+pub fn patch(target: &Target, live: &Value, now: Time) -> Value {
+    if target.kind == "Application" {
+        // A hard refresh that somebody has asked for stays one.
+        let asked = live["metadata"]["annotations"][ARGO_REFRESH].as_str().unwrap_or("normal");
+        return json!({"metadata": {"annotations": {ARGO_REFRESH: asked}}});
+    }
+    let mut conditions = live["status"]["conditions"].as_array().into_iter().flatten();
+    let is_stalled = conditions.any(|condition| condition["type"] == "Stalled" && condition["status"] == "True");
+    let mut annotations = json!({FLUX_REQUEST: now});
+    if is_stalled && target.kind == "HelmRelease" {
+        annotations[FLUX_RESET] = json!(now);
+    }
+    json!({"metadata": {"annotations": annotations}})
+}
+
+/// The record's last status, given what came of the wake-up. None for a failure that may pass.
+pub fn ending(run: &MaintenanceRun, result: &Result<(), ApiError>, now: Time) -> Option<RunStatus> {
+    let target = sleeper(run)?;
+    let object = format!("{} {}/{}", target.kind, target.home(), target.name);
+    let (outcome, message) = match result {
+        Ok(()) => (RunState::Succeeded, format!("{object} was woken; its own status shows what it then did")),
+        Err(error) if matches!(error.kind, ErrorKind::NotFound | ErrorKind::NotServed) => {
+            (RunState::Cancelled, format!("{object} was not found, so it was not woken"))
+        }
+        Err(error) if matches!(error.kind, ErrorKind::Forbidden | ErrorKind::Refused | ErrorKind::Held) => {
+            (RunState::Failed, format!("{object} could not be woken, and is left to its own retries: {error}"))
+        }
+        Err(_) => return None,
+    };
+    run_status::changed(run, |status| status.finish(outcome, message, now))
+}

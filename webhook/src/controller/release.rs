@@ -1,0 +1,132 @@
+//! Carries out the actions of core's reconciler for the run of a release.
+
+use std::sync::Arc;
+
+use chrono::TimeDelta;
+use futures::{StreamExt, stream};
+use maint_core::{
+    api_error::{ApiError, ErrorKind},
+    change::Write,
+    names::FIELD_MANAGER,
+    queue::{
+        index::Entry,
+        release::reconcile::{Action, Live, ReleaseReconciler},
+    },
+    resources::{MaintenanceRun, ObjectChange, ReleaseObject, Target},
+};
+use serde_json::json;
+
+use super::{
+    Term,
+    reconcile::{load, report_override, service_account_uid, take_slots},
+};
+use crate::{
+    api::{ApiResult, ImpersonatedClient, Schemas, optional},
+    clock::now,
+    metrics::Failure,
+    store::Store,
+};
+
+/// How many reads or dry runs of one release go on at once.
+const AT_ONCE: usize = 8;
+
+/// Takes a release as far as it can go now. `is_due` says that it is the run's turn to start.
+pub async fn reconcile(
+    store: &Store,
+    schemas: &Schemas,
+    term: &Term,
+    entry: &Entry,
+    is_due: bool,
+) -> ApiResult<Option<TimeDelta>> {
+    let Some((run, is_signed)) = load(store, entry).await? else { return Ok(None) };
+    let author = store.as_author(&run).filter(|_| is_signed && !store.index.is_deny_only());
+    let payload = payload_target(&run);
+    let mut reconciler = ReleaseReconciler::new(run, author.is_some(), is_due);
+    let author = author.as_ref().ok_or_else(|| ApiError::new(ErrorKind::Refused, "the run has no signature"));
+    loop {
+        term.check()?;
+        let action = reconciler.next(&store.index.read(), now());
+        let (run, objects) = (reconciler.run(), reconciler.objects());
+        match action {
+            Action::ReadPayload => {
+                let found = optional(author.clone()?.at(&payload).get().await);
+                reconciler.on_payload(found.map(|found| serde_json::from_value(found?).ok()));
+            }
+            Action::AdoptPayload => {
+                let adopted = author.clone()?.at(&payload).write(&ownership(run), false).await;
+                adopted.err().inspect(|error| Failure::AdoptPayload.report(error));
+            }
+            Action::DeletePayload => {
+                let deleted = optional(author.clone()?.at(&payload).delete().await).map(drop);
+                reconciler.on_payload_deleted(deleted.inspect_err(|error| Failure::DeletePayload.report(error)));
+            }
+            Action::ReadServiceAccount { namespace, name } => {
+                reconciler.on_service_account(service_account_uid(&store.client, &namespace, &name).await);
+            }
+            Action::Read(wanted) => {
+                let author = author.clone()?;
+                let reads =
+                    stream::iter(wanted).map(|at| async move { (at, read(author, schemas, &objects[at]).await) });
+                for (at, answer) in reads.buffer_unordered(AT_ONCE).collect::<Vec<_>>().await {
+                    reconciler.on_read(at, answer);
+                }
+            }
+            Action::DryRun(writes) => {
+                let author = author.clone()?;
+                let dry_runs = stream::iter(writes)
+                    .map(|(at, write)| async move { (at, author.at(&objects[at].target).write(&write, true).await) });
+                for (at, answer) in dry_runs.buffer_unordered(AT_ONCE).collect::<Vec<_>>().await {
+                    reconciler.on_dry_run(at, answer);
+                }
+            }
+            Action::Write(at, write) => {
+                let target = &objects[at].target;
+                let written = author.clone()?.at(target).write(&write, false).await;
+                // The API server's message may quote a Secret. The run's status has it without the values.
+                if let Some(error) = written.as_ref().err().filter(|error| !error.is_stale()) {
+                    Failure::WriteTarget.report(format!("{}: {:?}", target.key(), error.kind));
+                }
+                reconciler.on_write(at, written);
+            }
+            Action::UpdateStatus(status) => {
+                let begins = run.progress().started_at.is_none() && status.started_at.is_some();
+                let stored = store.put_run_status(run, *status).await;
+                stored.iter().filter(|_| begins).for_each(|run| report_override(store, run));
+                reconciler.on_status(stored);
+            }
+            Action::TakeSlots(windows, claim) => reconciler.on_slots(take_slots(store, &windows, &claim).await),
+            Action::Done(result) => return result,
+        }
+    }
+}
+
+fn payload_target(run: &MaintenanceRun) -> Target {
+    Target {
+        version: "v1".into(),
+        kind: "Secret".into(),
+        resource: "secrets".into(),
+        namespace: run.metadata.namespace.clone(),
+        name: run.spec.release.as_ref().map(|release| release.payload.clone()).unwrap_or_default(),
+        ..Target::default()
+    }
+}
+
+fn ownership(run: &MaintenanceRun) -> Write {
+    let (api_version, kind) = ("kubemaint.dev/v1alpha1", "MaintenanceRun");
+    let owner = json!({"apiVersion": api_version, "kind": kind, "name": run.name(), "uid": run.uid()});
+    let manifest = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"ownerReferences": [owner]}});
+    Write::Update { manager: FIELD_MANAGER.into(), patch: manifest, object: json!({}) }
+}
+
+async fn read(author: &ImpersonatedClient, schemas: &Schemas, object: &ReleaseObject) -> ApiResult<Live> {
+    let found = match author.at(&object.target).get().await {
+        Err(error) if matches!(error.kind, ErrorKind::NotFound | ErrorKind::NotServed) => return Ok(Live::default()),
+        found => Some(Arc::new(found?)),
+    };
+    if object.change == ObjectChange::Created {
+        return Ok(Live { object: found, ..Live::default() });
+    }
+    // The schema is read with our own rights, so a failure says nothing about the run.
+    let shape = schemas.shape(&object.target).await;
+    Ok(Live { object: found, shape: shape.map_err(|error| ApiError { kind: ErrorKind::Unavailable, ..error })? })
+}
