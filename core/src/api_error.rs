@@ -4,6 +4,8 @@ use crate::text::{printable, shorten};
 
 /// How etcd and its client refuse an object for its size.
 const TOO_LARGE: [&str; 2] = ["request is too large", "larger than max"];
+/// How the API server refuses an apply that does not fit the kind's schema.
+pub const MISFIT: &str = "failed to create typed patch object";
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{message}")]
@@ -56,6 +58,7 @@ impl ApiError {
             (_, Some(name), 500) if is_ours(name) => ErrorKind::Unavailable,
             (_, Some(_), 500) => ErrorKind::WebhookFailed,
             (.., 500) if says(&TOO_LARGE) => ErrorKind::Refused,
+            (.., 500) if message.starts_with(MISFIT) => ErrorKind::Refused,
             (.., 404) if names_object => ErrorKind::NotFound,
             (.., 404) => ErrorKind::NotServed,
             (.., 409) => ErrorKind::Conflict,

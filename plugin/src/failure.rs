@@ -4,7 +4,10 @@ use std::process::ExitCode;
 
 use kube::core::Status;
 pub use maint_core::api_error::ErrorKind;
-use maint_core::{BadValue, Problem, api_error::ApiError};
+use maint_core::{
+    BadValue, Problem,
+    api_error::{ApiError, MISFIT},
+};
 
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
 
@@ -21,6 +24,9 @@ pub enum Failure {
     /// A flag, a file or a name is wrong.
     #[error("{0}")]
     Input(String),
+    /// A release can be neither applied nor queued. The exit code is that of "no".
+    #[error("{0}")]
+    Rejected(String),
     /// No answer came. Trying again may help.
     #[error("{0}")]
     Unreachable(String),
@@ -60,6 +66,17 @@ impl Failure {
     /// Whether the API server found fault with the object that was sent.
     pub fn is_invalid(&self) -> bool {
         matches!(self, Self::Refused(status) if [400, 422].contains(&status.code))
+    }
+
+    /// Whether the object that was sent is at fault wherever it is sent.
+    pub fn is_malformed(&self) -> bool {
+        self.is_invalid() || matches!(self, Self::Refused(status) if status.message.starts_with(MISFIT))
+    }
+
+    /// Whether the answer is about the request, and not about the cluster or the user's credentials.
+    pub fn is_rejection(&self) -> bool {
+        let kinds = [ErrorKind::Conflict, ErrorKind::Forbidden, ErrorKind::Refused, ErrorKind::Held];
+        matches!(self, Self::Rejected(_)) || self.is_absent() || kinds.into_iter().any(|kind| self.is(kind))
     }
 
     /// Whether a command that waits should try again.
@@ -102,6 +119,10 @@ impl From<Answer> for ExitCode {
 
 impl From<Failure> for ExitCode {
     fn from(failure: Failure) -> Self {
-        Self::from(if matches!(failure, Failure::Input(_) | Failure::Output(_)) { 2 } else { 3 })
+        Self::from(match failure {
+            Failure::Rejected(_) => 1,
+            Failure::Input(_) | Failure::Output(_) => 2,
+            _ => 3,
+        })
     }
 }

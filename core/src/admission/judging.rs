@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{NotQueued, Verdict, helm, recording::slot_wait};
+use super::{NotQueued, Verdict, helm, recording::slot_wait, rollbacks};
 use crate::{
     change::{Shape, capture},
     machine::RunState,
@@ -11,6 +11,7 @@ use crate::{
         drains::is_draining,
         enqueue::{self, Request},
         index::{Index, ReplayBlocker},
+        rollback,
     },
     resources::{MaintenanceOverride, MaintenanceRun, Mode, Target},
     review::{Operation, Review},
@@ -28,6 +29,7 @@ pub fn judge(index: &Index, review: &Review, mut guards: Vec<Guard>, now: Time) 
         overrides.extend(covering(&Target { kind: "Node".into(), name: node.clone(), ..Target::default() }));
     }
     guards.retain(|guard| !helm::lets_finish(index, review, &guard.policy, now));
+    guards.retain(|guard| !rollbacks::is_rollback(index, review, guard, now));
     let mut verdict = Verdict::new(index.windows.catalog(), guards, &overrides, now);
     // An uninstall that needed a slot for each of its objects would stop after the first.
     if review.is_relocated && review.operation == Operation::Delete {
@@ -58,12 +60,22 @@ pub fn judge_replay(index: &Index, run: &MaintenanceRun, guards: Vec<Guard>, now
 
 /// Whether `user`'s write to `target` is the one that `run`, as it is stored now, has announced.
 pub fn is_announced_replay(run: &MaintenanceRun, target: &Target, user: &str) -> bool {
-    let (spec, facts) = (&run.spec, run.facts());
-    spec.mode == Mode::Replay
-        && run.state() == RunState::Running
+    let facts = run.facts();
+    run.state() == RunState::Running
         && facts.writing
         && !facts.cancelled
         && run.progress().abandoned_at.is_none()
+        && is_own_write(run, target, user)
+}
+
+/// Whether `user`'s write to `target` is the one that undoes `run`. It needs no open window.
+pub fn is_announced_rollback(run: &MaintenanceRun, target: &Target, user: &str) -> bool {
+    rollback::is_announced(run) && is_own_write(run, target, user)
+}
+
+fn is_own_write(run: &MaintenanceRun, target: &Target, user: &str) -> bool {
+    let spec = &run.spec;
+    spec.mode == Mode::Replay
         && spec.target.key() == target.key()
         && spec.target.uid == target.uid
         && spec.author.username == user
@@ -105,6 +117,7 @@ pub fn describe_request(review: &Review, shape: Arc<Shape>) -> Result<Request, N
         shape,
         windows: Vec::new(),
         undo: review.undo_id(),
+        follows: Vec::new(),
     })
 }
 

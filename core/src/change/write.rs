@@ -4,12 +4,12 @@ use serde_json::{Map, Value};
 
 use super::{
     Shape,
-    marks::{annotate, annotation, is_marked, is_nudged, set_metadata},
+    marks::{annotate, annotation, keep_nudge, set_metadata},
     merge, ownership,
     steps::sides,
 };
 use crate::{
-    names::{FIELD_MANAGER, LAST_APPLIED, QUEUED_MARK, RECEIPT_MARK},
+    names::{FIELD_MANAGER, QUEUED_MARK, RECEIPT_MARK},
     resources::{MaintenanceRun, Method, Step},
 };
 
@@ -42,10 +42,8 @@ impl Write {
         annotate(&mut merged, RECEIPT_MARK, Some(run.uid()));
         if annotation(live, QUEUED_MARK) == Some(run.name()) {
             annotate(&mut merged, QUEUED_MARK, None);
-        } else if let Some(text) = annotation(&merged, LAST_APPLIED).filter(|_| is_marked(live) && is_nudged(live)) {
-            // The nudge belongs to the run whose mark the target has.
-            let nudged = format!("{text} ");
-            annotate(&mut merged, LAST_APPLIED, Some(&nudged));
+        } else {
+            keep_nudge(live, &mut merged);
         }
         Self::update(steps.last().map_or(FIELD_MANAGER, |step| &step.manager), live, merged)
     }
@@ -72,6 +70,8 @@ fn exact_manifest(step: &Step, live: &Value, merged: &Value, shape: &Shape) -> O
     let (fields, (old, new)) = (ownership::applied(step, live), sides(step)?);
     let is_exact = step.method == Method::ServerSideApply
         && step.migrated.is_empty()
+        // The API server would copy this manifest, resourceVersion and receipt included, into that annotation.
+        && (step.manager != "kubectl" || ownership::last_applied(live).is_none())
         && fields.within(merged, shape) == fields
         && merge(&old, &new, merged, shape).1.is_empty();
     is_exact.then(|| fields.extract(merged, shape))

@@ -49,6 +49,8 @@ pub struct Request {
     pub windows: Vec<Arc<Policy>>,
     /// If it is a `kubectl rollout undo`: what tells it from others.
     pub undo: Option<String>,
+    /// What its author's queued releases do to the target before this request ships.
+    pub follows: Vec<Step>,
 }
 
 /// The runs of the request's target, read from the API server.
@@ -143,7 +145,8 @@ pub fn next(request: &Request, stored: &StoredRuns, index: &Index, now: Time) ->
         run.state() == RunState::Queued && run_number(run) < own_number && !only_restarts(&run.spec.steps)
     };
     let earlier = own_runs.iter().filter(|(_, run)| overtakes(run, request) || waits_ahead(run));
-    let earlier: Vec<Step> = earlier.flat_map(|(_, run)| run.spec.steps.clone()).collect();
+    let earlier: Vec<Step> =
+        earlier.flat_map(|(_, run)| run.spec.steps.clone()).chain(request.follows.clone()).collect();
     let step = rebase(request.step.clone(), &request.old, &earlier, &request.shape);
     let Some((at, run)) = joined else {
         let new = Folded { steps: vec![step], notes: Vec::new() };

@@ -85,13 +85,17 @@ fn runs_ahead<'a>(index: &'a Index, entry: &'a Entry) -> impl Iterator<Item = &'
 
 /// A run that must end before this one starts: of the same target, or with an object of a release in common.
 pub(super) fn first_ahead<'a>(index: &'a Index, entry: &'a Entry) -> Option<&'a MaintenanceRun> {
-    runs_ahead(index, entry).next().or_else(|| sharing::run_ahead(index, entry))
+    runs_ahead(index, entry).next().or_else(|| sharing::runs_ahead(index, entry).first().copied())
 }
 
 /// Whether the run builds on another that is not written yet, so that it cannot be tried on the live target.
 pub(super) fn builds_on_unwritten(index: &Index, entry: &Entry) -> bool {
     let is_basis = |other: &MaintenanceRun| !other.facts().written && !only_restarts(&other.spec.steps);
-    runs_ahead(index, entry).any(is_basis) && !only_restarts(&entry.run.spec.steps)
+    // An edit comes on top of its author's release. A release is made from the live objects.
+    let releases = if entry.run.spec.release.is_none() { sharing::runs_ahead(index, entry) } else { Vec::new() };
+    let is_being_written = |other: &&MaintenanceRun| !other.is_written_in_full();
+    let has_basis = runs_ahead(index, entry).any(is_basis) || releases.iter().any(is_being_written);
+    has_basis && entry.run.spec.release.is_none() && !only_restarts(&entry.run.spec.steps)
 }
 
 /// Whether a waiting run lacks its state, or its marks and a dry run of what it now holds.

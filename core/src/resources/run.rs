@@ -303,6 +303,15 @@ pub struct RunStatus {
     /// How far a release has come since it began.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub release: Option<ReleaseStatus>,
+    /// Set once the rollout is complete, if the run soaks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub soak: Option<super::Soak>,
+    /// Set once the run has failed, if it is to be undone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollback: Option<super::Rollback>,
+    /// Whether the change has been undone by a reverse write.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rolled_back: bool,
     /// When the run ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub finished_at: Option<Time>,
@@ -337,6 +346,13 @@ pub struct Conflict {
     pub queued: String,
     /// The value that the target has now.
     pub live: String,
+}
+
+/// Somebody's request that a queued run does not start.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct RunHold<'a> {
+    pub why: &'a str,
+    pub until: Option<Time>,
 }
 
 impl RunStatus {
@@ -379,9 +395,28 @@ impl MaintenanceRun {
         objects.map(|object| &object.target).chain(self.spec.release.is_none().then_some(&self.spec.target))
     }
 
+    /// Whether the change is written; for a release, to every one of its objects.
+    pub fn is_written_in_full(&self) -> bool {
+        let written = self.progress().release.as_ref().map_or(0, |progress| progress.written as usize);
+        self.facts().written && self.spec.release.as_ref().is_none_or(|release| written >= release.objects.len())
+    }
+
     /// Why somebody asked to cancel the run, if they did.
     pub fn cancellation(&self) -> Option<&str> {
         self.metadata.annotations.as_ref()?.get(names::CANCEL_ANNOTATION).map(String::as_str)
+    }
+
+    /// The hold that is on the run at `now`. One whose end cannot be read has none.
+    pub fn hold(&self, now: Time) -> Option<RunHold<'_>> {
+        let annotations = self.metadata.annotations.as_ref()?;
+        let until = annotations.get(names::HOLD_UNTIL_ANNOTATION).and_then(|text| text.trim().parse().ok());
+        let hold = RunHold { why: annotations.get(names::HOLD_ANNOTATION)?, until };
+        until.is_none_or(|until| now < until).then_some(hold)
+    }
+
+    /// Whether somebody has asked that the run ends although its change is written.
+    pub fn is_abandoned(&self) -> bool {
+        self.metadata.annotations.as_ref().is_some_and(|all| all.contains_key(names::ABANDON_ANNOTATION))
     }
 
     /// The id under which the run holds slots.

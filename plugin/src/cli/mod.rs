@@ -9,8 +9,8 @@ pub use reference::reference;
 
 use crate::{
     commands::{
-        calendar, check, completion, doctor, fail_open, freeze, fsm, install, overrides, resume, run, runs, status,
-        unfreeze, uninstall, version, wait, window,
+        apply, calendar, check, completion, doctor, fail_open, freeze, fsm, install, overrides, resume, run, runs,
+        status, unfreeze, uninstall, version, wait, window,
     },
     failure::{Answer, Result},
     kubeconfig::Flags,
@@ -42,6 +42,7 @@ pub struct Cli {
 #[derive(Debug, Subcommand)]
 pub enum Command {
     Status(status::Args),
+    Apply(apply::Args),
     #[command(subcommand, visible_alias = "windows")]
     Window(window::Command),
     Freeze(freeze::Freeze),
@@ -70,6 +71,7 @@ pub async fn run(Cli { command, flags }: Cli) -> Result<Answer> {
     }
     match command {
         Command::Status(args) => args.run(&flags).await,
+        Command::Apply(args) => args.run(&flags).await,
         Command::Window(command) => command.run(&flags).await,
         Command::Freeze(args) => args.run(&flags).await,
         Command::Unfreeze(args) => args.run(&flags).await,

@@ -4,7 +4,7 @@ use maint_core::names::SYSTEM_NAMESPACE;
 
 use super::Command;
 use crate::{
-    commands::window,
+    commands::{run, window},
     failure::{Failure, Result},
 };
 
@@ -36,8 +36,12 @@ pub fn check(command: &Command, namespace: &str) -> Result<Option<String>> {
         }
         Command::Window(_) | Command::Calendar(_) => warn("windows belong to the cluster, not to a namespace"),
         Command::Runs(args) if args.all_namespaces => warn("-A lists every namespace"),
+        Command::Run(run::Command::Cancel(args)) if args.all_namespaces => {
+            refuse("--all-namespaces", "Leave out one of the two.")
+        }
         Command::Status(args) if args.all_namespaces => warn("-A shows every namespace"),
         Command::Status(_)
+        | Command::Apply(_)
         | Command::Runs(_)
         | Command::Run(_)
         | Command::Override(_)

@@ -7,9 +7,13 @@ use kube::{
     api::{ApiResource, DynamicObject},
 };
 use maint_core::{BadValue, nearest, resources::Target};
+use serde_json::Value;
 
 use super::Cluster;
-use crate::failure::{Failure, Result};
+use crate::{
+    failure::{Failure, Result},
+    manifest::Manifest,
+};
 
 /// `deploy/web`, as typed.
 #[derive(Clone, Debug, PartialEq)]
@@ -74,6 +78,35 @@ impl Kinds {
             known.resource.api_version.eq_ignore_ascii_case(api_version.trim())
                 && known.resource.kind.eq_ignore_ascii_case(kind.trim())
         })
+    }
+
+    /// The kind of a manifest, or what is wrong with it.
+    pub fn of_manifest(&self, Manifest { source, object }: &Manifest) -> Result<&Kind> {
+        let [api_version, kind] = ["apiVersion", "kind"].map(|field| object[field].as_str().unwrap_or_default().trim());
+        if let Some(kind) = self.of(api_version, kind) {
+            return Ok(kind);
+        }
+        let served = self.named(&kind.to_lowercase()).map_err(|why| Failure::Input(format!("{source}: {why}")))?;
+        let right = &served.resource.api_version;
+        Err(Failure::Input(format!("{source}: {api_version:?} has no {kind}; did you mean {right}?")))
+    }
+
+    /// Adds the kinds that the CRDs among `manifests` are about to define.
+    pub fn with_definitions(mut self, manifests: &[Manifest]) -> Self {
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let objects = manifests.iter().map(|manifest| &manifest.object);
+        for spec in objects.filter(|object| object["kind"] == "CustomResourceDefinition").map(|crd| &crd["spec"]) {
+            let (kind, plural) = (text(&spec["names"]["kind"]), text(&spec["names"]["plural"]));
+            for version in spec["versions"].as_array().into_iter().flatten() {
+                let id = kube::core::GroupVersionKind::gvk(&text(&spec["group"]), &text(&version["name"]), &kind);
+                self.0.push(Kind {
+                    resource: ApiResource::from_gvk_with_plural(&id, &plural),
+                    namespaced: spec["scope"] == "Namespaced",
+                    names: vec![plural.clone(), kind.to_lowercase()],
+                });
+            }
+        }
+        self
     }
 
     /// The group and plural name of each kind that lives in namespaces.

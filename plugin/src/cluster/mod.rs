@@ -7,6 +7,7 @@ mod managers;
 mod marks;
 mod namespaces;
 mod parts;
+mod release;
 mod replicas;
 mod runs;
 mod subjects;

@@ -8,7 +8,7 @@ use kube::{
     core::Request,
 };
 use maint_core::{
-    Review,
+    Destination, Review,
     change::{Shape, merge},
     names::LAST_APPLIED,
     resources::{Author, Labels, Target},
@@ -56,6 +56,7 @@ impl Cluster {
             }
             Query::Object(reference) => vec![(self.object(&kinds, reference).await?, Extent::Object)],
             Query::Apply(manifests, manager) => {
+                let kinds = kinds.with_definitions(manifests);
                 let namespaces =
                     manifests.iter().map(|manifest| &manifest.object).filter(|object| object["kind"] == "Namespace");
                 planned.extend(
@@ -82,7 +83,11 @@ impl Cluster {
         let target = kind.target(self.namespace(), &reference.name);
         let api = self.dynamic(&kind.resource, target.namespace.as_deref());
         let caveat = match self.find(api.get_metadata(&target.name)).await {
-            Ok(Some(live)) => return Ok(Target { labels: live.metadata.labels.unwrap_or_default(), ..target }),
+            Ok(Some(live)) => {
+                return self
+                    .relocate(kind, Target { labels: live.metadata.labels.unwrap_or_default(), ..target })
+                    .await;
+            }
             Ok(None) => "does not exist",
             Err(failure) if failure.is(ErrorKind::Forbidden) => "is not yours to read",
             Err(failure) => return Err(failure),
@@ -90,6 +95,17 @@ impl Cluster {
         let place = target.namespace.as_ref().map(|namespace| format!(" in {namespace}")).unwrap_or_default();
         self.warn(format!("{}{place} {caveat}, so it is taken to have no labels", target.reference()));
         Ok(target)
+    }
+
+    /// An Argo CD Application counts in the namespace that it deploys to.
+    async fn relocate(&self, kind: &Kind, target: Target) -> Result<Target> {
+        if !target.is_argo_application() {
+            return Ok(target);
+        }
+        let live = self.call(self.dynamic(&kind.resource, target.namespace.as_deref()).get(&target.name)).await?;
+        let destination: Destination =
+            serde_json::from_value(live.data["spec"]["destination"].clone()).unwrap_or_default();
+        Ok(Target { namespace: destination.local_namespace().or(target.namespace), ..target })
     }
 
     /// What applying `manifest` would send to the webhook.
@@ -103,17 +119,10 @@ impl Cluster {
     ) -> Result<(Target, Extent)> {
         let Manifest { source, object } = manifest;
         let text = |value: &Value| value.as_str().unwrap_or_default().trim().to_owned();
-        let (api_version, kind_name) = (text(&object["apiVersion"]), text(&object["kind"]));
         let (name, namespace) = (text(&object["metadata"]["name"]), text(&object["metadata"]["namespace"]));
-        let Some(kind) = kinds.of(&api_version, &kind_name) else {
-            let served = kinds
-                .named(&kind_name.to_lowercase())
-                .map_err(|failure| Failure::Input(format!("{source}: {failure}")))?;
-            let right = &served.resource.api_version;
-            return Err(Failure::Input(format!("{source}: {api_version:?} has no {kind_name}; did you mean {right}?")));
-        };
+        let kind = kinds.of_manifest(manifest)?;
         if name.is_empty() && !object["metadata"]["generateName"].is_string() {
-            return Err(Failure::Input(format!("{source}: a {kind_name} has no metadata.name")));
+            return Err(Failure::Input(format!("{source}: a {} has no metadata.name", kind.resource.kind)));
         }
         let mut target = kind.target(if namespace.is_empty() { self.namespace() } else { &namespace }, &name);
         target.labels = labels(object);
@@ -194,10 +203,14 @@ impl Cluster {
     }
 
     async fn shape(&self, Kind { resource, .. }: &Kind) -> Result<std::sync::Arc<Shape>> {
-        let root = if resource.group.is_empty() { "api" } else { "apis" };
-        let request = http::Request::get(format!("/openapi/v3/{root}/{}", resource.api_version)).body(Vec::new());
-        let document =
-            self.call(async { self.client.request_text(request.map_err(kube::Error::HttpError)?).await }).await?;
+        let document = self.openapi(&resource.api_version).await?;
         Ok(Shape::from_openapi(&document, &resource.group, &resource.kind).unwrap_or_default())
+    }
+
+    /// The OpenAPI document of one version of one group.
+    pub(super) async fn openapi(&self, api_version: &str) -> Result<String> {
+        let root = if api_version.contains('/') { "apis" } else { "api" };
+        let request = http::Request::get(format!("/openapi/v3/{root}/{api_version}")).body(Vec::new());
+        self.call(async { self.client.request_text(request.map_err(kube::Error::HttpError)?).await }).await
     }
 }

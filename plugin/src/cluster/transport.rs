@@ -29,6 +29,16 @@ const LEAST_SKEW: TimeDelta = TimeDelta::seconds(2);
 #[derive(Clone)]
 pub struct Quiet;
 
+/// Put on a request whose sender reads the warnings, and shows what it likes of them.
+#[derive(Clone, Default)]
+pub struct Warnings(Arc<Mutex<Vec<String>>>);
+
+impl Warnings {
+    pub fn take(&self) -> Vec<String> {
+        std::mem::take(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+}
+
 /// What responses have said in their headers.
 #[derive(Default)]
 pub struct Headers {
@@ -49,7 +59,7 @@ impl Headers {
         }
     }
 
-    fn read(&self, headers: &HeaderMap, quiet: bool) {
+    fn read(&self, headers: &HeaderMap, quiet: bool, collector: Option<Warnings>) {
         if let Some(date) =
             headers.get(header::DATE).and_then(|date| DateTime::parse_from_rfc2822(date.to_str().ok()?).ok())
         {
@@ -57,9 +67,11 @@ impl Headers {
             self.skew_ms.store(if skew.abs() > LEAST_SKEW { skew.num_milliseconds() } else { 0 }, Ordering::Relaxed);
         }
         let warnings = headers.get_all(header::WARNING).iter().filter(|_| !quiet);
-        warnings
-            .filter_map(|value| warning(&String::from_utf8_lossy(value.as_bytes())))
-            .for_each(|text| self.warn(text));
+        let texts = warnings.filter_map(|value| warning(&String::from_utf8_lossy(value.as_bytes())));
+        match collector {
+            Some(Warnings(collected)) => collected.lock().unwrap_or_else(PoisonError::into_inner).extend(texts),
+            None => texts.for_each(|text| self.warn(text)),
+        }
     }
 }
 
@@ -93,8 +105,9 @@ pub fn client(mut config: Config, headers: Arc<Headers>) -> Result<Client, Failu
         let (inner, headers) = (inner.clone(), headers.clone());
         async move {
             let quiet = request.extensions().get::<Quiet>().is_some();
+            let collector = request.extensions().get::<Warnings>().cloned();
             let response = inner.send(request).await?;
-            headers.read(response.headers(), quiet);
+            headers.read(response.headers(), quiet, collector);
             Ok::<_, BoxError>(response)
         }
     };

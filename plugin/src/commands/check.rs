@@ -1,6 +1,6 @@
 //! `check`.
 
-use std::{collections::BTreeSet, path::PathBuf};
+use std::collections::BTreeSet;
 
 use maint_core::{
     resources::{Author, MaintenanceOverride, MaintenanceRun},
@@ -12,7 +12,7 @@ use crate::{
     commands::Output,
     failure::{Answer, ErrorKind, Failure, Result},
     kubeconfig::Flags,
-    manifest::{self, Manifest},
+    manifest::{Manifest, Sources},
     phrases::some_of,
     render, terminal,
     view::{
@@ -43,12 +43,11 @@ pub struct Args {
 
 #[derive(Debug, clap::Args)]
 pub struct SubjectArgs {
-    /// The object; with neither this nor -f, the whole namespace
-    #[arg(value_name = "KIND/NAME")]
+    /// The object; without this, -f or -k, the whole namespace
+    #[arg(value_name = "KIND/NAME", conflicts_with_all = ["filename", "kustomize"])]
     object: Option<Reference>,
-    /// A file or folder to be applied, or - for standard input; can be repeated
-    #[arg(short, long, value_name = "FILE", conflicts_with = "object")]
-    filename: Vec<PathBuf>,
+    #[command(flatten)]
+    sources: Sources,
     /// The field manager that would apply the files
     #[arg(long, value_name = "NAME", default_value = "kubectl")]
     field_manager: String,
@@ -57,11 +56,11 @@ pub struct SubjectArgs {
 impl SubjectArgs {
     /// Reads the files. Call it before connecting: a credential plugin may take over standard input.
     pub fn query(&self, flags: &Flags) -> Result<Query> {
-        Ok(match (&self.object, self.filename.as_slice()) {
+        Ok(match (&self.object, self.sources.first()) {
             (Some(reference), _) => Query::Object(reference.clone()),
-            (None, []) => Query::Namespace,
-            (None, paths) => {
-                let manifests = manifest::read(paths)?;
+            (None, None) => Query::Namespace,
+            (None, Some(_)) => {
+                let manifests = self.sources.read()?;
                 if let Some(namespace) = flags.given_namespace() {
                     warn_of_other_namespaces(&manifests, namespace);
                 }
@@ -71,7 +70,7 @@ impl SubjectArgs {
     }
 }
 
-fn warn_of_other_namespaces(manifests: &[Manifest], given: &str) {
+pub fn warn_of_other_namespaces(manifests: &[Manifest], given: &str) {
     let named = manifests.iter().filter_map(|manifest| manifest.object["metadata"]["namespace"].as_str());
     let others: BTreeSet<&str> = named.map(str::trim).filter(|name| !name.is_empty() && *name != given).collect();
     if !others.is_empty() {

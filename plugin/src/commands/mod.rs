@@ -1,5 +1,6 @@
 //! One module for each verb, with its flags, its help and its code.
 
+pub mod apply;
 pub mod calendar;
 pub mod check;
 pub mod completion;

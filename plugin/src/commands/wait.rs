@@ -1,6 +1,6 @@
 //! `wait`.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use chrono::TimeDelta;
 use maint_core::{
@@ -20,7 +20,7 @@ use crate::{
     failure::{Answer, Failure, Result},
     kubeconfig::Flags,
     render, terminal, values,
-    view::queue,
+    view::{Run, Start, queue},
 };
 
 const TICK: Duration = Duration::from_secs(1);
@@ -42,7 +42,7 @@ pub struct Args {
     #[command(flatten)]
     subject: SubjectArgs,
     /// Wait for this run to end instead
-    #[arg(long, value_parser = values::name, conflicts_with_all = ["object", "filename"])]
+    #[arg(long, value_parser = values::name, conflicts_with_all = ["object", "filename", "kustomize"])]
     run: Option<String>,
     /// Give up after this long; 0 looks once [default: never]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
@@ -121,7 +121,7 @@ impl Args {
     pub async fn run(self, flags: &Flags) -> Result<Answer> {
         let query = self.subject.query(flags)?;
         let cluster = Cluster::connect(flags)?;
-        let deadline = self.timeout.map(|timeout| Instant::now() + timeout.to_std().unwrap_or_default());
+        let deadline = deadline(self.timeout);
         match &self.run {
             Some(name) => self.for_run(&cluster, name, deadline).await,
             None => self.for_opening(&cluster, &query, deadline).await,
@@ -168,40 +168,67 @@ impl Args {
     }
 
     async fn for_run(&self, cluster: &Cluster, name: &str, deadline: Option<Instant>) -> Result<Answer> {
-        let (mut run, mut windows) = tokio::try_join!(cluster.run(name), cluster.windows())?;
-        let namespace = Some(cluster.namespace());
-        let mut waiter =
-            Waiter::new(Changes::of_windows(cluster, namespace).and_runs(cluster, namespace, Some(name)), deadline);
-        let api = cluster.within::<MaintenanceRun>(cluster.namespace());
-        let labels = cluster.labels_for_runs(std::slice::from_ref(&run), &windows).await;
-        loop {
-            let reader = cluster.reader();
-            let Some(view) = queue(vec![run.clone()], &windows, &labels, &[], reader.now).pop() else {
-                return Ok(Answer::No);
-            };
-            let goes_on = matches!(view.state, RunState::Queued | RunState::Running);
-            if !goes_on || waiter.is_over()? {
-                terminal::present(self.output.format, &view, || {
-                    let mut page = reader.page();
-                    page.paragraph(state_line(&run));
-                    page
-                })?;
-                if goes_on {
-                    terminal::note("Timed out waiting for the run to end.");
-                }
-                return Ok((view.state == RunState::Succeeded).into());
+        let Some(run) = await_run(cluster, name, deadline).await? else { return Ok(Answer::No) };
+        terminal::present(self.output.format, &run, || {
+            let mut page = cluster.reader().page();
+            page.paragraph(state_line(&run.stored));
+            page
+        })?;
+        Ok(conclude(&run))
+    }
+}
+
+pub fn deadline(timeout: Option<TimeDelta>) -> Option<Instant> {
+    timeout.map(|timeout| Instant::now() + timeout.to_std().unwrap_or_default())
+}
+
+fn goes_on(run: &Run) -> bool {
+    matches!(run.state, RunState::Queued | RunState::Running)
+}
+
+/// The answer for what [`await_run`] gave.
+pub fn conclude(run: &Run) -> Answer {
+    if goes_on(run) {
+        terminal::note("Timed out waiting for the run to end.");
+    }
+    (run.state == RunState::Succeeded).into()
+}
+
+/// The run once it has ended, or as it is at the deadline. None if it has been deleted.
+pub async fn await_run(cluster: &Cluster, name: &str, deadline: Option<Instant>) -> Result<Option<Run>> {
+    let (mut run, mut windows) = tokio::try_join!(cluster.run(name), cluster.windows())?;
+    let namespace = Some(cluster.namespace());
+    let mut waiter =
+        Waiter::new(Changes::of_windows(cluster, namespace).and_runs(cluster, namespace, Some(name)), deadline);
+    let api = cluster.within::<MaintenanceRun>(cluster.namespace());
+    let labels = cluster.labels_for_runs(std::slice::from_ref(&run), &windows).await;
+    let mut rolled_out = BTreeSet::new();
+    loop {
+        let reader = cluster.reader();
+        let Some(view) = queue(vec![run.clone()], &windows, &labels, &[], reader.now).pop() else { return Ok(None) };
+        let rollouts = render::release::rollouts(&run);
+        for (object, _) in rollouts.iter().filter(|(_, awaited)| awaited.is_none()) {
+            if rolled_out.insert(object.clone()) {
+                terminal::note(format!("{object} is rolled out"));
             }
-            let countdown = format!("{}: {}", view.state, render::runs::timing(&view, &reader));
-            waiter.report(view.state.to_string(), || format!("Waiting: {}", state_line(&run)), &countdown);
-            if waiter.pause(None).await {
-                match waiter.tolerate_outage(tokio::try_join!(cluster.find(api.get(name)), cluster.windows()))? {
-                    Some((Some(live), fresh)) if live.uid() == run.uid() => (run, windows) = (live, fresh),
-                    Some(_) => {
-                        terminal::note(format!("run {name} was deleted before it ended"));
-                        return Ok(Answer::No);
-                    }
-                    None => {}
+        }
+        if !goes_on(&view) || waiter.is_over()? {
+            return Ok(Some(view));
+        }
+        let countdown = match view.start {
+            Some(Start::At(time)) if time > reader.now => format!("starts in {}", clock(time - reader.now)),
+            _ => render::release::awaited(&rollouts).unwrap_or_else(|| render::runs::timing(&view, &reader)),
+        };
+        let news = || format!("Waiting: {}", state_line(&run));
+        waiter.report(view.state.to_string(), news, &format!("{}: {countdown}", view.state));
+        if waiter.pause(None).await {
+            match waiter.tolerate_outage(tokio::try_join!(cluster.find(api.get(name)), cluster.windows()))? {
+                Some((Some(live), fresh)) if live.uid() == run.uid() => (run, windows) = (live, fresh),
+                Some(_) => {
+                    terminal::note(format!("run {name} was deleted before it ended"));
+                    return Ok(None);
                 }
+                None => {}
             }
         }
     }

@@ -1,5 +1,6 @@
 //! Files of Kubernetes objects, read as people and their editors save them.
 
+mod sources;
 pub mod window;
 
 use std::{
@@ -10,6 +11,7 @@ use std::{
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use serde_json::Value;
+pub use sources::Sources;
 
 use crate::failure::{Failure, Result};
 
@@ -22,15 +24,26 @@ pub struct Manifest {
 
 /// Every object in `paths`. `-` is standard input, and a folder stands for the YAML and JSON files in it.
 pub fn read(paths: &[PathBuf]) -> Result<Vec<Manifest>> {
+    non_empty(read_files(paths, false)?)
+}
+
+fn read_files(paths: &[PathBuf], recursive: bool) -> Result<Vec<Manifest>> {
     let mut manifests = Vec::new();
     for path in paths {
-        for file in files(path).map_err(|error| unreadable(path, &error))? {
+        for file in files(path, recursive).map_err(|error| unreadable(path, &error))? {
             let source = if file == Path::new("-") { "standard input".to_owned() } else { file.display().to_string() };
-            let bytes = contents(&file).map_err(|error| unreadable(&file, &error))?;
-            let objects = parse(&decode(&bytes)).map_err(|why| Failure::Input(format!("{source}: {why}")))?;
-            manifests.extend(objects.into_iter().map(|object| Manifest { source: source.clone(), object }));
+            manifests.extend(from_bytes(&source, &contents(&file).map_err(|error| unreadable(&file, &error))?)?);
         }
     }
+    Ok(manifests)
+}
+
+fn from_bytes(source: &str, bytes: &[u8]) -> Result<Vec<Manifest>> {
+    let objects = parse(&decode(bytes)).map_err(|why| Failure::Input(format!("{source}: {why}")))?;
+    Ok(objects.into_iter().map(|object| Manifest { source: source.to_owned(), object }).collect())
+}
+
+fn non_empty(manifests: Vec<Manifest>) -> Result<Vec<Manifest>> {
     if manifests.is_empty() {
         return Err(Failure::Input("the input holds no objects".into()));
     }
@@ -41,14 +54,23 @@ fn unreadable(path: &Path, error: &io::Error) -> Failure {
     Failure::Input(format!("cannot read {}: {error}", path.display()))
 }
 
-fn files(path: &Path) -> io::Result<Vec<PathBuf>> {
+fn files(path: &Path, recursive: bool) -> io::Result<Vec<PathBuf>> {
     if !path.is_dir() {
         return Ok(vec![path.to_owned()]);
     }
-    let mut found = fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
-    found.retain(|file| {
+    let is_manifest = |file: &Path| {
         file.extension().is_some_and(|end| ["yaml", "yml", "json"].iter().any(|known| end.eq_ignore_ascii_case(known)))
-    });
+    };
+    let mut found = Vec::new();
+    for entry in fs::read_dir(path)? {
+        let entry = entry?;
+        // As in kubectl, a link to a folder is not followed.
+        if recursive && entry.file_type()?.is_dir() {
+            found.extend(files(&entry.path(), true)?);
+        } else if is_manifest(&entry.path()) && !entry.path().is_dir() {
+            found.push(entry.path());
+        }
+    }
     found.sort();
     Ok(found)
 }
@@ -77,7 +99,8 @@ fn decode(bytes: &[u8]) -> String {
 /// The objects in YAML or JSON text, with lists of them unpacked.
 pub fn parse(text: &str) -> Result<Vec<Value>, String> {
     let as_json: Result<Vec<Value>, _> = serde_json::Deserializer::from_str(text).into_iter().collect();
-    let options = serde_saphyr::options! { budget: None, with_snippet: false };
+    // kubectl reads YAML 1.1, in which `defaultMode: 0644` is octal.
+    let options = serde_saphyr::options! { budget: None, with_snippet: false, legacy_octal_numbers: true };
     let documents = as_json.or_else(|_| serde_saphyr::from_multiple_with_options(text, options));
     let mut objects = Vec::new();
     for document in documents.map_err(|error| format!("not YAML or JSON: {error}{}", hidden_cause(text)))? {

@@ -7,11 +7,13 @@ pub mod doctor;
 mod document;
 pub mod ics;
 mod page;
+pub mod release;
 pub mod runs;
 #[cfg(test)]
 mod screens;
 pub mod status;
 mod table;
+mod unattended;
 pub mod windows;
 
 pub use document::{Format, document};

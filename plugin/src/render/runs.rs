@@ -2,14 +2,19 @@
 
 use maint_core::{
     machine::RunState,
-    resources::{MaintenanceRun, Mode},
+    queue::readiness::WaitReason,
+    resources::{MaintenanceRun, Mode, ObjectChange},
     text::{shell_word, shorten},
     time::format_roughly,
 };
 use serde_json::Value;
 
-use super::{Line, Page, Reader, Tone, table::Table};
-use crate::view::{Run, Start, diff::Diff};
+use super::{Line, Page, Reader, Tone, release, table::Table};
+use crate::view::{
+    Run, Start,
+    diff::{Change, Diff},
+    release::ObjectRecord,
+};
 
 pub fn state(state: RunState) -> Line {
     let tone = match state {
@@ -31,6 +36,8 @@ pub fn arguments(run: &MaintenanceRun) -> String {
 pub fn timing(run: &Run, reader: &Reader) -> String {
     let status = run.stored.progress();
     match (run.start, status.finished_at, status.started_at) {
+        _ if matches!(run.wait, Some(WaitReason::Gate { .. })) => "after gate".to_owned(),
+        (Some(Start::AfterUnhold), ..) => "on hold".to_owned(),
         (Some(Start::At(time)), ..) if time <= reader.now => "next".to_owned(),
         (Some(Start::At(time)), ..) => format!("in {}", format_roughly(time - reader.now)),
         (Some(Start::AfterResume), ..) => "after resume".to_owned(),
@@ -46,13 +53,24 @@ pub fn timing(run: &Run, reader: &Reader) -> String {
     }
 }
 
+/// It leads a failed run's message, whose end may be cut off.
+fn undoing(run: &Run) -> &'static str {
+    match &run.stored.progress().rollback {
+        Some(rollback) if rollback.failed => "ROLLBACK FAILED: ",
+        _ if run.stored.progress().rolled_back => "rolled back: ",
+        _ => "",
+    }
+}
+
 fn change(run: &Run) -> Line {
     let (spec, message) = (&run.stored.spec, &run.stored.progress().message);
     let line = Line::new(Tone::Faint, spec.target.reference()).then(Tone::Plain, format!(" {}", spec.summary));
     match run.state {
         RunState::Failed | RunState::Conflicted if !message.is_empty() => {
-            line.then(Tone::Caution, format!(" ({})", shorten(message, 160)))
+            line.then(Tone::Caution, format!(" ({}{})", undoing(run), shorten(message, 160)))
         }
+        RunState::Running if run.stored.progress().rollback.is_some() => line.then(Tone::Bad, " (rolling back)"),
+        RunState::Running if run.stored.progress().soak.is_some() => line.then(Tone::Faint, " (soaking)"),
         _ => line,
     }
 }
@@ -87,9 +105,16 @@ pub fn detail(run: &Run, reader: &Reader) -> Page {
     if let Some(why) = spec.not_queued.as_ref().or(Some(&status.message)).filter(|why| !why.is_empty()) {
         page.field("Why", why);
     }
+    if let Some(wait @ (WaitReason::Gate { .. } | WaitReason::Held { .. })) = &run.wait {
+        page.field("Held", Line::new(Tone::Caution, wait.to_string()));
+    }
     page.field("Target", spec.target.reference());
     page.field("Change", &spec.summary);
     spec.notes.iter().for_each(|note| page.field("Note", Line::new(Tone::Caution, note)));
+    if let Some(wake) = spec.wake.as_ref().filter(|_| run.state == RunState::Blocked) {
+        let object = format!("{} {}/{}", spec.target.kind, wake.namespace, spec.target.name);
+        page.field("Wakes", format!("{object}, when its windows let a change in"));
+    }
     page.field("Author", &spec.author.username);
     if !spec.steps.is_empty() {
         page.field("Sent by", spec.steps.iter().map(|step| step.manager.as_str()).collect::<Vec<_>>().join(", then "));
@@ -107,20 +132,28 @@ pub fn detail(run: &Run, reader: &Reader) -> Page {
         None => {}
     }
     status.started_at.into_iter().for_each(|time| page.field("Started", ago(time)));
+    status.rollback.iter().filter_map(|rollback| rollback.written_at).for_each(|time| page.field("Undone", ago(time)));
     status.finished_at.into_iter().for_each(|time| page.field("Ended", ago(time)));
     for kept in &status.kept {
         page.field("Kept", format!("{} stays {}, as somebody else set it, not {}", kept.field, kept.live, kept.queued));
+    }
+    if spec.release.is_some() {
+        page.gap();
+        release::objects(&mut page, &ObjectRecord::of_run(&run.stored), &release::progress(&run.stored));
     }
     conflicts(&mut page, &Diff::new(&run.stored));
     page.gap();
     let command =
         |verb: &str, rest: &str| reader.kubectl.command(format!("maint run {verb} {}{rest}", arguments(&run.stored)));
-    if !spec.steps.is_empty() {
+    if !spec.steps.is_empty() || spec.release.is_some() {
         page.push(format!("To see it:   {}", command("diff", "")));
     }
     if run.state == RunState::Queued {
         page.push(format!("To cancel:   {}", command("cancel", "")));
-        page.push(format!("To run now:  {}", command("now", " --reason WHY")));
+        page.push(match run.stored.hold(reader.now) {
+            Some(_) => format!("To let go:   {}", command("unhold", "")),
+            None => format!("To run now:  {}", command("now", " --reason WHY")),
+        });
     }
     page
 }
@@ -131,7 +164,7 @@ pub fn diff(run: &MaintenanceRun, diff: &Diff, reader: &Reader) -> Page {
     page.paragraph(
         Line::new(Tone::Strong, spec.target.reference()).then(Tone::Plain, format!(" by {}", spec.author.username)),
     );
-    if diff.steps.is_empty() {
+    if diff.steps.is_empty() && diff.objects.is_empty() {
         page.paragraph(format!("This run holds no payload, only a summary: {}", spec.summary));
     }
     for (index, step) in diff.steps.iter().enumerate() {
@@ -140,14 +173,27 @@ pub fn diff(run: &MaintenanceRun, diff: &Diff, reader: &Reader) -> Page {
             Tone::Faint,
             format!("Step {} of {}, sent by {}", index + 1, diff.steps.len(), step.manager),
         ));
-        for change in &step.changes {
-            page.push(Line::new(Tone::Strong, &change.field));
-            side(&mut page, Tone::Bad, '-', change.old.as_ref());
-            side(&mut page, Tone::Good, '+', change.new.as_ref());
+        changes(&mut page, &step.changes);
+    }
+    for found in &diff.objects {
+        let is_changed = found.object.change != ObjectChange::Unchanged;
+        page.gap();
+        page.push(Line::new(Tone::Faint, format!("{}: {}", found.object.qualified, found.object.change.as_str())));
+        if is_changed && found.changes.is_empty() {
+            page.paragraph("The run holds no details of this change.");
         }
+        changes(&mut page, &found.changes);
     }
     conflicts(&mut page, diff);
     page
+}
+
+fn changes(page: &mut Page, changes: &[Change]) {
+    for change in changes {
+        page.push(Line::new(Tone::Strong, &change.field));
+        side(page, Tone::Bad, '-', change.old.as_ref());
+        side(page, Tone::Good, '+', change.new.as_ref());
+    }
 }
 
 fn side(page: &mut Page, tone: Tone, sign: char, value: Option<&Value>) {

@@ -2,15 +2,28 @@
 
 use maint_core::{
     change::step_differences,
-    resources::{Conflict, MaintenanceRun, Step},
+    resources::{Conflict, MaintenanceRun, ReleaseObject, Step},
 };
 use serde::Serialize;
 use serde_json::Value;
 
+use super::release::ObjectRecord;
+
 #[derive(Debug, Serialize)]
 pub struct Diff<'a> {
     pub steps: Vec<StepDiff<'a>>,
+    /// Those of a release, in the order in which they are written.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub objects: Vec<ObjectDiff>,
     pub conflicts: &'a [Conflict],
+}
+
+#[derive(Debug, Serialize)]
+pub struct ObjectDiff {
+    #[serde(flatten)]
+    pub object: ObjectRecord,
+    /// Empty if the object is unchanged, or the run had no room for them.
+    pub changes: Vec<Change>,
 }
 
 #[derive(Debug, Serialize)]
@@ -28,12 +41,20 @@ pub struct Change {
 
 impl<'a> Diff<'a> {
     pub fn new(run: &'a MaintenanceRun) -> Self {
-        let step = |step: &'a Step| {
-            let changes = step_differences(step).into_iter();
-            let changes =
-                changes.map(|found| Change { field: found.place.to_string(), old: found.old, new: found.new });
-            StepDiff { manager: &step.manager, changes: changes.collect() }
+        let step = |step: &'a Step| StepDiff { manager: &step.manager, changes: changes(step) };
+        let object = |object: &ReleaseObject| ObjectDiff {
+            object: ObjectRecord::new(&object.target, object.change, object.guarded),
+            changes: changes(&Step { old: object.old.clone(), new: object.new.clone(), ..Step::default() }),
         };
-        Self { steps: run.spec.steps.iter().map(step).collect(), conflicts: &run.progress().conflicts }
+        Self {
+            steps: run.spec.steps.iter().map(step).collect(),
+            objects: run.spec.release.iter().flat_map(|release| &release.objects).map(object).collect(),
+            conflicts: &run.progress().conflicts,
+        }
     }
+}
+
+fn changes(step: &Step) -> Vec<Change> {
+    let found = step_differences(step).into_iter();
+    found.map(|found| Change { field: found.place.to_string(), old: found.old, new: found.new }).collect()
 }

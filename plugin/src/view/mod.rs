@@ -8,6 +8,7 @@ pub mod diff;
 pub mod doctor;
 mod health;
 mod queue;
+pub mod release;
 pub mod replicas;
 mod status;
 mod window;

@@ -1,4 +1,4 @@
-//! Runs in the order in which they will start, each with its earliest start.
+//! Runs in the order in which they will start, each with its expected start.
 
 use std::{
     cmp::Reverse,
@@ -11,15 +11,17 @@ use maint_core::{
     Catalog, Guard, Policy,
     machine::RunState,
     queue::{
-        forecast::{QueuedRun, forecast},
+        forecast::{QueuedRun, forecast, last_rollout, misses_next_opening},
         guards_of, holders, position,
+        readiness::{WaitReason, gate_wait, hold_wait, window_wait},
+        reason,
     },
-    resources::{Labels, MaintenanceOverride, MaintenanceRun, Mode},
+    resources::{Labels, MaintenanceOverride, MaintenanceRun, Mode, Wake},
     time::{Time, rfc3339},
 };
 use serde::{Serialize, Serializer};
 
-use super::{Window, catalog, window::catalog_without_namespace_selectors};
+use super::{Window, catalog, release::ObjectRecord, window::catalog_without_namespace_selectors};
 
 /// By the namespace's name.
 pub type NamespaceLabels = BTreeMap<String, Labels>;
@@ -32,6 +34,12 @@ pub struct Run {
     pub windows: Vec<String>,
     /// For a queued run that some window still holds.
     pub start: Option<Start>,
+    /// One CamelCase word for why it is in its state.
+    pub reason: &'static str,
+    /// Why a queued run does not start now.
+    pub wait: Option<WaitReason>,
+    /// Whether it will not fit the next opening of its windows.
+    pub is_late: bool,
 }
 
 /// Tells which windows hold a run now. They need not be the ones that queued it.
@@ -78,8 +86,27 @@ pub fn queue(
     let view = |stored: MaintenanceRun| {
         let state = stored.state();
         match forecasts.remove(&stored.key()) {
-            Some((windows, start)) => Run { stored, state, windows, start: Some(start) },
-            None => Run { windows: stored.spec.windows.clone(), stored, state, start: None },
+            Some(Forecast { windows, start, wait, is_late }) => Run {
+                reason: reason(&stored, wait.as_ref()),
+                stored,
+                state,
+                windows,
+                start: Some(start),
+                wait,
+                is_late,
+            },
+            None => {
+                let reason = reason(&stored, Some(&WaitReason::NoWindow));
+                Run {
+                    windows: stored.spec.windows.clone(),
+                    stored,
+                    state,
+                    start: None,
+                    reason,
+                    wait: None,
+                    is_late: false,
+                }
+            }
         }
     };
     let mut runs: Vec<Run> = stored.into_iter().map(view).collect();
@@ -92,22 +119,46 @@ pub fn queue(
     runs
 }
 
-/// The windows and the earliest start of each queued run that is held, by the run's key.
+struct Forecast {
+    windows: Vec<String>,
+    start: Start,
+    wait: Option<WaitReason>,
+    is_late: bool,
+}
+
+/// For each queued run that is held, by the run's key.
 fn forecasts(
     runs: &[MaintenanceRun],
     windows: &[Window],
     namespaces: &NamespaceLabels,
     overrides: &[MaintenanceOverride],
     now: Time,
-) -> HashMap<String, (Vec<String>, Start)> {
+) -> HashMap<String, Forecast> {
     let holders = Holders::new(windows, namespaces);
     let pacing: HashMap<&str, _> = windows.iter().map(|window| (window.name(), window.stored.pacing())).collect();
     let queued = runs.iter().filter(|run| run.state() == RunState::Queued);
-    let queued = queued.map(|run| QueuedRun { run, windows: holders.of(run) });
+    let mut succeeded: HashMap<String, Vec<&MaintenanceRun>> = HashMap::new();
+    for run in runs.iter().filter(|run| run.state() == RunState::Succeeded) {
+        succeeded.entry(run.spec.target.key()).or_default().push(run);
+    }
+    let rollout = |run: &MaintenanceRun| last_rollout(succeeded.get(&run.spec.target.key())?.iter().copied());
+    let queued = queued.map(|run| QueuedRun { run, windows: holders.of(run), rollout: rollout(run) });
+    let shown: HashMap<&str, &Window> = windows.iter().map(|window| (window.name(), window)).collect();
     let held: Vec<QueuedRun> = queued.filter(|queued| !queued.windows.is_empty()).collect();
     let starts = forecast(&held, &holders.exact, &pacing, overrides, now);
-    let names = |queued: &QueuedRun| queued.windows.iter().map(|policy| policy.name.clone()).collect();
-    held.iter().zip(starts).map(|(queued, start)| (queued.run.key(), (names(queued), start))).collect()
+    let describe = |(QueuedRun { run, windows, .. }, start): (&QueuedRun, Start)| {
+        let naming_it: Vec<_> = overrides.iter().filter(|found| found.releases(run)).cloned().map(Arc::new).collect();
+        let objects = |policy: &Arc<Policy>| window_wait(policy, pacing.get(policy.name.as_str())?, &naming_it, now);
+        let gate = |policy: &Policy| shown.get(policy.name.as_str())?.gate_objections(Some(run)).next();
+        let wait = hold_wait(run, now).or_else(|| windows.iter().find_map(objects));
+        let wait = wait.or_else(|| gate_wait(windows, &naming_it, now, gate));
+        let is_late = naming_it.is_empty() && misses_next_opening(windows, &holders.exact, start, now);
+        (
+            run.key(),
+            Forecast { windows: windows.iter().map(|policy| policy.name.clone()).collect(), start, wait, is_late },
+        )
+    };
+    held.iter().zip(starts).map(describe).collect()
 }
 
 #[derive(Serialize)]
@@ -116,6 +167,8 @@ struct Record<'a> {
     namespace: &'a str,
     name: &'a str,
     state: RunState,
+    reason: &'a str,
+    rolled_back: bool,
     target: TargetRecord<'a>,
     author: &'a str,
     started_at: Option<String>,
@@ -126,6 +179,12 @@ struct Record<'a> {
     windows: &'a [String],
     summary: &'a str,
     message: Option<&'a str>,
+    /// Where the target is, if it is a tool's object that is woken at the opening.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    wake: Option<&'a Wake>,
+    /// Those of a release.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    objects: Vec<ObjectRecord>,
 }
 
 #[derive(Serialize)]
@@ -141,6 +200,8 @@ impl Serialize for Run {
             namespace: spec.target.home(),
             name: self.stored.name(),
             state: self.state,
+            reason: self.reason,
+            rolled_back: status.rolled_back,
             target: TargetRecord { kind: &spec.target.kind, name: &spec.target.name },
             author: &spec.author.username,
             started_at: status.started_at.map(rfc3339),
@@ -151,6 +212,8 @@ impl Serialize for Run {
             windows: &self.windows,
             summary: &spec.summary,
             message: Some(status.message.as_str()).filter(|message| !message.is_empty()).or(spec.not_queued.as_deref()),
+            objects: ObjectRecord::of_run(&self.stored),
+            wake: spec.wake.as_ref(),
         };
         record.serialize(serializer)
     }

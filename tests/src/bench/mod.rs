@@ -3,14 +3,16 @@
 mod load;
 mod peers;
 mod queue;
+mod releases;
 mod writes;
 
 use std::fmt;
 
+use clap::ValueEnum;
 use maint_tests::{Cluster, Setup};
 pub use peers::serve_bare;
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Part {
     /// Denials a second, straight to each server
     Load,
@@ -18,15 +20,15 @@ pub enum Part {
     Writes,
     /// A burst, and queues of 500 and 5,000 runs
     Queue,
+    /// Queueing a release of 200 objects
+    Releases,
 }
 
 /// Runs the given parts, or all, each on a control plane of its own.
 pub fn run(parts: &[Part]) {
     assert!(!maint_tests::built().ends_with("debug"), "a debug build measures nothing; use `make bench`");
     println!("| measure | median (least to most) | target | |\n| --- | --- | --- | --- |");
-    for part in
-        [Part::Load, Part::Writes, Part::Queue].into_iter().filter(|part| parts.is_empty() || parts.contains(part))
-    {
+    for &part in Part::value_variants().iter().filter(|part| parts.is_empty() || parts.contains(part)) {
         let cluster = Cluster::bare("bench", &Setup { no_controllers: true, ..Setup::default() });
         cluster.install("manifests");
         if part != Part::Load {
@@ -36,6 +38,7 @@ pub fn run(parts: &[Part]) {
             Part::Load => load::run(&cluster),
             Part::Writes => writes::run(&cluster),
             Part::Queue => queue::run(&cluster),
+            Part::Releases => releases::run(&cluster),
         }
     }
 }

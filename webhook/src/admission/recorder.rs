@@ -8,10 +8,10 @@ use std::{
 
 use maint_core::{
     NotQueued, Operation, Review, Verdict,
-    admission::{recording::RecorderOutcome, releases::superseded_warning},
+    admission::recording::RecorderOutcome,
     api_error::{ApiError, ErrorKind},
-    change::only_restarts,
-    queue::release::{is_payload, superseded_releases},
+    names::GROUP,
+    queue::release::is_payload,
     resources::Target,
     wording,
 };
@@ -22,7 +22,7 @@ use tokio::{
 
 use super::{
     admitted::update_queued_runs, answer::Answer, blocked::BlockedRunWriter, enqueue::enqueue, lookups,
-    outcomes::RecorderOutcomes, releases, reservation::reserve,
+    outcomes::RecorderOutcomes, releases, reservation::reserve, rollbacks, window_edits, window_notes::WindowNotes,
 };
 use crate::{
     api::{ApiResult, Schemas},
@@ -41,6 +41,7 @@ pub struct Recorder {
     outcomes: Arc<RecorderOutcomes>,
     locks: TargetLocks,
     blocked: BlockedRunWriter,
+    notes: WindowNotes,
 }
 
 /// Lets the requests for one target go one by one on this replica, instead of undoing each other's compare-and-swap.
@@ -58,14 +59,23 @@ impl TargetLocks {
 impl Recorder {
     pub fn start(store: Store, schemas: Arc<Schemas>, outcomes: Arc<RecorderOutcomes>, tasks: &mut Tasks) -> Self {
         let locks = TargetLocks { locks: (0..512).map(|_| Mutex::default()).collect(), hasher: RandomState::new() };
-        Self { blocked: BlockedRunWriter::start(store.clone(), tasks), store, schemas, outcomes, locks }
+        let notes = WindowNotes::start(store.clone(), tasks);
+        Self { blocked: BlockedRunWriter::start(store.clone(), tasks), notes, store, schemas, outcomes, locks }
     }
 
     pub async fn answer(&self, review: &mut Review<'_>) -> Answer {
         if review.dry_run {
             self.blocked.record_dry_run(&self.store, review).await;
         }
-        if review.dry_run || review.run().is_some() {
+        if review.dry_run {
+            return Answer::allow();
+        }
+        if review.target.group == GROUP {
+            window_edits::record(&self.store, &self.notes, review);
+            return Answer::allow();
+        }
+        if review.run().is_some() {
+            self.record_for_rollback(review).await;
             return Answer::allow();
         }
         if is_payload(&review.target) {
@@ -86,8 +96,9 @@ impl Recorder {
         }
         let is_admitted = matches!(outcome, RecorderOutcome::Admitted);
         self.outcomes.push(review.request_id(), outcome);
+        super::helm::record_upgrade(&self.store, review, is_admitted).await;
         if is_admitted {
-            super::helm::record_upgrade(&self.store, review).await;
+            self.record_for_rollback(review).await;
             warnings.extend(update_queued_runs(&self.store, &self.schemas, review).await);
         }
         Answer::allow().warn(warnings)
@@ -109,12 +120,11 @@ impl Recorder {
             }
         }
         match lookups::queue_request(&self.store, &self.schemas, review, &verdict, at).await? {
-            Ok(request) => {
-                let is_restart = only_restarts(std::slice::from_ref(&request.step));
-                let superseded = if is_restart { Vec::new() } else { self.release_warnings(&request.target) };
+            Ok(mut request) => {
+                let about_releases = releases::relate(&self.store, &mut request).await?;
                 let outcome = enqueue(&self.store, &request, deadline, warnings).await?;
                 if matches!(outcome, RecorderOutcome::Queued(_)) {
-                    warnings.extend(superseded);
+                    warnings.extend(about_releases);
                 }
                 Ok(outcome)
             }
@@ -125,10 +135,10 @@ impl Recorder {
         }
     }
 
-    /// Names the queued releases that a run for `target` would take the place of.
-    fn release_warnings(&self, target: &Target) -> Vec<String> {
-        let index = self.store.index.read();
-        superseded_releases(&index, target).into_iter().map(superseded_warning).collect()
+    async fn record_for_rollback(&self, review: &Review<'_>) {
+        if rollbacks::are_allowed(&self.store) {
+            rollbacks::record(&self.store, &self.notes, review).await;
+        }
     }
 
     fn record_admission(&self, review: &Review, verdict: &Verdict) -> RecorderOutcome {

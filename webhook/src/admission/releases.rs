@@ -5,10 +5,10 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::Secret;
 use maint_core::{
     NotQueued, Review,
-    admission::releases::check_payload,
+    admission::releases::{PayloadReply, check_payload, followed_warning, superseded_warning},
     queue::{
-        enqueue::{first_number, first_status, fits},
-        release::{Payload, is_announced_write, new_release_run, release_target},
+        enqueue::{Request, first_number, first_status, fits},
+        release::{Payload, affected_releases, is_announced_write, new_release_run, release_target, step_for},
         run_name,
     },
     resources::{MaintenanceRun, Target},
@@ -30,19 +30,31 @@ static UNPACKED: Semaphore = Semaphore::const_new(1);
 
 /// Makes the run for a payload that is being created. The plugin removes a payload that got none.
 pub async fn record(store: &Store, review: &Review<'_>) -> Answer {
-    let why = match within(STORES_WITHIN, enqueue(store, review)).await {
+    let reply = match within(STORES_WITHIN, enqueue(store, review)).await {
         Ok(Ok(run)) => {
             tracing::Span::current().record("run", run.key());
             METRICS.verdict(VerdictLabel::Queued);
-            return Answer::allow().audit("run", run.key());
+            let reply = PayloadReply::Queued(run.name().to_owned());
+            return Answer::allow().audit("run", run.key()).warn([reply.to_string()]);
         }
-        Ok(Err(why)) => why,
+        Ok(Err(why)) => PayloadReply::NotQueued(why),
         Err(error) => {
             Failure::StoreRun.report(&error);
-            format!("the run could not be stored: {error}")
+            PayloadReply::Failed(error.message)
         }
     };
-    Answer::allow().warn([format!("the release was not queued: {why}")])
+    Answer::allow().warn([reply.to_string()])
+}
+
+/// Puts a denied request on top of its author's queued releases. Gives what to tell them if it is queued.
+pub async fn relate(store: &Store, request: &mut Request) -> ApiResult<Vec<String>> {
+    let affected = affected_releases(&store.index.read(), &request.target, &request.author, &request.step);
+    for release in &affected.followed {
+        let stored = store.get_run(release.spec.target.home(), release.name()).await?;
+        request.follows.extend(stored.and_then(|run| step_for(&run, &request.target)));
+    }
+    let superseded = affected.superseded.iter().map(superseded_warning);
+    Ok(superseded.chain(affected.followed.iter().map(followed_warning)).collect())
 }
 
 async fn enqueue(store: &Store, review: &Review<'_>) -> ApiResult<Result<MaintenanceRun, String>> {

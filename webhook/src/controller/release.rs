@@ -10,7 +10,10 @@ use maint_core::{
     names::FIELD_MANAGER,
     queue::{
         index::Entry,
-        release::reconcile::{Action, Live, ReleaseReconciler},
+        release::{
+            PayloadSecrets, annex_namespaces,
+            reconcile::{Action, Live, ReleaseReconciler},
+        },
     },
     resources::{MaintenanceRun, ObjectChange, ReleaseObject, Target},
 };
@@ -40,7 +43,8 @@ pub async fn reconcile(
 ) -> ApiResult<Option<TimeDelta>> {
     let Some((run, is_signed)) = load(store, entry).await? else { return Ok(None) };
     let author = store.as_author(&run).filter(|_| is_signed && !store.index.is_deny_only());
-    let payload = payload_target(&run);
+    let payload = payload_target(&run, run.spec.target.home());
+    let annexes = annex_targets(&run);
     let mut reconciler = ReleaseReconciler::new(run, author.is_some(), is_due);
     let author = author.as_ref().ok_or_else(|| ApiError::new(ErrorKind::Refused, "the run has no signature"));
     loop {
@@ -48,16 +52,13 @@ pub async fn reconcile(
         let action = reconciler.next(&store.index.read(), now());
         let (run, objects) = (reconciler.run(), reconciler.objects());
         match action {
-            Action::ReadPayload => {
-                let found = optional(author.clone()?.at(&payload).get().await);
-                reconciler.on_payload(found.map(|found| serde_json::from_value(found?).ok()));
-            }
+            Action::ReadPayload => reconciler.on_payload(read_payload(author.clone()?, &payload, &annexes).await),
             Action::AdoptPayload => {
                 let adopted = author.clone()?.at(&payload).write(&ownership(run), false).await;
                 adopted.err().inspect(|error| Failure::AdoptPayload.report(error));
             }
             Action::DeletePayload => {
-                let deleted = optional(author.clone()?.at(&payload).delete().await).map(drop);
+                let deleted = delete_all(author.clone()?, annexes.iter().chain([&payload])).await;
                 reconciler.on_payload_deleted(deleted.inspect_err(|error| Failure::DeletePayload.report(error)));
             }
             Action::ReadServiceAccount { namespace, name } => {
@@ -100,12 +101,47 @@ pub async fn reconcile(
     }
 }
 
-fn payload_target(run: &MaintenanceRun) -> Target {
+async fn read_payload(
+    author: &ImpersonatedClient,
+    payload: &Target,
+    annexes: &[Target],
+) -> ApiResult<Option<PayloadSecrets>> {
+    let read = async |target| {
+        let found = optional(author.at(target).get().await)?;
+        ApiResult::Ok(found.and_then(|found| serde_json::from_value(found).ok()))
+    };
+    let Some(main) = read(payload).await? else { return Ok(None) };
+    let mut secrets = PayloadSecrets { main, annexes: Vec::new() };
+    for annex in annexes {
+        secrets.annexes.extend(read(annex).await?);
+    }
+    Ok(Some(secrets))
+}
+
+/// One that is refused does not keep the others.
+async fn delete_all(author: &ImpersonatedClient, targets: impl Iterator<Item = &Target>) -> ApiResult<()> {
+    let mut result = Ok(());
+    for target in targets {
+        match optional(author.at(target).delete().await) {
+            Err(error) if error.is_outage() => return Err(error),
+            deleted => result = result.and(deleted.map(drop)),
+        }
+    }
+    result
+}
+
+fn annex_targets(run: &MaintenanceRun) -> Vec<Target> {
+    let objects = run.spec.release.iter().flat_map(|release| &release.objects);
+    let namespaces = annex_namespaces(run.spec.target.home(), objects.map(|object| (&object.target, object.change)));
+    namespaces.iter().map(|namespace| payload_target(run, namespace)).collect()
+}
+
+fn payload_target(run: &MaintenanceRun, namespace: &str) -> Target {
     Target {
         version: "v1".into(),
         kind: "Secret".into(),
         resource: "secrets".into(),
-        namespace: run.metadata.namespace.clone(),
+        namespace: Some(namespace.to_owned()),
         name: run.spec.release.as_ref().map(|release| release.payload.clone()).unwrap_or_default(),
         ..Target::default()
     }

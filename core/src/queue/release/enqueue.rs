@@ -109,15 +109,16 @@ fn summary(payload: &Payload, objects: &[ReleaseObject]) -> String {
     shorten(&printable(&parts.join("; ")), 200)
 }
 
-/// Whether `user`'s write to `target` belongs to `run`, a release that has begun and is not yet written in full.
+/// Whether `user`'s write to `target` belongs to `run`, a release that has begun and is not yet written in full, or is being undone.
 /// Such a write passes whatever the windows say by now.
 pub fn is_announced_write(run: &MaintenanceRun, target: &Target, user: &str) -> bool {
     let Some((release, progress)) = run.spec.release.as_ref().zip(run.progress().release.as_ref()) else {
         return false;
     };
     let key = target.key();
+    let done = if crate::queue::rollback::is_announced(run) { 0 } else { progress.written as usize };
     run.facts().written
         && run.progress().outcome.is_none()
         && run.spec.author.username == user
-        && release.objects.iter().skip(progress.written as usize).any(|object| object.target.key() == key)
+        && release.objects.iter().skip(done).any(|object| object.target.key() == key)
 }

@@ -3,12 +3,12 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::secrets::{HIDDEN, is_secret};
+use super::secrets::{HIDDEN, is_secret, without_data};
 use crate::{
-    change::{Shape, Write, capture, differences, is_same_content, replay, restore_ownership, summarize},
+    change::{Shape, Write, capture, differences, is_same_content, replay, restore_ownership, reversed, summarize},
     names::{GROUP, LAST_APPLIED, RECEIPT_MARK},
     policy::{Catalog, Guard},
-    queue::guards_of,
+    queue::{guards_of, index::Index, replay_plan::merge_around_others},
     resources::{Author, Conflict, Labels, MaintenanceRun, ObjectChange, RunSpec, Step, Target},
     review::Review,
     text::{digest, shorten},
@@ -75,6 +75,17 @@ impl Item {
         }
     }
 
+    /// For a Secret: the same change with placeholders for its data.
+    pub(super) fn without_values(&self) -> Self {
+        let hidden = |step: &Step| Step {
+            old: without_data(&step.old, "(old value)"),
+            new: without_data(&step.new, "(new value)"),
+            ..step.clone()
+        };
+        let manifest = without_data(&self.manifest, "(new value)");
+        Self { manifest, step: self.step.as_ref().map(hidden), base: None, ..self.clone() }
+    }
+
     pub fn manifest(&self) -> Value {
         serde_json::from_str(&self.manifest).ok().filter(Value::is_object).unwrap_or_else(|| json!({}))
     }
@@ -124,7 +135,8 @@ impl Item {
     }
 
     /// The manifest itself is sent to an object that is as its author saw it. Otherwise the change is merged with
-    /// what others have done since. Either write lands on this very version of `live` or not at all.
+    /// what others have done since. Unless [`Self::is_pinned`] says otherwise, the write lands on this very version of
+    /// `live` or not at all.
     pub fn plan(&self, live: Option<&Value>, shape: &Shape) -> Plan {
         let live = match (self.change, live) {
             (_, Some(live)) if !live["metadata"]["deletionTimestamp"].is_null() => return self.lost("being deleted"),
@@ -150,9 +162,28 @@ impl Item {
         }
     }
 
+    /// What undoing the change comes to. An object that is gone, or is another of the same name, is left alone.
+    pub(super) fn plan_reverse(&self, author: &Author, live: Option<&Value>, shape: &Shape, index: &Index) -> Plan {
+        let is_same = |live: &&Value| live["metadata"]["uid"] == *self.target.uid;
+        let Some(live) = live.filter(is_same) else { return Plan::Nothing };
+        let steps = self.step.as_slice();
+        match merge_around_others(&self.as_run(author), &reversed(steps), live, shape, index) {
+            Ok((merged, _)) if is_same_content(live, &merged, shape) => Plan::Nothing,
+            Ok((merged, _)) => Plan::Write(Write::reverse(steps, live, merged)),
+            Err(conflicts) => Plan::Conflicts(conflicts.into_iter().map(|one| self.named(one)).collect()),
+        }
+    }
+
+    /// Whether an apply to `live` can name its version. The API server copies the whole manifest into a last-applied
+    /// annotation, where a resourceVersion would spoil the next client-side apply.
+    pub(super) fn is_pinned(live: &Value) -> bool {
+        live["metadata"]["annotations"][LAST_APPLIED].is_null()
+    }
+
     /// A server-side apply of the manifest.
     pub fn apply(&self, live: Option<&Value>) -> Write {
         let mut manifest = self.manifest();
+        let live = live.filter(|live| Self::is_pinned(live));
         if let Some((metadata, live)) = manifest["metadata"].as_object_mut().zip(live) {
             metadata.extend(["uid", "resourceVersion"].map(|name| (name.to_owned(), live["metadata"][name].clone())));
         }

@@ -18,6 +18,6 @@ pub(super) mod sharing;
 
 pub use enqueue::{is_announced_write, new_release_run, release_target};
 pub use item::{Item, MANAGER, Plan, qualified_name};
-pub use payload::{MAX_OBJECTS, Payload, PayloadError, is_payload};
-pub use secrets::hide_values;
-pub use sharing::{guarded_namespaces, superseded_releases};
+pub use payload::{MAX_OBJECTS, Payload, PayloadError, PayloadSecrets, annex_namespaces, is_payload};
+pub use secrets::{hide_values, is_secret};
+pub use sharing::{AffectedReleases, affected_releases, guarded_namespaces, step_for, takes_the_place_of};

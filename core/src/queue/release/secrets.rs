@@ -2,13 +2,13 @@
 
 use serde_json::{Map, Value};
 
-use crate::resources::Target;
+use crate::{names::LAST_APPLIED, resources::Target};
 
 pub(super) const HIDDEN: &str = "(hidden)";
 /// Shorter values are all over any message, and their absence would give them away.
 const SHORTEST_HIDDEN: usize = 3;
 
-pub(super) fn is_secret(target: &Target) -> bool {
+pub fn is_secret(target: &Target) -> bool {
     target.group.is_empty() && target.resource == "secrets"
 }
 
@@ -20,6 +20,18 @@ pub(super) fn keys_only(side: &Value, placeholder: &str) -> Value {
         }
         _ => placeholder.into(),
     }
+}
+
+/// The JSON of a Secret, or of a part of one, with `placeholder` for its data. Its labels stay, for selectors.
+pub(super) fn without_data(json: &str, placeholder: &str) -> String {
+    let Ok(mut secret) = serde_json::from_str::<Value>(json) else { return String::new() };
+    let last_applied = format!("/metadata/annotations/{}", LAST_APPLIED.replace('/', "~1"));
+    for pointer in ["/data", "/stringData", &last_applied] {
+        if let Some(values) = secret.pointer_mut(pointer) {
+            *values = keys_only(values, placeholder);
+        }
+    }
+    secret.to_string()
 }
 
 /// `message` without the values of `manifest`, if that is a Secret. The API server quotes what it cannot parse.

@@ -8,13 +8,11 @@ use crate::{
     queue::{
         release::qualified_name,
         rollout::{self, Progress},
+        soak,
     },
     resources::{MaintenanceRun, ReleaseRollout},
     time::format_duration,
 };
-
-/// The timeout of a run whose windows have all been deleted.
-const DEFAULT_TIMEOUT: TimeDelta = TimeDelta::minutes(10);
 
 /// How a release that has begun has gone.
 pub(super) enum Verdict {
@@ -25,7 +23,7 @@ pub(super) enum Verdict {
 
 /// The run's timeout, if that has passed.
 pub(super) fn lateness(run: &MaintenanceRun, Context { observed, now, .. }: &Context) -> Option<String> {
-    let limit = observed.windows.iter().map(|policy| policy.pace.run_timeout).min().unwrap_or(DEFAULT_TIMEOUT);
+    let limit = rollout::timeout(&observed.windows);
     run.progress().started_at.filter(|started| *now - *started >= limit).map(|_| format_duration(limit))
 }
 
@@ -64,6 +62,9 @@ impl ReleaseReconciler {
         }
         match (failure, awaited, lateness(&self.run, context)) {
             (Some(why), ..) => self.conclude(Verdict::Failed(why)),
+            (None, None, _) if !soak::length(&context.observed.windows).is_zero() => {
+                return self.update(|status| status.release = Some(progress)).or_else(|| self.soak(context));
+            }
             (None, None, _) => self.conclude(Verdict::Succeeded),
             (None, Some(awaited), Some(limit)) => self
                 .conclude(Verdict::TimedOut(format!("the rollout did not end within runTimeout ({limit}): {awaited}"))),
@@ -83,7 +84,7 @@ impl ReleaseReconciler {
         self.update(|status| status.release = Some(progress))
     }
 
-    fn progress_of(&self, one: &mut ReleaseRollout, context: &Context) -> Progress {
+    pub(super) fn progress_of(&self, one: &mut ReleaseRollout, context: &Context) -> Progress {
         let at = one.object as usize;
         match self.objects().get(at).zip(self.live.get(&at)) {
             Some((object, Ok(Live { object: Some(live), .. }))) => {

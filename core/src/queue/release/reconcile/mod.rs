@@ -10,19 +10,25 @@
 //! | has an attempt | `starting.rs`: slots, and the start |
 //! | has begun | `writing.rs`: the objects, in order |
 //! | is written | `following.rs`: the rollouts, and whether the release has succeeded |
+//! | is rolled out | `soaking.rs`: does it stay well? |
+//! | has failed, and is to be undone | `rolling_back.rs`: the reverse writes, and their rollouts |
 
 mod checking;
 mod following;
+mod rolling_back;
+mod soaking;
 mod starting;
 mod writing;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use chrono::TimeDelta;
-use k8s_openapi::api::core::v1::Secret;
 use serde_json::Value;
 
-use super::Payload;
+use super::{Payload, PayloadSecrets};
 use crate::{
     api_error::ApiError,
     change::{Shape, Write},
@@ -42,7 +48,7 @@ use crate::{
 /// the service account, the status and the slots are done as the run's author.
 #[derive(Debug)]
 pub enum Action {
-    /// [`ReleaseReconciler::on_payload`].
+    /// With its annexes. [`ReleaseReconciler::on_payload`].
     ReadPayload,
     /// Makes the run the payload's owner, so that the payload cannot outlast it. It needs no answer.
     AdoptPayload,
@@ -98,6 +104,9 @@ pub struct ReleaseReconciler {
     conflicts: u32,
     attempt: starting::Attempt,
     cursor: writing::Cursor,
+    reversing: rolling_back::Cursor,
+    /// The objects that have been sent their reverse write, each with the count of conflicts by then.
+    reversed: BTreeSet<(usize, u32)>,
     ending: Option<Ending>,
     /// Set once nothing is left to do after the action in hand.
     result: Option<Result<Option<TimeDelta>, ApiError>>,
@@ -133,6 +142,8 @@ impl ReleaseReconciler {
             conflicts: 0,
             attempt: starting::Attempt::None,
             cursor: writing::Cursor::default(),
+            reversing: rolling_back::Cursor::default(),
+            reversed: BTreeSet::new(),
             ending: None,
             result: None,
         }
@@ -159,15 +170,23 @@ impl ReleaseReconciler {
             let facts = &context.observed.facts;
             // Each of these gives an action, or None after it has found something out.
             let action = if self.ending.is_some() {
-                self.finish(now)
+                self.begin_rollback(&context).or_else(|| self.finish(now))
             } else if !facts.written && !facts.writing {
                 self.wait_or_start(&context)
             } else if !facts.written {
                 self.continue_attempt(&context)
             } else if !self.is_trusted {
                 self.conclude(following::Verdict::Failed(checking::FORGED.into()))
+            } else if self.run.is_abandoned()
+                && (self.run.is_written_in_full() || self.run.progress().rollback.is_some())
+            {
+                self.end(RunFacts { cancelled: true, ..RunFacts::default() }, run_status::abandoned_message(&self.run))
+            } else if let Some(rollback) = self.run.progress().rollback.clone() {
+                self.roll_back(&rollback, &context)
             } else if self.recorded_as_written() < self.objects().len() {
                 self.write_next(&context)
+            } else if self.run.progress().soak.is_some() {
+                self.soak(&context)
             } else {
                 self.follow_rollouts(&context)
             };
@@ -177,14 +196,14 @@ impl ReleaseReconciler {
         }
     }
 
-    pub fn on_payload(&mut self, answer: Result<Option<Secret>, ApiError>) {
+    pub fn on_payload(&mut self, answer: Result<Option<PayloadSecrets>, ApiError>) {
         let digest = self.run.spec.release.as_ref().map(|release| &release.digest);
         self.payload = Some(match answer {
             Ok(None) => PayloadRead::Missing,
-            Ok(Some(secret)) if digest != Some(&Payload::digest(&secret)) => {
+            Ok(Some(secrets)) if digest != Some(&Payload::digest(&secrets.main)) => {
                 PayloadRead::Unusable("its payload has been edited".into())
             }
-            Ok(Some(secret)) => match Payload::from_secret(&secret) {
+            Ok(Some(secrets)) => match Payload::from_secrets(&secrets) {
                 Ok(payload) => PayloadRead::Found(Arc::new(payload)),
                 Err(error) => PayloadRead::Unusable(error.to_string()),
             },

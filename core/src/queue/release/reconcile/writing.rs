@@ -2,6 +2,9 @@
 //!
 //! The status counts the written objects only now and then. Past that count an object's content tells whether it is
 //! written, and the resourceVersion in each write keeps two leaders from both making it.
+//!
+//! What lives in a new namespace or is of a new kind could not be tried before the start. It is tried as soon as
+//! those exist, while nothing that a pod reads has changed.
 
 use std::sync::Arc;
 
@@ -32,6 +35,10 @@ pub(super) struct Cursor {
     at: usize,
     stage: Stage,
     failure: Option<ApiError>,
+    /// Whether it has been read since its turn came.
+    is_fresh: bool,
+    /// Whether the objects that needed new namespaces and CRDs have been sent as dry runs.
+    has_tried_dependents: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -49,6 +56,9 @@ enum Stage {
 impl ReleaseReconciler {
     /// `answer` is the object as the write left it.
     pub fn on_write(&mut self, object: usize, answer: Result<Value, ApiError>) {
+        if self.run.progress().rollback.is_some() {
+            return self.on_reverse_write(object, answer);
+        }
         match answer {
             Ok(written) => {
                 let needs_owners = self.cursor.stage == Stage::Sending { needs_owners: true };
@@ -91,14 +101,29 @@ impl ReleaseReconciler {
         if let Some(error) = self.cursor.failure.take() {
             return self.try_again(about(item, &error), context);
         }
+        if at > 0 && Item::stage(&payload.items[at - 1].target) == 0 && Item::stage(&item.target) > 0 {
+            let dependents = payload.dependents();
+            if !std::mem::replace(&mut self.cursor.has_tried_dependents, true) && !dependents.is_empty() {
+                return Some(Action::DryRun(
+                    dependents.iter().map(|at| (*at, payload.items[*at].apply(None))).collect(),
+                ));
+            }
+            let refusal = |at: &usize| Some(about(&payload.items[*at], self.dry_runs.get(at)?.as_ref().err()?));
+            if let Some(error) = dependents.iter().find_map(refusal) {
+                return self.try_again(error, context);
+            }
+        }
         self.write_object(item, context)
     }
 
     fn write_object(&mut self, item: &Item, context: &Context) -> Option<Action> {
         let at = self.cursor.at;
         let live = match self.live.get(&at).cloned() {
-            None => return Some(Action::Read(vec![at])),
-            Some(Ok(live)) => live,
+            Some(Ok(live)) if self.cursor.is_fresh || live.object.as_deref().is_none_or(Item::is_pinned) => live,
+            None | Some(Ok(_)) => {
+                self.cursor.is_fresh = true;
+                return Some(Action::Read(vec![at]));
+            }
             Some(Err(error)) => return self.try_again(about(item, &error), context),
         };
         if self.cursor.stage == Stage::Owners {

@@ -1,0 +1,293 @@
+//! `apply`.
+
+use std::{collections::BTreeSet, path::Path, time::Duration};
+
+use chrono::TimeDelta;
+use maint_core::{
+    BadValue,
+    admission::releases::Course,
+    machine::RunState,
+    queue::release::{Payload, is_secret, qualified_name, release_target, takes_the_place_of},
+    resources::{MaintenanceRun, ObjectChange},
+    rollout::{self, Progress},
+    text::hex,
+    time::parse_duration,
+};
+use tokio::time::{Instant, sleep};
+
+use super::{
+    check::warn_of_other_namespaces,
+    run::state_line,
+    wait::{await_run, conclude, deadline},
+};
+use crate::{
+    cluster::{ATTEMPTS, Cluster, Settled},
+    commands::Output,
+    failure::{Answer, Failure, Result},
+    kubeconfig::Flags,
+    manifest::{Manifest, Sources},
+    render, terminal, values,
+    view::release::{Outcome, Survey},
+};
+
+/// What the value of a label may be.
+const LONGEST_NAME: usize = 63;
+const POLL: Duration = Duration::from_millis(250);
+
+/// Apply a set of objects as a whole: now if no window holds any of them, and otherwise all together at the opening
+#[derive(Debug, clap::Args)]
+#[command(group = clap::ArgGroup::new("input").args(["filename", "kustomize"]).required(true))]
+#[command(after_help = "Examples:
+  # Apply a folder now, or queue all of it
+  kubectl maint apply -f manifests/ -n shop
+  # In a pipeline: follow it to the end of its rollouts
+  kubectl maint apply -k overlays/prod --name shop --wait --timeout 8h
+  # See what would happen
+  kubectl maint apply -f manifests/ -R --dry-run")]
+pub struct Args {
+    #[command(flatten)]
+    sources: Sources,
+    /// The release; a later apply of the same name takes a queued one's place [default: the folder's or file's name]
+    #[arg(long, value_parser = release_name)]
+    name: Option<String>,
+    /// Take over fields that other field managers own, as in `kubectl apply --server-side`
+    #[arg(long)]
+    force_conflicts: bool,
+    /// Say what would happen, and store nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Wait until the release is rolled out. Exits with 1 if it is not
+    #[arg(long, conflicts_with = "dry_run")]
+    wait: bool,
+    /// Give up waiting after this long; a queued release stays queued [default: never]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    timeout: Option<TimeDelta>,
+    #[command(flatten)]
+    output: Output,
+}
+
+fn release_name(input: &str) -> Result<String, BadValue> {
+    Some(values::name(input)?)
+        .filter(|name| name.len() <= LONGEST_NAME)
+        .ok_or_else(|| BadValue::new(input, "is longer than 63 characters"))
+}
+
+/// After the folder or the file. Standard input has no name, so there it is that of the first workload or object.
+fn default_name(path: &Path, manifests: &[Manifest]) -> Option<String> {
+    let given = if path == Path::new("-") {
+        let workload = manifests.iter().find(|manifest| manifest.object["spec"]["template"].is_object());
+        workload.or(manifests.first())?.object["metadata"]["name"].as_str()?.to_owned()
+    } else if path.is_file() {
+        path.file_stem()?.to_string_lossy().into_owned()
+    } else {
+        // `.` and `..` have no name of their own.
+        let named = if path.file_name().is_some() { path.to_owned() } else { path.canonicalize().ok()? };
+        named.file_name()?.to_string_lossy().into_owned()
+    };
+    let words: Vec<&str> = given.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    let name: String = words.join("-").chars().take(LONGEST_NAME).collect();
+    release_name(name.trim_end_matches('-')).ok()
+}
+
+impl Args {
+    pub async fn run(self, flags: &Flags) -> Result<Answer> {
+        let manifests = self.sources.read()?;
+        let path = self.sources.first().unwrap_or(Path::new("-"));
+        let name = self.name.clone().or_else(|| default_name(path, &manifests));
+        if let Some(namespace) = flags.given_namespace() {
+            warn_of_other_namespaces(&manifests, namespace);
+        }
+        if self.timeout.is_some() && !self.wait {
+            terminal::warn("--timeout is ignored without --wait");
+        }
+        let unnamed = || Failure::Input(format!("{}: this gives the release no name; use --name", path.display()));
+        let name = name.ok_or_else(unnamed)?;
+        let cluster = Cluster::connect(flags)?;
+        let deadline = deadline(self.timeout);
+        let (survey, mut outcome) = self.send(&cluster, &name, &manifests).await?;
+        let page = || render::release::outcome(&outcome, &cluster.label, &cluster.reader());
+        match self.output.format {
+            None if outcome.verdict != Outcome::DENIED => terminal::show(&page())?,
+            _ => self.output.name_context(&cluster),
+        }
+        let answer = match &outcome.run {
+            _ if outcome.verdict == Outcome::DENIED => Err(Failure::Rejected(format!("NOT APPLIED: {}", outcome.why))),
+            _ if !self.wait => Ok(Answer::Yes),
+            None => await_rollouts(&cluster, &survey, deadline).await,
+            Some(name) => match await_run(&cluster, name, deadline).await? {
+                None => Ok(Answer::No),
+                Some(run) => {
+                    outcome.applied = run.state == RunState::Succeeded || run.stored.is_written_in_full();
+                    outcome.state = Some(run.state);
+                    outcome.why.clone_from(&run.stored.progress().message);
+                    if self.output.format.is_none() {
+                        terminal::say(state_line(&run.stored))?;
+                    }
+                    Ok(conclude(&run))
+                }
+            },
+        };
+        if let Some(format) = self.output.format {
+            terminal::print(&render::document(format, &outcome)?)?;
+        }
+        answer
+    }
+
+    /// Applies the release, queues it, or does neither.
+    async fn send(&self, cluster: &Cluster, name: &str, manifests: &[Manifest]) -> Result<(Survey, Outcome)> {
+        for _ in 0..ATTEMPTS {
+            let target = release_target(cluster.namespace(), name);
+            let survey = cluster.survey(target, manifests, self.force_conflicts).await?;
+            let is_being_written =
+                |run: &&MaintenanceRun| run.state() == RunState::Running && !run.is_written_in_full();
+            if let Some(run) = survey.own_runs().find(is_being_written).filter(|_| !self.dry_run) {
+                await_writes(cluster, run).await?;
+                continue;
+            }
+            let payload = survey.payload(hex(&rand::random::<[u8; 16]>()));
+            let (course, mut outcome) = survey.decide(&payload, cluster.now());
+            match course {
+                Course::Refuse(_) => {}
+                Course::Apply if self.dry_run => {}
+                Course::Apply => {
+                    if !withdraw_queued(cluster, &survey).await? {
+                        continue;
+                    }
+                    cluster.write_release(&survey.objects, &payload.dependents(), self.force_conflicts).await?;
+                    outcome.applied = true;
+                }
+                Course::Queue => outcome.run = self.queue(cluster, &survey, &payload).await?,
+            }
+            return Ok((survey, outcome));
+        }
+        Err(Failure::Cluster("an earlier run of this release keeps changing, so nothing was applied; try again".into()))
+    }
+
+    /// Gives the run, unless this is a dry run.
+    async fn queue(&self, cluster: &Cluster, survey: &Survey, payload: &Payload) -> Result<Option<String>> {
+        let secrets = payload.to_secrets(cluster.namespace()).map_err(|why| {
+            let largest = survey.objects.iter().max_by_key(|object| object.item.manifest.len());
+            let source = largest.map_or("", |object| &object.source);
+            Failure::Input(format!("the release is too large to be queued: {why}. Its largest object is in {source}"))
+        })?;
+        let stays_at_home = |namespace: &str| {
+            let mut all = secrets.annexes.iter().chain([&secrets.main]);
+            all.any(|secret| secret.metadata.namespace.as_deref() == Some(namespace))
+        };
+        let targets = survey.objects.iter().map(|object| &object.item.target);
+        for target in targets.filter(|target| is_secret(target) && !stays_at_home(target.home())) {
+            let (secret, home) = (qualified_name(target), cluster.namespace());
+            terminal::warn(format!("{secret} waits in a Secret of namespace {home}, since its own does not exist yet"));
+        }
+        if self.dry_run {
+            return cluster.try_storing_release(&secrets).await.map(|()| None);
+        }
+        let name = cluster.store_release(&secrets).await?;
+        let queued = || survey.runs.iter().filter(|run| run.state() == RunState::Queued);
+        if queued().next().is_some()
+            && let Ok(new) = cluster.run(&name).await
+        {
+            let is_own = |run: &MaintenanceRun| run.spec.target.key() == new.spec.target.key();
+            for old in queued().filter(|old| is_own(old) || takes_the_place_of(&new, old)) {
+                let (key, author) = (old.key(), &old.spec.author.username);
+                terminal::warn(format!("this supersedes run {key} by {author}, which will not be applied"));
+            }
+        }
+        Ok(Some(name))
+    }
+}
+
+/// Cancels the queued runs of the release. False if one has changed since the survey, and may have begun.
+async fn withdraw_queued(cluster: &Cluster, survey: &Survey) -> Result<bool> {
+    let why = format!("withdrawn by a later apply of the release by {}", survey.author.username);
+    for run in survey.own_runs().filter(|run| run.state() == RunState::Queued) {
+        if !cluster.withdraw(run, &why).await? {
+            return Ok(false);
+        }
+        terminal::warn(format!("queued run {} is withdrawn: this apply takes its place", run.name()));
+    }
+    Ok(true)
+}
+
+/// A release that is half written is no ground to build on.
+async fn await_writes(cluster: &Cluster, run: &MaintenanceRun) -> Result<()> {
+    let is_settled = |run: &MaintenanceRun| run.state() != RunState::Running || run.is_written_in_full();
+    match cluster.settle(async || Ok(Some(cluster.run(run.name()).await?).filter(is_settled))).await? {
+        Settled::Done(_) => Ok(()),
+        Settled::Pending(why) => {
+            Err(Failure::Cluster(format!("nothing was applied: run {} is still being written, and {why}", run.name())))
+        }
+    }
+}
+
+/// Follows a release that was applied at once, and so has no run.
+async fn await_rollouts(cluster: &Cluster, survey: &Survey, deadline: Option<Instant>) -> Result<Answer> {
+    let policies: Vec<_> = survey.windows.iter().map(|window| window.policy.clone()).collect();
+    let followed = survey.objects.iter().filter_map(|object| {
+        let target = &object.item.target;
+        let signal = rollout::signal(&policies, target).filter(|_| object.item.change != ObjectChange::Unchanged);
+        let before = object.live.as_ref().map(|live| rollout::revision(live, signal)).unwrap_or_default();
+        (signal.is_some() || target.group == "apps").then_some((target, signal, before))
+    });
+    let mut followed: Vec<_> = followed.collect();
+    let mut complete = BTreeSet::new();
+    loop {
+        let mut awaited = Vec::new();
+        for (target, signal, before) in &mut followed {
+            let name = qualified_name(target);
+            if complete.contains(&name) {
+                continue;
+            }
+            let progress = match cluster.live(target).await {
+                Ok(Some(live)) => {
+                    rollout::note_movement(before, &live, *signal);
+                    rollout::progress(target, &live, *signal, before)
+                }
+                Ok(None) => Progress::Failed("it has been deleted".into()),
+                Err(failure) if failure.is_transient() => Progress::Underway(failure.to_string()),
+                Err(failure) => return Err(failure),
+            };
+            match progress {
+                Progress::Complete => {
+                    terminal::note(format!("{name} is rolled out"));
+                    complete.insert(name);
+                }
+                Progress::Underway(what) => awaited.push((name, Some(what))),
+                Progress::Failed(why) => {
+                    terminal::note(format!("the rollout of {name} has failed: {why}"));
+                    return Ok(Answer::No);
+                }
+            }
+        }
+        if awaited.is_empty() {
+            return Ok(Answer::Yes);
+        }
+        let line = render::release::awaited(&awaited).unwrap_or_default();
+        if deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+            terminal::note(format!("Timed out waiting for {line}"));
+            return Ok(Answer::No);
+        }
+        terminal::progress(&line);
+        sleep(POLL).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_release_is_named_after_its_folder_or_else_its_workload() {
+        let objects =
+            [json!({"metadata": {"name": "a"}}), json!({"metadata": {"name": "b"}, "spec": {"template": {}}})];
+        let manifests = objects.map(|object| Manifest { source: String::new(), object });
+        let name = |path: &str| default_name(Path::new(path), &manifests);
+        assert_eq!(name("deploy/My Shop_v2/").as_deref(), Some("my-shop-v2"));
+        assert_eq!(name("Cargo.toml").as_deref(), Some("cargo"));
+        assert_eq!(name(".").as_deref(), Some("plugin"));
+        assert_eq!(name("-").as_deref(), Some("b"));
+        assert_eq!(name("年末"), None);
+    }
+}

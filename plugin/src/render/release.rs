@@ -1,0 +1,84 @@
+//! A release: its objects, their rollouts, and what `apply` has done with it.
+
+use maint_core::{
+    queue::release::qualified_name,
+    resources::{MaintenanceRun, ObjectChange},
+    text::shell_word,
+};
+
+use super::{Line, Page, Reader, Tone, table::Table};
+use crate::view::release::{ObjectRecord, Outcome};
+
+/// Each object of a begun release that has a rollout, with what that waits for unless it is complete.
+pub fn rollouts(run: &MaintenanceRun) -> Vec<(String, Option<String>)> {
+    let objects = run.spec.release.as_ref().map_or(&[][..], |release| &release.objects);
+    let all = run.progress().release.iter().flat_map(|progress| &progress.rollouts);
+    all.filter_map(|one| {
+        let name = qualified_name(&objects.get(one.object as usize)?.target);
+        Some((name, (!one.complete).then(|| one.message.clone())))
+    })
+    .collect()
+}
+
+/// One line about the rollouts that are under way, if any is.
+pub fn awaited(rollouts: &[(String, Option<String>)]) -> Option<String> {
+    let under_way = rollouts.iter().filter_map(|(object, awaited)| Some((object, awaited.as_ref()?)));
+    let said = under_way.filter(|(_, awaited)| !awaited.is_empty());
+    let parts: Vec<String> = said.map(|(object, awaited)| format!("{object}: {awaited}")).collect();
+    (!parts.is_empty()).then(|| parts.join("; "))
+}
+
+/// How far each object of a release has come. Empty until it begins.
+pub fn progress(run: &MaintenanceRun) -> Vec<String> {
+    let Some((release, progress)) = run.spec.release.as_ref().zip(run.progress().release.as_ref()) else {
+        return Vec::new();
+    };
+    let describe = |at: u32| match progress.rollouts.iter().find(|one| one.object == at) {
+        _ if release.objects[at as usize].change == ObjectChange::Unchanged => "",
+        _ if at >= progress.written && run.state().is_finished() => "not written",
+        _ if at >= progress.written => "being written",
+        Some(one) if one.complete => "rolled out",
+        Some(one) if !one.message.is_empty() => &one.message,
+        _ => "written",
+    };
+    (0..release.objects.len() as u32).map(describe).map(str::to_owned).collect()
+}
+
+pub fn objects(page: &mut Page, objects: &[ObjectRecord], progress: &[String]) {
+    let mut table = Table::new(["NAMESPACE", "OBJECT", "CHANGE", if progress.is_empty() { "" } else { "PROGRESS" }]);
+    for (at, object) in objects.iter().enumerate() {
+        let tone = if object.change == ObjectChange::Unchanged { Tone::Faint } else { Tone::Plain };
+        let guarded = if object.guarded { ", guarded" } else { "" };
+        table.row([
+            object.namespace.as_deref().unwrap_or("-").into(),
+            format!("{}/{}", object.kind.to_lowercase(), object.name).into(),
+            Line::new(tone, object.change.as_str()).then(Tone::Caution, guarded),
+            progress.get(at).cloned().unwrap_or_default().into(),
+        ]);
+    }
+    table.write(page);
+}
+
+/// What `apply` prints, unless it is refused.
+pub fn outcome(outcome: &Outcome, context: &str, reader: &Reader) -> Page {
+    let mut page = reader.page();
+    objects(&mut page, &outcome.objects, &[]);
+    page.gap();
+    let Outcome { name, namespace, why, .. } = outcome;
+    match &outcome.run {
+        None if outcome.applied => page.paragraph(format!("Release {name} is applied in context {context}.")),
+        None if why.is_empty() => page.paragraph(format!("Release {name} would be applied now (dry run).")),
+        None => page.paragraph(format!("Release {name} would be queued (dry run): {why}")),
+        Some(run) => {
+            let lead = format!("Release {name} is queued as run {run} in context {context}, and none of it is live");
+            page.paragraph(Line::new(Tone::Strong, lead).then(Tone::Plain, format!(": {why}")));
+            let arguments = format!("{} -n {}", shell_word(run), shell_word(namespace));
+            let command = |verb: &str, rest: &str| reader.kubectl.command(format!("maint {verb} {arguments}{rest}"));
+            page.push(format!("To see it:   {}", command("run diff", "")));
+            page.push(format!("To follow:   {}", command("wait --run", "")));
+            page.push(format!("To cancel:   {}", command("run cancel", "")));
+            page.push(format!("To run now:  {}", command("run now", " --reason WHY")));
+        }
+    }
+    page
+}

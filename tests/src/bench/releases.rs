@@ -1,0 +1,51 @@
+//! The time to queue a large release, against kubectl's dry run of the same files.
+
+use std::time::Instant;
+
+use maint_tests::{Cluster, Team, deployment};
+use serde_json::{Value, json};
+
+use super::{Samples, Target, report};
+
+const ROUNDS: u32 = 7;
+const SERVICES: u32 = 50;
+
+/// Four objects for each service, all of which differ between versions.
+fn files(version: u32) -> String {
+    let service = |number: u32| {
+        let name = format!("app-{number}");
+        let object = |kind: &str, field: &str, content: Value| json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name}, field: content});
+        [
+            deployment(&name, &json!({"image": format!("app:{version}")})),
+            object("Service", "spec", json!({"ports": [{"port": 80, "targetPort": 8000 + version}]})),
+            object("ConfigMap", "data", json!({"version": version.to_string()})),
+            object("Secret", "stringData", json!({"token": version.to_string()})),
+        ]
+    };
+    (0..SERVICES).flat_map(service).map(|object| format!("---\n{object}\n")).collect()
+}
+
+pub fn run(cluster: &Cluster) {
+    let team = Team::on(cluster, "release");
+    let shell = cluster.shell_of("alice");
+    let timed = |arguments: &str, version: u32| {
+        let (input, began) = (files(version), Instant::now());
+        let output = team.kubectl(&shell, arguments, input).ok();
+        (began.elapsed().as_secs_f64(), output)
+    };
+    timed("apply --server-side -f -", 0);
+    team.close();
+    let round = |version: u32| {
+        let (theirs, _) = timed("apply --server-side --dry-run=server -f -", version);
+        let (ours, outcome) = timed("maint apply -f - -o json", version);
+        let outcome: Value = serde_json::from_str(&outcome).expect("JSON");
+        // The controller's own dry run must not slow kubectl's next one.
+        team.await_rehearsed(outcome["run"].as_str().expect("a run"));
+        (ours, theirs)
+    };
+    let (ours, theirs): (Vec<f64>, Vec<f64>) = (1..=ROUNDS).map(round).unzip();
+    let (ours, theirs) = (Samples(ours), Samples(theirs));
+    report("`maint apply` queueing 200 objects, s", ours.clone(), Target::None);
+    report("`kubectl apply --server-side --dry-run=server`, s", theirs.clone(), Target::None);
+    report("`maint apply` / kubectl's dry run", ours.over(&theirs), Target::AtMost(2.0));
+}

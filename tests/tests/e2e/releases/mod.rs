@@ -1,0 +1,138 @@
+//! Promise 7: nothing of a release is live before its window, nothing is written unless all of it can be, and once
+//! begun it is finished.
+
+mod at_once;
+mod folders;
+mod refusals;
+mod sharing;
+mod whole;
+
+use std::{fs, path::PathBuf};
+
+use maint_tests::{Output, Team, deployment, eventually};
+use serde_json::{Value, json};
+
+/// What [`objects`] makes, in the order in which a release writes it.
+const NAMES: [&str; 5] =
+    ["configmaps/settings", "secrets/token", "services/web", "deployments/web", "deployments/worker"];
+
+/// The value of the Secret in one version, which is also valid base64.
+fn token(version: u32) -> String {
+    format!("hunter2hunter2v{version}")
+}
+
+/// One version of a release, with its workloads first.
+fn objects(version: u32) -> Vec<Value> {
+    let object = |kind: &str, name: &str, field: &str, content: Value| json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name}, field: content});
+    let dropped_later = (version == 1).then(|| json!([{"name": "OLD", "value": "1"}]));
+    let container = json!({"image": format!("app:{version}"), "env": dropped_later});
+    vec![
+        deployment("web", &container),
+        deployment("worker", &container),
+        object(
+            "Service",
+            "web",
+            "spec",
+            json!({"ports": [{"name": "http", "port": 80, "targetPort": 8000 + version}]}),
+        ),
+        object("ConfigMap", "settings", "data", json!({"version": version.to_string(), "colour": "blue"})),
+        object("Secret", "token", "data", json!({"token": token(version)})),
+    ]
+}
+
+fn list(items: &[Value]) -> Value {
+    json!({"apiVersion": "v1", "kind": "List", "items": items})
+}
+
+/// Makes a folder of this name with these files.
+fn folder(team: &Team, name: &str, files: &[(&str, String)]) -> PathBuf {
+    let folder = team.cluster.folder.join("releases").join(&team.name).join(name);
+    for (file, text) in files {
+        let path = folder.join(file);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
+    }
+    folder
+}
+
+/// A team whose first version is live, and whose window is closed.
+fn closed_on_first_version(team: Team) -> Team {
+    team.feed("alice", "apply --server-side -f -", &list(&objects(1))).ok();
+    team.close();
+    team
+}
+
+fn apply(team: &Team, user: &str, flags: &str, items: &[Value]) -> Output {
+    team.feed(user, &format!("maint apply -f - {flags}"), &list(items))
+}
+
+/// Queues alice's release `shop`, and waits for the controller's dry run of it.
+#[track_caller]
+fn queue(team: &Team, items: &[Value]) -> String {
+    rehearsed(team, apply(team, "alice", "--name shop -o json", items))
+}
+
+#[track_caller]
+fn rehearsed(team: &Team, output: Output) -> String {
+    let outcome = output.json();
+    assert_eq!(outcome["applied"], false, "{outcome:#}");
+    let run = outcome["run"].as_str().unwrap().to_owned();
+    team.await_rehearsed(&run);
+    run
+}
+
+/// `name` is one like those in [`NAMES`].
+fn live(team: &Team, name: &str) -> Value {
+    let root = if name.starts_with("deployments") { "/apis/apps/v1" } else { "/api/v1" };
+    team.cluster.api.get(&team.path(root, name))
+}
+
+/// The audit log's entries for people's successful writes to any of [`NAMES`], each with that name.
+fn writes(team: &Team) -> Vec<(String, Value)> {
+    let named = team.cluster.audit(&format!("/namespaces/{}/", team.name)).into_iter().filter_map(|entry| {
+        let object = &entry["objectRef"];
+        let name = format!("{}/{}", object["resource"].as_str()?, object["name"].as_str()?);
+        let is_real =
+            !entry["requestURI"].as_str()?.contains("dryRun") && entry["responseStatus"]["code"].as_u64()? < 300;
+        let is_ours = !entry["user"]["username"].as_str()?.contains("kube-system");
+        (NAMES.contains(&name.as_str()) && is_real && is_ours).then_some((name, entry))
+    });
+    named.collect()
+}
+
+fn payloads(team: &Team) -> Vec<Value> {
+    team.cluster.api.list(&team.path("/api/v1", "secrets?labelSelector=kubemaint.dev/release"))
+}
+
+fn await_no_payload(team: &Team) {
+    eventually("the payload to go", || payloads(team).is_empty().then_some(()));
+}
+
+/// What an apply decides of an object: its content, and who owns which of its fields.
+fn essence(mut object: Value) -> Value {
+    let entries = object["metadata"]["managedFields"].as_array().unwrap().iter();
+    let entries =
+        entries.filter(|entry| entry["subresource"].is_null() && entry["manager"] != "kube-controller-manager");
+    let owner = |entry: &Value| (format!("{} {}", entry["manager"], entry["operation"]), entry["fieldsV1"].clone());
+    let owners: serde_json::Map<_, _> = entries.map(owner).collect();
+    let mut annotations = object["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
+    annotations.remove("deployment.kubernetes.io/revision");
+    if let Some(text) = annotations.get_mut("kubectl.kubernetes.io/last-applied-configuration") {
+        *text = text.as_str().unwrap().replace(object["metadata"]["namespace"].as_str().unwrap(), "").into();
+    }
+    object["metadata"] = json!({"labels": object["metadata"]["labels"], "annotations": annotations, "owners": owners});
+    maint_tests::merged(object, &json!({"status": null, "spec": {"clusterIP": null, "clusterIPs": null}}))
+}
+
+#[track_caller]
+fn assert_twins(team: &Team, twin: &Team) {
+    for name in NAMES {
+        let [ours, theirs] = [team, twin].map(|team| essence(live(team, name)));
+        assert!(ours == theirs, "{name} differs:\n{ours:#}\n{theirs:#}");
+    }
+}
+
+#[track_caller]
+fn assert_has(text: &str, parts: &[&str]) {
+    parts.iter().for_each(|part| assert!(text.contains(part), "no {part:?} in:\n{text}"));
+}
