@@ -12,7 +12,7 @@ demo: build
 
 # The tests mostly wait for the cluster, so more of them run at once than there may be cores.
 test: build
-	@for set in control-plane helm3 helm4 faketime; do scripts/tools $$set >/dev/null || exit 1; done
+	@for set in control-plane helm3 helm4 tofu helmfile alertmanager faketime; do scripts/tools $$set >/dev/null || exit 1; done
 	RUST_TEST_THREADS=$${RUST_TEST_THREADS:-4} cargo test --locked --workspace --no-fail-fast
 	$(MAKE) simulate
 
@@ -33,7 +33,7 @@ lint: build
 generate: build
 	$(DEV) generate
 
-# PARTS="load writes queue" chooses among them.
+# PARTS="load writes queue releases" chooses among them.
 bench:
 	cargo build --locked --release --workspace
 	$(subst /debug/,/release/,$(DEV)) bench $(PARTS)

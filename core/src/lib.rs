@@ -12,6 +12,7 @@
 //! | `policy` | what a window guards: rules, [`presets`], scopes, and the webhook's [`registration`] |
 //! | [`change`] | a denied request as something that can be folded and replayed |
 //! | [`queue`] | every decision about runs: enqueueing, readiness, slots, attempts, the forecast |
+//! | [`notify`] | what people are told of, and in which words |
 //! | [`admission`] | the verdict on a request, and its [`wording`] |
 
 pub mod admission;
@@ -20,6 +21,7 @@ pub mod change;
 mod json;
 pub mod machine;
 pub mod names;
+pub mod notify;
 mod policy;
 pub mod probe;
 mod problem;
@@ -33,7 +35,10 @@ pub mod time;
 
 pub use admission::{Cause, Hold, NotQueued, Verdict, wording};
 pub use json::FieldPath;
-pub use policy::{Catalog, Drain, Guard, Policy, Rule, Scope, Selector, WhenClosed, presets, registration, rewrites};
+pub use policy::{
+    Catalog, Destination, Drain, Guard, Policy, Rule, Scope, Selector, WhenClosed, presets, registration, rewrites,
+};
+pub use policy::{Format, Subscription, Unattended, gate_url, matcher, secret_name};
 pub use problem::{BadValue, Problem, keyword, nearest};
 pub use queue::rollout;
 pub use resources::pacing;

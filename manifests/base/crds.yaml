@@ -557,7 +557,9 @@ spec:
                   The Helm upgrades that this window has let in and that are not over. A failed
                   one may be rolled back.
                 items:
-                  description: A Helm upgrade or rollback that a window has let in, and that is not over.
+                  description: >-
+                    A Helm upgrade, rollback or uninstall that a window has let in, and that is not
+                    over.
                   properties:
                     namespace:
                       description: The release's namespace.
@@ -568,6 +570,7 @@ spec:
                       - Upgrading
                       - Failed
                       - RollingBack
+                      - Uninstalling
                       type: string
                     release:
                       description: The release's name.

@@ -35,9 +35,14 @@ spec:
         request.resource.resource != 'maintenancewindows'
         || (variables.after.?status.?pacing == variables.before.?status.?pacing
         && variables.after.?status.?draining == variables.before.?status.?draining
+        && variables.after.?status.?helmUpgrades == variables.before.?status.?helmUpgrades
+        && variables.after.?status.?reversible == variables.before.?status.?reversible
+        && variables.after.?status.?notices == variables.before.?status.?notices
         && (!variables.after.?status.?lastValid.hasValue()
         || variables.after.status.lastValid == variables.before.?status.?lastValid.orValue('')))
-      message: only maint-webhook may change a window's status.pacing, status.draining and status.lastValid
+      message: >-
+        only maint-webhook may change a window's status.pacing, status.draining and status.lastValid,
+        or its status.helmUpgrades, status.reversible and status.notices
       reason: Forbidden
     - expression: >-
         request.resource.resource != 'maintenanceoverrides' || request.operation != 'CREATE'

@@ -1,9 +1,10 @@
-//! Lets a Helm upgrade that a window has let in clean up after itself, also when the window has closed since.
+//! Lets a Helm upgrade that a window has let in clean up after itself, and an uninstall finish, also when the
+//! window has closed since.
 //!
 //! The recorder follows the release's Secrets and keeps the upgrade in the window's status, which no user can write.
 //! Nothing that a request says of itself lets it in.
 
-use std::sync::Arc;
+use std::{fmt, sync::Arc};
 
 use chrono::{SubsecRound, TimeDelta};
 use serde_json::json;
@@ -22,6 +23,8 @@ const UPGRADE_LASTS: TimeDelta = TimeDelta::hours(2);
 /// Helm begins the rollback at once. Flux does so in its next step.
 const ROLLBACK_BEGINS_WITHIN: TimeDelta = TimeDelta::minutes(5);
 const ROLLBACK_LASTS: TimeDelta = TimeDelta::minutes(30);
+/// Helm deletes the objects at once, one after another.
+const UNINSTALL_LASTS: TimeDelta = TimeDelta::minutes(1);
 /// The most upgrades in one window's status, and of one namespace among them.
 const MOST_UPGRADES: usize = 500;
 const MOST_IN_NAMESPACE: usize = 50;
@@ -41,6 +44,7 @@ pub(super) enum HelmStep {
     BeginUpgrade,
     BeginRollback,
     BeginUninstall,
+    HoldUninstall,
     FailUpgrade,
     End,
 }
@@ -66,6 +70,12 @@ impl RevisionWrite {
             user: user_digest(review),
             step,
         })
+    }
+
+    /// What must go on record when this write is denied. Helm goes on to delete the objects of a held uninstall, and
+    /// the record of an upgrade that was killed would let some of those deletions in.
+    pub fn denied(self) -> Option<Self> {
+        (self.step == HelmStep::BeginUninstall).then_some(Self { step: HelmStep::HoldUninstall, ..self })
     }
 
     fn is_for(&self, upgrade: &HelmUpgrade) -> bool {
@@ -111,6 +121,15 @@ impl RevisionWrite {
 
     fn advance(&self, earlier: Option<HelmUpgrade>, now: Time) -> Option<HelmUpgrade> {
         let is_same = |upgrade: &HelmUpgrade| upgrade.revision == self.revision && upgrade.user == self.user;
+        let begin = |phase, lasts| HelmUpgrade {
+            namespace: self.namespace.clone(),
+            release: self.release.clone(),
+            revision: self.revision,
+            user: self.user.clone(),
+            phase,
+            since: now.trunc_subsecs(0),
+            until: now + lasts,
+        };
         match (self.step, earlier) {
             (HelmStep::BeginRollback, Some(upgrade))
                 if upgrade.phase == HelmPhase::RollingBack && is_same(&upgrade) =>
@@ -125,22 +144,29 @@ impl RevisionWrite {
                     ..upgrade
                 })
             }
-            (HelmStep::BeginUpgrade | HelmStep::BeginRollback, _) => Some(HelmUpgrade {
-                namespace: self.namespace.clone(),
-                release: self.release.clone(),
-                revision: self.revision,
-                user: self.user.clone(),
-                phase: HelmPhase::Upgrading,
-                since: now.trunc_subsecs(0),
-                until: now + UPGRADE_LASTS,
-            }),
+            (HelmStep::BeginUpgrade | HelmStep::BeginRollback, _) => Some(begin(HelmPhase::Upgrading, UPGRADE_LASTS)),
+            (HelmStep::BeginUninstall, _) => Some(begin(HelmPhase::Uninstalling, UNINSTALL_LASTS)),
             (HelmStep::FailUpgrade, Some(upgrade)) if upgrade.phase == HelmPhase::Upgrading && is_same(&upgrade) => {
                 Some(HelmUpgrade { phase: HelmPhase::Failed, until: now + ROLLBACK_BEGINS_WITHIN, ..upgrade })
             }
             (HelmStep::FailUpgrade, earlier) => earlier,
             (HelmStep::End, earlier) => earlier.filter(|upgrade| upgrade.revision != self.revision),
-            (HelmStep::BeginUninstall, _) => None,
+            (HelmStep::HoldUninstall, _) => None,
         }
+    }
+}
+
+impl fmt::Display for RevisionWrite {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let step = match self.step {
+            HelmStep::BeginUpgrade => "an upgrade began",
+            HelmStep::BeginRollback => "a rollback began",
+            HelmStep::BeginUninstall => "an uninstall began",
+            HelmStep::HoldUninstall => "an uninstall was held",
+            HelmStep::FailUpgrade => "the upgrade failed, and may be rolled back",
+            HelmStep::End => "the upgrade or rollback ended",
+        };
+        write!(f, "Helm release {}, revision {}: {step}", self.release, self.revision)
     }
 }
 
@@ -173,7 +199,7 @@ fn upgrade_of<'a>(index: &'a Index, review: &Review, policy: &Policy, now: Time)
 pub(super) fn lets_finish(index: &Index, review: &Review, policy: &Policy, now: Time) -> bool {
     let Some(upgrade) = upgrade_of(index, review, policy, now) else { return false };
     if let Some(write) = RevisionWrite::of(review) {
-        return upgrade.phase != HelmPhase::Upgrading && write.rolls_back(upgrade);
+        return matches!(upgrade.phase, HelmPhase::Failed | HelmPhase::RollingBack) && write.rolls_back(upgrade);
     }
     let created = || review.old.as_ref()?.metadata.get("creationTimestamp")?.parse::<Time>();
     match upgrade.phase {
@@ -183,6 +209,8 @@ pub(super) fn lets_finish(index: &Index, review: &Review, policy: &Policy, now: 
         HelmPhase::Failed => review.operation == Operation::Delete && created() >= Some(upgrade.since),
         // What kubectl sends is a change of its own, and is queued as usual.
         HelmPhase::RollingBack => !review.manager.as_deref().is_some_and(|manager| policy.replays(manager)),
+        // What is newer belongs to a later release of the same name.
+        HelmPhase::Uninstalling => review.operation == Operation::Delete && created() < Some(upgrade.since),
     }
 }
 

@@ -93,7 +93,9 @@ pub fn blocked_record(
     trim_labels(&mut run.spec.target.labels, index.windows.catalog());
     // Nothing is ever done as its author.
     run.spec.author.extra.clear();
-    if let Some(manager) = &review.manager {
+    // A client that names no manager is known by what it would have written to managedFields.
+    let inferred = if let NotQueued::Manager(manager) = why { Some(manager.as_str()) } else { None };
+    if let Some(manager) = review.manager.as_deref().or(inferred) {
         run.spec.summary += &format!(" by {}", printable(super::verdict::client_name(manager)));
     }
     Some(match sender {

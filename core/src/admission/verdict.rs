@@ -158,6 +158,9 @@ impl Verdict {
         if let Some(what) = never_stored(review) {
             return Err(NotQueued::Never(what));
         }
+        if review.is_relocated && review.starts_sync() {
+            return Err(NotQueued::Manager("Argo CD".into()));
+        }
         if !self.queues().all(|guard| guard.queueable) {
             let unlabels = self.guards.iter().any(|guard| guard.unlabels);
             return Err(if unlabels { NotQueued::Never("the removal of a selected label") } else { NotQueued::Rule });
@@ -194,6 +197,7 @@ impl Verdict {
 pub(super) fn client_name(manager: &str) -> &str {
     match manager {
         "HashiCorp" => "Terraform",
+        provider if provider.starts_with("terraform-provider-") => "Terraform",
         "OpenAPI-Generator" => "a program that uses a Kubernetes client library",
         other => other,
     }

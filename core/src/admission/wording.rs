@@ -90,9 +90,10 @@ pub fn denial(review: &Review, verdict: &Verdict, fate: Result<&MaintenanceRun, 
         }
         Err(why) => {
             lines.push(format!("NOT APPLIED: {cause}. NOT QUEUED: {why}. {opening}"));
-            lines.push(tool_advice(review, verdict, why).unwrap_or_else(|| advice(review, verdict)));
+            lines.push(tool_advice(review, verdict, why).unwrap_or_else(|| advice(review, verdict, why)));
         }
     }
+    lines.extend(super::rollbacks::advice(review, verdict));
     lines.extend(other_objects(review, verdict).map(str::to_owned));
     lines.push(match verdict.may_override() {
         true => format!("To override: {} --for 30m --reason WHY", override_command(review, verdict)),
@@ -155,14 +156,14 @@ fn is_uninstall_hook(review: &Review) -> bool {
 
 /// For the requests that the presets for Helm, Argo CD and Flux hold.
 fn tool_advice(review: &Review, verdict: &Verdict, why: &NotQueued) -> Option<String> {
-    let again = format!("Re-run it when the window opens: kubectl maint wait{}", namespace_flag(review.target.home()));
+    let again = format!("when the window opens: kubectl maint wait{}", namespace_flag(review.target.home()));
     let woken = if *why == NotQueued::DenyOnly { "goes in at its first retry after" } else { "is woken at" };
     if let Some(object) = gitops::held_flux_object(review, verdict) {
         return Some(format!("{object} {woken} the opening."));
     }
     if review.is_relocated && review.starts_sync() {
         return Some(format!(
-            "The sync has not begun. An automated sync {woken} the opening. For a manual one: {again}"
+            "The sync has not begun. An automated sync {woken} the opening. Re-run a manual one {again}"
         ));
     }
     let done = match RevisionWrite::of(review) {
@@ -176,7 +177,7 @@ fn tool_advice(review: &Review, verdict: &Verdict, why: &NotQueued) -> Option<St
             None => "The uninstall is held.".to_owned(),
         },
     };
-    Some(format!("{done} {again}"))
+    Some(format!("{done} Re-run it {again}"))
 }
 
 /// Helm 3 shows no more of a denied uninstall than "failed to delete release", but it does show warnings.
@@ -186,11 +187,12 @@ pub fn uninstall_warning(review: &Review, verdict: &Verdict, now: Time) -> Optio
     Some(harmless(&format!("NOT APPLIED: {cause}. The uninstall of release {} is held. {opening}", write.release)))
 }
 
-fn advice(review: &Review, verdict: &Verdict) -> String {
+fn advice(review: &Review, verdict: &Verdict, why: &NotQueued) -> String {
     // With no argument, `wait` is about a namespace, and so not about a node.
     let by_name = || format!(" {}", shell_word(&review.target.reference()));
     let wait = review.target.namespace.as_deref().map_or_else(by_name, namespace_flag);
-    let by_tool = review.manager.as_deref().is_some_and(|manager| verdict.may_replay(manager).is_err());
+    let by_tool = matches!(why, NotQueued::Manager(_))
+        || review.manager.as_deref().is_some_and(|manager| verdict.may_replay(manager).is_err());
     let mut rules = verdict.guards.iter().flat_map(|guard| &guard.policy.rules);
     if verdict.guards.iter().any(|guard| guard.unlabels) {
         "This change would take away a label that the window selects on. Re-run it in the window.".to_owned()

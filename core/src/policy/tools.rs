@@ -61,6 +61,23 @@ pub(crate) struct HelmRelease {
     pub name: String,
 }
 
+/// The `spec.destination` of an Application.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Destination {
+    server: String,
+    name: String,
+    namespace: String,
+}
+
+impl Destination {
+    /// The namespace, if it is one of this cluster.
+    pub fn local_namespace(self) -> Option<String> {
+        let is_here = OWN_SERVERS.contains(&self.server.as_str()) || self.name == OWN_CLUSTER;
+        Some(self.namespace).filter(|namespace| is_here && !namespace.is_empty())
+    }
+}
+
 fn text<'a>(object: &Object<'a>, path: &[&str]) -> Option<Cow<'a, str>> {
     let (start, rest) = match path {
         ["metadata", key, rest @ ..] => (object.metadata.get(key), rest),
@@ -71,6 +88,10 @@ fn text<'a>(object: &Object<'a>, path: &[&str]) -> Option<Cow<'a, str>> {
 }
 
 impl Target {
+    pub fn is_argo_application(&self) -> bool {
+        self.resource == "applications" && self.group == "argoproj.io"
+    }
+
     /// Whether the object has the label that Helm puts on all that it installs.
     pub fn is_managed_by_helm(&self) -> bool {
         self.labels.get(MANAGED_BY).is_some_and(|manager| manager == "Helm")
@@ -106,25 +127,14 @@ impl Review<'_> {
     pub(crate) fn starts_sync(&self) -> bool {
         let has_operation = |object: &Object| object.top.get("operation").is_some();
         let is_dry = |object: &Object| text(object, &["operation", "sync", "dryRun"]).as_deref() == Some("true");
-        self.target.resource == "applications"
-            && self.target.group == "argoproj.io"
+        self.target.is_argo_application()
             && self.subresource.is_empty()
             && self.new.as_ref().is_some_and(|new| has_operation(new) && !is_dry(new))
             && !self.old.as_ref().is_some_and(has_operation)
     }
 
-    /// The namespace of this cluster that an Application deploys to.
     fn destination(&self) -> Option<String> {
-        #[derive(Default, Deserialize)]
-        #[serde(default)]
-        struct Destination {
-            server: String,
-            name: String,
-            namespace: String,
-        }
-        let found: Destination = self.new.as_ref()?.top.get("spec")?.fields()?.get("destination")?.parse()?;
-        let is_here = OWN_SERVERS.contains(&found.server.as_str()) || found.name == OWN_CLUSTER;
-        Some(found.namespace).filter(|namespace| is_here && !namespace.is_empty())
+        self.new.as_ref()?.top.get("spec")?.fields()?.get("destination")?.parse::<Destination>()?.local_namespace()
     }
 
     /// The namespace that the object is in, also after [`Self::relocated`].

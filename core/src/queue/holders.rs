@@ -30,8 +30,8 @@ pub fn guards_between(
 /// The windows that guard a run, going by what it stores. Without readable steps, all that cover its target.
 pub fn guards_of(catalog: &Catalog, run: &MaintenanceRun, namespace_labels: &Labels) -> Vec<Guard> {
     let spec = &run.spec;
-    if spec.release.is_some() {
-        // Its objects are in the payload. The controller judges them anew before it begins.
+    if spec.release.is_some() || spec.wake.is_some() {
+        // Its objects are in the payload, or with the tool that is woken. They are judged anew before they are written.
         let named = spec.windows.iter().filter_map(|name| catalog.get(name));
         return named.map(|policy| Guard { policy: policy.clone(), queueable: true, unlabels: false }).collect();
     }

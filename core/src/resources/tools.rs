@@ -17,7 +17,7 @@ pub struct Wake {
     pub helm_release: Option<String>,
 }
 
-/// A Helm upgrade or rollback that a window has let in, and that is not over.
+/// A Helm upgrade, rollback or uninstall that a window has let in, and that is not over.
 #[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct HelmUpgrade {
     /// The release's namespace.
@@ -41,4 +41,5 @@ pub enum HelmPhase {
     Upgrading,
     Failed,
     RollingBack,
+    Uninstalling,
 }

@@ -62,6 +62,14 @@ impl Args {
             return Ok(Answer::No);
         };
         let target = &subject.target;
+        if inputs.holds_rest_of_release(subject, cluster.now()) {
+            let tool = if target.is_argo_application() { "the objects of its sync" } else { "a Helm upgrade of it" };
+            terminal::warn(format!(
+                "an override of {} does not cover {tool}; for that, override namespace {}",
+                target.reference(),
+                target.home()
+            ));
+        }
         let named =
             OverrideTarget { group: Some(target.group.clone()), kind: target.kind.clone(), name: target.name.clone() };
         let spec = OverrideSpec {

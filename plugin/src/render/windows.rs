@@ -5,12 +5,12 @@ use maint_core::{
     WhenClosed,
     machine::WindowState,
     presets,
-    resources::{CAN_REPLAY, Span},
+    resources::{CAN_REPLAY, HelmPhase, HelmUpgrade, Span},
     text::{shell_word, shorten},
     time::{Time, format_duration, format_roughly},
 };
 
-use super::{Line, Page, Reader, Tone, bar::Bar, page::FIELD_INDENT, table::Table};
+use super::{Line, Page, Reader, Tone, bar::Bar, page::FIELD_INDENT, table::Table, unattended};
 use crate::{
     phrases::{count, some_of},
     selector,
@@ -50,9 +50,12 @@ pub fn block(page: &mut Page, window: &Window, effect: &str, reader: &Reader) {
     cause(page, window, reader);
     freezes(page, window, reader);
     times(page, window, reader);
+    helm_releases(page, window, now);
+    unattended::gates(page, window);
     conditions(page, window);
     page.field("Schedule", schedule(window));
     page.field("Guards", guards(window));
+    unattended::summary(page, window);
     next_day(page, window, reader);
 }
 
@@ -65,14 +68,17 @@ fn cause(page: &mut Page, window: &Window, reader: &Reader) {
         page.command_field("To mend", reader.kubectl.command(format!("edit maintenancewindow {name}")));
     }
     if let Some(failure) = pacing.failure.as_ref().filter(|_| pacing.halted(&policy.pace)) {
-        let why = format!("run {} failed {} ago, so no other run starts", failure.run, reader.age(failure.at));
+        let also = if pacing.rollback_failed { " and a rollback failed too" } else { "" };
+        let why = format!("run {} failed {} ago{also}, so no other run starts", failure.run, reader.age(failure.at));
         page.field("Halted", Line::new(Tone::Bad, why));
         page.command_field("To resume", reader.kubectl.command(format!("maint resume {name}")));
     }
     if let Some(oldest) = pacing.slots.iter().map(|slot| slot.since).min() {
         let runs = count(pacing.slots.len(), "run");
         let (age, limit) = (reader.age(oldest), format_duration(policy.pace.run_timeout));
-        page.field("Running", format!("{runs} for {age} so far, until the rollout ends or {limit} have passed"));
+        let soak = Some(policy.unattended.soak).filter(|soak| !soak.is_zero());
+        let soak = soak.map(|soak| format!(", and then {} of soak", format_duration(soak))).unwrap_or_default();
+        page.field("Running", format!("{runs} for {age} so far, until the rollout ends or {limit} have passed{soak}"));
     }
     let state = window.state(reader.now);
     if let Some(end) = pacing.cooling_until(&policy.pace, reader.now).filter(|_| state == WindowState::CoolingDown) {
@@ -122,6 +128,24 @@ fn times(page: &mut Page, window: &Window, reader: &Reader) {
         None if outlook.admits() => {}
         None if window.freezes(reader.now, TimeDelta::seconds(1)).iter().any(|freeze| freeze.stop.is_none()) => {}
         None => page.field("Opens", Line::new(Tone::Bad, "never: no opening lies ahead")),
+    }
+}
+
+/// The Helm releases that may finish what they began, also after a closing.
+fn helm_releases(page: &mut Page, window: &Window, now: Time) {
+    let recorded = window.stored.status.iter().flat_map(|status| &status.helm_upgrades);
+    let describe = |upgrade: &HelmUpgrade| {
+        let phase = match upgrade.phase {
+            HelmPhase::Upgrading => "is upgrading",
+            HelmPhase::Failed => "has failed and may roll back",
+            HelmPhase::RollingBack => "is rolling back",
+            HelmPhase::Uninstalling => "may finish its uninstall",
+        };
+        format!("{}/{} {phase}", upgrade.namespace, upgrade.release)
+    };
+    let releases: Vec<String> = recorded.filter(|upgrade| now < upgrade.until).map(describe).collect();
+    if !releases.is_empty() {
+        page.field("Helm", some_of(releases, 3));
     }
 }
 
@@ -204,6 +228,7 @@ pub fn edited(window: &Window, what: &str, reader: &Reader) -> Page {
     freezes(&mut page, window, reader);
     page.field("Schedule", schedule(window));
     page.field("Guards", guards(window));
+    unattended::summary(&mut page, window);
     openings(&mut page, window, reader);
     page
 }
@@ -235,6 +260,7 @@ pub fn detail(window: &Window, reader: &Reader) -> Page {
     if !exempt.is_empty() {
         page.field("Exempt", exempt.join(", "));
     }
+    unattended::settings(&mut page, window);
     let longest = window.policy.max_override;
     page.field(
         "Overrides",

@@ -4,6 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use maint_core::{
     Catalog, Guard, Policy, Review, Rule, Verdict, WhenClosed,
+    admission::{helm::upgrade_guards, rollbacks::admission_notice},
     pacing::Wait,
     presets,
     queue::slots,
@@ -18,6 +19,8 @@ use crate::phrases::some_of;
 
 /// These guard work on nodes. Their kinds live in namespaces, but no deployment to a namespace touches them.
 const NODE_PRESETS: [&str; 2] = ["evictions", "bottlerocket"];
+/// The field managers of Helm, and of Flux's Helm controller.
+const HELM_MANAGERS: [&str; 2] = ["helm", "helm-controller"];
 
 /// Something to judge.
 #[derive(Debug)]
@@ -95,6 +98,17 @@ impl Subject {
         Some(review)
     }
 
+    /// If the change could be a part of a Helm upgrade: the Secret with which that begins, and its windows.
+    fn helm_upgrade(&self, catalog: &Catalog, user: &Author) -> Option<(Target, Vec<Guard>)> {
+        let may_be_helm = match &self.extent {
+            Extent::Namespace(_) => false,
+            Extent::Object => true,
+            Extent::Change { manager, .. } => HELM_MANAGERS.contains(&manager.as_str()),
+        };
+        let labels = self.namespace_labels.clone().unwrap_or_default();
+        (may_be_helm && self.target.is_managed_by_helm()).then(|| upgrade_guards(catalog, &self.target, user, &labels))
+    }
+
     fn guards(&self, catalog: &Catalog, user: &Author) -> Vec<Guard> {
         let labels = self.namespace_labels.clone().unwrap_or_default();
         let Extent::Namespace(kinds) = &self.extent else {
@@ -127,19 +141,57 @@ impl Inputs<'_> {
     /// Judges at `at`. Slots are known only for the present, so pacing counts only if `at` is `now`.
     pub fn check(&self, subjects: &[Subject], at: Time, now: Time) -> Check {
         let catalog = catalog(self.windows);
-        let judge = |(subject, guards): (&Subject, Vec<Guard>)| {
+        let widened = catalog_without_namespace_selectors(self.windows);
+        let verdict_on = |target: &Target, guards| {
             let applies = |granted: &&MaintenanceOverride| {
-                granted.covers(&subject.target) && (at >= now || created(&granted.metadata) <= Some(at))
+                granted.covers(target) && (at >= now || created(&granted.metadata) <= Some(at))
             };
             let overrides: Vec<_> = self.overrides.iter().filter(applies).cloned().map(Arc::new).collect();
             let mut verdict = Verdict::new(&catalog, guards, &overrides, at);
             if at == now && verdict.needs_slot() {
-                verdict.settle_pacing(|policy| self.wait(policy, &subject.target, now), now);
+                verdict.settle_pacing(|policy| self.wait(policy, target, now), now);
             }
-            self.finding(subject, &verdict, at)
+            verdict
+        };
+        let judge = |(subject, guards): (&Subject, Vec<Guard>)| {
+            let review = subject.review();
+            let is_rollback = |guard: &Guard| {
+                let window = self.window(&guard.policy).filter(|_| !guard.policy.outlook(at).admits());
+                window.zip(review.as_ref()).is_some_and(|(window, review)| window.takes_as_rollback(review, at))
+            };
+            let (reversing, guards): (Vec<Guard>, Vec<Guard>) = guards.into_iter().partition(is_rollback);
+            let own = verdict_on(&subject.target, guards);
+            if let Some(guard) = reversing.first().filter(|_| own.effect().is_none()) {
+                return Finding { reason: admission_notice(&guard.policy), ..self.finding(subject, &own, at) };
+            }
+            let known = if subject.namespace_labels.is_some() { &catalog } else { &widened };
+            let upgrade = subject.helm_upgrade(known, self.user).map(|(secret, guards)| verdict_on(&secret, guards));
+            match upgrade.filter(|upgrade| !own.denies() && upgrade.effect() > own.effect()) {
+                Some(upgrade) => held_upgrade(subject, &upgrade, at),
+                None => self.finding(subject, &own, at),
+            }
         };
         let results: Vec<Finding> = self.guards(subjects).into_iter().map(judge).collect();
         Check { at: rfc3339(at), admitted: results.iter().all(|finding| finding.admitted), results }
+    }
+
+    /// Whether a closed window would still hold a tool's release under an override of `subject` alone.
+    pub fn holds_rest_of_release(&self, subject: &Subject, now: Time) -> bool {
+        let catalog = catalog(self.windows);
+        let guards = match subject.helm_upgrade(&catalog, self.user) {
+            Some((_, guards)) => guards,
+            None if subject.target.is_argo_application() => {
+                let labels = subject.namespace_labels.clone().unwrap_or_default();
+                let guards_more = |policy: &&Arc<Policy>| {
+                    policy.scope.has_namespace(subject.target.home(), &labels)
+                        && policy.rules.iter().any(|rule| !rule.is_for(&subject.target))
+                };
+                let guard = |policy: &Arc<Policy>| Guard { policy: policy.clone(), queueable: false, unlabels: false };
+                catalog.policies().iter().filter(guards_more).map(guard).collect()
+            }
+            None => return false,
+        };
+        Verdict::new(&catalog, guards, &[], now).denies()
     }
 
     fn window(&self, policy: &Policy) -> Option<&Window> {
@@ -175,6 +227,27 @@ impl Inputs<'_> {
         let opens = verdict.opens.filter(|opens| *opens > at);
         let (subject, admitted) = (subject.name(), !verdict.denies());
         Finding { subject, admitted, verdict: decision, reason, windows, next_open: opens.map(rfc3339), opens, cause }
+    }
+}
+
+/// For an object that would be let in itself, while the start of its Helm upgrade would not.
+fn held_upgrade(subject: &Subject, verdict: &Verdict, at: Time) -> Finding {
+    let cause = wording::cause(verdict, at);
+    let reason = format!(
+        "{cause}. {} Helm manages this object, and its upgrade is judged as a whole: only an override of the \
+         namespace covers that.",
+        wording::opening(verdict, at)
+    );
+    let opens = verdict.opens.filter(|opens| *opens > at);
+    Finding {
+        subject: subject.name(),
+        admitted: !verdict.denies(),
+        verdict: if verdict.denies() { Decision::Denied } else { Decision::Warned },
+        reason,
+        windows: verdict.guards.iter().map(|guard| guard.policy.name.clone()).collect(),
+        next_open: opens.map(rfc3339),
+        opens,
+        cause,
     }
 }
 

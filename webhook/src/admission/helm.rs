@@ -14,9 +14,10 @@ use crate::{clock::now, metrics::Failure, store::Store};
 /// How long another replica's write to a window may take to reach this one.
 const WATCH_DELAY: Duration = Duration::from_secs(1);
 
-/// For an admitted request. It is on record before Helm gets its answer, and so before Helm's next request.
-pub async fn record_upgrade(store: &Store, review: &Review<'_>) {
-    let Some(write) = RevisionWrite::of(review) else { return };
+/// The request is on record before Helm gets its answer, and so before Helm's next request.
+pub async fn record_upgrade(store: &Store, review: &Review<'_>, is_admitted: bool) {
+    let write = RevisionWrite::of(review).and_then(|write| if is_admitted { Some(write) } else { write.denied() });
+    let Some(write) = write else { return };
     let guards = super::lookups::guards(store, review).await.unwrap_or_default();
     let windows = write.windows(&store.index.read(), &guards);
     for policy in windows {
@@ -25,8 +26,10 @@ pub async fn record_upgrade(store: &Store, review: &Review<'_>) {
             Ok(()) => store.change_window(&policy, |window| write.record_in(window, now()).ok_or(Wait::Slot)).await,
             Err(error) => Err(error),
         };
-        if let Err(error) = result {
-            Failure::RecordHelmUpgrade.report(format!("window {}: {error}", policy.name));
+        match result {
+            Ok(None) => tracing::info!(window = policy.name, user = review.author.username, "{write}"),
+            Ok(Some(_)) => {}
+            Err(error) => Failure::RecordHelmUpgrade.report(format!("window {}: {error}", policy.name)),
         }
     }
 }

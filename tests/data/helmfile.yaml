@@ -1,0 +1,3 @@
+releases:
+  - name: app
+    chart: ./release-chart

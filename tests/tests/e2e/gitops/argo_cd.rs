@@ -1,0 +1,86 @@
+//! A sync begins with an update that gives an Application its `operation`.
+
+use chrono::TimeDelta;
+use maint_tests::{Api, Team, eventually, merged};
+use serde_json::{Value, json};
+
+use super::{account, assert_prompt, await_held, await_wake_up, schedule_opening, teams};
+
+const HERE: &str = "https://kubernetes.default.svc";
+
+fn path(home: &Team, name: &str) -> String {
+    home.path("/apis/argoproj.io/v1alpha1", &format!("applications/{name}"))
+}
+
+fn create(home: &Team, name: &str, destination: &Value) {
+    let source = json!({"repoURL": "https://git.example.com/shop.git", "path": "."});
+    let application = json!({
+        "apiVersion": "argoproj.io/v1alpha1", "kind": "Application", "metadata": {"name": name},
+        "spec": {"project": "default", "source": source, "destination": destination},
+    });
+    home.feed("admin", "create -f -", &application).ok();
+}
+
+#[test]
+fn a_sync_is_held_where_it_deploys_to_and_refreshed_at_the_opening() {
+    let (team, home) = teams("argo");
+    let controller = Api::new(&team.cluster.kubeconfig(&account(&home, &team, "argocd-application-controller")));
+    let update = |name: &str, change: Value| {
+        controller.send("PUT", &path(&home, name), &merged(controller.get(&path(&home, name)), &change))
+    };
+    let sync = |name: &str| update(name, json!({"operation": {"sync": {}, "initiatedBy": {"automated": true}}}));
+    let end = |name: &str| update(name, json!({"operation": null})).unwrap();
+    create(&home, "shop", &json!({"server": HERE, "namespace": team.name}));
+    create(&home, "by-name", &json!({"name": "in-cluster", "namespace": team.name}));
+    create(&home, "elsewhere", &json!({"server": HERE, "namespace": home.name}));
+    create(&home, "remote", &json!({"server": "https://other.example.com", "namespace": team.name}));
+    sync("shop").unwrap();
+    team.close_with(&json!({"match": {"presets": ["workloads", "argo-cd"]}, "queue": {"minInterval": "2s"}}));
+
+    // A sync that has begun goes on and ends, and nothing else is held.
+    update("shop", json!({"operation": {"retry": {"limit": 5}}})).unwrap();
+    end("shop");
+    update("shop", json!({"status": {"sync": {"status": "OutOfSync"}}})).unwrap();
+    update("shop", json!({"operation": {"sync": {"dryRun": true}}})).unwrap();
+    end("shop");
+    sync("elsewhere").unwrap();
+    sync("remote").unwrap();
+
+    for name in ["shop", "by-name", "shop"] {
+        // Argo CD retries a 409 in a loop without a pause.
+        let (code, message) = sync(name).unwrap_err();
+        assert!(code == 403 && message.contains("NOT QUEUED: Argo CD keeps its own state"), "{message}");
+        assert!(message.contains("The sync has not begun. An automated sync is woken at the opening"), "{message}");
+        assert!(message.contains(&format!("kubectl maint override -n {} ", team.name)), "{message}");
+        assert_eq!(await_held(&team, "Application", name)["wake"]["namespace"], home.name);
+    }
+    let status = team.alice(&format!("maint status {}", team.name)).ok();
+    assert!(status.contains("application/shop") && status.contains("when woken"), "{status}");
+    let check = home.admin("maint check application/shop");
+    assert!(check.code == 1 && check.stdout.contains("is closed"), "{check:#?}");
+    home.admin("maint check application/remote").ok();
+
+    let record = await_held(&team, "Application", "shop");
+    let opening = schedule_opening(&team);
+    let (first, user) = await_wake_up(&team, &path(&home, "shop"));
+    assert_prompt(first, opening);
+    assert_eq!(user, format!("system:serviceaccount:{}:argocd-application-controller", home.name));
+    let (second, _) = await_wake_up(&team, &path(&home, "by-name"));
+    assert!(second - first >= TimeDelta::seconds(2), "{first} and {second}");
+    let woken = controller.get(&path(&home, "shop"));
+    assert_eq!(woken["metadata"]["annotations"], json!({"argocd.argoproj.io/refresh": "normal"}));
+    assert!(woken["operation"].is_null());
+    team.await_run(record["name"].as_str().unwrap(), "Succeeded");
+    sync("shop").unwrap();
+
+    // The next closing holds it anew, and an override of the namespace wakes it.
+    end("shop");
+    update("shop", json!({"metadata": {"annotations": null}})).unwrap();
+    team.close_with(&json!({"match": {"presets": ["workloads", "argo-cd"]}}));
+    assert!(sync("shop").unwrap_err().1.contains("NOT APPLIED: maintenance window"));
+    await_held(&team, "Application", "shop");
+    team.admin("maint override --for 10m --reason test").ok();
+    eventually("the refresh", || controller.get(&path(&home, "shop"))["metadata"]["annotations"].as_object().map(drop));
+    sync("shop").unwrap();
+    home.admin("maint override application/by-name --for 1m --reason test").warns("the objects of its sync");
+}
