@@ -9,15 +9,19 @@
 //! | [`api_error`] | what a failed request means |
 //! | [`probe`], [`roster`], [`resources`], `review` | what is stored, and an admission request |
 //! | `schedule` | when a window is open |
+//! | [`calendar`] | an iCalendar file as freezes |
 //! | `policy` | what a window guards: rules, [`presets`], scopes, and the webhook's [`registration`] |
 //! | [`change`] | a denied request as something that can be folded and replayed |
 //! | [`queue`] | every decision about runs: enqueueing, readiness, slots, attempts, the forecast |
 //! | [`notify`] | what people are told of, and in which words |
+//! | [`history`] | the record of who let what in |
 //! | [`admission`] | the verdict on a request, and its [`wording`] |
 
 pub mod admission;
 pub mod api_error;
+pub mod calendar;
 pub mod change;
+pub mod history;
 mod json;
 pub mod machine;
 pub mod names;

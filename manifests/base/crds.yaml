@@ -52,6 +52,12 @@ spec:
               When changes are let in, which changes are guarded, and how queued ones are
               paced.
             properties:
+              allowRollbacksFor:
+                default: 0s
+                description: >-
+                  For this long after a guarded change has gone in, its exact reverse is
+                  admitted, even in a freeze.
+                type: string
               closeBuffer:
                 default: 6m
                 description: Nothing new starts this long before any closing.
@@ -75,6 +81,12 @@ spec:
                 items:
                   description: "A stretch of time in one of three forms: days, start and stop; cron and duration; or from and until."
                   properties:
+                    calendar:
+                      description: >-
+                        The calendar that `freeze --import` took this freeze from. The next import of
+                        that calendar replaces it.
+                      nullable: true
+                      type: string
                     cron:
                       description: >-
                         When the span starts, in five fields, such as "0 8 * * SAT#2"; or @daily,
@@ -92,10 +104,22 @@ spec:
                       description: The elapsed time from each cron start, such as 4h.
                       nullable: true
                       type: string
+                    everyWeeks:
+                      description: >-
+                        The span repeats only in every so many weeks, from 1 to 52. The first week is
+                        the seven days from startingOn.
+                      format: int32
+                      nullable: true
+                      type: integer
                     from:
                       description: "The start of a span that happens once: a date, a local time such as \"2027-01-09 08:00\", or RFC 3339."
                       nullable: true
                       type: string
+                    offsetDays:
+                      description: Moves each start so many days later, or earlier if negative; at most 31.
+                      format: int32
+                      nullable: true
+                      type: integer
                     reason:
                       description: Why. A freeze's reason is shown in denials and in status.
                       nullable: true
@@ -104,10 +128,14 @@ spec:
                       description: The local time at which the span starts, such as 22:00 or 9pm.
                       nullable: true
                       type: string
+                    startingOn:
+                      description: The first date on which the days or the cron line count, such as 2027-01-09.
+                      nullable: true
+                      type: string
                     stop:
-                      description: >-
-                        The local time at which the span stops. One earlier than the start is on the
-                        next day.
+                      description: |-
+                        The local time at which the span stops. One earlier than the start is on the next day; "Sun 18:00" is on
+                        the next such day.
                       nullable: true
                       type: string
                     until:
@@ -170,9 +198,9 @@ spec:
                         type: object
                     type: object
                   namespaces:
-                    description: >-
-                      The namespaces to guard. None means all but kube-system. maint-system is never
-                      guarded.
+                    description: |-
+                      The namespaces to guard. One * in a name matches any text, but never kube-system. None means all but
+                      kube-system. maint-system is never guarded.
                     items:
                       type: string
                     type: array
@@ -367,6 +395,45 @@ spec:
                 default: 4h
                 description: The longest that an override counts, from its creation. 0s forbids overrides.
                 type: string
+              notify:
+                description: Who is told of failed runs, freezes and the like.
+                items:
+                  description: Who is told, and of what.
+                  properties:
+                    events:
+                      description: |-
+                        Any of the run states, RolledBack, Froze, Unfroze, Overrode and WindowChanged. None means Failed, Conflicted,
+                        Expired, Froze, Unfroze and Overrode.
+                      items:
+                        type: string
+                      type: array
+                    format:
+                      default: slack
+                      description: slack, teams or cloudevents. Mattermost and Google Chat take slack.
+                      type: string
+                    namespaces:
+                      description: >-
+                        Tell only of these namespaces, and of the window itself. One * in a name
+                        matches any text.
+                      items:
+                        type: string
+                      type: array
+                    secretName:
+                      default: ""
+                      description: >-
+                        A Secret in maint-system whose key url is the address to post to. It may have a
+                        CA in ca.crt.
+                      type: string
+                  type: object
+                type: array
+              overrideApprovals:
+                description: >-
+                  An override counts only once so many other users, each with the right to
+                  override there, have approved it.
+                format: int32
+                maximum: 10.0
+                minimum: 0.0
+                type: integer
               queue:
                 default:
                   expireAfter: 14d
@@ -376,13 +443,52 @@ spec:
                   minInterval: 1m
                   onFailure: Continue
                   paceDirectChanges: false
+                  rollbackOnFailure: false
                   runTimeout: 10m
+                  soak: 0s
                 description: How runs are paced.
                 properties:
                   expireAfter:
                     default: 14d
                     description: A run that has not started this long after it was queued expires.
                     type: string
+                  gates:
+                    description: Queued runs wait while any of these objects.
+                    items:
+                      description: Holds queued runs while something is wrong.
+                      properties:
+                        alertmanager:
+                          default:
+                            matchers: []
+                            sameNamespace: false
+                            url: ""
+                          description: >-
+                            Runs wait while a matching alert is active and neither silenced nor inhibited,
+                            and while it cannot be asked.
+                          properties:
+                            matchers:
+                              default: []
+                              description: At least one, such as severity="critical". An alert must match them all.
+                              items:
+                                type: string
+                              type: array
+                            sameNamespace:
+                              default: false
+                              description: If true, only alerts whose label namespace is the run's namespace count.
+                              type: boolean
+                            secretName:
+                              description: >-
+                                A Secret in maint-system with a bearer token in its key token, a CA in ca.crt,
+                                or both.
+                              nullable: true
+                              type: string
+                            url:
+                              default: ""
+                              description: Its address, such as http://alertmanager.monitoring:9093.
+                              type: string
+                          type: object
+                      type: object
+                    type: array
                   managers:
                     default:
                     - kubectl*
@@ -415,9 +521,21 @@ spec:
                       If true, a change made in the open window takes a slot too, or is treated as in
                       a closed one.
                     type: boolean
+                  rollbackOnFailure:
+                    default: false
+                    description: >-
+                      If true, a run that fails is undone as its author, also after the window has
+                      closed.
+                    type: boolean
                   runTimeout:
                     default: 10m
                     description: A rollout that takes longer than this has failed.
+                    type: string
+                  soak:
+                    default: 0s
+                    description: >-
+                      After its rollout a run stays Running this long. It fails if a gate's alert
+                      fires or its workload is not available.
                     type: string
                 type: object
               schedule:
@@ -425,6 +543,12 @@ spec:
                 items:
                   description: "A stretch of time in one of three forms: days, start and stop; cron and duration; or from and until."
                   properties:
+                    calendar:
+                      description: >-
+                        The calendar that `freeze --import` took this freeze from. The next import of
+                        that calendar replaces it.
+                      nullable: true
+                      type: string
                     cron:
                       description: >-
                         When the span starts, in five fields, such as "0 8 * * SAT#2"; or @daily,
@@ -442,10 +566,22 @@ spec:
                       description: The elapsed time from each cron start, such as 4h.
                       nullable: true
                       type: string
+                    everyWeeks:
+                      description: >-
+                        The span repeats only in every so many weeks, from 1 to 52. The first week is
+                        the seven days from startingOn.
+                      format: int32
+                      nullable: true
+                      type: integer
                     from:
                       description: "The start of a span that happens once: a date, a local time such as \"2027-01-09 08:00\", or RFC 3339."
                       nullable: true
                       type: string
+                    offsetDays:
+                      description: Moves each start so many days later, or earlier if negative; at most 31.
+                      format: int32
+                      nullable: true
+                      type: integer
                     reason:
                       description: Why. A freeze's reason is shown in denials and in status.
                       nullable: true
@@ -454,10 +590,14 @@ spec:
                       description: The local time at which the span starts, such as 22:00 or 9pm.
                       nullable: true
                       type: string
+                    startingOn:
+                      description: The first date on which the days or the cron line count, such as 2027-01-09.
+                      nullable: true
+                      type: string
                     stop:
-                      description: >-
-                        The local time at which the span stops. One earlier than the start is on the
-                        next day.
+                      description: |-
+                        The local time at which the span stops. One earlier than the start is on the next day; "Sun 18:00" is on
+                        the next such day.
                       nullable: true
                       type: string
                     until:
@@ -489,13 +629,13 @@ spec:
             - message: a window holds at most 200 spans and freezes
               rule: "(has(self.schedule) ? size(self.schedule) : 0) + (has(self.freezes) ? size(self.freezes) : 0) <= 200"
           status:
-            description: >-
-              What the controller last observed. Only `pacing`, `draining` and `lastValid`
-              are ever read back.
+            description: What the controller last observed. The state is never read back.
             nullable: true
             properties:
               conditions:
-                description: Valid, Enforced, ResourcesFound and CanReplay.
+                description: >-
+                  Valid, Enforced, ResourcesFound and CanReplay; with gates GatesReachable, and
+                  with receivers CanNotify.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -551,6 +691,43 @@ spec:
                   may be evicted.
                 items:
                   type: string
+                type: array
+              freezeAuthors:
+                description: Who has set the freezes. Only the controller may write them.
+                items:
+                  description: Who has set one of a window's freezes.
+                  properties:
+                    freeze:
+                      description: A digest of the freeze.
+                      type: string
+                    user:
+                      description: The user, as the API server authenticated them.
+                      type: string
+                  required:
+                  - freeze
+                  - user
+                  type: object
+                type: array
+              gates:
+                description: What each of the gates last said, in their order.
+                items:
+                  description: What a gate last said.
+                  properties:
+                    firing:
+                      description: The first few names of the matching alerts.
+                      items:
+                        type: string
+                      type: array
+                    namespaces:
+                      description: "Under sameNamespace: the namespaces of those alerts."
+                      items:
+                        type: string
+                      type: array
+                    problem:
+                      description: Why the gate cannot be asked.
+                      nullable: true
+                      type: string
+                  type: object
                 type: array
               helmUpgrades:
                 description: >-
@@ -619,6 +796,66 @@ spec:
                 format: date-time
                 nullable: true
                 type: string
+              notices:
+                description: >-
+                  The latest edits and admitted rollbacks that a receiver is told of. Only the
+                  controller may write them.
+                items:
+                  description: Something that has happened, and that people may want to be told of.
+                  properties:
+                    action:
+                      description: What happened.
+                      enum:
+                      - WindowChanged
+                      - Froze
+                      - Unfroze
+                      - Overrode
+                      - RolledBack
+                      - Queued
+                      - Running
+                      - Succeeded
+                      - Failed
+                      - Conflicted
+                      - Superseded
+                      - Cancelled
+                      - Expired
+                      - Blocked
+                      - Test
+                      - Approved
+                      - Warned
+                      type: string
+                    actor:
+                      description: Who did it, or whose change it is about, as the API server authenticated them.
+                      type: string
+                    command:
+                      description: The command to run next.
+                      type: string
+                    id:
+                      description: The same however often it is sent.
+                      type: string
+                    namespace:
+                      description: Where; absent for what concerns a window as a whole.
+                      nullable: true
+                      type: string
+                    reason:
+                      description: Why.
+                      type: string
+                    subject:
+                      description: To what, such as deployment/web.
+                      type: string
+                    time:
+                      description: When it happened.
+                      format: date-time
+                      type: string
+                  required:
+                  - action
+                  - actor
+                  - id
+                  - reason
+                  - subject
+                  - time
+                  type: object
+                type: array
               observedGeneration:
                 description: The generation of the spec that this status describes.
                 format: int64
@@ -655,6 +892,15 @@ spec:
                     format: date-time
                     nullable: true
                     type: string
+                  rollbackFailed:
+                    description: Whether a rollback has failed, which halts the queue whatever onFailure says.
+                    type: boolean
+                  rolloutSeconds:
+                    description: How long the latest rollouts have taken, for the forecast.
+                    format: uint32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
                   slots:
                     description: One for each change in progress.
                     items:
@@ -691,6 +937,31 @@ spec:
                 format: int32
                 nullable: true
                 type: integer
+              reversible:
+                description: >-
+                  The changes whose exact reverse is still admitted. Only the controller may
+                  write them.
+                items:
+                  description: >-
+                    A guarded change that has gone in, and whose exact reverse is admitted for
+                    allowRollbacksFor.
+                  properties:
+                    at:
+                      description: When it was admitted.
+                      format: date-time
+                      type: string
+                    digest:
+                      description: A digest of the object's UID and of the guarded fields before and after.
+                      type: string
+                    namespace:
+                      description: The namespace in which it was made.
+                      type: string
+                  required:
+                  - at
+                  - digest
+                  - namespace
+                  type: object
+                type: array
               state:
                 description: The state of the window's state machine.
                 enum:
@@ -704,6 +975,12 @@ spec:
                 - CoolingDown
                 - Open
                 - null
+                nullable: true
+                type: string
+              testMessage:
+                description: >-
+                  The value of the annotation kubemaint.dev/test-message, once that message has
+                  reached every receiver.
                 nullable: true
                 type: string
             type: object
@@ -1284,12 +1561,77 @@ spec:
                 format: date-time
                 nullable: true
                 type: string
+              rollback:
+                description: Set once the run has failed, if it is to be undone.
+                nullable: true
+                properties:
+                  attempt:
+                    description: >-
+                      The target just before the reverse write. Set first, so that a controller that
+                      takes over looks for its receipt.
+                    nullable: true
+                    properties:
+                      generation:
+                        description: The target's generation.
+                        format: int64
+                        nullable: true
+                        type: integer
+                      resourceVersion:
+                        description: The target's resourceVersion.
+                        type: string
+                      signal:
+                        description: >-
+                          A digest of the condition or field that tells when a run is done, so that an
+                          old value is not taken for news.
+                        nullable: true
+                        type: string
+                    required:
+                    - resourceVersion
+                    type: object
+                  cause:
+                    default: ""
+                    description: Why the run has failed.
+                    type: string
+                  failed:
+                    description: Whether the rollback has failed too, which halts the run's windows.
+                    type: boolean
+                  since:
+                    default: "1970-01-01T00:00:00Z"
+                    description: When it was found to have.
+                    format: date-time
+                    type: string
+                  writtenAt:
+                    description: When the reverse write was known to have landed.
+                    format: date-time
+                    nullable: true
+                    type: string
+                type: object
+              rolledBack:
+                description: Whether the change has been undone by a reverse write.
+                type: boolean
               sequence:
                 description: The run's resourceVersion when it was made. Runs start in this order.
                 format: uint64
                 minimum: 0.0
                 nullable: true
                 type: integer
+              soak:
+                description: Set once the rollout is complete, if the run soaks.
+                nullable: true
+                properties:
+                  available:
+                    description: How many pods were available then, for each rollout of the run.
+                    items:
+                      format: int64
+                      type: integer
+                    type: array
+                  since:
+                    description: When the rollout was complete.
+                    format: date-time
+                    type: string
+                required:
+                - since
+                type: object
               startedAt:
                 description: When the change was written.
                 format: date-time
@@ -1374,6 +1716,10 @@ spec:
     - jsonPath: .spec.createdBy
       name: By
       type: string
+    - jsonPath: .status.observedApprovals
+      name: Approvals
+      priority: 1
+      type: integer
     - jsonPath: .spec.reason
       name: Reason
       type: string
@@ -1455,14 +1801,27 @@ spec:
             - message: give a target or a run, not both
               rule: "!(has(self.target) && has(self.run))"
           status:
-            description: What the controller last observed.
+            description: Who has approved the override, and what the controller last observed.
             nullable: true
             properties:
               active:
+                default: false
                 description: True from when the controller has seen the override until it ends.
                 type: boolean
-            required:
-            - active
+              approvals:
+                description: >-
+                  The users who have approved it. Each may add only their own name, and needs the
+                  right to override here.
+                items:
+                  maxLength: 1024
+                  type: string
+                maxItems: 20
+                type: array
+              observedApprovals:
+                description: How many of them the controller has seen.
+                format: uint32
+                minimum: 0.0
+                type: integer
             type: object
         required:
         - spec
@@ -1472,3 +1831,1113 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: namespacedmaintenancewindows.kubemaint.dev
+spec:
+  group: kubemaint.dev
+  names:
+    categories:
+    - maint
+    kind: NamespacedMaintenanceWindow
+    plural: namespacedmaintenancewindows
+    shortNames:
+    - nmw
+    singular: namespacedmaintenancewindow
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.state
+      name: State
+      type: string
+    - jsonPath: .status.nextOpen
+      name: Next open
+      type: string
+    - jsonPath: .status.nextClose
+      name: Next close
+      type: string
+    - jsonPath: .status.queued
+      name: Queued
+      type: integer
+    - jsonPath: .spec.timeZone
+      name: Zone
+      priority: 1
+      type: string
+    - jsonPath: .spec.whenClosed
+      name: When closed
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A NamespacedMaintenanceWindow is a window that guards its own namespace only,
+          and can only add to what the cluster's windows hold.
+        properties:
+          spec:
+            description: >-
+              When changes are let in, which changes are guarded, and how queued ones are
+              paced.
+            properties:
+              allowRollbacksFor:
+                default: 0s
+                description: >-
+                  For this long after a guarded change has gone in, its exact reverse is
+                  admitted, even in a freeze.
+                type: string
+              closeBuffer:
+                default: 6m
+                description: Nothing new starts this long before any closing.
+                type: string
+              exempt:
+                description: Who may make guarded changes at any time, as far as this window is concerned.
+                properties:
+                  groups:
+                    description: Group names. A trailing * matches any rest.
+                    items:
+                      type: string
+                    type: array
+                  users:
+                    description: User names. A trailing * matches any rest.
+                    items:
+                      type: string
+                    type: array
+                type: object
+              freezes:
+                description: The window is shut while any freeze holds, whatever the schedule says.
+                items:
+                  description: "A stretch of time in one of three forms: days, start and stop; cron and duration; or from and until."
+                  properties:
+                    calendar:
+                      description: >-
+                        The calendar that `freeze --import` took this freeze from. The next import of
+                        that calendar replaces it.
+                      nullable: true
+                      type: string
+                    cron:
+                      description: >-
+                        When the span starts, in five fields, such as "0 8 * * SAT#2"; or @daily,
+                        @weekly and the like.
+                      nullable: true
+                      type: string
+                    days:
+                      description: >-
+                        The days on which the span starts, such as Mon-Fri or Sat. None means daily;
+                        days alone mean whole days.
+                      items:
+                        type: string
+                      type: array
+                    duration:
+                      description: The elapsed time from each cron start, such as 4h.
+                      nullable: true
+                      type: string
+                    everyWeeks:
+                      description: >-
+                        The span repeats only in every so many weeks, from 1 to 52. The first week is
+                        the seven days from startingOn.
+                      format: int32
+                      nullable: true
+                      type: integer
+                    from:
+                      description: "The start of a span that happens once: a date, a local time such as \"2027-01-09 08:00\", or RFC 3339."
+                      nullable: true
+                      type: string
+                    offsetDays:
+                      description: Moves each start so many days later, or earlier if negative; at most 31.
+                      format: int32
+                      nullable: true
+                      type: integer
+                    reason:
+                      description: Why. A freeze's reason is shown in denials and in status.
+                      nullable: true
+                      type: string
+                    start:
+                      description: The local time at which the span starts, such as 22:00 or 9pm.
+                      nullable: true
+                      type: string
+                    startingOn:
+                      description: The first date on which the days or the cron line count, such as 2027-01-09.
+                      nullable: true
+                      type: string
+                    stop:
+                      description: |-
+                        The local time at which the span stops. One earlier than the start is on the next day; "Sun 18:00" is on
+                        the next such day.
+                      nullable: true
+                      type: string
+                    until:
+                      description: The end of a span that happens once. A date alone includes that whole day.
+                      nullable: true
+                      type: string
+                  type: object
+                  x-kubernetes-validations:
+                  - message: start and stop go together
+                    rule: has(self.start) == has(self.stop)
+                  - message: cron and duration go together
+                    rule: has(self.cron) == has(self.duration)
+                maxItems: 200
+                type: array
+              match:
+                default: {}
+                description: Which changes to which objects are guarded.
+                properties:
+                  namespaceSelector:
+                    description: Guard only namespaces with these labels.
+                    properties:
+                      matchExpressions:
+                        description: >-
+                          matchExpressions is a list of label selector requirements. The requirements are
+                          ANDed.
+                        items:
+                          description: >-
+                            A label selector requirement is a selector that contains values, a key, and an
+                            operator that relates the key and values.
+                          properties:
+                            key:
+                              description: key is the label key that the selector applies to.
+                              type: string
+                            operator:
+                              description: >-
+                                operator represents a key's relationship to a set of values. Valid operators
+                                are In, NotIn, Exists and DoesNotExist.
+                              type: string
+                            values:
+                              description: >-
+                                values is an array of string values. If the operator is In or NotIn, the values
+                                array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                array must be empty. This array is replaced during a strategic merge patch.
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: >-
+                          matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                          matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                          "key", the operator is "In", and the values array contains only "value". The
+                          requirements are ANDed.
+                        type: object
+                    type: object
+                  namespaces:
+                    description: |-
+                      The namespaces to guard. One * in a name matches any text, but never kube-system. None means all but
+                      kube-system. maint-system is never guarded.
+                    items:
+                      type: string
+                    type: array
+                  objectSelector:
+                    description: Guard only objects with these labels, before or after the change.
+                    properties:
+                      matchExpressions:
+                        description: >-
+                          matchExpressions is a list of label selector requirements. The requirements are
+                          ANDed.
+                        items:
+                          description: >-
+                            A label selector requirement is a selector that contains values, a key, and an
+                            operator that relates the key and values.
+                          properties:
+                            key:
+                              description: key is the label key that the selector applies to.
+                              type: string
+                            operator:
+                              description: >-
+                                operator represents a key's relationship to a set of values. Valid operators
+                                are In, NotIn, Exists and DoesNotExist.
+                              type: string
+                            values:
+                              description: >-
+                                values is an array of string values. If the operator is In or NotIn, the values
+                                array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                array must be empty. This array is replaced during a strategic merge patch.
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: >-
+                          matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                          matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                          "key", the operator is "In", and the values array contains only "value". The
+                          requirements are ANDed.
+                        type: object
+                    type: object
+                  presets:
+                    description: |-
+                      Ready-made rules: workloads, nodes, evictions, karpenter, bottlerocket, dns, oran, helm, argo-cd, flux,
+                      argo-rollouts, cluster-api, cloudnative-pg. With neither presets nor resources, workloads is used.
+                    items:
+                      maxLength: 63
+                      type: string
+                    maxItems: 20
+                    type: array
+                    x-kubernetes-validations:
+                    - message: >-
+                        a namespaced window cannot guard cluster-scoped kinds or evictions; its presets
+                        are workloads, dns, helm, argo-cd, flux, argo-rollouts, cluster-api,
+                        cloudnative-pg
+                      rule: >-
+                        self.all(name, name.trim().lowerAscii() in
+                        ["workloads","dns","helm","argo-cd","flux","argo-rollouts","cluster-api","cloudnative-pg"])
+                  resources:
+                    description: Rules of your own, for any kind.
+                    items:
+                      description: The changes to one kind that start an update.
+                      properties:
+                        decrease:
+                          description: Guard a field only when its number goes down. No value counts as 0.
+                          type: boolean
+                        done:
+                          description: >-
+                            How to tell that a run has ended. Without it a run is done at the write, unless
+                            its target is a workload.
+                          nullable: true
+                          properties:
+                            condition:
+                              description: The type of the condition that is True when the run is done, such as Ready.
+                              nullable: true
+                              type: string
+                            failedReasons:
+                              description: The reasons of that condition which mean that the run has failed.
+                              items:
+                                type: string
+                              type: array
+                            failedValues:
+                              description: The values of that field which mean that the run has failed.
+                              items:
+                                type: string
+                              type: array
+                            field:
+                              description: The field to follow instead of a condition, such as status.phase.
+                              nullable: true
+                              type: string
+                            values:
+                              description: The values of that field which mean that the run is done.
+                              items:
+                                type: string
+                              type: array
+                          type: object
+                        exceptTerminating:
+                          description: If true, this rule leaves alone objects that have a deletionTimestamp.
+                          type: boolean
+                        exceptUsers:
+                          description: Users that this rule leaves alone. One * in a name matches any text.
+                          items:
+                            type: string
+                          type: array
+                        fields:
+                          description: |-
+                            The guarded fields, such as spec.version, spec.rules[].host or metadata.annotations["example.com/*"].
+                            None means everything but metadata and status.
+                          items:
+                            type: string
+                          type: array
+                        from:
+                          description: Guard a field only when it had one of these values. "" stands for no value.
+                          items:
+                            type: string
+                          type: array
+                        gains:
+                          description: >-
+                            Guard a field only when it gains one of these values, as a list does that had
+                            no such item.
+                          items:
+                            type: string
+                          type: array
+                        group:
+                          description: The API group, such as apps. Empty for the core group.
+                          type: string
+                        objectSelector:
+                          description: Apply this rule only to objects with these labels.
+                          properties:
+                            matchExpressions:
+                              description: >-
+                                matchExpressions is a list of label selector requirements. The requirements are
+                                ANDed.
+                              items:
+                                description: >-
+                                  A label selector requirement is a selector that contains values, a key, and an
+                                  operator that relates the key and values.
+                                properties:
+                                  key:
+                                    description: key is the label key that the selector applies to.
+                                    type: string
+                                  operator:
+                                    description: >-
+                                      operator represents a key's relationship to a set of values. Valid operators
+                                      are In, NotIn, Exists and DoesNotExist.
+                                    type: string
+                                  values:
+                                    description: >-
+                                      values is an array of string values. If the operator is In or NotIn, the values
+                                      array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                      array must be empty. This array is replaced during a strategic merge patch.
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: >-
+                                matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                                matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                                "key", the operator is "In", and the values array contains only "value". The
+                                requirements are ANDed.
+                              type: object
+                          type: object
+                        operations:
+                          description: |-
+                            Any of CREATE, UPDATE and DELETE; UPDATE if none is given. With fields, a creation or a deletion is guarded
+                            when the object has one of them.
+                          items:
+                            type: string
+                          type: array
+                        queue:
+                          description: >-
+                            Whether a denied update may be queued; true if not given. Secrets and nodes are
+                            never queued.
+                          nullable: true
+                          type: boolean
+                        resource:
+                          description: The plural name of the resource, such as deployments.
+                          type: string
+                        to:
+                          description: Guard a field only when it gets one of these values. "" stands for no value.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - resource
+                      type: object
+                    type: array
+                type: object
+              maxOverride:
+                default: 4h
+                description: The longest that an override counts, from its creation. 0s forbids overrides.
+                type: string
+              notify:
+                description: Who is told of failed runs, freezes and the like.
+                items:
+                  description: Who is told, and of what.
+                  properties:
+                    events:
+                      description: |-
+                        Any of the run states, RolledBack, Froze, Unfroze, Overrode and WindowChanged. None means Failed, Conflicted,
+                        Expired, Froze, Unfroze and Overrode.
+                      items:
+                        type: string
+                      type: array
+                    format:
+                      default: slack
+                      description: slack, teams or cloudevents. Mattermost and Google Chat take slack.
+                      type: string
+                    namespaces:
+                      description: >-
+                        Tell only of these namespaces, and of the window itself. One * in a name
+                        matches any text.
+                      items:
+                        type: string
+                      type: array
+                    secretName:
+                      default: ""
+                      description: >-
+                        A Secret in maint-system whose key url is the address to post to. It may have a
+                        CA in ca.crt.
+                      type: string
+                  type: object
+                type: array
+              overrideApprovals:
+                description: >-
+                  An override counts only once so many other users, each with the right to
+                  override there, have approved it.
+                format: int32
+                maximum: 10.0
+                minimum: 0.0
+                type: integer
+              queue:
+                default:
+                  expireAfter: 14d
+                  managers:
+                  - kubectl*
+                  maxConcurrent: 1
+                  minInterval: 1m
+                  onFailure: Continue
+                  paceDirectChanges: false
+                  rollbackOnFailure: false
+                  runTimeout: 10m
+                  soak: 0s
+                description: How runs are paced.
+                properties:
+                  expireAfter:
+                    default: 14d
+                    description: A run that has not started this long after it was queued expires.
+                    type: string
+                  gates:
+                    description: Queued runs wait while any of these objects.
+                    items:
+                      description: Holds queued runs while something is wrong.
+                      properties:
+                        alertmanager:
+                          default:
+                            matchers: []
+                            sameNamespace: false
+                            url: ""
+                          description: >-
+                            Runs wait while a matching alert is active and neither silenced nor inhibited,
+                            and while it cannot be asked.
+                          properties:
+                            matchers:
+                              default: []
+                              description: At least one, such as severity="critical". An alert must match them all.
+                              items:
+                                type: string
+                              type: array
+                            sameNamespace:
+                              default: false
+                              description: If true, only alerts whose label namespace is the run's namespace count.
+                              type: boolean
+                            secretName:
+                              description: >-
+                                A Secret in maint-system with a bearer token in its key token, a CA in ca.crt,
+                                or both.
+                              nullable: true
+                              type: string
+                            url:
+                              default: ""
+                              description: Its address, such as http://alertmanager.monitoring:9093.
+                              type: string
+                          type: object
+                      type: object
+                    type: array
+                  managers:
+                    default:
+                    - kubectl*
+                    description: The field managers whose changes may be replayed. A trailing * matches any rest.
+                    items:
+                      type: string
+                    type: array
+                  maxConcurrent:
+                    default: 1
+                    description: The most runs in progress at once.
+                    format: int32
+                    maximum: 1000.0
+                    minimum: 1.0
+                    type: integer
+                  minInterval:
+                    default: 1m
+                    description: The least time between the starts of two runs.
+                    type: string
+                  onFailure:
+                    default: Continue
+                    description: "What a failed rollout does to the queue: Continue, or Halt until somebody resumes it."
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - messageExpression: "'\"' + self + '\" is not Continue or Halt'"
+                      rule: self.trim().lowerAscii() in ['continue', 'halt']
+                  paceDirectChanges:
+                    default: false
+                    description: >-
+                      If true, a change made in the open window takes a slot too, or is treated as in
+                      a closed one.
+                    type: boolean
+                  rollbackOnFailure:
+                    default: false
+                    description: >-
+                      If true, a run that fails is undone as its author, also after the window has
+                      closed.
+                    type: boolean
+                  runTimeout:
+                    default: 10m
+                    description: A rollout that takes longer than this has failed.
+                    type: string
+                  soak:
+                    default: 0s
+                    description: >-
+                      After its rollout a run stays Running this long. It fails if a gate's alert
+                      fires or its workload is not available.
+                    type: string
+                type: object
+              schedule:
+                description: The window is open when any span holds. With no spans it is always open.
+                items:
+                  description: "A stretch of time in one of three forms: days, start and stop; cron and duration; or from and until."
+                  properties:
+                    calendar:
+                      description: >-
+                        The calendar that `freeze --import` took this freeze from. The next import of
+                        that calendar replaces it.
+                      nullable: true
+                      type: string
+                    cron:
+                      description: >-
+                        When the span starts, in five fields, such as "0 8 * * SAT#2"; or @daily,
+                        @weekly and the like.
+                      nullable: true
+                      type: string
+                    days:
+                      description: >-
+                        The days on which the span starts, such as Mon-Fri or Sat. None means daily;
+                        days alone mean whole days.
+                      items:
+                        type: string
+                      type: array
+                    duration:
+                      description: The elapsed time from each cron start, such as 4h.
+                      nullable: true
+                      type: string
+                    everyWeeks:
+                      description: >-
+                        The span repeats only in every so many weeks, from 1 to 52. The first week is
+                        the seven days from startingOn.
+                      format: int32
+                      nullable: true
+                      type: integer
+                    from:
+                      description: "The start of a span that happens once: a date, a local time such as \"2027-01-09 08:00\", or RFC 3339."
+                      nullable: true
+                      type: string
+                    offsetDays:
+                      description: Moves each start so many days later, or earlier if negative; at most 31.
+                      format: int32
+                      nullable: true
+                      type: integer
+                    reason:
+                      description: Why. A freeze's reason is shown in denials and in status.
+                      nullable: true
+                      type: string
+                    start:
+                      description: The local time at which the span starts, such as 22:00 or 9pm.
+                      nullable: true
+                      type: string
+                    startingOn:
+                      description: The first date on which the days or the cron line count, such as 2027-01-09.
+                      nullable: true
+                      type: string
+                    stop:
+                      description: |-
+                        The local time at which the span stops. One earlier than the start is on the next day; "Sun 18:00" is on
+                        the next such day.
+                      nullable: true
+                      type: string
+                    until:
+                      description: The end of a span that happens once. A date alone includes that whole day.
+                      nullable: true
+                      type: string
+                  type: object
+                  x-kubernetes-validations:
+                  - message: start and stop go together
+                    rule: has(self.start) == has(self.stop)
+                  - message: cron and duration go together
+                    rule: has(self.cron) == has(self.duration)
+                maxItems: 200
+                type: array
+              timeZone:
+                default: UTC
+                description: The IANA time zone of every local time in this window, such as Europe/Berlin.
+                type: string
+              whenClosed:
+                default: Queue
+                description: "What happens to a guarded change outside the window: Queue, Deny or Warn."
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - messageExpression: "'\"' + self + '\" is not Queue, Deny or Warn'"
+                  rule: self.trim().lowerAscii() in ['queue', 'deny', 'warn']
+            type: object
+            x-kubernetes-validations:
+            - message: a window holds at most 200 spans and freezes
+              rule: "(has(self.schedule) ? size(self.schedule) : 0) + (has(self.freezes) ? size(self.freezes) : 0) <= 200"
+            - message: "spec.match.namespaces: a namespaced window guards its own namespace only, and cannot name any"
+              rule: "!(size(self.?match.?namespaces.orValue([])) > 0)"
+            - message: "spec.match.namespaceSelector: a namespaced window guards its own namespace only, and cannot select any"
+              rule: "!(size(self.?match.?namespaceSelector.?matchLabels.orValue({})) > 0 || size(self.?match.?namespaceSelector.?matchExpressions.orValue([])) > 0)"
+            - message: "spec.match.resources: a namespaced window cannot have rules of its own; use presets"
+              rule: "!(size(self.?match.?resources.orValue([])) > 0)"
+            - message: "spec.queue.gates: a namespaced window cannot have gates, since the controller would call their addresses"
+              rule: "!(size(self.?queue.?gates.orValue([])) > 0)"
+            - message: "spec.notify: a namespaced window cannot have receivers, whose Secrets belong to the cluster"
+              rule: "!(size(self.?notify.orValue([])) > 0)"
+          status:
+            description: What the controller last observed. The state is never read back.
+            nullable: true
+            properties:
+              conditions:
+                description: >-
+                  Valid, Enforced, ResourcesFound and CanReplay; with gates GatesReachable, and
+                  with receivers CanNotify.
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              draining:
+                description: |-
+                  The nodes that were cordoned or tainted for a drain while the window was open, and still are. Their pods
+                  may be evicted.
+                items:
+                  type: string
+                type: array
+              freezeAuthors:
+                description: Who has set the freezes. Only the controller may write them.
+                items:
+                  description: Who has set one of a window's freezes.
+                  properties:
+                    freeze:
+                      description: A digest of the freeze.
+                      type: string
+                    user:
+                      description: The user, as the API server authenticated them.
+                      type: string
+                  required:
+                  - freeze
+                  - user
+                  type: object
+                type: array
+              gates:
+                description: What each of the gates last said, in their order.
+                items:
+                  description: What a gate last said.
+                  properties:
+                    firing:
+                      description: The first few names of the matching alerts.
+                      items:
+                        type: string
+                      type: array
+                    namespaces:
+                      description: "Under sameNamespace: the namespaces of those alerts."
+                      items:
+                        type: string
+                      type: array
+                    problem:
+                      description: Why the gate cannot be asked.
+                      nullable: true
+                      type: string
+                  type: object
+                type: array
+              helmUpgrades:
+                description: >-
+                  The Helm upgrades that this window has let in and that are not over. A failed
+                  one may be rolled back.
+                items:
+                  description: >-
+                    A Helm upgrade, rollback or uninstall that a window has let in, and that is not
+                    over.
+                  properties:
+                    namespace:
+                      description: The release's namespace.
+                      type: string
+                    phase:
+                      description: How far Helm has come.
+                      enum:
+                      - Upgrading
+                      - Failed
+                      - RollingBack
+                      - Uninstalling
+                      type: string
+                    release:
+                      description: The release's name.
+                      type: string
+                    revision:
+                      description: The revision that Helm is writing, or that has failed.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    since:
+                      description: When the upgrade began.
+                      format: date-time
+                      type: string
+                    until:
+                      description: When this record stops counting.
+                      format: date-time
+                      type: string
+                    user:
+                      description: A digest of the name of the user who runs Helm.
+                      type: string
+                  required:
+                  - namespace
+                  - phase
+                  - release
+                  - revision
+                  - since
+                  - until
+                  - user
+                  type: object
+                type: array
+              lastValid:
+                description: >-
+                  The latest valid spec without its times, as JSON. An Invalid window stays shut
+                  for what this guards.
+                nullable: true
+                type: string
+              nextClose:
+                description: >-
+                  The end of the present opening, or else of the next one. closeBuffer is not
+                  subtracted.
+                format: date-time
+                nullable: true
+                type: string
+              nextOpen:
+                description: The start of the next opening that is longer than closeBuffer.
+                format: date-time
+                nullable: true
+                type: string
+              notices:
+                description: >-
+                  The latest edits and admitted rollbacks that a receiver is told of. Only the
+                  controller may write them.
+                items:
+                  description: Something that has happened, and that people may want to be told of.
+                  properties:
+                    action:
+                      description: What happened.
+                      enum:
+                      - WindowChanged
+                      - Froze
+                      - Unfroze
+                      - Overrode
+                      - RolledBack
+                      - Queued
+                      - Running
+                      - Succeeded
+                      - Failed
+                      - Conflicted
+                      - Superseded
+                      - Cancelled
+                      - Expired
+                      - Blocked
+                      - Test
+                      - Approved
+                      - Warned
+                      type: string
+                    actor:
+                      description: Who did it, or whose change it is about, as the API server authenticated them.
+                      type: string
+                    command:
+                      description: The command to run next.
+                      type: string
+                    id:
+                      description: The same however often it is sent.
+                      type: string
+                    namespace:
+                      description: Where; absent for what concerns a window as a whole.
+                      nullable: true
+                      type: string
+                    reason:
+                      description: Why.
+                      type: string
+                    subject:
+                      description: To what, such as deployment/web.
+                      type: string
+                    time:
+                      description: When it happened.
+                      format: date-time
+                      type: string
+                  required:
+                  - action
+                  - actor
+                  - id
+                  - reason
+                  - subject
+                  - time
+                  type: object
+                type: array
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              open:
+                description: Whether guarded changes are admitted.
+                nullable: true
+                type: boolean
+              pacing:
+                description: The record of starts, slots and failures. Only the controller may write it.
+                properties:
+                  failure:
+                    description: The failed rollout that halts the queue.
+                    nullable: true
+                    properties:
+                      at:
+                        description: When it failed.
+                        format: date-time
+                        type: string
+                      id:
+                        description: What the annotation kubemaint.dev/resume must say to end the halt.
+                        type: string
+                      run:
+                        description: The run, as namespace/name.
+                        type: string
+                    required:
+                    - at
+                    - id
+                    - run
+                    type: object
+                  lastStart:
+                    description: When the latest change was known to be written.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  rollbackFailed:
+                    description: Whether a rollback has failed, which halts the queue whatever onFailure says.
+                    type: boolean
+                  rolloutSeconds:
+                    description: How long the latest rollouts have taken, for the forecast.
+                    format: uint32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  slots:
+                    description: One for each change in progress.
+                    items:
+                      description: A place among the `maxConcurrent` changes in progress.
+                      properties:
+                        change:
+                          description: |-
+                            The digest of a direct change, so that a retried request finds its own reservation. For a run, the
+                            resourceVersion at which its attempt was recorded.
+                          nullable: true
+                          type: string
+                        id:
+                          description: The run's UID, or the id of a direct change's reservation.
+                          type: string
+                        since:
+                          description: When the slot was taken.
+                          format: date-time
+                          type: string
+                        started:
+                          default: false
+                          description: Whether the change is known to be written.
+                          type: boolean
+                        unfollowed:
+                          description: True if no run follows the change, so that the slot simply runs out.
+                          type: boolean
+                      required:
+                      - id
+                      - since
+                      type: object
+                    type: array
+                type: object
+              queued:
+                description: How many runs wait for this window.
+                format: int32
+                nullable: true
+                type: integer
+              reversible:
+                description: >-
+                  The changes whose exact reverse is still admitted. Only the controller may
+                  write them.
+                items:
+                  description: >-
+                    A guarded change that has gone in, and whose exact reverse is admitted for
+                    allowRollbacksFor.
+                  properties:
+                    at:
+                      description: When it was admitted.
+                      format: date-time
+                      type: string
+                    digest:
+                      description: A digest of the object's UID and of the guarded fields before and after.
+                      type: string
+                    namespace:
+                      description: The namespace in which it was made.
+                      type: string
+                  required:
+                  - at
+                  - digest
+                  - namespace
+                  type: object
+                type: array
+              state:
+                description: The state of the window's state machine.
+                enum:
+                - Invalid
+                - Finishing
+                - Frozen
+                - Closed
+                - Closing
+                - Halted
+                - Running
+                - CoolingDown
+                - Open
+                - null
+                nullable: true
+                type: string
+              testMessage:
+                description: >-
+                  The value of the annotation kubemaint.dev/test-message, once that message has
+                  reached every receiver.
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: NamespacedMaintenanceWindow
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: maintenancehistories.kubemaint.dev
+spec:
+  group: kubemaint.dev
+  names:
+    kind: MaintenanceHistory
+    plural: maintenancehistories
+    singular: maintenancehistory
+  scope: Namespaced
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A MaintenanceHistory records who let what in, for 7 days. `kubectl maint
+          history` shows it.
+        properties:
+          spec:
+            description: One page of a namespace's history. Only the controller may write or delete it.
+            properties:
+              entries:
+                default: []
+                description: The earliest first.
+                items:
+                  description: Something that has happened once, or several times.
+                  properties:
+                    action:
+                      description: What happened.
+                      enum:
+                      - WindowChanged
+                      - Froze
+                      - Unfroze
+                      - Overrode
+                      - RolledBack
+                      - Queued
+                      - Running
+                      - Succeeded
+                      - Failed
+                      - Conflicted
+                      - Superseded
+                      - Cancelled
+                      - Expired
+                      - Blocked
+                      - Test
+                      - Approved
+                      - Warned
+                      type: string
+                    actor:
+                      description: Who did it, or whose run it is about, as the API server authenticated them.
+                      type: string
+                    count:
+                      description: How often it has happened.
+                      format: uint64
+                      minimum: 0.0
+                      type: integer
+                    firstTime:
+                      description: When it first happened.
+                      format: date-time
+                      type: string
+                    id:
+                      description: The same for every report of the same thing.
+                      type: string
+                    namespace:
+                      description: Where; absent for what concerns one of the cluster's windows as a whole.
+                      nullable: true
+                      type: string
+                    reason:
+                      description: Why.
+                      type: string
+                    subject:
+                      description: To what, such as deployment/web.
+                      type: string
+                    time:
+                      description: When it last happened.
+                      format: date-time
+                      type: string
+                  required:
+                  - action
+                  - actor
+                  - count
+                  - firstTime
+                  - id
+                  - reason
+                  - subject
+                  - time
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        title: MaintenanceHistory
+        type: object
+    served: true
+    storage: true

@@ -51,6 +51,14 @@ fn refusal(status: &Status) -> String {
 }
 
 impl Failure {
+    pub fn exit_code(&self) -> u8 {
+        match self {
+            Self::Rejected(_) => 1,
+            Self::Input(_) | Self::Output(_) => 2,
+            _ => 3,
+        }
+    }
+
     /// Whether the API server answered with an error of this kind.
     pub fn is(&self, kind: ErrorKind) -> bool {
         let Self::Refused(status) = self else { return false };
@@ -119,10 +127,6 @@ impl From<Answer> for ExitCode {
 
 impl From<Failure> for ExitCode {
     fn from(failure: Failure) -> Self {
-        Self::from(match failure {
-            Failure::Rejected(_) => 1,
-            Failure::Input(_) | Failure::Output(_) => 2,
-            _ => 3,
-        })
+        Self::from(failure.exit_code())
     }
 }

@@ -23,6 +23,16 @@ static PIPE_CLOSED: AtomicBool = AtomicBool::new(false);
 /// Whether the cursor stands at the end of a line that [`progress`] wrote.
 static MID_LINE: AtomicBool = AtomicBool::new(false);
 
+tokio::task_local! {
+    /// The context that the work in hand is for, while several are asked at once.
+    static CONTEXT: String;
+}
+
+/// Runs `work`, with the name of its context before each of its remarks.
+pub async fn in_context<T>(name: &str, work: impl Future<Output = T>) -> T {
+    CONTEXT.scope(name.to_owned(), work).await
+}
+
 fn is_capable(stream: &impl IsTerminal) -> bool {
     stream.is_terminal() && env::var_os("TERM").is_none_or(|term| term != "dumb")
 }
@@ -97,7 +107,8 @@ fn to_stderr(text: &str) {
 
 fn remark(tone: Tone, lead: &str, text: &str) {
     end_progress();
-    let mut lead = Line::new(tone, lead);
+    let context = CONTEXT.try_with(|name| format!("{name}: ")).unwrap_or_default();
+    let mut lead = Line::new(tone, lead).then(Tone::Plain, context);
     for line in text.lines() {
         to_stderr(&(std::mem::take(&mut lead).then(Tone::Plain, line).paint(has_colour(&io::stderr())) + "\n"));
     }

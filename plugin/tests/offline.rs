@@ -182,3 +182,39 @@ fn commands_flags_and_values_are_completed_in_kubectls_protocol() {
         assert!(ok(&format!("completion {shell}"), "").contains("from-brupop"), "{shell}");
     }
 }
+
+#[test]
+fn an_exported_event_keeps_its_uid_and_an_empty_calendar_has_a_component() {
+    let freezes = json!([{"from": "2027-01-05", "until": "2027-01-07", "reason": "a"}, {"from": "2027-01-20"}]);
+    let manifest = window(json!({"schedule": [{"start": "Fri 18:00", "stop": "Sun 18:00"}], "freezes": freezes}));
+    let export = |from: &str, until: &str| {
+        let file = ok(&format!("calendar -f - --from {from} --until {until} -o ics"), &manifest);
+        ical::IcalParser::new(BufReader::new(file.as_bytes())).next().unwrap().unwrap()
+    };
+    let uids = |from, until| -> Vec<String> {
+        let properties = export(from, until).events.into_iter().flat_map(|event| event.properties);
+        properties.filter(|property| property.name == "UID").filter_map(|property| property.value).collect()
+    };
+    // The openings of January 8th and 15th, and the two freezes.
+    let whole = uids("2027-01-04", "2027-01-31");
+    assert_eq!(whole.iter().collect::<std::collections::HashSet<_>>().len(), 4);
+    assert_eq!(uids("2027-01-06", "2027-01-09"), [&*whole[0], &*whole[2]]);
+    assert_eq!(uids("2027-01-16", "2027-01-21"), [&*whole[1], &*whole[3]]);
+    assert_eq!(uids("2028-06-01", "2028-06-02"), [&*whole[3]]);
+    let empty = export("2027-01-12", "2027-01-13");
+    assert_eq!((empty.events.len(), empty.timezones.len()), (0, 1));
+}
+
+#[test]
+fn the_flags_for_fortnights_and_offsets_reach_the_span_and_the_calendar() {
+    let flags = "--days Sat --every-weeks 2 --starting-on 2027/1/9 --offset-days -1";
+    let manifest = ok(&format!("window set {flags} --dry-run -o json"), "");
+    let span = json!({"days": ["Sat"], "everyWeeks": 2, "startingOn": "2027-01-09", "offsetDays": -1});
+    assert_eq!(serde_json::from_str::<Value>(&manifest).unwrap()["spec"]["schedule"], json!([span]));
+    let calendar = ok("calendar -f - --from 2026-12-01 --until 2027-01-31 -o json", &manifest);
+    let openings = serde_json::from_str::<Value>(&calendar).unwrap()["openings"].take();
+    let starts: Vec<_> = openings.as_array().unwrap().iter().map(|opening| &opening["start"]).collect();
+    assert_eq!(starts, ["2027-01-08T00:00:00Z", "2027-01-22T00:00:00Z"]);
+    let described = ok(&format!("window set {flags} --dry-run"), "");
+    assert!(described.contains("Sat all day every 2 weeks from 2027-01-09, moved 1 day earlier"), "{described}");
+}

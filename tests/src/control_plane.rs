@@ -150,6 +150,11 @@ impl ControlPlane {
         self.api_server.lock().unwrap_or_else(PoisonError::into_inner).1.ticks()
     }
 
+    /// Sends the API server a signal, such as `STOP`.
+    pub fn signal_api_server(&self, name: &str) {
+        self.api_server.lock().unwrap_or_else(PoisonError::into_inner).1.signal(name);
+    }
+
     /// Kills the API server and starts it again.
     pub fn restart_api_server(&self) {
         let (command, process) = &mut *self.api_server.lock().unwrap_or_else(PoisonError::into_inner);

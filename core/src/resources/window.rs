@@ -62,6 +62,15 @@ pub struct WindowSpec {
     pub queue: Queue,
     /// The longest that an override counts, from its creation. 0s forbids overrides.
     pub max_override: String,
+    /// An override counts only once so many other users, each with the right to override there, have approved it.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(range(min = 0, max = 10))]
+    pub override_approvals: i32,
+    /// For this long after a guarded change has gone in, its exact reverse is admitted, even in a freeze.
+    pub allow_rollbacks_for: String,
+    /// Who is told of failed runs, freezes and the like.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notify: Vec<super::Receiver>,
 }
 
 impl Default for WindowSpec {
@@ -76,6 +85,9 @@ impl Default for WindowSpec {
             exempt: Exempt::default(),
             queue: Queue::default(),
             max_override: "4h".into(),
+            override_approvals: 0,
+            allow_rollbacks_for: "0s".into(),
+            notify: Vec::new(),
         }
     }
 }
@@ -86,7 +98,7 @@ impl Default for WindowSpec {
     {"rule": "has(self.start) == has(self.stop)", "message": "start and stop go together"},
     {"rule": "has(self.cron) == has(self.duration)", "message": "cron and duration go together"}
 ]))]
-#[serde(default)]
+#[serde(rename_all = "camelCase", default)]
 pub struct Span {
     /// The days on which the span starts, such as Mon-Fri or Sat. None means daily; days alone mean whole days.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -94,7 +106,8 @@ pub struct Span {
     /// The local time at which the span starts, such as 22:00 or 9pm.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub start: Option<String>,
-    /// The local time at which the span stops. One earlier than the start is on the next day.
+    /// The local time at which the span stops. One earlier than the start is on the next day; "Sun 18:00" is on
+    /// the next such day.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stop: Option<String>,
     /// When the span starts, in five fields, such as "0 8 * * SAT#2"; or @daily, @weekly and the like.
@@ -103,6 +116,15 @@ pub struct Span {
     /// The elapsed time from each cron start, such as 4h.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub duration: Option<String>,
+    /// The span repeats only in every so many weeks, from 1 to 52. The first week is the seven days from startingOn.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub every_weeks: Option<i32>,
+    /// The first date on which the days or the cron line count, such as 2027-01-09.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub starting_on: Option<String>,
+    /// Moves each start so many days later, or earlier if negative; at most 31.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub offset_days: Option<i32>,
     /// The start of a span that happens once: a date, a local time such as "2027-01-09 08:00", or RFC 3339.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub from: Option<String>,
@@ -112,6 +134,16 @@ pub struct Span {
     /// Why. A freeze's reason is shown in denials and in status.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// The calendar that `freeze --import` took this freeze from. The next import of that calendar replaces it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub calendar: Option<String>,
+}
+
+impl Span {
+    /// Tells a freeze from the others, wherever it stands in the list.
+    pub fn id(&self) -> String {
+        crate::text::digest([serde_json::json!(self).to_string().as_str()])
+    }
 }
 
 /// Which changes to which objects are guarded.
@@ -125,7 +157,8 @@ pub struct Match {
     /// Rules of your own, for any kind.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub resources: Vec<ResourceRule>,
-    /// The namespaces to guard. None means all but kube-system. maint-system is never guarded.
+    /// The namespaces to guard. One * in a name matches any text, but never kube-system. None means all but
+    /// kube-system. maint-system is never guarded.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub namespaces: Vec<String>,
     /// Guard only namespaces with these labels.
@@ -239,6 +272,13 @@ pub struct Queue {
     pub pace_direct_changes: bool,
     /// The field managers whose changes may be replayed. A trailing * matches any rest.
     pub managers: Vec<String>,
+    /// If true, a run that fails is undone as its author, also after the window has closed.
+    pub rollback_on_failure: bool,
+    /// After its rollout a run stays Running this long. It fails if a gate's alert fires or its workload is not available.
+    pub soak: String,
+    /// Queued runs wait while any of these objects.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub gates: Vec<super::Gate>,
 }
 
 impl Default for Queue {
@@ -251,6 +291,9 @@ impl Default for Queue {
             expire_after: "14d".into(),
             pace_direct_changes: false,
             managers: vec!["kubectl*".into()],
+            rollback_on_failure: false,
+            soak: "0s".into(),
+            gates: Vec::new(),
         }
     }
 }
@@ -264,7 +307,7 @@ pub const RESOURCES_FOUND: &str = "ResourcesFound";
 /// The condition that is False while nothing can be replayed.
 pub const CAN_REPLAY: &str = "CanReplay";
 
-/// What the controller last observed. Only `pacing`, `draining` and `lastValid` are ever read back.
+/// What the controller last observed. The state is never read back.
 #[derive(JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct WindowStatus {
@@ -293,10 +336,25 @@ pub struct WindowStatus {
     /// The Helm upgrades that this window has let in and that are not over. A failed one may be rolled back.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub helm_upgrades: Vec<super::HelmUpgrade>,
+    /// The changes whose exact reverse is still admitted. Only the controller may write them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub reversible: Vec<super::ReversibleChange>,
+    /// What each of the gates last said, in their order.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub gates: Vec<super::GateStatus>,
+    /// The latest edits and admitted rollbacks that a receiver is told of. Only the controller may write them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notices: Vec<super::Notice>,
+    /// The value of the annotation kubemaint.dev/test-message, once that message has reached every receiver.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub test_message: Option<String>,
+    /// Who has set the freezes. Only the controller may write them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub freeze_authors: Vec<super::FreezeAuthor>,
     /// The latest valid spec without its times, as JSON. An Invalid window stays shut for what this guards.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_valid: Option<String>,
-    /// Valid, Enforced, ResourcesFound and CanReplay.
+    /// Valid, Enforced, ResourcesFound and CanReplay; with gates GatesReachable, and with receivers CanNotify.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
@@ -311,6 +369,7 @@ impl MaintenanceWindow {
         let mut pacing = self.status.as_ref().map(|status| status.pacing.clone()).unwrap_or_default();
         let resumed = self.metadata.annotations.as_ref().and_then(|all| all.get(crate::names::RESUME_ANNOTATION));
         pacing.failure.take_if(|failure| Some(&failure.id) == resumed);
+        pacing.rollback_failed &= pacing.failure.is_some();
         pacing
     }
 

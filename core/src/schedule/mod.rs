@@ -1,6 +1,7 @@
 //! When a window is open: its spans, less its freezes.
 
 mod intervals;
+mod rhythm;
 mod span;
 
 use chrono::TimeDelta;
@@ -99,6 +100,10 @@ impl Schedule {
                     format_duration(self.buffer)
                 ),
             ),
+            None if lasting.freezes.is_empty() => Problem::new(
+                "spec.schedule",
+                "no date of the cron line is in a week that counts, so it would never open",
+            ),
             None => Problem::new("spec.freezes", "the freezes cover the whole schedule, so it would never open"),
         })
     }
@@ -107,8 +112,10 @@ impl Schedule {
     pub fn warnings(&self) -> Vec<Problem> {
         let spans = self.spans.iter().enumerate().map(|(index, form)| ("schedule", index, form));
         let freezes = self.freezes.iter().enumerate().map(|(index, (form, _))| ("freezes", index, form));
-        let mut warnings = Vec::new();
+        let mut warnings = Vec::from_iter(self.zone.sign_warning().map(|doubt| Problem::new("spec.timeZone", doubt)));
         for (list, index, form) in spans.chain(freezes) {
+            let doubt = form.doubt_about_first_week();
+            warnings.extend(doubt.map(|doubt| Problem::new(format!("spec.{list}[{index}].startingOn"), doubt)));
             if let Form::Cron { cron, .. } = form {
                 let field = format!("spec.{list}[{index}].cron");
                 warnings.extend(cron.doubts().into_iter().map(|doubt| Problem::new(&field, doubt)));
@@ -159,6 +166,17 @@ impl Schedule {
         self.freezes.iter().enumerate().flat_map(move |(index, (form, reason))| {
             self.collect([form], range).into_iter().map(move |interval| (index, interval, reason.as_deref()))
         })
+    }
+
+    /// When the opening that holds at `time` began. None if it has lasted for years.
+    pub fn opening_start(&self, time: Time) -> Option<Time> {
+        look_back(time, |range| self.openings(range))
+    }
+
+    /// The same for the freeze at `index` in `spec.freezes`.
+    pub fn freeze_start(&self, index: usize, time: Time) -> Option<Time> {
+        let (form, _) = self.freezes.get(index)?;
+        look_back(time, |range| self.collect([form], range))
     }
 
     /// The openings in `range`: merged, less freezes, clipped, the buffer not subtracted.
@@ -221,8 +239,7 @@ impl Schedule {
     }
 
     fn dated_bounds(&self) -> impl Iterator<Item = Time> {
-        let bounds = |form: &Form| if let Form::Once { from, until } = form { [*from, *until] } else { [None, None] };
-        self.forms().flat_map(bounds).flatten()
+        self.forms().flat_map(|form| form.dated_bounds(&self.zone)).flatten()
     }
 }
 
@@ -253,4 +270,12 @@ fn scan(range: Interval, find: impl Fn(Interval) -> Option<Time>) -> Option<Time
     let first = Interval::new(range.start, range.start + TimeDelta::days(1)).clip(range);
     let next = |last: &Interval| Interval::new(last.stop, last.stop + (last.stop - last.start) * 2).clip(range);
     std::iter::successors(first, next).find_map(find)
+}
+
+/// The start of the interval that holds at `time`, looked for in ranges that double in length, up to eleven years.
+fn look_back(time: Time, intervals: impl Fn(Interval) -> Vec<Interval>) -> Option<Time> {
+    (0..=12).find_map(|doublings| {
+        let range = Interval::new(time - TimeDelta::days(1 << doublings), time + INSTANT);
+        Some(intervals(range).last()?.start).filter(|start| *start > range.start)
+    })
 }

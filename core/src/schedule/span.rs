@@ -1,12 +1,12 @@
 //! The three forms of a span, and the intervals that each stands for.
 
-use chrono::{Datelike, NaiveDate, TimeDelta};
+use chrono::{Datelike, NaiveDate, TimeDelta, Weekday};
 
 use crate::{
     problem::{BadValue, Problem},
     resources::Span,
-    schedule::intervals::Interval,
-    time::{Cron, Days, Moment, Time, TimeOfDay, Zone, parse_duration},
+    schedule::{intervals::Interval, rhythm::Rhythm},
+    time::{Cron, DayAndTime, Days, Moment, Time, TimeOfDay, Zone, parse_duration},
 };
 
 /// The longest cron duration. It bounds how far back a start has to be looked for.
@@ -15,8 +15,8 @@ const LONGEST_CRON: TimeDelta = TimeDelta::days(366);
 /// A span that has been read.
 #[derive(Clone, Debug)]
 pub(crate) enum Form {
-    Weekly { days: Days, start: TimeOfDay, stop: TimeOfDay },
-    Cron { cron: Cron, duration: TimeDelta, bursts: Vec<(u16, u16)> },
+    Weekly { days: Days, start: TimeOfDay, stop: DayAndTime, rhythm: Rhythm },
+    Cron { cron: Cron, duration: TimeDelta, bursts: Vec<(u16, u16)>, rhythm: Rhythm },
     Once { from: Option<Time>, until: Option<Time> },
 }
 
@@ -27,6 +27,9 @@ impl Form {
         let cron = span.cron.is_some() || span.duration.is_some();
         let once = span.from.is_some() || span.until.is_some();
         let forms = "days, start and stop; cron and duration; or from and until";
+        if let Some(name) = Rhythm::field_in(span).filter(|_| !weekly && !cron) {
+            return Err(Problem::new(format!("{field}.{name}"), "is only for a span that repeats; give days or cron"));
+        }
         match (weekly, cron, once) {
             (true, false, false) => Self::weekly(span, field),
             (false, true, false) => Self::cron(span, field),
@@ -38,21 +41,37 @@ impl Form {
 
     fn weekly(span: &Span, field: &str) -> Result<Self, Problem> {
         let each = span.days.iter().map(|text| text.parse::<Days>().map_err(|bad| bad.at(format!("{field}.days"))));
-        let days = each.collect::<Result<Vec<_>, _>>()?.into_iter().reduce(Days::union).unwrap_or(Days::ALL);
+        let days = each.collect::<Result<Vec<_>, _>>()?.into_iter().reduce(Days::union);
+        let rhythm = Rhythm::read(span, field)?;
         if span.start.is_none() && span.stop.is_none() {
-            return Ok(Self::Weekly { days, start: TimeOfDay::MIDNIGHT, stop: TimeOfDay::END_OF_DAY });
+            let stop = DayAndTime { day: None, time: TimeOfDay::END_OF_DAY };
+            return Ok(Self::Weekly { days: days.unwrap_or(Days::ALL), start: TimeOfDay::MIDNIGHT, stop, rhythm });
         }
         let start = required(&span.start, field, "start", |text| match text.parse()? {
-            TimeOfDay::END_OF_DAY => Err(BadValue::new(text, "is the end of a day; to start at midnight write 00:00")),
+            DayAndTime { time: TimeOfDay::END_OF_DAY, .. } => {
+                Err(BadValue::new(text, "is the end of a day; to start at midnight write 00:00"))
+            }
+            DayAndTime { day: Some(day), .. } if days.is_some_and(|days| days != day.into()) => {
+                Err(BadValue::new(text, "names a day, and so does days; leave out one of the two"))
+            }
             start => Ok(start),
         })?;
+        let days = days.or(start.day.map(Days::from));
         let stop = required(&span.stop, field, "stop", |text| match text.parse()? {
-            stop if stop == start => {
-                Err(BadValue::new(text, "equals the start, which is ambiguous; a whole day is 00:00 to 24:00"))
+            DayAndTime { day: None, time } if time == start.time => {
+                let several = format!("a span of several days names them, as in \"Fri {time}\" to \"Sun {time}\"");
+                let why = format!("equals the start, which is ambiguous; a whole day is 00:00 to 24:00, and {several}");
+                Err(BadValue::new(text, why))
+            }
+            DayAndTime { day: Some(_), .. } if days.is_none() => {
+                Err(BadValue::new(text, format!("names a day, so the start must too, as in \"Fri {}\"", start.time)))
+            }
+            DayAndTime { day: Some(_), .. } if days.is_some_and(|days| !days.is_one()) => {
+                Err(BadValue::new(text, "names a day, so days must be the one day on which the span starts"))
             }
             stop => Ok(stop),
         })?;
-        Ok(Self::Weekly { days, start, stop })
+        Ok(Self::Weekly { days: days.unwrap_or(Days::ALL), start: start.time, stop, rhythm })
     }
 
     fn cron(span: &Span, field: &str) -> Result<Self, Problem> {
@@ -66,7 +85,7 @@ impl Form {
         // Starts that follow each other within the duration make one opening: keep the first and the last of each.
         let bursts = cron.minutes().chunk_by(|a, b| TimeDelta::minutes((b - a).into()) <= duration);
         let bursts = bursts.map(|burst| (burst[0], burst[burst.len() - 1])).collect();
-        Ok(Self::Cron { cron, duration, bursts })
+        Ok(Self::Cron { cron, duration, bursts, rhythm: Rhythm::read(span, field)? })
     }
 
     fn once(span: &Span, zone: &Zone, field: &str, is_freeze: bool) -> Result<Self, Problem> {
@@ -89,14 +108,18 @@ impl Form {
         let mut add = |start, stop| out.extend(Interval::new(start, stop).clip(range));
         match self {
             Self::Once { from, until } => add(from.unwrap_or(range.start), until.unwrap_or(range.stop)),
-            Self::Weekly { days, start, stop } => {
-                let overnight = TimeDelta::days((stop < start).into());
-                for date in dates(zone, range, overnight).filter(|date| days.contains(date.weekday())) {
-                    add(zone.resolve(start.on(date)), zone.resolve(stop.on(date) + overnight));
+            Self::Weekly { days, start, stop, rhythm } => {
+                let longest = TimeDelta::days(if stop.day.is_some() { 7 } else { (stop.time < *start).into() });
+                for date in dates(zone, range, longest) {
+                    if let Some(origin) = rhythm.origin(date).filter(|origin| days.contains(origin.weekday())) {
+                        let later = days_until(origin.weekday(), *start, *stop);
+                        add(zone.resolve(start.on(date)), zone.resolve(stop.time.on(date) + later));
+                    }
                 }
             }
-            Self::Cron { cron, duration, bursts } => {
-                for date in dates(zone, range, *duration).filter(|date| cron.matches_date(*date)) {
+            Self::Cron { cron, duration, bursts, rhythm } => {
+                let starts_on = |date: &NaiveDate| rhythm.origin(*date).is_some_and(|origin| cron.matches_date(origin));
+                for date in dates(zone, range, *duration).filter(starts_on) {
                     let after = |minute: u16| TimeDelta::minutes(minute.into());
                     let at = |minute| zone.resolve(TimeOfDay::MIDNIGHT.on(date) + after(minute));
                     let midnight = at(0);
@@ -110,6 +133,24 @@ impl Form {
         }
     }
 
+    /// The times before or after which this span is not as it is in other years.
+    pub fn dated_bounds(&self, zone: &Zone) -> [Option<Time>; 2] {
+        match self {
+            Self::Once { from, until } => [*from, *until],
+            Self::Weekly { rhythm, .. } | Self::Cron { rhythm, .. } => {
+                [rhythm.first_start().map(|date| Moment::Date(date).start(zone)), None]
+            }
+        }
+    }
+
+    /// If `startingOn` is not a day of the span, somebody may have counted the weeks in another way.
+    pub fn doubt_about_first_week(&self) -> Option<String> {
+        let Self::Weekly { days, rhythm, .. } = self else { return None };
+        let given = rhythm.starting_on.filter(|_| rhythm.skips_weeks())?;
+        let first = given.iter_days().find(|date| days.contains(date.weekday())).filter(|first| *first != given)?;
+        Some(format!("{given} is a {}, so the first day that counts is {first}", given.format("%A")))
+    }
+
     /// About how many intervals a day of this span costs to work out.
     pub fn weight(&self) -> i64 {
         match self {
@@ -118,6 +159,15 @@ impl Form {
             Self::Cron { bursts, .. } => 1 + bursts.len() as i64,
         }
     }
+}
+
+/// How many days after its start on `day` a weekly span stops.
+fn days_until(day: Weekday, start: TimeOfDay, stop: DayAndTime) -> TimeDelta {
+    TimeDelta::days(match stop.day.map(|last| last.days_since(day)) {
+        None => (stop.time < start).into(),
+        Some(0) if stop.time <= start => 7,
+        Some(days) => days.into(),
+    })
 }
 
 /// The local dates on which something that lasts up to `length` could start and still reach `range`.

@@ -31,6 +31,10 @@ impl Days {
         Self(self.0 | other.0)
     }
 
+    pub(crate) fn is_one(self) -> bool {
+        self.0.is_power_of_two()
+    }
+
     fn has(self, day: usize) -> bool {
         self.0 >> day & 1 == 1
     }
@@ -43,6 +47,12 @@ impl Days {
             _ => run.iter().map(|day| &NAMES[*day][..3]).collect(),
         };
         days.chunk_by(|a, b| a + 1 == *b).map(item).collect()
+    }
+}
+
+impl From<Weekday> for Days {
+    fn from(day: Weekday) -> Self {
+        Self(1 << day.num_days_from_monday())
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod cron;
 mod cron_advice;
+mod day_and_time;
 mod days;
 mod duration;
 mod moment;
@@ -9,6 +10,7 @@ mod time_of_day;
 mod zone;
 
 pub use cron::Cron;
+pub use day_and_time::DayAndTime;
 pub use days::Days;
 pub use duration::{format_duration, format_roughly, parse_duration};
 pub use moment::Moment;

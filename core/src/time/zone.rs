@@ -35,8 +35,24 @@ pub struct Zone(TimeZone);
 impl Zone {
     pub const UTC: Self = Self(TimeZone::UTC);
 
+    /// The zone of exactly this name, in any letter case. Unlike parsing, it spends no time on a suggestion.
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        let is_abbreviation = ABBREVIATIONS.iter().any(|(short, _)| short.contains(&name.to_uppercase().as_str()));
+        DATABASE.get(name).ok().filter(|zone| !zone.is_unknown() && !is_abbreviation).map(Self)
+    }
+
     pub fn name(&self) -> &str {
         self.0.iana_name().unwrap_or("UTC")
+    }
+
+    /// For a zone such as `Etc/GMT-3`, whose sign means the opposite of what most people expect.
+    pub fn sign_warning(&self) -> Option<String> {
+        let name = self.name();
+        let hours = name.strip_prefix("Etc/GMT")?.parse::<i32>().ok().filter(|hours| *hours != 0)?;
+        let side = if hours < 0 { "ahead of" } else { "behind" };
+        let opposite = Self::named(&format!("Etc/GMT{:+}", -hours));
+        let advice = opposite.map(|zone| format!("; for UTC{hours:+}, write {}", zone.name())).unwrap_or_default();
+        Some(format!("{name} is UTC{:+}, {side} UTC, because these names have their sign reversed{advice}", -hours))
     }
 
     /// What the clocks in this zone show at `time`.
@@ -96,8 +112,8 @@ impl FromStr for Zone {
         if let Some((_, zones)) = ABBREVIATIONS.iter().find(|(short, _)| short.contains(&upper.as_str())) {
             return Err(BadValue::new(input, format!("is an abbreviation, not a time zone; did you mean {zones}?")));
         }
-        if let Some(zone) = DATABASE.get(&name).ok().filter(|zone| !zone.is_unknown()) {
-            return Ok(Self(zone));
+        if let Some(zone) = Self::named(&name) {
+            return Ok(zone);
         }
         let hint = match likely_zone(&name) {
             Some(zone) => format!("did you mean {zone}?"),

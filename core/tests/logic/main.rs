@@ -1,10 +1,15 @@
 //! The logic, with no cluster and the clock as an argument.
 
+mod calendars;
+mod folding;
 mod input;
+mod layout;
 mod merging;
+mod released_api;
 mod reviews;
 mod schedules;
 mod simulation;
+mod unattended;
 mod verdicts;
 
 use std::{path::Path, sync::Arc};

@@ -1,6 +1,6 @@
 //! Openings, against cases computed elsewhere and against an evaluator that walks minute by minute.
 
-use chrono::{Datelike, NaiveDateTime, TimeDelta, Timelike};
+use chrono::{Datelike, NaiveDate, NaiveDateTime, TimeDelta, Timelike};
 use maint_core::{Interval, Schedule, next_admission, time::Time};
 use proptest::prelude::*;
 use serde_json::{Value, json};
@@ -80,6 +80,61 @@ fn the_buffer_also_comes_before_a_freeze_and_an_opening_within_it_is_not_the_nex
     );
 }
 
+#[test]
+fn fortnights_keep_their_rhythm_across_years_a_53rd_week_and_clock_changes() {
+    let span = json!({"days": ["Sun"], "start": "01:00", "stop": "05:00", "everyWeeks": 2, "startingOn": "2026-03-01"});
+    let schedule = read(json!({"timeZone": "Europe/Berlin", "schedule": [span]})).unwrap();
+    let openings = schedule.openings(Interval::new(at("2025-01-01T00:00:00Z"), at("2029-01-01T00:00:00Z")));
+    let local = |time| schedule.zone().local(time).naive_local();
+    let first: NaiveDateTime = "2026-03-01T01:00:00".parse().unwrap();
+    assert_eq!(openings.len(), 75);
+    for (opening, fortnights) in openings.iter().zip(0..) {
+        let start = first + TimeDelta::weeks(2 * fortnights);
+        assert_eq!((local(opening.start), local(opening.stop)), (start, start + TimeDelta::hours(4)));
+    }
+    assert!(openings.iter().any(|opening| local(opening.start).iso_week().week() == 53));
+    let lengths: Vec<i64> = openings.iter().map(|opening| (opening.stop - opening.start).num_hours()).collect();
+    assert!(lengths.contains(&3) && lengths.contains(&5));
+}
+
+#[test]
+fn offsets_and_spans_of_several_days_open_when_they_say() {
+    let next = |span: Value| {
+        let schedule = read(json!({"timeZone": "Europe/Berlin", "schedule": [span]})).unwrap();
+        let outlook = schedule.outlook(at("2027-03-24T00:00:00Z"));
+        [outlook.next_open, outlook.next_close].map(|time| time.unwrap().format("%F %R").to_string()).join(" ")
+    };
+    let weekend = "2027-03-26 17:00 2027-03-28 16:00";
+    assert_eq!(next(json!({"start": "Fri 18:00", "stop": "sunday 6pm"})), weekend);
+    assert_eq!(next(json!({"days": ["Fri"], "start": "18:00", "stop": "Sun 18:00"})), weekend);
+    // In September 2027 the day after the second Tuesday is the third Wednesday.
+    let patch_day = json!({"cron": "0 22 * SEP TUE#2", "duration": "4h", "offsetDays": 1});
+    assert_eq!(next(patch_day), "2027-09-15 20:00 2027-09-16 00:00");
+    assert_eq!(next(json!({"days": ["Mon"], "startingOn": "2099-01-01"})), "2099-01-04 23:00 2099-01-05 23:00");
+}
+
+#[test]
+fn a_doubtful_rhythm_or_zone_is_refused_or_explained() {
+    for (span, cause) in [
+        (json!({"days": ["Sat"], "everyWeeks": 2}), "startingOn: is missing"),
+        (json!({"days": ["Sat"], "everyWeeks": 0}), "is not from 1 to 52"),
+        (json!({"days": ["Sat"], "offsetDays": 32}), "is not from -31 to 31"),
+        (json!({"days": ["Sat"], "startingOn": "2027-01-09 08:00"}), "give the date alone"),
+        (json!({"from": "2027-01-01", "until": "2027-01-02", "offsetDays": 1}), "only for a span that repeats"),
+        (json!({"days": ["Fri-Sun"], "start": "18:00", "stop": "18:00"}), r#""Fri 18:00" to "Sun 18:00""#),
+        (json!({"days": ["Fri-Sun"], "start": "18:00", "stop": "Sun 18:00"}), "days must be the one day"),
+        (json!({"start": "18:00", "stop": "Sun 18:00"}), "so the start must too"),
+    ] {
+        let refusal = read(json!({"schedule": [span]})).unwrap_err();
+        assert!(refusal.contains(cause), "{refusal}");
+    }
+    let span = json!({"days": ["Sat"], "everyWeeks": 2, "startingOn": "2027-01-10"});
+    let warnings = read(json!({"timeZone": "etc/gmt-3", "schedule": [span]})).unwrap().warnings();
+    let [zone, week] = [0, 1].map(|index| warnings[index].to_string());
+    assert!(zone.contains("Etc/GMT-3 is UTC+3") && zone.contains("for UTC-3, write Etc/GMT+3"), "{zone}");
+    assert!(week.contains("is a Sunday, so the first day that counts is 2027-01-16"), "{week}");
+}
+
 const DAYS: [&str; 7] = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"];
 /// Each with the day of a clock change.
 const PLACES: [(&str, &str); 8] = [
@@ -96,8 +151,29 @@ const PLACES: [(&str, &str); 8] = [
 /// Times are in minutes after midnight, and days are a range that may wrap.
 #[derive(Clone, Debug)]
 enum Span {
-    Weekly { days: (u32, u32), start: u32, stop: u32 },
-    Cron { days: (u32, u32), hours: (u32, u32), minute: u32, duration: i64 },
+    Weekly {
+        days: (u32, u32),
+        start: u32,
+        stop: u32,
+    },
+    Cron {
+        days: (u32, u32),
+        hours: (u32, u32),
+        minute: u32,
+        duration: i64,
+    },
+    /// Each end is a day and a time.
+    Long {
+        start: (u32, u32),
+        stop: (u32, u32),
+    },
+    /// A span whose weeks are counted from the date, and whose starts are moved.
+    Rhythmic {
+        span: Box<Span>,
+        weeks: i64,
+        first: NaiveDate,
+        offset: i64,
+    },
 }
 
 fn within((first, last): (u32, u32), value: u32) -> bool {
@@ -118,15 +194,43 @@ impl Span {
                     "duration": format!("{duration}m"),
                 })
             }
+            Self::Long { start, stop } => {
+                let end = |(day, minutes): (u32, u32)| format!("{} {}", DAYS[day as usize], clock(minutes));
+                json!({"start": end(start), "stop": end(stop)})
+            }
+            Self::Rhythmic { ref span, weeks, first, offset } => {
+                let mut json = span.json();
+                json["everyWeeks"] = json!(weeks);
+                json["startingOn"] = json!(first);
+                json["offsetDays"] = json!(offset);
+                json
+            }
         }
     }
 
     /// Whether the span holds in each minute, given the latest time that the clock has shown by then.
     fn brute_force(&self, shown: &[NaiveDateTime]) -> Vec<bool> {
         let of_day = |time: NaiveDateTime| time.hour() * 60 + time.minute();
-        let on = |days, time: NaiveDateTime| within(days, time.weekday().num_days_from_monday());
+        let (plain, weeks, first, offset) = match *self {
+            Self::Rhythmic { ref span, weeks, first, offset } => (&**span, weeks, first, offset),
+            _ => (self, 1, NaiveDate::default(), 0),
+        };
+        let on = |days, time: NaiveDateTime| {
+            let date = time.date() - TimeDelta::days(offset);
+            let passed = (date - first).num_days();
+            within(days, date.weekday().num_days_from_monday()) && passed >= 0 && passed % (7 * weeks) < 7
+        };
         let mut left = 0;
-        let holds = |(before, now): (&NaiveDateTime, &NaiveDateTime)| match *self {
+        let holds = |(before, now): (&NaiveDateTime, &NaiveDateTime)| match *plain {
+            Self::Rhythmic { .. } => unreachable!("rhythms are not nested"),
+            Self::Long { start, stop } => {
+                const WEEK: u32 = 7 * 1440;
+                let length = (stop.0 * 1440 + stop.1 + WEEK - start.0 * 1440 - start.1 - 1) % WEEK + 1;
+                (0..=7).any(|back| {
+                    let since = (back * 1440 + of_day(*now)).checked_sub(start.1);
+                    on((start.0, start.0), *now - TimeDelta::days(back.into())) && since.is_some_and(|m| m < length)
+                })
+            }
             Self::Weekly { days, start, stop } if start < stop => {
                 on(days, *now) && (start..stop).contains(&of_day(*now))
             }
@@ -146,6 +250,19 @@ impl Span {
 }
 
 fn span() -> impl Strategy<Value = Span> {
+    // Some of these dates are just before or after a clock change of `PLACES`.
+    let first = prop_oneof![0..900i64, 445..456i64]
+        .prop_map(|days| "2026-01-01".parse::<NaiveDate>().unwrap() + TimeDelta::days(days - 200 * (days % 2)));
+    let rhythmic = (plain_span(), 1..4i64, first, -9..10i64).prop_map(|(span, weeks, first, offset)| Span::Rhythmic {
+        span: Box::new(span),
+        weeks,
+        first,
+        offset,
+    });
+    prop_oneof![plain_span(), rhythmic]
+}
+
+fn plain_span() -> impl Strategy<Value = Span> {
     // Clocks change in the small hours.
     let minute = || prop_oneof![(0..16u32).prop_map(|quarter| quarter * 15), 0..1440u32];
     let days = || (0..7u32, 0..7u32);
@@ -154,11 +271,12 @@ fn span() -> impl Strategy<Value = Span> {
             .then_some(Span::Weekly { days, start, stop })),
         (days(), (0..24u32, 0..24u32), 0..60u32, prop_oneof![1..130i64, 1..2000i64])
             .prop_map(|(days, hours, minute, duration)| Span::Cron { days, hours, minute, duration }),
+        ((0..7u32, minute()), (0..7u32, minute())).prop_map(|(start, stop)| Span::Long { start, stop }),
     ]
 }
 
 proptest! {
-    #![proptest_config(seeded(100))]
+    #![proptest_config(seeded(200))]
 
     #[test]
     fn openings_and_outlooks_equal_those_found_minute_by_minute(

@@ -2,6 +2,7 @@
 
 mod changes;
 mod health;
+mod history;
 pub mod kinds;
 mod managers;
 mod marks;
@@ -32,7 +33,7 @@ use maint_core::{
 pub use managers::adopted;
 use serde::de::DeserializeOwned;
 pub use subjects::Query;
-pub use windows::{Edit, pick};
+pub use windows::{Edit, pick, pick_owned};
 
 use crate::{
     failure::{Failure, Result},
@@ -64,6 +65,16 @@ impl Cluster {
     pub fn connect(flags: &Flags) -> Result<Self> {
         let cluster = Self::new(kubeconfig::choose(flags)?, flags.request_timeout.unwrap_or(REQUEST_TIMEOUT))?;
         Ok(Self { kubectl: flags.kubectl(), ..cluster })
+    }
+
+    /// As [`Self::connect`], on a thread of its own, so that a credential plugin that hangs holds up nothing else.
+    pub async fn connect_aside(flags: Flags) -> Result<Self> {
+        let limit = flags.request_timeout.unwrap_or(REQUEST_TIMEOUT);
+        let connecting = tokio::task::spawn_blocking(move || Self::connect(&flags));
+        match tokio::time::timeout(if limit.is_zero() { Duration::MAX } else { limit }, connecting).await {
+            Ok(connected) => connected.map_err(|error| Failure::Cluster(format!("cannot connect: {error}")))?,
+            Err(_) => Err(Failure::Unreachable("the credential plugin has not answered in time".into())),
+        }
     }
 
     pub fn new(Choice { config, label }: Choice, timeout: Duration) -> Result<Self> {

@@ -9,15 +9,19 @@ use maint_core::{
 
 use crate::{
     cluster::{Cluster, Query, kinds::Reference},
-    commands::Output,
+    commands::{
+        Output,
+        fleet::{Fleet, Report},
+    },
     failure::{Answer, ErrorKind, Failure, Result},
     kubeconfig::Flags,
     manifest::{Manifest, Sources},
     phrases::some_of,
-    render, terminal,
+    render::{self, fleet::Summary},
+    terminal,
     view::{
         Window,
-        check::{Inputs, Subject},
+        check::{Check, Inputs, Subject},
     },
     when::When,
 };
@@ -37,6 +41,8 @@ pub struct Args {
     /// Judge at this time, in the windows' zone, instead of now. Pacing is left out
     #[arg(long, value_name = "TIME")]
     at: Option<When>,
+    #[command(flatten)]
+    fleet: Fleet,
     #[command(flatten)]
     output: Output,
 }
@@ -151,15 +157,28 @@ impl Fetched {
 impl Args {
     pub async fn run(self, flags: &Flags) -> Result<Answer> {
         let query = self.subject.query(flags)?;
+        if self.fleet.is_given() {
+            let report = async |cluster: &Cluster| {
+                let check = self.judge(cluster, &query).await?;
+                let data = serde_json::json!(check);
+                Ok(Report { answer: check.admitted.into(), data, summary: Summary::of_check(&check) })
+            };
+            return self.fleet.run(flags, self.output, report).await;
+        }
         let cluster = Cluster::connect(flags)?;
-        let (fetched, controller) = tokio::join!(Fetched::gather(&cluster, &query), cluster.controller());
+        let check = self.judge(&cluster, &query).await?;
+        terminal::present(self.output.format, &check, || render::check::page(&check, &cluster.reader()))?;
+        Ok(check.admitted.into())
+    }
+
+    async fn judge(&self, cluster: &Cluster, query: &Query) -> Result<Check> {
+        let (fetched, controller) = tokio::join!(Fetched::gather(cluster, query), cluster.controller());
         let (fetched, now) = (fetched?, cluster.now());
         let at = self.at.filter(|at| *at != When::Now).map_or(Ok(now), |at| fetched.resolve(at, now))?;
         let check = fetched.inputs().check(&fetched.subjects, at, now);
         if controller.is_down() && at == now {
             terminal::warn("the webhook is down, so a guarded change may fail even in an open window");
         }
-        terminal::present(self.output.format, &check, || render::check::page(&check, &cluster.reader()))?;
-        Ok(check.admitted.into())
+        Ok(check)
     }
 }

@@ -5,22 +5,31 @@ use maint_core::{
     WhenClosed,
     machine::RunState,
     names::MAX_SPANS,
-    resources::{MaintenanceRun, Span, WindowSpec},
+    resources::{MaintenanceRun, MaintenanceWindow, Span, WindowSpec, split_window_key},
     text::{printable, shell_word},
     time::{Moment, Time, Zone},
 };
+use serde_json::json;
 
-use super::window::DEFAULT;
+use super::{
+    Output,
+    fleet::{Fleet, Report},
+    import::{self, Import},
+    window::DEFAULT,
+};
 use crate::{
-    cluster::{Cluster, Edit, Settled, pick},
+    cluster::{Cluster, Edit, Settled, pick_owned},
     failure::{Answer, Failure, Result},
     kubeconfig::Flags,
     phrases::count,
-    render::windows,
+    render::{self, Page, fleet::Summary, windows},
     terminal, values,
-    view::Window,
+    view::{Window, freezes::FreezeChanges},
     when::When,
 };
+
+const AUTHOR_LOOKS: u32 = 10;
+const AUTHOR_POLL: std::time::Duration = std::time::Duration::from_millis(50);
 
 /// Shut windows, whatever their schedules say. Returns once the freeze is in force
 #[derive(Debug, clap::Args)]
@@ -29,15 +38,21 @@ use crate::{
   kubectl maint freeze --reason 'incident 4711'
   # One window, for two hours
   kubectl maint freeze nightly --for 2h --reason 'database failover'
+  # One team's namespace
+  kubectl maint freeze -n shop --reason 'stocktaking'
   # Ahead of time; a date as --until includes that day
-  kubectl maint freeze --from 2027-12-20 --until 2028-01-03 --reason 'year end'")]
+  kubectl maint freeze --from 2027-12-20 --until 2028-01-03 --reason 'year end'
+  # The coming year of a calendar from Outlook, Google or Apple
+  kubectl maint freeze --import holidays.ics
+  # Several clusters at once
+  kubectl maint freeze --contexts 'prod-*' --reason 'incident 4711'")]
 pub struct Freeze {
-    /// The window; all if left out. With no window yet, one named default is made
-    #[arg(value_parser = values::name)]
-    window: Option<String>,
+    /// The window; if left out, all of the cluster, or with -n that namespace's own. If there is none, default is made
+    #[arg(value_parser = values::window)]
+    pub window: Option<String>,
     /// Why; shown in every denial
-    #[arg(long, value_parser = values::reason)]
-    reason: String,
+    #[arg(long, required_unless_present = "import", value_parser = values::reason)]
+    reason: Option<String>,
     /// When it starts, in the window's zone [default: now]
     #[arg(long, value_name = "TIME")]
     from: Option<When>,
@@ -47,29 +62,121 @@ pub struct Freeze {
     /// How long it lasts
     #[arg(long = "for", value_name = "DURATION", conflicts_with = "until", value_parser = values::length)]
     length: Option<TimeDelta>,
+    #[command(flatten)]
+    fleet: Fleet,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    import: import::Args,
+}
+
+/// The windows of one cluster whose freeze is in force, and what went wrong with the others.
+struct Outcome {
+    edits: Vec<Edit>,
+    failure: Option<Failure>,
 }
 
 impl Freeze {
     pub async fn run(self, flags: &Flags) -> Result<Answer> {
+        let import = self.import.read(self.from, self.until)?;
+        let calendar = import.as_ref().map(|import| import.name.as_str());
+        if self.fleet.is_given() {
+            let report = async |cluster: &Cluster| {
+                let Outcome { edits, failure } = self.freeze(cluster, flags.given_namespace(), import.as_ref()).await?;
+                let mut report = report(cluster, &edits, calendar);
+                let dry = if self.import.dry_run { " (dry run)" } else { "" };
+                let totals = calendar.map(|_| render::import::totals(&changes(&edits, calendar)) + dry);
+                report.summary = report.summary.and(totals);
+                failure.map_or(Ok(report), Err)
+            };
+            return self.fleet.run(flags, self.output, report).await;
+        }
         let cluster = Cluster::connect(flags)?;
+        let Outcome { edits, failure } = self.freeze(&cluster, flags.given_namespace(), import.as_ref()).await?;
+        match self.output.format {
+            Some(format) => {
+                self.output.name_context(&cluster);
+                terminal::print(&render::document(format, &report(&cluster, &edits, calendar).data)?)?;
+            }
+            None => edits.iter().try_for_each(|edit| terminal::show(&self.page(&cluster, edit, calendar)))?,
+        }
+        failure.map_or(Ok(Answer::Yes), Err)
+    }
+
+    /// `namespace` is that of `-n`.
+    async fn freeze(&self, cluster: &Cluster, namespace: Option<&str>, import: Option<&Import>) -> Result<Outcome> {
         let (all, now) = (cluster.windows().await?, cluster.now());
-        let makes_default = self.window.as_deref().map_or(all.is_empty(), |name| name == DEFAULT);
-        let chosen = if makes_default { Vec::new() } else { pick(all, self.window.as_deref())? };
+        let owner = namespace.or(self.window.as_deref().and_then(|key| split_window_key(key).0));
+        let default = &owner.map_or(DEFAULT.to_owned(), |namespace| format!("{namespace}/{DEFAULT}"));
+        let has_none = all.iter().all(|window| window.policy.namespace() != owner);
+        let name = self.window.as_ref().or(has_none.then_some(default));
+        let makes_default = name == Some(default) && all.iter().all(|window| window.name() != default);
+        let chosen = if makes_default {
+            vec![None]
+        } else {
+            pick_owned(all, name.map(String::as_str), owner)?.into_iter().map(Some).collect()
+        };
         // Nothing is written unless the times make sense in every window's zone.
-        chosen.iter().try_for_each(|window| self.span(window.policy.zone(), now).map(drop))?;
-        let (mut edits, mut failures) = (Vec::new(), Vec::new());
-        for name in chosen.iter().map(Window::name).chain(makes_default.then_some(DEFAULT)) {
-            match cluster.edit_window(name, false, |window| self.add_to(window, makes_default, now)).await {
-                Ok(edit) => edits.push(edit),
+        let drafts = chosen.into_iter().map(|before| self.draft(cluster, before, default, import, now));
+        let drafts: Vec<Edit> = drafts.collect::<Result<_>>()?;
+        if self.import.dry_run {
+            return Ok(Outcome { edits: drafts, failure: None });
+        }
+        let (mut written, mut edits, mut failures) = (Vec::new(), Vec::new(), Vec::new());
+        for Edit { after, .. } in &drafts {
+            let edit = |window: Option<&Window>| match window {
+                None if after.name() != default => Err(deleted()),
+                _ => self.add_to(window, import, now).map(|(spec, _)| spec),
+            };
+            match cluster.edit_window(after.name(), false, edit).await {
+                Ok(edit) => written.push(edit),
                 Err(failure) => failures.push(failure),
             }
         }
-        for edit in edits {
-            failures.extend(confirm(&cluster, edit).await.err());
+        for edit in written {
+            match confirm(cluster, &edit).await {
+                Ok(after) => edits.push(Edit { after, ..edit }),
+                Err(failure) => failures.push(failure),
+            }
         }
-        let last = failures.pop();
+        let failure = failures.pop();
         failures.iter().for_each(|failure| terminal::error(failure.to_string()));
-        last.map_or(Ok(Answer::Yes), Err)
+        Ok(Outcome { edits, failure })
+    }
+
+    /// The edit that would be made, with a word on what an import leaves out.
+    fn draft(&self, cluster: &Cluster, before: Option<Window>, default: &str, import: Option<&Import>, now: Time) -> Result<Edit> {
+        let (spec, left_out) = self.add_to(before.as_ref(), import, now)?;
+        let name = before.as_ref().map_or(default, Window::name);
+        let edit = Edit { after: MaintenanceWindow::with_key(name, spec).into(), before };
+        let Some(Import { name: calendar, .. }) = import else { return Ok(edit) };
+        left_out.iter().for_each(|text| cluster.warn(format!("not imported: {text}")));
+        let FreezeChanges { freezes, added, removed } = changes(std::slice::from_ref(&edit), Some(calendar));
+        if freezes.len() == added.len() && removed.iter().filter(|freeze| freeze.end > Some(now)).count() > 1 {
+            cluster.warn(format!(
+                "no earlier freeze of calendar {calendar:?} remains; if this is another calendar, give each a --name"
+            ));
+        }
+        Ok(edit)
+    }
+
+    fn page(&self, cluster: &Cluster, edit: &Edit, calendar: Option<&str>) -> Page {
+        let Some(calendar) = calendar else {
+            let what = match (&edit.before, edit.after.policy.outlook(cluster.now()).frozen) {
+                (None, _) => "created, with the freeze",
+                (_, true) => "frozen",
+                (_, false) => "has the freeze planned",
+            };
+            return windows::edited(&edit.after, &cluster.in_context(what), &cluster.reader());
+        };
+        let what = match (&edit.before, edit.is_change()) {
+            (None, _) => "created",
+            (_, true) => "configured",
+            (_, false) => "unchanged",
+        };
+        let what = cluster.in_context(if self.import.dry_run { format!("{what} (dry run)") } else { what.to_owned() });
+        let changes = changes(std::slice::from_ref(edit), Some(calendar));
+        render::import::page(&edit.after, &changes, calendar, &what, &cluster.reader())
     }
 
     fn span(&self, zone: &Zone, now: Time) -> Result<Span> {
@@ -86,33 +193,53 @@ impl Freeze {
             )));
         }
         let (from, until) = (Some(from.to_string()), until.map(|until| until.to_string()));
-        Ok(Span { from, until, reason: Some(self.reason.clone()), ..Span::default() })
+        Ok(Span { from, until, reason: self.reason.clone(), ..Span::default() })
     }
 
-    fn add_to(&self, window: Option<&Window>, may_create: bool, now: Time) -> Result<WindowSpec> {
+    /// The spec with the freeze or the calendar, and what was left out of that.
+    fn add_to(&self, window: Option<&Window>, import: Option<&Import>, now: Time) -> Result<(WindowSpec, Vec<String>)> {
         let is_full = |spec: &WindowSpec| spec.schedule.len() + spec.freezes.len() >= MAX_SPANS;
         let mut spec = match window {
             Some(window) if is_full(&window.stored.spec) => {
                 window.without_freezes(|_, _, until| until.is_some_and(|until| until <= now))
             }
             Some(window) => window.stored.spec.clone(),
-            None if may_create => WindowSpec::default(),
-            None => return Err(deleted()),
+            None => WindowSpec::default(),
         };
-        let span = self.span(window.map_or(&Zone::UTC, |window| window.policy.zone()), now)?;
+        let utc = Zone::UTC;
+        let zone = window.map_or(&utc, |window| window.policy.zone());
+        if let Some(import) = import {
+            let left_out = import.update(&mut spec, zone, now)?;
+            return Ok((spec, left_out));
+        }
+        let span = self.span(zone, now)?;
         if !spec.freezes.contains(&span) {
             spec.freezes.push(span);
         }
-        Ok(spec)
+        Ok((spec, Vec::new()))
     }
+}
+
+pub fn changes<'a>(edits: &'a [Edit], calendar: Option<&str>) -> FreezeChanges<'a> {
+    FreezeChanges::new(edits.iter().map(|edit| (edit.before.as_ref(), &edit.after)), calendar)
+}
+
+/// The windows after `edits`, and what has become of their freezes.
+pub fn report(cluster: &Cluster, edits: &[Edit], calendar: Option<&str>) -> Report {
+    let windows: Vec<&Window> = edits.iter().map(|edit| &edit.after).collect();
+    let reader = cluster.reader();
+    let mut data = json!(changes(edits, calendar));
+    data["windows"] = windows.iter().map(|window| json!(window.record(reader.now))).collect();
+    Report { answer: Answer::Yes, data, summary: Summary::of_windows(&windows, &reader) }
 }
 
 pub fn deleted() -> Failure {
     Failure::Cluster("somebody has just deleted the window".into())
 }
 
-async fn confirm(cluster: &Cluster, edit: Edit) -> Result<()> {
-    let Edit { before, after } = &edit;
+/// The window, once the edit is in force.
+async fn confirm(cluster: &Cluster, edit: &Edit) -> Result<Window> {
+    let Edit { before, after } = edit;
     let name = after.name();
     let not_in_force = |why: &str| {
         let doctor = cluster.kubectl.command("maint doctor");
@@ -124,6 +251,7 @@ async fn confirm(cluster: &Cluster, edit: Edit) -> Result<()> {
         Settled::Done(window) => window,
         Settled::Pending(why) => return Err(not_in_force(why)),
     };
+    let window = with_author(cluster, window, edit).await;
     let lagging = if edit.is_change() { cluster.await_replicas(&after.stored).await? } else { Vec::new() };
     if !lagging.is_empty() {
         return Err(not_in_force(&format!("replica {} has not seen it", lagging.join(", "))));
@@ -133,16 +261,23 @@ async fn confirm(cluster: &Cluster, edit: Edit) -> Result<()> {
         terminal::warn(format!("{name} only warns, so the freeze stops nothing. To make it deny: {advice}"));
     }
     before.iter().for_each(warn_of_gitops);
-    let what = match (before, window.policy.outlook(cluster.now()).frozen) {
-        (None, _) => "created, with the freeze",
-        (_, true) => "frozen",
-        (_, false) => "has the freeze planned",
-    };
-    terminal::show(&windows::edited(&window, &cluster.in_context(what), &cluster.reader()))?;
     if window.policy.outlook(cluster.now()).frozen {
         mention_runs_in_progress(cluster, &window).await;
     }
-    Ok(())
+    Ok(window)
+}
+
+/// The webhook notes who has set a freeze a moment after it has landed. One of release 0.1 never does.
+async fn with_author(cluster: &Cluster, mut window: Window, edit: &Edit) -> Window {
+    let added = edit.after.stored.spec.freezes.len().saturating_sub(1);
+    for _ in 0..AUTHOR_LOOKS {
+        if !edit.is_change() || window.policy.freeze_author(added).is_some() {
+            break;
+        }
+        tokio::time::sleep(AUTHOR_POLL).await;
+        window = cluster.window(window.name()).await.ok().flatten().unwrap_or(window);
+    }
+    window
 }
 
 /// A freeze stops nothing that has begun. Whatever has begun holds a slot.

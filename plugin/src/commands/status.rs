@@ -2,14 +2,18 @@
 
 use std::time::Duration;
 
+use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use crate::{
     cluster::{Changes, Cluster, pick},
-    commands::Output,
+    commands::{
+        Output,
+        fleet::{Fleet, Report},
+    },
     failure::{Answer, ErrorKind, Failure, Result},
     kubeconfig::Flags,
-    render::{self, Format, Line, Tone},
+    render::{self, Format, Line, Tone, fleet::Summary},
     terminal, values,
     view::{Snapshot, Status},
 };
@@ -23,29 +27,44 @@ const TICK: Duration = Duration::from_secs(1);
 #[command(after_help = "Examples:
   # Every window, and the runs in every namespace that you may read
   kubectl maint status
+  # The windows over one namespace, and when they are all open
+  kubectl maint status -n shop
   # Follow one window, and the runs of one namespace
-  kubectl maint status nightly -n shop --watch")]
+  kubectl maint status nightly -n shop --watch
+  # A row for each of several clusters
+  kubectl maint status --contexts 'prod-*'")]
 pub struct Args {
     /// Show only this window and its runs
-    #[arg(value_parser = values::name)]
+    #[arg(value_parser = values::window)]
     window: Option<String>,
     /// Redraw when something changes
-    #[arg(short, long)]
+    #[arg(short, long, conflicts_with = "contexts")]
     watch: bool,
     /// Show runs in all namespaces, even with -n
     #[arg(short = 'A', long)]
     pub all_namespaces: bool,
+    #[command(flatten)]
+    fleet: Fleet,
     #[command(flatten)]
     output: Output,
 }
 
 impl Args {
     pub async fn run(self, flags: &Flags) -> Result<Answer> {
+        let is_narrowed = flags.namespace.is_some() && !self.all_namespaces;
+        if self.fleet.is_given() {
+            let report = async |cluster: &Cluster| {
+                let status = self.fetch(cluster, is_narrowed.then(|| cluster.namespace())).await?;
+                let reader = cluster.reader();
+                let data = json!(status.record(reader.now));
+                Ok(Report { answer: Answer::Yes, data, summary: Summary::of_status(&status, &reader) })
+            };
+            return self.fleet.run(flags, self.output, report).await;
+        }
         let cluster = Cluster::connect(flags)?;
-        let namespace = (flags.namespace.is_some() && !self.all_namespaces).then(|| cluster.namespace());
-        let status = self.fetch(&cluster, namespace).await?;
+        let status = self.fetch(&cluster, is_narrowed.then(|| cluster.namespace())).await?;
         if self.watch {
-            self.follow(&cluster, status).await?;
+            self.follow(&cluster, status, is_narrowed.then(|| cluster.namespace())).await?;
         } else {
             self.print(&cluster, &status)?;
         }
@@ -54,6 +73,7 @@ impl Args {
 
     async fn fetch(&self, cluster: &Cluster, namespace: Option<&str>) -> Result<Status> {
         let own = Some(cluster.namespace());
+        let asked_about = namespace.filter(|_| self.window.is_none());
         let runs = async {
             match cluster.runs(namespace).await {
                 Err(failure) if failure.is(ErrorKind::Forbidden) && namespace.is_none() => {
@@ -85,6 +105,10 @@ impl Args {
             cluster.warn(format!("overrides are not shown: {failure}"));
         }
         let runs = runs.unwrap_or_default();
+        let binding = match asked_about.filter(|_| !windows.is_empty()) {
+            Some(namespace) => Some(cluster.windows_over(namespace, &windows).await?),
+            None => None,
+        };
         let snapshot = Snapshot {
             context: cluster.label.clone(),
             namespace: namespace.map(Into::into),
@@ -94,6 +118,7 @@ impl Args {
             windows,
             runs,
             runs_hidden,
+            binding,
         };
         Ok(Status::new(snapshot, self.window.as_deref(), cluster.now()))
     }
@@ -104,7 +129,7 @@ impl Args {
     }
 
     /// On a screen the clock ticks. Elsewhere, a new copy is printed only when something has happened.
-    async fn follow(&self, cluster: &Cluster, mut status: Status) -> Result<()> {
+    async fn follow(&self, cluster: &Cluster, mut status: Status, given: Option<&str>) -> Result<()> {
         let namespace = status.namespace.clone();
         let mut changes =
             Changes::of_windows(cluster, namespace.as_deref()).and_runs(cluster, namespace.as_deref(), None);
@@ -127,7 +152,7 @@ impl Args {
                 continue;
             }
             let start = Instant::now();
-            match self.fetch(cluster, namespace.as_deref()).await {
+            match self.fetch(cluster, given).await {
                 Ok(fresh) => (status, stale) = (fresh, None),
                 Err(failure @ Failure::Input(_)) => return Err(failure),
                 Err(failure) => {

@@ -1,5 +1,7 @@
 //! `unfreeze`.
 
+use std::collections::BTreeSet;
+
 use chrono::TimeDelta;
 use maint_core::{
     resources::{Span, WindowSpec},
@@ -7,13 +9,17 @@ use maint_core::{
     time::Time,
 };
 
-use super::freeze::{deleted, warn_of_gitops};
+use super::{
+    Output,
+    fleet::Fleet,
+    freeze::{changes, deleted, report, warn_of_gitops},
+};
 use crate::{
-    cluster::{Cluster, Edit, pick},
+    cluster::{Cluster, Edit, pick_owned},
     failure::{Answer, Result},
     kubeconfig::Flags,
-    phrases::count,
-    render::windows,
+    phrases::{count, some_of},
+    render::{document, windows},
     terminal, values,
     view::Window,
 };
@@ -27,47 +33,93 @@ use crate::{
   # Also drop the freezes that are planned for later
   kubectl maint unfreeze nightly --planned")]
 pub struct Args {
-    /// The window; all if left out
-    #[arg(value_parser = values::name)]
-    window: Option<String>,
+    /// The window; if left out, all of the cluster, or with -n that namespace's own
+    #[arg(value_parser = values::window)]
+    pub window: Option<String>,
     /// Lift only the freezes whose reason contains this, in any letter case
     #[arg(long, value_name = "TEXT", value_parser = values::reason)]
     reason: Option<String>,
     /// Also remove dated freezes that have not begun
     #[arg(long)]
     planned: bool,
+    #[command(flatten)]
+    fleet: Fleet,
+    #[command(flatten)]
+    output: Output,
 }
 
 impl Args {
     pub async fn run(self, flags: &Flags) -> Result<Answer> {
-        let cluster = Cluster::connect(flags)?;
-        let chosen = pick(cluster.windows().await?, self.window.as_deref())?;
-        let now = cluster.now();
-        let (changing, others): (Vec<_>, Vec<_>) =
-            chosen.into_iter().partition(|window| self.lift(window, now) != window.stored.spec);
-        let mut edited = Vec::new();
-        for window in &changing {
-            let lift = |live: Option<&Window>| live.map(|live| self.lift(live, now)).ok_or_else(deleted);
-            let edit = cluster.edit_window(window.name(), false, lift).await?;
-            name_what_is_lifted(&edit)?;
-            edited.push(edit.after);
+        if self.fleet.is_given() {
+            let report = async |cluster: &Cluster| {
+                let edits = self.unfreeze(cluster, flags.given_namespace()).await?;
+                let lifted = changes(&edits, None).removed;
+                let reasons = some_of(lifted.iter().map(|freeze| freeze.reason.unwrap_or("no reason given")), 3);
+                let mut report = report(cluster, &edits, None);
+                let lifted =
+                    if lifted.is_empty() { "no freeze to lift".to_owned() } else { format!("lifted: {reasons}") };
+                report.summary = report.summary.and([lifted]);
+                Ok(report)
+            };
+            return self.fleet.run(flags, self.output, report).await;
         }
-        if edited.is_empty() {
+        let cluster = Cluster::connect(flags)?;
+        let edits = self.unfreeze(&cluster, flags.given_namespace()).await?;
+        if let Some(format) = self.output.format {
+            self.output.name_context(&cluster);
+            return terminal::print(&document(format, &report(&cluster, &edits, None).data)?).map(|()| Answer::Yes);
+        }
+        if !edits.iter().any(Edit::is_change) {
             let which = self.reason.as_ref().map(|text| format!(" whose reason contains {text:?}"));
             terminal::say(
                 cluster.in_context(format!("There is no freeze to lift{}", which.unwrap_or_default())) + ".",
             )?;
         }
-        for window in &others {
-            mention_what_stays(&cluster, window, now);
-        }
-        for window in edited {
-            let window = cluster.enforced_or_warn(window).await?;
-            mention_what_stays(&cluster, &window, now);
-            let what = if window.policy.outlook(now).frozen { "still frozen" } else { "unfrozen" };
-            terminal::show(&windows::edited(&window, &cluster.in_context(what), &cluster.reader()))?;
+        for Edit { after, .. } in edits.iter().filter(|edit| edit.is_change()) {
+            let what = if after.policy.outlook(cluster.now()).frozen { "still frozen" } else { "unfrozen" };
+            terminal::show(&windows::edited(after, &cluster.in_context(what), &cluster.reader()))?;
         }
         Ok(Answer::Yes)
+    }
+
+    /// An edit for each window that was chosen, also if it had nothing to lift.
+    async fn unfreeze(&self, cluster: &Cluster, namespace: Option<&str>) -> Result<Vec<Edit>> {
+        let chosen = pick_owned(cluster.windows().await?, self.window.as_deref(), namespace)?;
+        let now = cluster.now();
+        let mut edits = Vec::new();
+        for window in chosen {
+            if self.lift(&window, now) == window.stored.spec {
+                edits.push(Edit { before: Some(window.clone()), after: window });
+                continue;
+            }
+            let lift = |live: Option<&Window>| live.map(|live| self.lift(live, now)).ok_or_else(deleted);
+            let edit = cluster.edit_window(window.name(), false, lift).await?;
+            self.name_what_is_lifted(&edit)?;
+            edits.push(edit);
+        }
+        for edit in &mut edits {
+            if edit.is_change() {
+                edit.after = cluster.enforced_or_warn(edit.after.clone()).await?;
+            }
+            mention_what_stays(cluster, &edit.after, now);
+        }
+        Ok(edits)
+    }
+
+    /// At once, since the edit of the next window may fail.
+    fn name_what_is_lifted(&self, Edit { before, after }: &Edit) -> Result<()> {
+        let Some(before) = before else { return Ok(()) };
+        warn_of_gitops(before);
+        let is_lifted = |freeze: &&Span| !after.stored.spec.freezes.contains(freeze);
+        let lifted: Vec<&Span> = before.stored.spec.freezes.iter().filter(is_lifted).collect();
+        for freeze in lifted.iter().filter(|_| !self.fleet.is_given() && self.output.format.is_none()) {
+            let reason = freeze.reason.as_deref().unwrap_or("no reason given");
+            terminal::say(format!("Lifted from {}: {reason} ({})", after.name(), windows::span(freeze)))?;
+        }
+        for calendar in lifted.iter().filter_map(|freeze| freeze.calendar.as_ref()).collect::<BTreeSet<_>>() {
+            terminal::warn(format!("the next import of calendar {calendar:?} brings its freezes back"));
+        }
+        Ok(())
     }
 
     fn lift(&self, window: &Window, now: Time) -> WindowSpec {
@@ -84,16 +136,6 @@ impl Args {
     }
 }
 
-fn name_what_is_lifted(Edit { before, after }: &Edit) -> Result<()> {
-    let Some(before) = before else { return Ok(()) };
-    warn_of_gitops(before);
-    for freeze in before.stored.spec.freezes.iter().filter(|freeze| !after.stored.spec.freezes.contains(freeze)) {
-        let reason = freeze.reason.as_deref().unwrap_or("no reason given");
-        terminal::say(format!("Lifted from {}: {reason} ({})", after.name(), windows::span(freeze)))?;
-    }
-    Ok(())
-}
-
 fn mention_what_stays(cluster: &Cluster, window: &Window, now: Time) {
     let name = shell_word(window.name());
     for freeze in window.freezes(now, TimeDelta::seconds(1)).iter().filter(|freeze| freeze.start <= now) {
@@ -103,7 +145,7 @@ fn mention_what_stays(cluster: &Cluster, window: &Window, now: Time) {
             let reason = freeze.reason.as_deref().unwrap_or("no reason given");
             terminal::note(format!("{name} stays frozen{until}: {}", printable(reason)));
         } else {
-            let edit = cluster.kubectl.command(format!("edit maintenancewindow {name}"));
+            let edit = cluster.kubectl.command(window.edit_arguments());
             let index = freeze.index;
             terminal::warn(format!(
                 "a recurring freeze still holds {name}{until}. To remove spec.freezes[{index}]: {edit}"

@@ -3,6 +3,7 @@
 //! The `kube` crate's own choice differs in ways that could aim a command at the wrong cluster, or send it as the wrong
 //! user. So the choice is made here, and the crate is handed a kubeconfig with one entry of each sort.
 
+mod contexts;
 mod flags;
 
 use std::{
@@ -11,6 +12,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+pub use contexts::matching_contexts;
 pub use flags::Flags;
 use http::Uri;
 use kube::{

@@ -7,7 +7,7 @@ use maint_core::{
     presets,
     resources::{CAN_REPLAY, HelmPhase, HelmUpgrade, Span},
     text::{shell_word, shorten},
-    time::{Time, format_duration, format_roughly},
+    time::{DayAndTime, Time, format_duration, format_roughly},
 };
 
 use super::{Line, Page, Reader, Tone, bar::Bar, page::FIELD_INDENT, table::Table, unattended};
@@ -65,7 +65,7 @@ fn cause(page: &mut Page, window: &Window, reader: &Reader) {
         page.field("Problem", Line::new(Tone::Bad, problem.to_string()));
     }
     if !policy.problems.is_empty() {
-        page.command_field("To mend", reader.kubectl.command(format!("edit maintenancewindow {name}")));
+        page.command_field("To mend", reader.kubectl.command(window.edit_arguments()));
     }
     if let Some(failure) = pacing.failure.as_ref().filter(|_| pacing.halted(&policy.pace)) {
         let also = if pacing.rollback_failed { " and a rollback failed too" } else { "" };
@@ -95,7 +95,8 @@ fn freezes(page: &mut Page, window: &Window, reader: &Reader) {
     let until =
         |stop: Option<Time>| stop.map_or("until it is lifted".into(), |stop| format!("until {}", zone.show(stop, now)));
     for freeze in &holding {
-        page.field("Frozen", Line::new(Tone::Cold, format!("{}, {}", why(&freeze.reason), until(freeze.stop))));
+        let by = window.policy.freeze_author(freeze.index).map(|user| format!(", set by {user}")).unwrap_or_default();
+        page.field("Frozen", Line::new(Tone::Cold, format!("{}, {}{by}", why(&freeze.reason), until(freeze.stop))));
     }
     if let Some(freeze) = holding.iter().find(|freeze| freeze.stop.is_none()) {
         // Without its reason, the command would lift the other freezes too.
@@ -165,9 +166,21 @@ fn next_day(page: &mut Page, window: &Window, reader: &Reader) {
 }
 
 pub fn span(span: &Span) -> String {
+    let every = span.every_weeks.filter(|weeks| *weeks != 1).map(|weeks| format!(" every {weeks} weeks"));
+    let first = span.starting_on.as_ref().map(|date| format!(" from {date}"));
+    let offset = span.offset_days.filter(|days| *days != 0).map(|days| {
+        format!(", moved {} {}", count(days.unsigned_abs() as usize, "day"), if days < 0 { "earlier" } else { "later" })
+    });
+    [Some(form(span)), every, first, offset].into_iter().flatten().collect()
+}
+
+fn form(span: &Span) -> String {
+    let names_day = |time: &str| time.parse::<DayAndTime>().is_ok_and(|time| time.day.is_some());
     let days = if span.days.is_empty() { "daily".to_owned() } else { span.days.join(",") };
     match span {
         Span { cron: Some(cron), duration: Some(duration), .. } => format!("cron \"{cron}\" for {duration}"),
+        Span { start: Some(start), stop: Some(stop), .. } if names_day(start) => format!("{start} to {stop}"),
+        Span { start: Some(start), stop: Some(stop), .. } if names_day(stop) => format!("{days} {start} to {stop}"),
         Span { start: Some(start), stop: Some(stop), .. } => format!("{days} {start}-{stop}"),
         Span { from: Some(from), until: Some(until), .. } => format!("{from} to {until}"),
         Span { from: Some(from), .. } => format!("from {from} on"),
@@ -198,6 +211,9 @@ fn guards(window: &Window) -> String {
     if !objects.is_empty() {
         text += &format!(" with {objects}");
     }
+    if let Some(namespace) = window.policy.namespace() {
+        return format!("{text} in {namespace}");
+    }
     text + &match (matches.namespaces.is_empty(), namespaces.is_empty()) {
         (true, true) => " in all namespaces but kube-system".to_owned(),
         (true, false) => format!(" in namespaces with {namespaces}"),
@@ -223,7 +239,7 @@ pub fn openings(page: &mut Page, window: &Window, reader: &Reader) {
 /// The answer to an edit.
 pub fn edited(window: &Window, what: &str, reader: &Reader) -> Page {
     let mut page = reader.page();
-    page.push(format!("maintenancewindow.kubemaint.dev/{} {what}", window.name()));
+    page.push(format!("{} {what}", window.reference()));
     page.field("State", state(window.state(reader.now)).then(Tone::Plain, format!(": {}", effect(window, reader.now))));
     freezes(&mut page, window, reader);
     page.field("Schedule", schedule(window));
@@ -241,7 +257,8 @@ pub fn detail(window: &Window, reader: &Reader) -> Page {
     openings(&mut page, window, reader);
     for (index, freeze) in spec.freezes.iter().enumerate() {
         let reason = freeze.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
-        page.field(if index == 0 { "Freezes" } else { "" }, span(freeze) + &reason);
+        let source = freeze.calendar.as_ref().map(|name| format!(" (from calendar {name})")).unwrap_or_default();
+        page.field(if index == 0 { "Freezes" } else { "" }, span(freeze) + &reason + &source);
     }
     page.field("Closed", format!("{:?}, from {} before each closing", window.policy.when_closed, spec.close_buffer));
     let [interval, timeout, expiry] = [pace.min_interval, pace.run_timeout, pace.expire_after].map(format_duration);
@@ -262,10 +279,12 @@ pub fn detail(window: &Window, reader: &Reader) -> Page {
     }
     unattended::settings(&mut page, window);
     let longest = window.policy.max_override;
-    page.field(
-        "Overrides",
-        if longest.is_zero() { "forbidden".into() } else { format!("up to {}", format_duration(longest)) },
-    );
+    let approvals = match window.policy.override_approvals {
+        0 => String::new(),
+        needed => format!(", with {}", count(needed, "approval")),
+    };
+    let allowed = format!("up to {}{approvals}", format_duration(longest));
+    page.field("Overrides", if longest.is_zero() { "forbidden" } else { &allowed });
     page
 }
 

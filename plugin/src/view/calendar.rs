@@ -1,6 +1,9 @@
 //! Openings and freezes over a range of time.
 
-use maint_core::{Interval, Schedule, time::rfc3339};
+use maint_core::{
+    Interval, Schedule,
+    time::{Time, rfc3339},
+};
 use serde::Serialize;
 
 use super::Window;
@@ -46,6 +49,21 @@ impl<'a> Sheet<'a> {
         freezes.sort();
         freezes.dedup();
         Some(Self { window, schedule, range, openings: schedule.openings(range), freezes })
+    }
+
+    /// When one of `openings` really began, which is the same whatever the range. None if it has always been open.
+    pub fn opening_began(&self, opening: &Interval) -> Option<Time> {
+        if opening.start > self.range.start { Some(opening.start) } else { self.schedule.opening_start(opening.start) }
+    }
+
+    /// The same for one of `freezes`.
+    pub fn freeze_began(&self, freeze: &Interval, reason: Option<&str>) -> Option<Time> {
+        if freeze.start > self.range.start {
+            return Some(freeze.start);
+        }
+        let mut all = self.schedule.each_freeze(self.range);
+        let (index, ..) = all.find(|(_, interval, why)| interval == freeze && *why == reason)?;
+        self.schedule.freeze_start(index, freeze.start)
     }
 
     fn entry(&self, interval: &Interval) -> Entry<'a> {

@@ -6,11 +6,15 @@ pub mod calendar;
 pub mod check;
 pub mod diff;
 pub mod doctor;
+pub mod freezes;
 mod health;
 mod queue;
+pub mod history;
+pub mod overrides;
 pub mod release;
 pub mod replicas;
 mod status;
+pub mod team;
 mod window;
 
 pub use health::{Controller, Health};

@@ -22,14 +22,18 @@ use crate::{
   kubectl maint window set --start 22:00 --stop 02:00 --timezone Europe/Berlin
   # And on the second Saturday of each month
   kubectl maint window set --add --cron '0 8 * * SAT#2' --duration 4h
+  # Every other Saturday
+  kubectl maint window set --days Sat --every-weeks 2 --starting-on 2027-01-09
   # A second window, for nodes
   kubectl maint window set nodes --days Sun --preset nodes,evictions
+  # A team's own window, which guards its namespace only
+  kubectl maint window set shop/nightly --days Sun
   # A manifest to keep in Git; this needs no cluster
   kubectl maint window set --days weekends --dry-run -o yaml > window.yaml")]
 pub struct Args {
-    /// The window
-    #[arg(value_parser = values::name, default_value = DEFAULT)]
-    window: String,
+    /// The window; NAMESPACE/NAME for a namespace's own
+    #[arg(value_parser = values::window, default_value = DEFAULT)]
+    pub window: String,
     /// Store nothing. client starts from a new window and needs no cluster; server starts from the stored one
     #[arg(
         long,
@@ -78,13 +82,13 @@ impl Args {
         let mut window = if dry_run { edit.after } else { cluster.enforced_or_warn(edit.after).await? };
         self.output.name_context(&cluster);
         window.stored.metadata.managed_fields = None;
-        terminal::present(self.output.format, &window.stored, || windows::edited(&window, &what, &cluster.reader()))
+        terminal::present(self.output.format, &window.stored.manifest(), || windows::edited(&window, &what, &cluster.reader()))
     }
 
     /// A new window with these settings, unless it has a problem that `counts`.
     fn check(&self, counts: impl Fn(&maint_core::Problem) -> bool) -> Result<Window> {
         let window =
-            Window::from(MaintenanceWindow::new(&self.window, self.settings.apply(WindowSpec::default(), Utc::now())?));
+            Window::from(MaintenanceWindow::with_key(&self.window, self.settings.apply(WindowSpec::default(), Utc::now())?));
         let problems: Vec<_> = window.policy.problems.iter().filter(|problem| counts(problem)).cloned().collect();
         if problems.is_empty() {
             Ok(window)
@@ -99,7 +103,7 @@ impl Args {
         doubts.for_each(|doubt| terminal::warn(doubt.to_string()));
         let reader = terminal::reader(Utc::now(), flags.kubectl());
         let page = || windows::edited(&window, "created (dry run)", &reader);
-        terminal::present(self.output.format, &window.stored, page)
+        terminal::present(self.output.format, &window.stored.manifest(), page)
     }
 
     /// People type their own clock's times.

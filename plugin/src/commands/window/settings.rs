@@ -6,9 +6,10 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use maint_core::{
     BadValue, WhenClosed, keyword, presets,
     resources::{Span, WindowSpec},
-    time::{Cron, Days, Time, TimeOfDay, Zone, format_duration, parse_duration},
+    time::{Cron, DayAndTime, Days, Time, Zone, format_duration, parse_duration},
 };
 
+use super::unattended::UnattendedSettings;
 use crate::{
     brupop,
     failure::{Failure, Result},
@@ -21,13 +22,14 @@ use crate::{
 #[command(group = ArgGroup::new("once").args(["from", "until"]).multiple(true).conflicts_with("weekly"))]
 #[command(group = ArgGroup::new("line").args(["cron", "from_brupop"]).conflicts_with_all(["weekly", "once"]))]
 #[command(group = ArgGroup::new("span").args(["start", "days", "cron", "from_brupop", "from"]).multiple(true))]
+#[command(group = ArgGroup::new("repeating").args(["start", "days", "cron"]).multiple(true))]
 pub struct Settings {
-    /// When it opens, such as 22:00 or 9pm
+    /// When it opens, such as 22:00, 9pm or 'Fri 18:00'
     #[arg(long, value_name = "TIME", requires = "stop", help_heading = "Schedule")]
-    start: Option<TimeOfDay>,
-    /// When it closes; a time before the start is on the next day
+    start: Option<DayAndTime>,
+    /// When it closes; a time before the start is on the next day, and 'Sun 18:00' on the next Sunday
     #[arg(long, value_name = "TIME", requires = "start", help_heading = "Schedule")]
-    stop: Option<TimeOfDay>,
+    stop: Option<DayAndTime>,
     /// The days on which it opens, such as Mon-Fri; alone, whole days
     #[arg(long, help_heading = "Schedule")]
     days: Vec<Days>,
@@ -43,6 +45,21 @@ pub struct Settings {
         help_heading = "Schedule",
     )]
     duration: Option<TimeDelta>,
+    /// Open only in every so many weeks, counted from --starting-on
+    #[arg(long, value_name = "NUMBER", requires_all = ["starting_on", "repeating"], help_heading = "Schedule")]
+    every_weeks: Option<i32>,
+    /// The first date that counts, such as 2027-01-09
+    #[arg(long, value_name = "DATE", requires = "repeating", help_heading = "Schedule")]
+    starting_on: Option<When>,
+    /// Open so many days after each date that --days or --cron gives; before, if negative
+    #[arg(
+        long,
+        value_name = "NUMBER",
+        requires = "repeating",
+        allow_negative_numbers = true,
+        help_heading = "Schedule"
+    )]
+    offset_days: Option<i32>,
     /// The start of a single opening, such as '2027-01-09 08:00'
     #[arg(long, value_name = "TIME", requires = "until", help_heading = "Schedule")]
     from: Option<When>,
@@ -68,11 +85,11 @@ pub struct Settings {
     /// What happens to a change outside the window: Queue, Deny or Warn
     #[arg(long, value_name = "ACTION", help_heading = "What is guarded")]
     when_closed: Option<WhenClosed>,
-    /// Any of workloads, nodes, evictions, karpenter, bottlerocket, dns, oran, helm, argo-rollouts, cluster-api and
-    /// cloudnative-pg
+    /// Any of workloads, nodes, evictions, karpenter, bottlerocket, dns, oran, helm, argo-cd, flux, argo-rollouts,
+    /// cluster-api and cloudnative-pg
     #[arg(long, alias = "presets", value_delimiter = ',', value_parser = preset, help_heading = "What is guarded")]
     preset: Option<Vec<String>>,
-    /// Only these namespaces; '' for all but kube-system
+    /// Only these namespaces, such as shop or 'team-*'; '' for all but kube-system
     #[arg(
         long,
         value_name = "NAMESPACE",
@@ -90,6 +107,9 @@ pub struct Settings {
     /// The longest override; 0s forbids overrides
     #[arg(long, value_name = "DURATION", value_parser = parse_duration, help_heading = "What is guarded")]
     max_override: Option<TimeDelta>,
+    /// How many other users must approve an override before it counts
+    #[arg(long, value_name = "NUMBER", value_parser = approvals, help_heading = "What is guarded")]
+    override_approvals: Option<i32>,
 
     /// The least time between the starts of two runs
     #[arg(long, value_name = "DURATION", value_parser = parse_duration, help_heading = "Queue")]
@@ -110,6 +130,9 @@ pub struct Settings {
     #[arg(long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, require_equals = true,
         default_missing_value = "true", value_parser = values::boolean, help_heading = "Queue")]
     pace_direct_changes: Option<bool>,
+
+    #[command(flatten)]
+    unattended: UnattendedSettings,
 }
 
 fn cron(input: &str) -> Result<String, BadValue> {
@@ -122,12 +145,21 @@ fn preset(input: &str) -> Result<String, BadValue> {
 }
 
 fn namespace(input: &str) -> Result<String, BadValue> {
-    if input.trim().is_empty() { Ok(String::new()) } else { values::name(input) }
+    let name = input.trim().to_lowercase();
+    match values::name(&name.replacen('*', "x", 1)) {
+        Err(_) if !name.is_empty() => values::name(input),
+        _ => Ok(name),
+    }
 }
 
 fn concurrency(input: &str) -> Result<i32, BadValue> {
     let number = input.trim().parse().ok().filter(|number| (1..=1000).contains(number));
     number.ok_or_else(|| BadValue::new(input, "is not a number from 1 to 1000"))
+}
+
+fn approvals(input: &str) -> Result<i32, BadValue> {
+    let number = input.trim().parse().ok().filter(|number| (0..=10).contains(number));
+    number.ok_or_else(|| BadValue::new(input, "is not a number from 0 to 10"))
 }
 
 fn on_failure(input: &str) -> Result<String, BadValue> {
@@ -160,6 +192,7 @@ impl Settings {
         set(&mut spec.close_buffer, self.close_buffer.map(format_duration));
         set(&mut spec.when_closed, self.when_closed.map(|action| format!("{action:?}")));
         set(&mut spec.max_override, self.max_override.map(format_duration));
+        set(&mut spec.override_approvals, self.override_approvals);
         set(&mut spec.matches.presets, self.preset.as_deref().map(distinct));
         set(&mut spec.matches.namespaces, self.namespaces.as_deref().map(distinct));
         set(&mut spec.matches.namespace_selector, self.namespace_selector.clone());
@@ -170,6 +203,7 @@ impl Settings {
         set(&mut spec.queue.on_failure, self.on_failure.clone());
         set(&mut spec.queue.expire_after, self.expire_after.map(format_duration));
         set(&mut spec.queue.pace_direct_changes, self.pace_direct_changes);
+        self.unattended.apply(&mut spec);
         Ok(spec)
     }
 
@@ -197,7 +231,10 @@ impl Settings {
             duration: self.duration.map(format_duration),
             from: from.map(|moment| moment.to_string()),
             until: until.map(|moment| moment.to_string()),
-            reason: None,
+            every_weeks: self.every_weeks,
+            starting_on: self.starting_on.map(|date| date.moment(&zone, now).to_string()),
+            offset_days: self.offset_days,
+            ..Span::default()
         };
         Ok(if span == Span::default() { self.always_open.then(Vec::new) } else { Some(vec![span]) })
     }

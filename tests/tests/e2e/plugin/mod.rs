@@ -1,6 +1,8 @@
 //! The plugin against a real API server. What needs no cluster is tested in the plugin's own crate.
 
+mod fleets;
 mod freezes;
+mod imports;
 mod installation;
 mod kubeconfig;
 mod pipelines;
