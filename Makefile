@@ -33,7 +33,7 @@ lint: build
 generate: build
 	$(DEV) generate
 
-# PARTS="load writes queue releases" chooses among them.
+# PARTS="load writes queue releases teams" chooses among them.
 bench:
 	cargo build --locked --release --workspace
 	$(subst /debug/,/release/,$(DEV)) bench $(PARTS)

@@ -243,6 +243,14 @@ impl<'a> Review<'a> {
         digest([self.change_id().as_str(), &self.target.uid, &self.base().resource_version])
     }
 
+    /// The same for every try that the API server makes of one patch, while controllers write the object's status.
+    pub fn attempts_id(&self) -> String {
+        let of = |generation: i64| {
+            digest([&self.author.username, &self.target.uid, &generation.to_string()].map(String::as_str))
+        };
+        self.base().generation.map_or_else(|| self.request_id(), of)
+    }
+
     /// If this is a `kubectl rollout undo`: a digest of who asks for which template. That command names no field
     /// manager, and so is recorded under kubectl's own name.
     pub fn undo_id(&self) -> Option<String> {
@@ -268,6 +276,11 @@ impl<'a> Review<'a> {
     /// The old and the new object in full, unless they have so many parts that this would take a lot of memory.
     pub fn objects(&self) -> Option<(Value, Value)> {
         Some((whole(self.old.as_ref()?)?, self.object()?))
+    }
+
+    /// The old object in full, on the same terms.
+    pub fn old_object(&self) -> Option<Value> {
+        whole(self.old.as_ref()?)
     }
 
     /// The new object in full, on the same terms.

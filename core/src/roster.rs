@@ -24,6 +24,9 @@ pub struct Replica {
     pub name: String,
     /// The latest resourceVersion of any window that its verdicts go by.
     pub windows_version: u64,
+    /// The same for namespaces' own windows, which come by another watch.
+    #[serde(default)]
+    pub team_windows_version: u64,
     pub renewed_at: Time,
 }
 
@@ -46,9 +49,9 @@ pub fn replicas(annotations: &BTreeMap<String, String>) -> Vec<(Replica, bool)> 
 }
 
 /// The replicas that may still give verdicts without the window that was stored with this resourceVersion.
-pub fn lagging(annotations: &BTreeMap<String, String>, window_version: u64) -> Vec<String> {
-    let behind =
-        replicas(annotations).into_iter().filter(|(one, is_alive)| *is_alive && one.windows_version < window_version);
+pub fn lagging(annotations: &BTreeMap<String, String>, window_version: u64, is_namespaced: bool) -> Vec<String> {
+    let version = |one: &Replica| if is_namespaced { one.team_windows_version } else { one.windows_version };
+    let behind = replicas(annotations).into_iter().filter(|(one, is_alive)| *is_alive && version(one) < window_version);
     behind.map(|(replica, _)| replica.name).collect()
 }
 
@@ -62,11 +65,13 @@ mod tests {
             let renewed_at = Time::default() + TimeDelta::seconds(seconds);
             (
                 annotation(name),
-                serde_json::json!(Replica { name: name.into(), windows_version, renewed_at }).to_string(),
+                serde_json::json!(Replica { name: name.into(), windows_version, team_windows_version: 1, renewed_at })
+                    .to_string(),
             )
         };
         let annotations = [entry("current", 7, 100), entry("behind", 6, 81), entry("dead", 6, 80)].into();
-        assert_eq!(lagging(&annotations, 7), ["behind"]);
-        assert_eq!(lagging(&annotations, 6), [""; 0]);
+        assert_eq!(lagging(&annotations, 7, false), ["behind"]);
+        assert_eq!(lagging(&annotations, 6, false), [""; 0]);
+        assert_eq!(lagging(&annotations, 6, true).len(), 2);
     }
 }

@@ -6,7 +6,7 @@ metadata:
   labels: {app.kubernetes.io/name: maint-webhook}
 rules:
   - apiGroups: [kubemaint.dev]
-    resources: [maintenancewindows, maintenanceruns, maintenanceoverrides]
+    resources: [maintenancewindows, namespacedmaintenancewindows, maintenanceruns, maintenanceoverrides, maintenancehistories]
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -22,7 +22,7 @@ rules:
     resources: [maintenanceruns]
     verbs: [get, list, watch, patch, delete]
   - apiGroups: [kubemaint.dev]
-    resources: [maintenanceoverrides]
+    resources: [maintenanceoverrides, maintenancehistories]
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -34,8 +34,12 @@ rules:
   - apiGroups: [kubemaint.dev]
     resources: [maintenanceoverrides]
     verbs: [get, list, watch, create, delete]
+  # For approvals. The admission policy lets a user add only their own.
   - apiGroups: [kubemaint.dev]
-    resources: [maintenanceruns]
+    resources: [maintenanceoverrides/status]
+    verbs: [get, patch]
+  - apiGroups: [kubemaint.dev]
+    resources: [maintenanceruns, maintenancehistories]
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -45,7 +49,19 @@ metadata:
   labels: {app.kubernetes.io/name: maint-webhook}
 rules:
   - apiGroups: [kubemaint.dev]
-    resources: [maintenancewindows]
+    resources: [maintenancewindows, namespacedmaintenancewindows]
+    verbs: [get, list, watch, create, update, patch, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: maint-team-window-manager
+  labels:
+    app.kubernetes.io/name: maint-webhook
+    rbac.authorization.k8s.io/aggregate-to-admin: "true"
+rules:
+  - apiGroups: [kubemaint.dev]
+    resources: [namespacedmaintenancewindows]
     verbs: [get, list, watch, create, update, patch, delete]
 ---
 # Everybody may see when changes are let in, and whether the controller is alive.
@@ -56,7 +72,7 @@ metadata:
   labels: {app.kubernetes.io/name: maint-webhook}
 rules:
   - apiGroups: [kubemaint.dev]
-    resources: [maintenancewindows]
+    resources: [maintenancewindows, namespacedmaintenancewindows]
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -3,7 +3,18 @@
 use chrono::TimeDelta;
 use maint_core::{BadValue, keyword, time::parse_duration};
 
-/// The name of a window, a run or a namespace.
+/// `NAME` for one of the cluster's windows, or `NAMESPACE/NAME` for a namespace's own.
+pub fn window(input: &str) -> Result<String, BadValue> {
+    match input.split_once('/') {
+        None => name(input),
+        Some((namespace, own)) => match (name(namespace), name(own)) {
+            (Ok(namespace), Ok(own)) => Ok(format!("{namespace}/{own}")),
+            _ => Err(BadValue::new(input, "is not a name: a window is NAME or NAMESPACE/NAME, in a-z, 0-9 and '-'")),
+        },
+    }
+}
+
+/// The name of a run, an override or a namespace.
 pub fn name(input: &str) -> Result<String, BadValue> {
     let name = input.trim().to_lowercase();
     let is_label = |label: &str| {

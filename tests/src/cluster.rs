@@ -58,8 +58,8 @@ impl Cluster {
 
     /// For an installation that was made some other way.
     pub fn await_installed(&self) {
-        for resource in ["maintenancewindows", "maintenanceruns", "maintenanceoverrides"] {
-            eventually(resource, || self.api.get(&format!("{}/{resource}", Self::API)).as_object().map(drop));
+        for resource in maint_core::resources::all_definitions().into_iter().map(|crd| crd.spec.names.plural) {
+            eventually(&resource, || self.api.get(&format!("{}/{resource}", Self::API)).as_object().map(drop));
         }
         // The API server loads policies a moment after it has stored them.
         let spec = json!({"until": "2100-01-01T00:00:00Z", "reason": "probe", "createdBy": "somebody else"});

@@ -34,6 +34,8 @@ pub enum VerdictLabel {
     Warned,
     Overridden,
     Replayed,
+    /// The reverse of a recent change, or of a failed run.
+    Rollback,
     DryRun,
     /// The body is no admission review.
     Unreadable,
@@ -56,6 +58,14 @@ pub enum Failure {
     DropBlockedRecord,
     RecordHelmUpgrade,
     Wake,
+    WriteWindowNote,
+    AskGate,
+    Notify,
+    StoreOutbox,
+    DropNotice,
+    WriteHistory,
+    DropHistory,
+    ReviewAccess,
     WriteEvent,
     ReconcileRun,
     WriteTarget,
@@ -84,6 +94,7 @@ pub struct Metrics {
     failures: Family<Label, Counter>,
     store_failures: Counter,
     pub wake_ups: Counter,
+    pub notices_sent: Counter,
     pub leader: Gauge,
     verdict_lines: LineLimit,
     failure_lines: [LineLimit; <Failure as strum::EnumCount>::COUNT],
@@ -123,6 +134,7 @@ impl Metrics {
             failures: Family::default(),
             store_failures: Counter::default(),
             wake_ups: Counter::default(),
+            notices_sent: Counter::default(),
             leader: Gauge::default(),
             verdict_lines: LineLimit::default(),
             failure_lines: std::array::from_fn(|_| LineLimit::default()),
@@ -161,6 +173,7 @@ impl Metrics {
             self.store_failures.clone(),
         );
         registry.register("wake_ups", "Held Argo CD and Flux objects that were woken", self.wake_ups.clone());
+        registry.register("notices_sent", "Notices that have reached a receiver", self.notices_sent.clone());
         registry.register("leader", "Whether this replica runs the controller", self.leader.clone());
     }
 }

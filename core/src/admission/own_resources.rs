@@ -6,10 +6,10 @@ use chrono::TimeDelta;
 
 use crate::{
     names::SYSTEM_NAMESPACE,
-    policy::Policy,
+    policy::{Catalog, Policy},
     problem::Problem,
-    queue::index::Index,
-    resources::{MaintenanceOverride, MaintenanceWindow},
+    queue::index::{Index, Namespace},
+    resources::{MAX_TEAM_WINDOWS, MaintenanceOverride, MaintenanceWindow},
     time::{Time, format_duration, rfc3339},
 };
 
@@ -29,6 +29,36 @@ pub fn check_window(window: &MaintenanceWindow) -> Result<Vec<Problem>, Vec<Prob
     Ok(warnings)
 }
 
+/// Warnings about how a valid window goes with the others. `is_new` says that it is being created.
+pub fn check_among_others(window: &MaintenanceWindow, is_new: bool, neighbours: &Neighbours, now: Time) -> Vec<String> {
+    let policy = Policy::read(window);
+    let namespaces = neighbours.namespaces.iter().map(|(name, known)| (name.as_str(), &known.labels));
+    let never_open = neighbours.catalog.never_open_with(&policy, namespaces, now);
+    never_open.into_iter().chain(neighbours.catalog.missed_freeze(&policy, now).filter(|_| is_new)).collect()
+}
+
+/// What [`check_among_others`] needs of the index, copied so that its search holds no lock.
+pub struct Neighbours {
+    catalog: Arc<Catalog>,
+    namespaces: Vec<(String, Arc<Namespace>)>,
+}
+
+impl Neighbours {
+    pub fn of(window: &MaintenanceWindow, index: &Index) -> Self {
+        let scope = Policy::read(window).scope;
+        let named = index.namespaces.iter().filter(|(name, known)| scope.has_namespace(name, &known.labels));
+        let mut namespaces: Vec<_> = named.map(|(name, known)| (name.clone(), known.clone())).collect();
+        namespaces.sort_by(|a, b| a.0.cmp(&b.0));
+        Self { catalog: index.windows.catalog().clone(), namespaces }
+    }
+}
+
+/// Refuses a new window in a namespace that has `count` already.
+pub fn check_room(count: usize) -> Result<(), Problem> {
+    let why = || Problem::new("metadata.namespace", format!("a namespace may have at most {MAX_TEAM_WINDOWS} windows"));
+    if count < MAX_TEAM_WINDOWS { Ok(()) } else { Err(why()) }
+}
+
 /// Refuses an override that no window would honour to its end, and warns of each window that would not.
 pub fn check_override(found: &MaintenanceOverride, index: &Index, now: Time) -> Result<Vec<Problem>, Problem> {
     let length = found.spec.until - now;
@@ -37,7 +67,9 @@ pub fn check_override(found: &MaintenanceOverride, index: &Index, now: Time) -> 
     }
     let home = found.metadata.namespace.as_deref().unwrap_or_default();
     let labels = index.namespaces.get(home).map(|namespace| namespace.labels.clone()).unwrap_or_default();
-    let is_concerned = |policy: &&Arc<Policy>| home == SYSTEM_NAMESPACE || policy.scope.has_namespace(home, &labels);
+    let is_concerned = |policy: &&Arc<Policy>| {
+        (home == SYSTEM_NAMESPACE && policy.namespace().is_none()) || policy.scope.has_namespace(home, &labels)
+    };
     let policies: Vec<_> = index.windows.catalog().policies().iter().filter(is_concerned).collect();
     let limit = |policy: &&Arc<Policy>| {
         let (name, most) = (&policy.name, policy.max_override);

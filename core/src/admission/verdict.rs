@@ -86,7 +86,7 @@ impl Verdict {
         for Guard { policy, unlabels, .. } in &guards {
             let state = WINDOW.decide(&policy.facts(&Pacing::default(), false, now)).state;
             let paced = policy.pace.direct_changes && !unlabels;
-            match overrides.iter().find(|candidate| candidate.in_force(policy.max_override, now)) {
+            match overrides.iter().find(|candidate| policy.honours(candidate, now)) {
                 Some(used) if !state.is_open() || paced => {
                     if !verdict.overrides.iter().any(|known| Arc::ptr_eq(known, used)) {
                         verdict.overrides.push(used.clone());

@@ -17,6 +17,44 @@ use crate::{
 /// How many windows a sentence names before it counts the rest.
 const MOST_NAMED: usize = 3;
 
+/// How the lines of a denial start that offer a command which takes a right.
+const TO_CANCEL: &str = "To cancel:   ";
+const TO_RUN_NOW: &str = "To run now:  ";
+const TO_OVERRIDE: &str = "To override: ";
+
+/// What the reader of a denial may do in the namespace of its run and its overrides.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Rights {
+    pub may_cancel: bool,
+    pub may_override: bool,
+}
+
+/// Where the reader's rights count for the denial of `review`.
+pub fn place_of_rights<'a>(review: &'a Review) -> &'a str {
+    if review.node.is_some() { crate::names::SYSTEM_NAMESPACE } else { review.target.home() }
+}
+
+/// A denial with whom to ask in the place of each command that its reader may not run.
+pub fn within_rights(denial: &str, rights: Rights, namespace: &str) -> String {
+    let ask = |lead: &str, role: &str| {
+        harmless(&format!("{lead}, ask somebody who has the role {role} in namespace {namespace}."))
+    };
+    let line = |line: &str| match line {
+        _ if line.starts_with(TO_CANCEL) && !rights.may_cancel => Some(ask("To drop it", "maint-canceller or edit")),
+        _ if line.starts_with(TO_RUN_NOW) && !rights.may_override => None,
+        _ if line.starts_with(TO_OVERRIDE) && !rights.may_override => Some(ask("If it cannot wait", "maint-overrider")),
+        _ => Some(line.to_owned()),
+    };
+    denial.lines().filter_map(line).collect::<Vec<_>>().join("\n")
+}
+
+fn frozen_by(verdict: &Verdict, now: Time) -> Option<String> {
+    let frozen = verdict.deciding().filter(|hold| hold.cause == Cause::Shut(WindowState::Frozen));
+    let users: std::collections::BTreeSet<String> = frozen.flat_map(|hold| hold.policy.frozen_by(now)).collect();
+    let users: Vec<String> = users.into_iter().take(MOST_NAMED).collect();
+    (!users.is_empty()).then(|| format!("The freeze was set by {}.", users.join(" and ")))
+}
+
 /// Why the change is held: `maintenance window "default" is frozen (year end)`.
 pub fn cause(verdict: &Verdict, now: Time) -> String {
     let mut parts: Vec<String> = verdict.deciding().take(MOST_NAMED).map(|hold| one_cause(hold, now)).collect();
@@ -80,9 +118,9 @@ pub fn denial(review: &Review, verdict: &Verdict, fate: Result<&MaintenanceRun, 
             if let Some(old) = &run.spec.replaces {
                 lines.push(format!("It supersedes run {} by {}, which will not be applied.", old.run, old.author));
             }
-            lines.push(format!("To cancel:   kubectl maint run cancel {name}{flag}"));
+            lines.push(format!("{TO_CANCEL}kubectl maint run cancel {name}{flag}"));
             if verdict.may_override() {
-                lines.push(format!("To run now:  kubectl maint run now {name}{flag} --reason WHY"));
+                lines.push(format!("{TO_RUN_NOW}kubectl maint run now {name}{flag} --reason WHY"));
             }
         }
         Err(why @ NotQueued::Unconfirmed) => {
@@ -93,12 +131,18 @@ pub fn denial(review: &Review, verdict: &Verdict, fate: Result<&MaintenanceRun, 
             lines.push(tool_advice(review, verdict, why).unwrap_or_else(|| advice(review, verdict, why)));
         }
     }
+    lines.extend(frozen_by(verdict, now));
     lines.extend(super::rollbacks::advice(review, verdict));
     lines.extend(other_objects(review, verdict).map(str::to_owned));
     lines.push(match verdict.may_override() {
-        true => format!("To override: {} --for 30m --reason WHY", override_command(review, verdict)),
+        true => format!("{TO_OVERRIDE}{} --for 30m --reason WHY", override_command(review, verdict)),
         false => "The window allows no overrides (maxOverride is 0s).".to_owned(),
     });
+    let approvals = verdict.deciding().map(|hold| hold.policy.override_approvals).max().unwrap_or_default();
+    if approvals > 0 && verdict.may_override() {
+        let others = if approvals == 1 { "another user has".to_owned() } else { format!("{approvals} others have") };
+        lines.push(format!("An override counts only once {others} approved it."));
+    }
     lines.iter().map(|line| harmless(line)).collect::<Vec<_>>().join("\n")
 }
 

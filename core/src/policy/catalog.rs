@@ -45,6 +45,7 @@ type ByLabel = HashMap<String, HashMap<String, Vec<usize>>>;
 impl Catalog {
     pub fn new(policies: impl IntoIterator<Item = Arc<Policy>>) -> Self {
         let mut policies: Vec<_> = policies.into_iter().collect();
+        super::teams::drop_surplus(&mut policies);
         policies.sort_by(|a, b| a.name.cmp(&b.name));
         let mut by_resource: HashMap<String, ResourceIndex> = HashMap::new();
         for (index, policy) in policies.iter().enumerate() {
@@ -64,12 +65,22 @@ impl Catalog {
         &self.policies
     }
 
+    /// Whether any window has allowRollbacksFor.
+    pub fn allows_rollbacks(&self) -> bool {
+        self.policies().iter().any(|policy| !policy.unattended.rollbacks_for.is_zero())
+    }
+
     pub fn get(&self, name: &str) -> Option<&Arc<Policy>> {
         self.position(name).map(|index| &self.policies[index])
     }
 
     pub(crate) fn with_tools(&self) -> impl Iterator<Item = &Arc<Policy>> {
         self.with_tools.iter()
+    }
+
+    /// The windows that guard deployments to a namespace with these labels, in order of name.
+    pub fn over<'a>(&'a self, namespace: &'a str, labels: &'a Labels) -> impl Iterator<Item = &'a Arc<Policy>> {
+        self.policies.iter().filter(|policy| policy.binds(namespace, labels))
     }
 
     /// Whether any window selects objects or namespaces by the label `key`.
@@ -162,9 +173,9 @@ impl ResourceIndex {
             anchor.values.iter().for_each(|value| by_value.entry(value.clone()).or_default().push(index));
         };
         self.all.push(index);
-        if let Some(anchor) = scope.object_selector.anchor() {
+        if let Some(anchor) = scope.object_selector.anchor().filter(|_| !scope.is_confined) {
             under(&mut self.by_object_label, anchor);
-        } else if !scope.namespaces.is_empty() {
+        } else if !scope.namespaces.is_empty() && scope.patterns.is_empty() {
             scope.namespaces.iter().for_each(|name| self.by_namespace.entry(name.clone()).or_default().push(index));
         } else if let Some(anchor) = scope.namespace_selector.anchor() {
             under(&mut self.by_namespace_label, anchor);

@@ -209,6 +209,14 @@ fn among(value: &str, values: &[String]) -> String {
     format!("dyn({value}.orValue('')) in [{}]", spellings.collect::<Vec<_>>().join(", "))
 }
 
+/// Whether the expression `namespace` is one of `names`, or fits one that has a `*`.
+pub(super) fn is_listed<'a>(namespace: &str, names: impl IntoIterator<Item = &'a str>) -> String {
+    let (patterns, plain): (Vec<&str>, Vec<&str>) = names.into_iter().partition(|name| name.contains('*'));
+    let fitted = any(patterns.iter().map(|pattern| fits(pattern, namespace)));
+    let named = if plain.is_empty() { "false".into() } else { format!("{namespace} in {}", list(plain)) };
+    any([named, all([format!("{namespace} != 'kube-system'"), fitted])])
+}
+
 fn fits(pattern: &str, name: &str) -> String {
     match pattern.split_once('*') {
         None => format!("{name} == {}", quote(pattern)),

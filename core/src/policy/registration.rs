@@ -1,5 +1,7 @@
 //! The entries of the webhook configuration, made from the windows.
 
+mod teams;
+
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
@@ -32,6 +34,8 @@ const LARGEST_CONFIGURATION: usize = 900_000;
 /// How long the API server waits for an answer.
 pub const TIMEOUT_SECONDS: i32 = 10;
 
+const RELABELLED: &str = "object.?metadata.?labels != oldObject.?metadata.?labels";
+
 /// What an entry is for.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Job {
@@ -58,8 +62,6 @@ type Routes = BTreeSet<(String, String, Operation)>;
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Audience {
     warns: bool,
-    /// Whether the recorder has anything to do.
-    records: bool,
     namespaces: Selector,
 }
 
@@ -84,14 +86,16 @@ pub fn entries(
     address: impl Fn(Job) -> WebhookClientConfig,
 ) -> Vec<ValidatingWebhook> {
     let queueable = queueable(catalog);
-    let build = |precision| {
-        let mut entries = vec![own_resources(address(Job::Verdict))];
+    let of_plan = |plan: Plan, suffix: &str| {
+        let mut entries = Vec::new();
         let mut unobserved: BTreeMap<Audience, Routes> = BTreeMap::new();
-        let conditions = Plan::new(catalog, precision).0.into_iter().flat_map(|(audience, watches)| {
+        let conditions = plan.0.into_iter().flat_map(|(audience, watches)| {
             pack(watches).into_iter().map(move |(routes, condition)| (audience.clone(), routes, condition))
         });
         for (index, (audience, routes, condition)) in conditions.enumerate() {
-            let name = |stem: &str| if index == 0 { stem.to_owned() } else { format!("{stem}-{}", index + 1) };
+            let name = |stem: &str| {
+                if index == 0 { format!("{stem}{suffix}") } else { format!("{stem}{suffix}-{}", index + 1) }
+            };
             let mut verdict = entry(&name("window"), address(Job::Verdict), &routes, vec![condition.clone()]);
             verdict.namespace_selector = Some(audience.namespaces.to_api());
             if !audience.warns && !fail_open {
@@ -108,9 +112,13 @@ pub fn entries(
                 entry(&name("recorder"), address(Job::Recorder), &routes, vec![concerns, for_real(catalog)]);
             recorder.namespace_selector.clone_from(&verdict.namespace_selector);
             recorder.side_effects = "NoneOnDryRun".into();
-            entries.push(verdict);
-            entries.extend(audience.records.then_some(recorder));
+            entries.extend([verdict, recorder]);
         }
+        entries
+    };
+    let build = |precision| {
+        let mut entries = vec![own_resources(address(Job::Verdict))];
+        entries.extend(of_plan(Plan::new(catalog, precision), ""));
         for tool in tool_entries(catalog) {
             let recorded = (tool.job == Job::Recorder).then(|| for_real(catalog));
             let conditions = [tool.condition.clone()].into_iter().chain(recorded).collect();
@@ -118,13 +126,14 @@ pub fn entries(
         }
         let may_queue = catalog.policies().iter().any(|policy| policy.when_closed != WhenClosed::Warn);
         entries.extend(may_queue.then(|| releases(address(Job::Recorder))));
+        entries.push(window_edits(address(Job::Recorder)));
         entries
     };
-    [Precision::Exact, Precision::Rules]
-        .into_iter()
-        .map(&build)
-        .find(|all| is_bearable(all))
-        .unwrap_or_else(|| build(Precision::Kinds))
+    let bearable = [Precision::Exact, Precision::Rules].into_iter().map(&build).find(|all| is_bearable(all));
+    let mut entries = bearable.unwrap_or_else(|| build(Precision::Kinds));
+    // These come last, so that no team's window can make the cluster's entries less exact.
+    entries.extend(of_plan(teams::plan(catalog), "-teams"));
+    entries
 }
 
 /// How closely the conditions follow the windows.
@@ -157,14 +166,14 @@ impl Plan {
         let (mut plan, exact) = (Self::default(), precision == Precision::Exact);
         // Windows mostly share their rules, and making the expression for one is the costly part.
         let mut known: BTreeMap<Vec<*const Rule>, (String, Routes)> = BTreeMap::new();
-        for policy in catalog.policies() {
+        for policy in catalog.policies().iter().filter(|policy| policy.namespace().is_none()) {
             let scope = &policy.scope;
             let warns = policy.when_closed == WhenClosed::Warn;
             let mut namespaces = if exact { scope.namespace_selector.clone() } else { Selector::default() };
             let names = ["kube-system", names::SYSTEM_NAMESPACE].into_iter().filter(|name| !scope.names(name));
             let values = names.map(str::to_owned).collect();
             namespaces.0.push(Requirement { key: NAME_LABEL.into(), values, negated: true });
-            let audience = Audience { warns, records: !warns || policy.pace.direct_changes, namespaces };
+            let audience = Audience { warns, namespaces };
             let mut add = |audience: &Audience, change: String, routes: &Routes, condition: String| {
                 if change == "false" || condition == "false" {
                     return;
@@ -181,11 +190,8 @@ impl Plan {
                 let (change, routes) = known.entry(key).or_insert_with(|| changes(&rules, precision));
                 add(&audience, change.clone(), routes, cel::selects(&scope.object_selector));
             }
-            let relabelled = "object.?metadata.?labels != oldObject.?metadata.?labels";
             for (selector, rules) in followed(policy) {
-                let kinds: BTreeSet<_> = rules.iter().map(|rule| (rule.group.clone(), rule.resource.clone())).collect();
-                let is_kind = any(kinds.iter().map(|(group, resource)| cel::is_resource(group, resource)));
-                let change = all([cel::is_update_of_labelled(), is_kind, relabelled.into()]);
+                let (change, routes) = relabelling(&rules);
                 let was_in =
                     all([cel::matches(selector, "oldObject"), cel::matches(&scope.object_selector, "oldObject")]);
                 let leaves = if selector.is_empty() {
@@ -193,15 +199,15 @@ impl Plan {
                 } else {
                     all([was_in, any([cel::sheds(selector), cel::sheds(&scope.object_selector)])])
                 };
-                add(&audience, change, &updates(kinds, &["", "/status"]), leaves);
+                add(&audience, change, &routes, leaves);
             }
             // The API server would test a namespace selector against the labels that the namespace is about to have.
-            let anywhere = Audience { warns, records: !warns, namespaces: Selector::default() };
+            let anywhere = Audience { warns, namespaces: Selector::default() };
             let routes = updates([(String::new(), "namespaces".to_owned())], &["", "/status", "/finalize"]);
             let name = "oldObject.?metadata.?name.orValue('')";
             let unguarded = ["kube-system", names::SYSTEM_NAMESPACE].into_iter().filter(|name| !scope.names(name));
             let change = format!(
-                "{} && {relabelled} && !({name} in {})",
+                "{} && {RELABELLED} && !({name} in {})",
                 cel::is_resource("", "namespaces"),
                 cel::list(unguarded)
             );
@@ -236,6 +242,13 @@ fn changes(rules: &[&Rule], precision: Precision) -> (String, Routes) {
     (all([cel::is_resource(group, resource)].into_iter().chain(fires)), routes)
 }
 
+/// A change to the labels of an object that one of `rules` is for.
+fn relabelling(rules: &[&Rule]) -> (String, Routes) {
+    let kinds: BTreeSet<_> = rules.iter().map(|rule| (rule.group.clone(), rule.resource.clone())).collect();
+    let is_kind = any(kinds.iter().map(|(group, resource)| cel::is_resource(group, resource)));
+    (all([cel::is_update_of_labelled(), is_kind, RELABELLED.into()]), updates(kinds, &["", "/status"]))
+}
+
 /// The rules whose objects must keep their labels, by the rules' own selector.
 fn followed(policy: &Policy) -> BTreeMap<&Selector, Vec<&Rule>> {
     let mut by_selector: BTreeMap<_, Vec<_>> = BTreeMap::new();
@@ -260,8 +273,8 @@ fn pack(watches: BTreeMap<String, Watch>) -> Vec<(Routes, String)> {
             let listed: Vec<String> = namespaces.into_iter().collect::<Option<_>>().unwrap_or_default();
             // What is cluster-scoped has no namespace, and is always in scope.
             let within = |names: &[String]| {
-                let names = cel::list(names.iter().map(String::as_str).chain([""]));
-                all([format!("request.?namespace.orValue('') in {names}"), condition.clone()])
+                let names = names.iter().map(String::as_str).chain([""]);
+                all([cel::is_listed("request.?namespace.orValue('')", names), condition.clone()])
             };
             if listed.is_empty() { vec![condition.clone()] } else { listed.chunks(200).map(within).collect() }
         });
@@ -295,9 +308,12 @@ fn fill<T>(items: impl IntoIterator<Item = T>, length: impl Fn(&T) -> usize, roo
     groups
 }
 
-/// Neither a dry run, unless it is Flux's, nor one of the controller's own requests.
+/// Neither a dry run, unless it is Flux's, nor one of the controller's own requests, unless they can be rolled back.
 fn for_real(catalog: &Catalog) -> String {
     let is_real = any(["!request.?dryRun.orValue(false)".to_owned(), recorded_dry_runs(catalog)]);
+    if catalog.allows_rollbacks() {
+        return is_real;
+    }
     format!("{is_real} && !request.userInfo.?extra[?{}].hasValue()", cel::quote(names::RUN_EXTRA))
 }
 
@@ -306,12 +322,28 @@ fn own_resources(address: WebhookClientConfig) -> ValidatingWebhook {
     let routes = Routes::from([
         route("maintenancewindows", Operation::Create),
         route("maintenancewindows", Operation::Update),
+        route("namespacedmaintenancewindows", Operation::Create),
+        route("namespacedmaintenancewindows", Operation::Update),
         route("maintenanceoverrides", Operation::Create),
         route("maintenanceruns", Operation::Create),
     ]);
     let is_probe = format!("request.?name.orValue('') == '{}'", probe::NAME);
     let new_spec = "request.resource.resource != 'maintenanceruns' && object.?spec != oldObject.?spec".to_owned();
     entry("resources", address, &routes, vec![any([is_probe, new_spec])])
+}
+
+/// Shows the recorder who makes, edits and deletes windows.
+fn window_edits(address: WebhookClientConfig) -> ValidatingWebhook {
+    let routes = ["maintenancewindows", "namespacedmaintenancewindows"].into_iter().flat_map(|resource| {
+        [Operation::Create, Operation::Update, Operation::Delete]
+            .map(|operation| (names::GROUP.to_owned(), resource.to_owned(), operation))
+    });
+    let routes: Routes = routes.collect();
+    let conditions = ["object.?spec != oldObject.?spec", "!request.?dryRun.orValue(false)"];
+    ValidatingWebhook {
+        side_effects: "NoneOnDryRun".into(),
+        ..entry("edits", address, &routes, conditions.map(Into::into).into())
+    }
 }
 
 /// Shows the recorder who stores the payload of a release. No other Secret is sent to it.

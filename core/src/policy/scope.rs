@@ -14,11 +14,18 @@ use crate::{
 /// The label that the API server gives every namespace.
 pub(crate) const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
+/// Each costs the API server a test on every write to a guarded kind.
+const MOST_PATTERNS: usize = 50;
+
 /// A window's `namespaces`, selectors and `exempt`. The default guards as much as a window can without naming names.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Scope {
     /// With none, all but `kube-system`.
     pub(crate) namespaces: BTreeSet<String>,
+    /// Those of `namespaces` that have a `*`.
+    pub(crate) patterns: BTreeSet<String>,
+    /// Whether the window is a namespace's own, and so guards nothing that is cluster-scoped.
+    pub(crate) is_confined: bool,
     pub(crate) namespace_selector: Selector,
     pub(crate) object_selector: Selector,
     pub(crate) exempt_users: Vec<String>,
@@ -31,23 +38,31 @@ impl Scope {
         // "default,shop" is a problem, and guards both meanwhile.
         let parts = spec.matches.namespaces.iter().flat_map(|name| name.trim().split([',', ';', ' ']));
         let namespaces = parts.map(|name| name.trim().to_lowercase()).collect::<BTreeSet<_>>();
-        let complaint = "is not a namespace's name; list each one, or use namespaceSelector";
-        let unusable = spec.matches.namespaces.iter().filter(|name| !is_dns_label(&name.trim().to_lowercase()));
+        let complaint = "is not a namespace's name; list each one, with at most one * in it, or use namespaceSelector";
+        let is_usable = |name: &str| is_dns_label(&name.trim().to_lowercase().replacen('*', "x", 1));
+        let unusable = spec.matches.namespaces.iter().filter(|name| !is_usable(name));
         problems.extend(unusable.map(|name| BadValue::new(name, complaint).at("spec.match.namespaces")));
         let mut selector = |selector, field| Selector::read(selector, field).map_err(|p| problems.push(p)).ok();
         let trimmed = |names: &[String]| names.iter().map(|name| name.trim().to_owned()).collect();
         let scope = Self {
+            patterns: namespaces.iter().filter(|name| name.contains('*') && is_usable(name)).cloned().collect(),
             namespaces,
+            is_confined: false,
             namespace_selector: selector(&spec.matches.namespace_selector, "spec.match.namespaceSelector")
                 .unwrap_or_default(),
             object_selector: selector(&spec.matches.object_selector, "spec.match.objectSelector").unwrap_or_default(),
             exempt_users: trimmed(&spec.exempt.users),
             exempt_groups: trimmed(&spec.exempt.groups),
         };
+        if scope.patterns.len() > MOST_PATTERNS {
+            let complaint = format!("has more than {MOST_PATTERNS} names with a *; use namespaceSelector");
+            problems.push(Problem::new("spec.match.namespaces", complaint));
+            return Self::default();
+        }
         if crate::policy::cel::longest_part(&scope) > crate::policy::cel::LONGEST_PART {
             problems
                 .push(Problem::new("spec.match", "its selectors and spec.exempt are too long for a match condition"));
-            return Self { namespaces: scope.namespaces, ..Self::default() };
+            return Self { namespaces: scope.namespaces, patterns: scope.patterns, ..Self::default() };
         }
         scope
     }
@@ -56,8 +71,17 @@ impl Scope {
     pub(crate) fn with_namespaces_of(mut self, other: &Self) -> Self {
         if !self.namespaces.is_empty() {
             self.namespaces.extend(other.namespaces.iter().cloned());
+            self.patterns.extend(other.patterns.iter().cloned());
         }
         self
+    }
+
+    /// Makes this the scope of one of `namespace`'s own windows.
+    pub(crate) fn confine_to(&mut self, namespace: &str) {
+        self.namespaces = [namespace.to_owned()].into();
+        self.patterns.clear();
+        self.namespace_selector = Selector::default();
+        self.is_confined = true;
     }
 
     pub fn exempts(&self, user: &Author) -> bool {
@@ -75,14 +99,15 @@ impl Scope {
     /// Whether every namespace in scope is one that the window names.
     pub(crate) fn lists_namespaces(&self) -> bool {
         let mut requirements = self.namespace_selector.0.iter();
-        !self.namespaces.is_empty()
+        (!self.namespaces.is_empty() && self.patterns.is_empty())
             || requirements.any(|wanted| wanted.key == NAME_LABEL && !wanted.negated && !wanted.values.is_empty())
     }
 
     /// Whether the namespace is in scope, going by its name alone.
     pub fn names(&self, namespace: &str) -> bool {
+        let is_among_many = || self.namespaces.is_empty() || self.patterns.iter().any(|one| fits(one, namespace));
         namespace != SYSTEM_NAMESPACE
-            && if self.namespaces.is_empty() { namespace != "kube-system" } else { self.namespaces.contains(namespace) }
+            && (self.namespaces.contains(namespace) || (namespace != "kube-system" && is_among_many()))
     }
 
     pub fn has_namespace(&self, namespace: &str, labels: &Labels) -> bool {
@@ -98,6 +123,7 @@ impl Scope {
     pub(crate) fn surrounds(&self, target: &Target, own_labels: &Labels, namespace_labels: &Labels) -> bool {
         match &target.namespace {
             Some(namespace) => self.has_namespace(namespace, namespace_labels),
+            None if self.is_confined => false,
             None => !is_namespace(target) || self.has_namespace(&target.name, own_labels),
         }
     }

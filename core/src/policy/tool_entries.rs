@@ -22,6 +22,8 @@ use crate::{names, review::Operation};
 
 /// Scopes that are longer than this together are left to the webhook.
 const LONGEST_SCOPES: usize = 6000;
+/// Names cost little to compile, but a condition has at most 100,000 characters.
+const LONGEST_TEAM_LISTS: usize = 80_000;
 const OWN_NAMESPACE: &str = "request.?namespace.orValue('')";
 
 /// What an entry is made from.
@@ -103,9 +105,10 @@ pub(super) fn has_rules_for(tool: Tool) -> String {
 
 /// Whether some window that `applies` has `namespace` and binds the user.
 fn scopes(windows: &[&Policy], namespace: &str, applies: impl Fn(&Policy) -> String) -> String {
+    let (of_teams, windows): (Vec<&Policy>, Vec<&Policy>) = windows.iter().partition(|one| one.namespace().is_some());
     let mut listed = std::collections::BTreeMap::<String, BTreeSet<&str>>::new();
     let mut everywhere = BTreeSet::new();
-    for policy in windows {
+    for policy in &windows {
         let condition = all([applies(policy), cel::binds(&policy.scope)]);
         if policy.scope.namespaces.is_empty() {
             everywhere.insert(condition);
@@ -113,12 +116,25 @@ fn scopes(windows: &[&Policy], namespace: &str, applies: impl Fn(&Policy) -> Str
             listed.entry(condition).or_default().extend(policy.scope.namespaces.iter().map(String::as_str));
         }
     }
-    let named =
-        listed.into_iter().map(|(condition, names)| all([format!("{namespace} in {}", list(names)), condition]));
+    let named = listed.into_iter().map(|(condition, names)| all([cel::is_listed(namespace, names), condition]));
     let exact = any(named.chain([all([format!("{namespace} != 'kube-system'"), any(everywhere)])]));
     let loose = || any(windows.iter().map(|policy| applies(policy)).collect::<BTreeSet<_>>());
     let scopes = if exact.len() <= LONGEST_SCOPES { exact } else { loose() };
-    all([format!("{namespace} != {}", quote(names::SYSTEM_NAMESPACE)), scopes])
+    all([
+        format!("{namespace} != {}", quote(names::SYSTEM_NAMESPACE)),
+        any([scopes, teams(&of_teams, namespace, applies)]),
+    ])
+}
+
+/// The same for namespaces' own windows, whose exemptions are left to the webhook.
+fn teams(windows: &[&Policy], namespace: &str, applies: impl Fn(&Policy) -> String) -> String {
+    let mut listed = std::collections::BTreeMap::<String, BTreeSet<&str>>::new();
+    windows.iter().for_each(|policy| listed.entry(applies(policy)).or_default().extend(policy.namespace()));
+    let each = |(condition, names): (&String, &BTreeSet<&str>)| {
+        all([cel::is_listed(namespace, names.iter().copied()), condition.clone()])
+    };
+    let exact = any(listed.iter().map(each));
+    if exact.len() <= LONGEST_TEAM_LISTS { exact } else { any(listed.into_keys()) }
 }
 
 fn starts_sync() -> String {

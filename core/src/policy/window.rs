@@ -1,6 +1,6 @@
 //! A window, read: what it guards, when it is open and how it paces.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use chrono::TimeDelta;
 use parking_lot::Mutex;
@@ -9,16 +9,17 @@ use serde_json::json;
 use crate::{
     machine::WindowFacts,
     policy::{
-        Rule, Scope, presets,
+        Rule, Scope, Unattended, presets,
         scope::{is_namespace, selects, sheds},
+        teams,
     },
     problem::{BadValue, Problem, keyword, nearest},
     resources::{
-        Author, Labels, MaintenanceWindow, Target, WindowSpec,
+        Author, FreezeAuthor, Labels, MaintenanceOverride, MaintenanceWindow, Span, Target, WindowSpec,
         pacing::{Pace, Pacing},
     },
     review::{Operation, Review},
-    schedule::{Outlook, Schedule},
+    schedule::{Interval, Outlook, Schedule},
     text::fits,
     time::{Time, Zone, created, parse_duration},
 };
@@ -45,6 +46,7 @@ impl std::str::FromStr for WhenClosed {
 /// whatever can be made out of its spec.
 #[derive(Debug)]
 pub struct Policy {
+    /// `NAME`, or `NAMESPACE/NAME` for a namespace's own window.
     pub name: String,
     pub uid: String,
     pub created: Option<Time>,
@@ -55,7 +57,13 @@ pub struct Policy {
     pub rules: Vec<Arc<Rule>>,
     pub pace: Pace,
     pub max_override: TimeDelta,
+    pub override_approvals: usize,
+    pub unattended: Unattended,
     managers: Vec<String>,
+    /// The id of each freeze, in the order of the spec.
+    freezes: Vec<String>,
+    /// From the status, which learns of them a moment after the spec has changed.
+    freeze_authors: Mutex<Vec<FreezeAuthor>>,
     /// What `status.lastValid` should hold.
     last_valid: Option<String>,
     /// None exactly if there are problems.
@@ -94,9 +102,12 @@ impl Policy {
     }
 
     /// Reads a window that is already known to have `problems`.
-    pub fn read_with(window: &MaintenanceWindow, problems: Vec<Problem>) -> Self {
+    pub fn read_with(window: &MaintenanceWindow, mut problems: Vec<Problem>) -> Self {
+        let namespace = window.metadata.namespace.as_deref();
+        problems.extend(namespace.into_iter().flat_map(|namespace| teams::problems(&window.spec, namespace)));
         let mut policy = Self::read_spec(&window.spec, problems);
-        policy.name = window.metadata.name.clone().unwrap_or_default();
+        policy.name = window.key();
+        policy.note_freeze_authors(window);
         policy.uid = window.metadata.uid.clone().unwrap_or_default();
         policy.created = created(&window.metadata);
         policy.generation = window.metadata.generation.unwrap_or_default();
@@ -108,7 +119,43 @@ impl Policy {
                 policy.keep_guarding(Self::read_spec(&spec, Vec::new()));
             }
         }
+        if let Some(namespace) = namespace {
+            policy.scope.confine_to(namespace);
+            policy.rules.retain(teams::is_for_teams);
+            policy.unattended.gates.clear();
+            policy.unattended.subscriptions.clear();
+        }
         policy
+    }
+
+    /// Takes in who has set the freezes, from a later status of the same generation.
+    pub fn note_freeze_authors(&self, window: &MaintenanceWindow) {
+        let stored = window.status.iter().flat_map(|status| &status.freeze_authors);
+        *self.freeze_authors.lock() = stored.filter(|author| self.has_freeze(&author.freeze)).cloned().collect();
+    }
+
+    /// Whether the spec has the freeze with this id.
+    pub fn has_freeze(&self, id: &str) -> bool {
+        self.freezes.iter().any(|own| own == id)
+    }
+
+    /// Who has set the freeze at this place in the spec, if that is known.
+    pub fn freeze_author(&self, index: usize) -> Option<String> {
+        let id = self.freezes.get(index)?;
+        self.freeze_authors.lock().iter().find(|author| author.freeze == *id).map(|author| author.user.clone())
+    }
+
+    /// Who has set the freezes that hold at `now`.
+    pub fn frozen_by(&self, now: Time) -> BTreeSet<String> {
+        let schedule = self.schedule.iter().filter(|_| !self.freeze_authors.lock().is_empty());
+        let holding =
+            schedule.flat_map(|times| times.each_freeze(Interval::new(now, now + TimeDelta::milliseconds(1))));
+        holding.filter_map(|(index, ..)| self.freeze_author(index)).collect()
+    }
+
+    /// Whether the override counts in this window at `now`.
+    pub fn honours(&self, found: &MaintenanceOverride, now: Time) -> bool {
+        found.in_force(self.max_override, now) && found.approvers().len() >= self.override_approvals
     }
 
     fn read_spec(spec: &WindowSpec, mut problems: Vec<Problem>) -> Self {
@@ -124,6 +171,10 @@ impl Policy {
             rules: read_rules(spec, found),
             pace: read_pace(spec, found),
             max_override: field(found, "spec.maxOverride", (&spec.max_override, TimeDelta::hours(4)), parse_duration),
+            override_approvals: read_approvals(spec, found),
+            unattended: Unattended::read(spec, found),
+            freezes: spec.freezes.iter().map(Span::id).collect(),
+            freeze_authors: Mutex::default(),
             managers: spec.queue.managers.iter().map(|manager| manager.trim().to_owned()).collect(),
             last_valid: None,
             schedule: schedule.filter(|_| problems.is_empty()),
@@ -143,6 +194,8 @@ impl Policy {
             }
         }
         self.pace = valid.pace;
+        let Unattended { rollback_on_failure, soak, gates, .. } = valid.unattended;
+        self.unattended = Unattended { rollback_on_failure, soak, gates, ..std::mem::take(&mut self.unattended) };
         self.managers = valid.managers;
     }
 
@@ -259,6 +312,14 @@ fn read_rules(spec: &WindowSpec, problems: &mut Vec<Problem>) -> Vec<Arc<Rule>> 
         rules.extend(rule.map(Arc::new).map_err(|problem| problems.push(problem)));
     }
     rules
+}
+
+fn read_approvals(spec: &WindowSpec, problems: &mut Vec<Problem>) -> usize {
+    if !(0..=10).contains(&spec.override_approvals) {
+        let bad = BadValue::new(&spec.override_approvals.to_string(), "is not a number from 0 to 10");
+        problems.push(bad.at("spec.overrideApprovals"));
+    }
+    spec.override_approvals.unsigned_abs() as usize
 }
 
 fn read_pace(spec: &WindowSpec, problems: &mut Vec<Problem>) -> Pace {

@@ -9,6 +9,7 @@ use std::{fmt, sync::Arc};
 use chrono::TimeDelta;
 
 use super::{
+    gates,
     index::{Entry, Index, ReplayBlocker},
     observation::first_ahead,
     slots::observed_pacing,
@@ -20,6 +21,7 @@ use crate::{
         MaintenanceOverride, MaintenanceRun, Mode,
         pacing::{Pacing, Wait},
     },
+    text::printable,
     time::{Time, rfc3339},
 };
 
@@ -40,6 +42,11 @@ pub enum WaitReason {
     BeingSuperseded {
         by: String,
     },
+    /// By `kubectl maint run hold`.
+    Held {
+        why: String,
+        until: Option<Time>,
+    },
     Retry {
         at: Time,
     },
@@ -56,6 +63,10 @@ pub enum WaitReason {
     Interval {
         window: String,
         until: Time,
+    },
+    Gate {
+        window: String,
+        why: String,
     },
     /// Another run of the same target goes first.
     Behind {
@@ -79,6 +90,9 @@ pub fn wait_reason(index: &Index, entry: &Entry, now: Time) -> Option<WaitReason
     if let Some(successor) = &run.progress().successor {
         return Some(WaitReason::BeingSuperseded { by: successor.run.clone() });
     }
+    if let Some(reason) = hold_wait(run, now) {
+        return Some(reason);
+    }
     if let Some(at) = retry_at(run, now) {
         return Some(WaitReason::Retry { at });
     }
@@ -93,7 +107,12 @@ pub fn wait_reason(index: &Index, entry: &Entry, now: Time) -> Option<WaitReason
     request_in_flight(run, now).map(|until| WaitReason::RequestInFlight { until })
 }
 
-/// What the first of `windows` to object has against `run`.
+/// A hold beats an override: whoever wants the run to start lifts the hold.
+pub fn hold_wait(run: &MaintenanceRun, now: Time) -> Option<WaitReason> {
+    run.hold(now).map(|hold| WaitReason::Held { why: printable(hold.why), until: hold.until })
+}
+
+/// What the first of `windows` to object has against `run`. Gates come last, and an override for the run passes them.
 pub(super) fn first_window_wait(
     index: &Index,
     run: &MaintenanceRun,
@@ -101,11 +120,27 @@ pub(super) fn first_window_wait(
     now: Time,
 ) -> Option<WaitReason> {
     let overrides = index.overrides_for(run);
-    windows.iter().find_map(|policy| {
+    let own_wait = windows.iter().find_map(|policy| {
         let mut pacing = observed_pacing(index.windows.get(&policy.name)?, policy, index, now);
         pacing.release(run.slot());
         window_wait(policy, &pacing, &overrides, now)
+    });
+    own_wait.or_else(|| {
+        gate_wait(windows, &overrides, now, |policy| {
+            gates::objection(&index.gates, index.windows.version(), policy, run, now)
+        })
     })
+}
+
+/// The first `objection` of a gate, among the windows that do not honour one of the run's `overrides`.
+pub fn gate_wait(
+    windows: &[Arc<Policy>],
+    overrides: &[Arc<MaintenanceOverride>],
+    now: Time,
+    objection: impl Fn(&Policy) -> Option<String>,
+) -> Option<WaitReason> {
+    let mut binding = windows.iter().filter(|policy| honoured_override(overrides, policy, now).is_none());
+    binding.find_map(|policy| Some(WaitReason::Gate { why: objection(policy)?, window: policy.name.clone() }))
 }
 
 /// What one window has against starting a run. `overrides` are those that name the run; they beat everything here.
@@ -145,7 +180,7 @@ pub fn honoured_override<'a>(
     policy: &Policy,
     now: Time,
 ) -> Option<&'a Arc<MaintenanceOverride>> {
-    overrides.iter().find(|found| found.in_force(policy.max_override, now))
+    overrides.iter().find(|found| policy.honours(found, now))
 }
 
 /// When the run's next try is due, if that is still to come. A time too far ahead was set by a clock that has jumped.
@@ -167,6 +202,11 @@ impl fmt::Display for WaitReason {
             Self::CannotReplay(blocker) => write!(f, "{blocker}"),
             Self::NoWindow => f.write_str("its windows are not known yet"),
             Self::BeingSuperseded { by } => write!(f, "run {by} is about to supersede it"),
+            Self::Held { why, until } => {
+                let until = until.map_or("it is let go".to_owned(), rfc3339);
+                write!(f, "it is on hold until {until}{}{why}", if why.is_empty() { "" } else { ": " })
+            }
+            Self::Gate { window, why } => write!(f, "a gate of window {window} holds it: {why}"),
             Self::Retry { at } => write!(f, "it is tried again at {}", rfc3339(*at)),
             Self::Shut { window, state } => write!(f, "window {window} is {state}"),
             Self::Halted { window } => write!(f, "window {window} is Halted"),

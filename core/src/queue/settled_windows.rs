@@ -21,6 +21,7 @@ pub struct SettledWindows {
     /// By name: the version that was right, with how many runs waited, and from when until when.
     windows: HashMap<String, (Arc<MaintenanceWindow>, i32, Range<Time>)>,
     windows_version: u64,
+    outside_version: u64,
     drains: BTreeMap<String, Drain>,
     replay_blocker: Option<ReplayBlocker>,
     enforcement: Arc<Enforcement>,
@@ -29,6 +30,7 @@ pub struct SettledWindows {
 impl SettledWindows {
     pub fn forget_if_outdated(&mut self, index: &Index, enforcement: &Arc<Enforcement>) {
         let is_current = self.windows_version == index.windows.version()
+            && self.outside_version == index.outside_version
             && self.drains == index.drains
             && self.replay_blocker == index.replay_blocker
             && Arc::ptr_eq(&self.enforcement, enforcement);
@@ -36,6 +38,7 @@ impl SettledWindows {
             *self = Self {
                 windows: HashMap::new(),
                 windows_version: index.windows.version(),
+                outside_version: index.outside_version,
                 drains: index.drains.clone(),
                 replay_blocker: index.replay_blocker,
                 enforcement: enforcement.clone(),
@@ -59,7 +62,7 @@ impl SettledWindows {
     }
 
     pub fn until(&self, window: &Arc<MaintenanceWindow>, queued: i32, now: Time) -> Option<Time> {
-        let (known, waited, time) = self.windows.get(window.metadata.name.as_ref()?)?;
+        let (known, waited, time) = self.windows.get(&window.key())?;
         (Arc::ptr_eq(known, window) && *waited == queued && time.contains(&now)).then_some(time.end)
     }
 }

@@ -2,17 +2,23 @@
 
 #![allow(clippy::duplicated_attributes, reason = "printer columns repeat their types")]
 
+mod history;
 mod overrides;
 pub mod pacing;
 mod release;
 mod run;
+mod teams;
 mod tools;
+mod unattended;
 mod window;
 
+pub use history::*;
 pub use overrides::*;
 pub use release::*;
 pub use run::*;
+pub use teams::*;
 pub use tools::*;
+pub use unattended::*;
 pub use window::*;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
@@ -21,9 +27,14 @@ use kube::CustomResourceExt;
 /// The labels of an object.
 pub type Labels = std::collections::BTreeMap<String, String>;
 
-/// The definitions of all three kinds.
+/// The definitions of the cluster's windows, of runs and of overrides.
 pub fn definitions() -> [CustomResourceDefinition; 3] {
     [MaintenanceWindow::crd(), MaintenanceRun::crd(), MaintenanceOverride::crd()]
+}
+
+/// The definitions of every kind.
+pub fn all_definitions() -> Vec<CustomResourceDefinition> {
+    definitions().into_iter().chain([NamespacedMaintenanceWindow::crd(), MaintenanceHistory::crd()]).collect()
 }
 
 /// Compares two resource versions of one kind. They are decimal numbers; any that are not count as unordered.

@@ -1,5 +1,7 @@
 //! `MaintenanceOverride` as it is stored, and what one covers.
 
+use std::collections::BTreeSet;
+
 use chrono::TimeDelta;
 use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
@@ -24,6 +26,7 @@ use crate::time::{Time, created};
     printcolumn(name = "Target", type_ = "string", json_path = ".spec.target.name"),
     printcolumn(name = "Run", type_ = "string", json_path = ".spec.run"),
     printcolumn(name = "By", type_ = "string", json_path = ".spec.createdBy"),
+    printcolumn(name = "Approvals", type_ = "integer", json_path = ".status.observedApprovals", priority = 1),
     printcolumn(name = "Reason", type_ = "string", json_path = ".spec.reason"),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
 )]
@@ -67,11 +70,19 @@ pub struct OverrideTarget {
     pub name: String,
 }
 
-/// What the controller last observed.
+/// Who has approved the override, and what the controller last observed.
 #[derive(JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
 pub struct OverrideStatus {
     /// True from when the controller has seen the override until it ends.
     pub active: bool,
+    /// The users who have approved it. Each may add only their own name, and needs the right to override here.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 20), inner(length(max = 1024)))]
+    pub approvals: Vec<String>,
+    /// How many of them the controller has seen.
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub observed_approvals: u32,
 }
 
 impl MaintenanceOverride {
@@ -83,6 +94,12 @@ impl MaintenanceOverride {
     /// Whether it counts at `now` for a window that allows `max_override`.
     pub fn in_force(&self, max_override: TimeDelta, now: Time) -> bool {
         !max_override.is_zero() && now < self.end(max_override)
+    }
+
+    /// The users other than its creator who have approved it.
+    pub fn approvers(&self) -> BTreeSet<&str> {
+        let all = self.status.iter().flat_map(|status| &status.approvals);
+        all.filter(|user| **user != self.spec.created_by).map(String::as_str).collect()
     }
 
     /// Whether direct changes to `target` are in its scope.

@@ -1,6 +1,6 @@
 //! `-n` is a flag of every command, but many act on the whole cluster. None of those may drop it in silence.
 
-use maint_core::names::SYSTEM_NAMESPACE;
+use maint_core::{names::SYSTEM_NAMESPACE, resources::split_window_key};
 
 use super::Command;
 use crate::{
@@ -17,9 +17,16 @@ pub fn check(command: &Command, namespace: &str) -> Result<Option<String>> {
     };
     let warn = |why: &str| Ok(Some(format!("-n is ignored: {why}")));
     let name_a_window = "Leave out -n; to act on one window, give its name.";
+    let is_own = |window: &str| split_window_key(window).0 == Some(namespace);
+    let name_its_own = format!("Leave out -n, or leave out the window; the namespace's own are {namespace}/NAME.");
     match command {
-        Command::Freeze(_) => refuse("a freeze, which holds every namespace of its windows", name_a_window),
-        Command::Unfreeze(_) => refuse("unfreeze, which opens every namespace of its windows", name_a_window),
+        Command::Freeze(args) if args.window.as_deref().is_none_or(is_own) => Ok(None),
+        Command::Unfreeze(args) if args.window.as_deref().is_none_or(is_own) => Ok(None),
+        Command::Resume(args) if args.window.as_deref().is_some_and(is_own) => Ok(None),
+        Command::Window(command) if command.window().is_some_and(is_own) => Ok(None),
+        Command::Calendar(args) if args.takes_namespace() => Ok(None),
+        Command::Freeze(_) => refuse("a freeze of a window that is not the namespace's own", &name_its_own),
+        Command::Unfreeze(_) => refuse("unfreeze of a window that is not the namespace's own", &name_its_own),
         Command::Resume(args) if args.window.is_none() => refuse("resume, which restarts whole queues", name_a_window),
         Command::Resume(_) => warn("a window has one queue for all its namespaces"),
         Command::Install(_) | Command::Uninstall(_) | Command::FailOpen(_) | Command::Doctor(_)
@@ -31,20 +38,24 @@ pub fn check(command: &Command, namespace: &str) -> Result<Option<String>> {
         Command::FailOpen(_) => refuse("fail-open, which acts on the whole cluster", "Leave out -n."),
         Command::Install(_) => warn(&format!("the installation always goes into {SYSTEM_NAMESPACE}")),
         Command::Doctor(_) => warn("doctor checks the whole installation"),
-        Command::Window(window::Command::Set(_)) => {
-            Ok(Some("-n does not limit a window; to guard only some namespaces, use --namespaces".into()))
-        }
-        Command::Window(_) | Command::Calendar(_) => warn("windows belong to the cluster, not to a namespace"),
+        Command::Window(window::Command::Set(_)) => Ok(Some(format!(
+            "-n does not limit a window; use --namespaces, or name the namespace's own: {namespace}/NAME"
+        ))),
+        Command::Window(_) | Command::Calendar(_) => warn("a namespace's own window is named NAMESPACE/NAME"),
         Command::Runs(args) if args.all_namespaces => warn("-A lists every namespace"),
         Command::Run(run::Command::Cancel(args)) if args.all_namespaces => {
             refuse("--all-namespaces", "Leave out one of the two.")
         }
+        Command::Overrides(args) if args.all_namespaces => warn("-A lists every namespace"),
+        Command::History(args) if args.all_namespaces => warn("-A shows every namespace"),
         Command::Status(args) if args.all_namespaces => warn("-A shows every namespace"),
         Command::Status(_)
         | Command::Apply(_)
         | Command::Runs(_)
         | Command::Run(_)
         | Command::Override(_)
+        | Command::Overrides(_)
+        | Command::History(_)
         | Command::Check(_)
         | Command::Wait(_) => Ok(None),
         Command::Fsm(_) | Command::Completion(_) | Command::Version(_) => Ok(None),
@@ -61,16 +72,21 @@ mod tests {
 
     #[test]
     fn what_would_change_the_whole_cluster_refuses_a_namespace() {
-        for line in
-            ["freeze --reason x", "freeze a --reason x", "unfreeze", "resume", "uninstall", "fail-open --reason x"]
-        {
+        for line in [
+            "freeze b/a --reason x",
+            "freeze a --reason x",
+            "unfreeze a",
+            "resume",
+            "uninstall",
+            "fail-open --reason x",
+        ] {
             assert!(with_namespace(line).unwrap_err().to_string().starts_with("-n shop cannot limit"), "{line}");
         }
     }
 
     #[test]
     fn what_cannot_use_a_namespace_says_so() {
-        let windows = ["window set --namespaces a", "window list", "window get", "window delete a", "calendar"];
+        let windows = ["window set --namespaces a", "window list", "window get", "window delete a", "calendar a"];
         for line in windows.into_iter().chain(["resume a", "install", "doctor", "runs -A", "status -A"]) {
             assert!(with_namespace(line).unwrap().is_some_and(|warning| warning.starts_with("-n ")), "{line}");
         }

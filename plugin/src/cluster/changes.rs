@@ -11,7 +11,7 @@ use kube::{
     core::PartialObjectMeta,
     runtime::{WatchStreamExt, watcher},
 };
-use maint_core::resources::{MaintenanceOverride, MaintenanceRun, MaintenanceWindow};
+use maint_core::resources::{MaintenanceOverride, MaintenanceRun, MaintenanceWindow, NamespacedMaintenanceWindow};
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -31,6 +31,8 @@ impl Changes {
     pub fn of_windows(cluster: &Cluster, namespace: Option<&str>) -> Self {
         let mut changes = Self::none();
         changes.watch(cluster.all::<PartialObjectMeta<MaintenanceWindow>>(), watcher::Config::default());
+        let of_teams = cluster.scoped::<PartialObjectMeta<NamespacedMaintenanceWindow>>(namespace);
+        changes.watch(of_teams, watcher::Config::default());
         changes.watch(cluster.scoped::<PartialObjectMeta<MaintenanceOverride>>(namespace), watcher::Config::default());
         changes
     }

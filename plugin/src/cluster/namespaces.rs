@@ -13,7 +13,7 @@ use maint_core::{
 use super::Cluster;
 use crate::{
     failure::{ErrorKind, Result},
-    view::{NamespaceLabels, Window},
+    view::{NamespaceLabels, Window, team::windows_over},
 };
 
 const NAME_LABEL: &str = "kubernetes.io/metadata.name";
@@ -50,6 +50,16 @@ impl Cluster {
         Ok(Some(live.into_iter().chain(planned).flatten().chain([(NAME_LABEL.into(), name.into())]).collect()))
     }
 
+    /// The windows that guard deployments to `namespace`. If its labels cannot be read, any selector may pick it.
+    pub async fn windows_over(&self, namespace: &str, windows: &[Window]) -> Result<Vec<Window>> {
+        let labels = if selects_namespaces(windows) {
+            self.namespace_labels(namespace, None, windows).await?
+        } else {
+            Some(Labels::new())
+        };
+        Ok(windows_over(windows, namespace, labels.as_ref()))
+    }
+
     /// The labels that decide which windows hold the queued ones of `runs`. What cannot be read is left out.
     pub async fn labels_for_runs(&self, runs: &[MaintenanceRun], windows: &[Window]) -> NamespaceLabels {
         let queued = runs.iter().filter(|run| run.state() == RunState::Queued);
@@ -64,7 +74,7 @@ impl Cluster {
         }
     }
 
-    async fn all_namespace_labels(&self) -> NamespaceLabels {
+    pub async fn all_namespace_labels(&self) -> NamespaceLabels {
         let all = self.call(self.all::<Namespace>().list_metadata(&ListParams::default().match_any())).await;
         all.into_iter().flatten().map(|namespace| (namespace.name_any(), namespace.labels().clone())).collect()
     }

@@ -25,7 +25,9 @@ impl Cluster {
                 Err(failure) if failure.is(ErrorKind::Forbidden) => None,
                 found => found?,
             };
-            let lagging = lease.map(|lease| roster::lagging(lease.annotations(), version)).unwrap_or_default();
+            let lagging = lease
+                .map(|lease| roster::lagging(lease.annotations(), version, written.metadata.namespace.is_some()))
+                .unwrap_or_default();
             if lagging.is_empty() || start.elapsed() > limit {
                 return Ok(lagging);
             }

@@ -1,9 +1,12 @@
 //! Reading windows, and editing them without losing anybody else's edit.
 
-use kube::api::Patch;
+use kube::{
+    api::{DeleteParams, GetParams, Patch},
+    core::Request,
+};
 use maint_core::{
     nearest,
-    resources::{ENFORCED, MaintenanceWindow, WindowSpec},
+    resources::{ENFORCED, MaintenanceWindow, NamespacedMaintenanceWindow, WindowSpec, split_window_key},
 };
 use serde_json::{Value, json};
 
@@ -36,15 +39,58 @@ pub fn pick(mut windows: Vec<Window>, name: Option<&str>) -> Result<Vec<Window>>
     Ok(windows)
 }
 
+/// The window of that name, or else all that belong to `namespace`, or to the cluster.
+pub fn pick_owned(mut windows: Vec<Window>, name: Option<&str>, namespace: Option<&str>) -> Result<Vec<Window>> {
+    windows.retain(|window| name.is_some() || window.policy.namespace() == namespace);
+    pick(windows, name)
+}
+
+/// The collection that has the window with this key, and its name there.
+fn locate(key: &str) -> (Request, &str) {
+    let (namespace, name) = split_window_key(key);
+    (Request::new(MaintenanceWindow::collection(namespace)), name)
+}
+
 impl Cluster {
-    /// In order of name.
+    /// The cluster's in order of name, and then namespaces' own.
     pub async fn windows(&self) -> Result<Vec<Window>> {
-        let stored = self.list(&self.all::<MaintenanceWindow>()).await;
-        Ok(stored.map_err(|failure| self.or_not_installed(failure))?.into_iter().map(Window::from).collect())
+        let (own, of_teams) = (self.all::<MaintenanceWindow>(), self.all::<NamespacedMaintenanceWindow>());
+        let (own, of_teams) = tokio::join!(self.list(&own), self.list(&of_teams));
+        let own = own.map_err(|failure| self.or_not_installed(failure))?;
+        let of_teams = match of_teams {
+            // Release 0.1 has no such kind, and gives no right to it.
+            Err(failure) if failure.is_absent() || failure.is(ErrorKind::Forbidden) => Vec::new(),
+            found => found?,
+        };
+        Ok(own.into_iter().chain(of_teams.into_iter().map(|window| window.0)).map(Window::from).collect())
     }
 
-    pub async fn window(&self, name: &str) -> Result<Option<Window>> {
-        Ok(self.find(self.all::<MaintenanceWindow>().get(name)).await?.map(Window::from))
+    pub async fn window(&self, key: &str) -> Result<Option<Window>> {
+        let (request, name) = locate(key);
+        match self.send::<MaintenanceWindow>(request.get(name, &GetParams::default())).await {
+            Err(failure) if failure.is_absent() => Ok(None),
+            found => Ok(Some(found?.into())),
+        }
+    }
+
+    /// Sends a JSON merge patch.
+    pub async fn patch_window(&self, key: &str, patch: Value, dry_run: bool) -> Result<MaintenanceWindow> {
+        let (request, name) = locate(key);
+        self.send(request.patch(name, &patch_params(dry_run), &Patch::Merge(patch))).await
+    }
+
+    pub async fn delete_window(&self, key: &str) -> Result<()> {
+        let (request, name) = locate(key);
+        self.send::<Value>(request.delete(name, &DeleteParams::default())).await.map(drop)
+    }
+
+    async fn create_window(&self, window: &MaintenanceWindow, dry_run: bool) -> Result<MaintenanceWindow> {
+        let body = json!(window.manifest()).to_string().into_bytes();
+        let created = self.send(locate(&window.key()).0.create(&post_params(dry_run), body)).await;
+        created.map_err(|failure| match &window.metadata.namespace {
+            Some(name) if failure.is(ErrorKind::NotFound) => Failure::Input(format!("there is no namespace {name}")),
+            _ => self.or_not_installed(failure),
+        })
     }
 
     /// Stores the spec that `edit` makes of the window, which may not exist yet. If somebody else writes in between,
@@ -55,10 +101,9 @@ impl Cluster {
         dry_run: bool,
         edit: impl Fn(Option<&Window>) -> Result<WindowSpec>,
     ) -> Result<Edit> {
-        let api = self.all::<MaintenanceWindow>();
         for _ in 0..ATTEMPTS {
             let before = self.window(name).await?;
-            let wanted = Window::from(MaintenanceWindow::new(name, edit(before.as_ref())?));
+            let wanted = Window::from(MaintenanceWindow::with_key(name, edit(before.as_ref())?));
             if !wanted.policy.problems.is_empty() {
                 return Err(Failure::problems(&format!("window {name}"), &wanted.policy.problems));
             }
@@ -71,12 +116,9 @@ impl Cluster {
                     if let Some(entries) = adopted(&stored.metadata) {
                         patch["metadata"]["managedFields"] = json!(entries);
                     }
-                    self.call(api.patch(name, &patch_params(dry_run), &Patch::Merge(patch))).await
+                    self.patch_window(name, patch, dry_run).await
                 }
-                None => {
-                    let created = self.call(api.create(&post_params(dry_run), &wanted.stored)).await;
-                    created.map_err(|failure| self.or_not_installed(failure))
-                }
+                None => self.create_window(&wanted.stored, dry_run).await,
             };
             match written {
                 Err(failure) if failure.is(ErrorKind::Conflict) || failure.is_absent() => {}

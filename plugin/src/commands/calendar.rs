@@ -19,6 +19,7 @@ use crate::{
     view::{
         Window,
         calendar::{Calendar, Sheet},
+        team::Together,
     },
     when::When,
 };
@@ -29,13 +30,15 @@ const LONGEST: TimeDelta = TimeDelta::days(3660);
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   kubectl maint calendar
+  # Only the windows over one namespace
+  kubectl maint calendar -n shop
   # Try a file out; this needs no cluster
   kubectl maint calendar -f window.yaml --from 2027-12-13 --until 2028-01-09
   # For a calendar application
   kubectl maint calendar nightly -o ics > nightly.ics")]
 pub struct Args {
     /// The window; all if left out
-    #[arg(value_parser = values::name)]
+    #[arg(value_parser = values::window)]
     window: Option<String>,
     /// Read windows from a file or folder, or - for standard input; can be repeated
     #[arg(short, long, value_name = "FILE")]
@@ -62,6 +65,7 @@ impl Args {
     pub async fn run(self, flags: &Flags) -> Result<Answer> {
         let (windows, now) = self.windows(flags).await?;
         let windows = pick(windows, self.window.as_deref())?;
+        let together = self.namespace(flags).map(|namespace| Together::new(namespace, &windows, now));
         let reader = terminal::reader(now, flags.kubectl());
         let mut calendar = Calendar { sheets: Vec::new() };
         for window in &windows {
@@ -74,20 +78,43 @@ impl Args {
             Some(Export::Ics) => terminal::print(&render::ics::file(&calendar, now))?,
             Some(Export::Json) => terminal::print(&render::document(Format::Json, &calendar.record())?)?,
             Some(Export::Yaml) => terminal::print(&render::document(Format::Yaml, &calendar.record())?)?,
-            None if windows.is_empty() => {
+            None if windows.is_empty() && together.is_none() => {
                 let mut page = reader.page();
                 render::windows::none_yet(&mut page, &reader);
                 terminal::show(&page)?;
             }
-            None => terminal::show(&render::calendar::page(&calendar, &reader))?,
+            None => {
+                if let Some(together) = &together {
+                    let mut page = reader.page();
+                    render::team::together(&mut page, together, &reader);
+                    page.gap();
+                    terminal::show(&page)?;
+                }
+                if !windows.is_empty() {
+                    terminal::show(&render::calendar::page(&calendar, &reader))?;
+                }
+            }
         }
         Ok(Answer::Yes)
+    }
+
+    /// Whether `-n` chooses the windows.
+    pub fn takes_namespace(&self) -> bool {
+        self.window.is_none() && self.filename.is_empty()
+    }
+
+    fn namespace<'a>(&self, flags: &'a Flags) -> Option<&'a str> {
+        flags.given_namespace().filter(|_| self.takes_namespace())
     }
 
     async fn windows(&self, flags: &Flags) -> Result<(Vec<Window>, Time)> {
         if self.filename.is_empty() {
             let cluster = Cluster::connect(flags)?;
-            return Ok((cluster.windows().await?, cluster.now()));
+            let mut windows = cluster.windows().await?;
+            if let Some(namespace) = self.namespace(flags) {
+                windows = cluster.windows_over(namespace, &windows).await?;
+            }
+            return Ok((windows, cluster.now()));
         }
         let (windows, warnings) = manifest::window::windows(manifest::read(&self.filename)?)?;
         warnings.iter().for_each(terminal::warn);

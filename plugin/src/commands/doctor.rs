@@ -7,12 +7,15 @@ use k8s_openapi::{
     api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec},
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
 };
-use kube::api::{ApiResource, PostParams};
-use maint_core::names::{COMPONENT, CONTROLLER_USER};
+use kube::api::{ApiResource, Patch, PostParams};
+use maint_core::{
+    names::{COMPONENT, CONTROLLER_USER, TEST_ANNOTATION},
+    resources::MaintenanceWindow,
+};
 use serde_json::{Value, json};
 
 use crate::{
-    cluster::Cluster,
+    cluster::{Cluster, Settled, patch_params},
     commands::Output,
     failure::{Answer, ErrorKind, Failure, Result},
     installation,
@@ -27,8 +30,13 @@ use crate::{
 
 /// Check the installation, and say how to mend what is wrong. Exits with 1 if a check fails
 #[derive(Debug, clap::Args)]
-#[command(after_help = "Examples:\n  kubectl maint doctor\n  kubectl maint doctor -o json")]
+#[command(
+    after_help = "Examples:\n  kubectl maint doctor\n  kubectl maint doctor --send-test\n  kubectl maint doctor -o json"
+)]
 pub struct Args {
+    /// Have the controller send a test message to every receiver
+    #[arg(long)]
+    send_test: bool,
     #[command(flatten)]
     output: Output,
 }
@@ -36,10 +44,30 @@ pub struct Args {
 impl Args {
     pub async fn run(self, flags: &Flags) -> Result<Answer> {
         let cluster = Cluster::connect(flags)?;
-        let report = Report::new(&observe(&cluster).await?);
+        let tested = if self.send_test { Some(send_test(&cluster).await?) } else { None };
+        let report = Report::new(&Observations { tested, ..observe(&cluster).await? });
         terminal::present(self.output.format, &report, || render::doctor::page(&report, &cluster.reader()))?;
         Ok(report.healthy.into())
     }
+}
+
+/// Says whether the message has reached every receiver.
+async fn send_test(cluster: &Cluster) -> Result<bool> {
+    let asked = cluster.now().to_rfc3339();
+    let notifying = async || {
+        let mut windows = cluster.windows().await?;
+        windows.retain(|window| !window.policy.unattended.subscriptions.is_empty());
+        Ok::<_, Failure>(windows)
+    };
+    let patch = Patch::Merge(json!({"metadata": {"annotations": {TEST_ANNOTATION: asked}}}));
+    for window in notifying().await? {
+        cluster.call(cluster.all::<MaintenanceWindow>().patch(window.name(), &patch_params(false), &patch)).await?;
+    }
+    let has_it = |window: &Window| {
+        window.stored.status.as_ref().is_some_and(|status| status.test_message.as_ref() == Some(&asked))
+    };
+    let settled = cluster.settle(async || Ok(notifying().await?.iter().all(has_it).then_some(()))).await?;
+    Ok(matches!(settled, Settled::Done(())))
 }
 
 async fn observe(cluster: &Cluster) -> Result<Observations> {
@@ -86,6 +114,7 @@ async fn observe(cluster: &Cluster) -> Result<Observations> {
         own_skew: -cluster.skew(),
         guarded_definitions: guarded_definitions(cluster, windows.as_deref().unwrap_or_default()).await,
         windows,
+        namespaces: cluster.all_namespace_labels().await,
         definitions,
         policy,
         configuration,
@@ -93,6 +122,7 @@ async fn observe(cluster: &Cluster) -> Result<Observations> {
         controller,
         probe,
         impersonates,
+        tested: None,
         access,
     })
 }

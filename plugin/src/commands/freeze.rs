@@ -145,7 +145,14 @@ impl Freeze {
     }
 
     /// The edit that would be made, with a word on what an import leaves out.
-    fn draft(&self, cluster: &Cluster, before: Option<Window>, default: &str, import: Option<&Import>, now: Time) -> Result<Edit> {
+    fn draft(
+        &self,
+        cluster: &Cluster,
+        before: Option<Window>,
+        default: &str,
+        import: Option<&Import>,
+        now: Time,
+    ) -> Result<Edit> {
         let (spec, left_out) = self.add_to(before.as_ref(), import, now)?;
         let name = before.as_ref().map_or(default, Window::name);
         let edit = Edit { after: MaintenanceWindow::with_key(name, spec).into(), before };

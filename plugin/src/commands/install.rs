@@ -199,7 +199,10 @@ async fn apply(cluster: &Cluster, part: &Part) -> Result<&'static str> {
 async fn adopt_windows(cluster: &Cluster) {
     // On a first installation the kind is not served yet, and there are none.
     let windows = cluster.windows().await.unwrap_or_default();
-    for window in windows.iter().filter(|window| adopted(&window.stored.metadata).is_some()) {
+    for window in windows
+        .iter()
+        .filter(|window| window.policy.namespace().is_none() && adopted(&window.stored.metadata).is_some())
+    {
         if let Err(failure) = cluster.adopt_fields(&cluster.all::<MaintenanceWindow>(), window.name()).await {
             terminal::warn(format!("window {} keeps its former field manager: {failure}", window.name()));
         }

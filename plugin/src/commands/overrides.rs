@@ -15,7 +15,8 @@ use crate::{
     commands::Output,
     failure::{Answer, Failure, Result},
     kubeconfig::Flags,
-    render::{Line, Tone, status::override_scope},
+    phrases::count,
+    render::{self, Line, Tone, status::override_scope},
     terminal, values,
     view::check::Inputs,
 };
@@ -81,6 +82,11 @@ impl Args {
         let mut granted = in_force(&cluster, cluster.create_override(target.home(), spec).await?).await?;
         granted.metadata.managed_fields = None;
         self.output.name_context(&cluster);
+        let needed = approvals_needed(&policies);
+        if needed > 0 {
+            self.output.format.map(|format| terminal::print(&render::document(format, &granted)?)).transpose()?;
+            return ask_for_approvals(&cluster, &[granted], needed, self.output.format.is_none());
+        }
         terminal::present(self.output.format, &granted, || {
             let reader = cluster.reader();
             let name = granted.name_any();
@@ -97,6 +103,40 @@ impl Args {
         })?;
         Ok(Answer::Yes)
     }
+}
+
+/// How many approvals the strictest of `policies` asks for.
+pub fn approvals_needed(policies: &[Arc<Policy>]) -> usize {
+    let binding = policies.iter().filter(|policy| policy.when_closed != WhenClosed::Warn);
+    binding.map(|policy| policy.override_approvals).max().unwrap_or_default()
+}
+
+/// Ends a command whose overrides do not count yet. `is_text` says that standard output is for people.
+pub fn ask_for_approvals(
+    cluster: &Cluster,
+    made: &[MaintenanceOverride],
+    needed: usize,
+    is_text: bool,
+) -> Result<Answer> {
+    for granted in made {
+        let (name, namespace) = (granted.name_any(), granted.namespace().unwrap_or_default());
+        let until = cluster.reader().zone().show_ahead(granted.spec.until, cluster.now());
+        let lines = [
+            cluster.in_context(format!("maintenanceoverride.kubemaint.dev/{name} created")),
+            format!(
+                "It counts only with {} by others who may override in {namespace}, and ends {until}.",
+                count(needed, "approval")
+            ),
+            format!(
+                "To approve it: {}",
+                cluster.kubectl.for_others().command(format!("maint overrides approve {name} -n {namespace}"))
+            ),
+        ];
+        for line in lines {
+            if is_text { terminal::say(line)? } else { terminal::note(line) }
+        }
+    }
+    Ok(Answer::No)
 }
 
 /// How much of an override is of any use.

@@ -13,6 +13,7 @@ use crate::{
 };
 
 const KIND: &str = "MaintenanceWindow";
+const NAMESPACED_KIND: &str = "NamespacedMaintenanceWindow";
 const TOP_FIELDS: [&str; 5] = ["apiVersion", "kind", "metadata", "spec", "status"];
 
 #[derive(Default)]
@@ -54,7 +55,8 @@ impl Findings {
     fn read(&mut self, mut object: Value, schema: &JSONSchemaProps) -> Option<Window> {
         let kind = object["kind"].as_str()?.trim();
         let is_ours = object["apiVersion"].as_str().is_none_or(|version| version.to_lowercase().contains("kubemaint"));
-        if !kind.eq_ignore_ascii_case(KIND) {
+        let is_namespaced = kind.eq_ignore_ascii_case(NAMESPACED_KIND);
+        if !kind.eq_ignore_ascii_case(KIND) && !is_namespaced {
             if is_ours && nearest(kind, [KIND, "MaintenanceRun", "MaintenanceOverride"]) == Some(KIND) {
                 self.problems.push(BadValue::new(kind, format!("is not a kind; did you mean {KIND}?")).at("kind"));
             }
@@ -84,7 +86,9 @@ impl Findings {
         let spec = serde_path_to_error::deserialize(spec);
         let spec =
             spec.map_err(|error| self.problems.push(Problem::new(format!("spec.{}", error.path()), error.inner())));
-        let window = Window::from(MaintenanceWindow::new(&name, spec.ok()?));
+        let namespace = object["metadata"]["namespace"].as_str().unwrap_or("default");
+        let key = if is_namespaced { format!("{namespace}/{name}") } else { name };
+        let window = Window::from(MaintenanceWindow::with_key(&key, spec.ok()?));
         self.problems.extend(window.policy.problems.iter().cloned());
         Some(window)
     }

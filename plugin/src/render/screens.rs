@@ -390,6 +390,7 @@ fn doctor_with_much_to_mend() {
         context: "prod-eu".into(),
         now: time(EVENING),
         kubectl: Default::default(),
+        namespaces: Default::default(),
         own_skew: TimeDelta::zero(),
         guarded_definitions: Ok(Vec::new()),
         windows: Ok(vec![nightly()]),
@@ -405,6 +406,7 @@ fn doctor_with_much_to_mend() {
         controller: Controller::Down { since: Some(time("2027-01-08T17:41:00Z")) },
         probe: Ok(Some((Build::this(false), TimeDelta::seconds(90)))),
         impersonates: Ok(false),
+        tested: None,
         access: Ok((vec![serde_json::from_value(role).unwrap()], vec![serde_json::from_value(binding).unwrap()])),
     });
     // The versions change with every release.

@@ -7,10 +7,10 @@ use maint_core::{
     WhenClosed, machine::RunState, names::SYSTEM_NAMESPACE, resources::MaintenanceOverride, text::shorten,
 };
 
-use super::{Line, Page, Reader, Tone, runs, windows};
+use super::{Line, Page, Reader, Tone, runs, team, unattended, windows};
 use crate::{
     phrases::{count, some_of},
-    view::{Controller, Run, Status, Window},
+    view::{Controller, Run, Status, Window, overrides::lacking_approvals},
 };
 
 /// With more windows than this, each gets a row in a table.
@@ -29,8 +29,13 @@ pub fn page(status: &Status, reader: &Reader) -> Page {
         Line::new(Tone::Faint, "Context ").then(Tone::Strong, &status.context).then(Tone::Faint, format!(", {clock}")),
     );
     health(&mut page, status, reader);
+    if let Some(together) = &status.together {
+        page.gap();
+        team::together(&mut page, together, reader);
+    }
     overrides(&mut page, status, reader);
     match status.windows.as_slice() {
+        [] if status.together.is_some() => {}
         [] => {
             page.gap();
             windows::none_yet(&mut page, reader);
@@ -105,10 +110,14 @@ fn overrides(page: &mut Page, status: &Status, reader: &Reader) {
         let (scope, until) = (override_scope(granted), reader.zone().show_ahead(*end, reader.now));
         let text =
             format!("{scope}, until {until}, by {}: {}", granted.spec.created_by, shorten(&granted.spec.reason, 200));
-        page.hang(Line::new(Tone::Caution, "OVERRIDE "), text);
+        let lacking = match lacking_approvals(granted, &status.windows) {
+            0 => String::new(),
+            more => format!(" (it waits for {})", count(more, "approval")),
+        };
+        page.hang(Line::new(Tone::Caution, "OVERRIDE "), text + &lacking);
     }
     if status.overrides.len() > MOST_OVERRIDES {
-        let command = reader.kubectl.command("get maintenanceoverrides -A");
+        let command = reader.kubectl.command("maint overrides -A");
         page.push(format!("… and {} more: {command}", status.overrides.len() - MOST_OVERRIDES));
     }
 }
@@ -149,6 +158,7 @@ fn queue(page: &mut Page, status: &Status, reader: &Reader) {
     unfinished.iter().chain(&finished).for_each(|run| *totals.entry(run.state).or_default() += 1);
     let totals: Vec<String> = totals.iter().map(|(state, total)| format!("{total} {state}").to_lowercase()).collect();
     page.paragraph(Line::new(Tone::Strong, format!("Runs{place}: ")).then(Tone::Plain, totals.join(", ")));
+    unattended::overflow(page, &unfinished);
     finished.sort_by_key(|run| !matches!(run.state, RunState::Failed | RunState::Conflicted));
     let shown = unfinished.iter().take(MOST_UNFINISHED).chain(finished.iter().take(MOST_FINISHED));
     runs::table(page, shown.copied(), status.namespace.is_none(), reader);

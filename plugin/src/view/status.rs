@@ -7,7 +7,11 @@ use maint_core::{
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Health, NamespaceLabels, Run, Window, queue, window::WindowRecord};
+use super::{
+    Health, NamespaceLabels, Run, Window, queue,
+    team::{Together, TogetherRecord},
+    window::WindowRecord,
+};
 
 /// What was fetched. A look-up that fails spoils only its own part.
 #[derive(Debug, Default)]
@@ -22,6 +26,8 @@ pub struct Snapshot {
     /// Why no runs could be read.
     pub runs_hidden: Option<String>,
     pub overrides: Vec<MaintenanceOverride>,
+    /// With `-n`: the windows over that namespace, which are the only ones shown.
+    pub binding: Option<Vec<Window>>,
 }
 
 #[derive(Debug)]
@@ -34,6 +40,7 @@ pub struct Status {
     pub runs_hidden: Option<String>,
     /// Those in force, each with the time at which the last window stops honouring it.
     pub overrides: Vec<(MaintenanceOverride, Time)>,
+    pub together: Option<Together>,
 }
 
 #[derive(Serialize)]
@@ -43,9 +50,13 @@ struct Record<'a> {
     health: &'a Health,
     windows: Vec<WindowRecord<'a>>,
     runs: Vec<&'a Run>,
+    /// How many of them will not fit the next opening.
+    runs_late: usize,
     runs_namespace: Option<&'a str>,
     runs_error: Option<&'a str>,
     overrides: Vec<OverrideRecord<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    together: Option<TogetherRecord<'a>>,
 }
 
 #[derive(Serialize)]
@@ -63,9 +74,20 @@ struct OverrideRecord<'a> {
 impl Status {
     /// With `only`, that window and the runs that it holds.
     pub fn new(snapshot: Snapshot, only: Option<&str>, now: Time) -> Self {
-        let Snapshot { context, health, mut windows, namespace, runs, namespace_labels, runs_hidden, overrides } =
-            snapshot;
+        let Snapshot {
+            context,
+            health,
+            mut windows,
+            namespace,
+            runs,
+            namespace_labels,
+            runs_hidden,
+            overrides,
+            binding,
+        } = snapshot;
         let mut runs = queue(runs, &windows, &namespace_labels, &overrides, now);
+        let together = namespace.as_ref().zip(binding.as_ref()).map(|(name, over)| Together::new(name, over, now));
+        windows = binding.unwrap_or(windows);
         if let Some(name) = only {
             windows.retain(|window| window.name() == name);
             runs.retain(|run| run.windows.iter().any(|window| window == name));
@@ -77,7 +99,7 @@ impl Status {
         let in_force = overrides.into_iter().filter(|granted| granted.in_force(longest, now) && !is_spent(granted));
         let overrides =
             in_force.map(|granted| (granted.end(longest), granted)).map(|(end, granted)| (granted, end)).collect();
-        Self { context, health, windows, namespace, runs, runs_hidden, overrides }
+        Self { context, health, windows, namespace, runs, runs_hidden, overrides, together }
     }
 
     pub fn unfinished(&self) -> impl Iterator<Item = &Run> {
@@ -89,8 +111,9 @@ impl Status {
         let windows: Vec<_> =
             self.windows.iter().map(|window| (window.record(now), window.stored.metadata.generation)).collect();
         let runs: Vec<_> =
-            self.runs.iter().map(|run| (run.stored.uid(), run.state, &run.stored.spec.summary)).collect();
-        let overrides: Vec<_> = self.overrides.iter().map(|(granted, _)| &granted.metadata.uid).collect();
+            self.runs.iter().map(|run| (run.stored.uid(), run.state, run.reason, &run.stored.spec.summary)).collect();
+        let overrides: Vec<_> =
+            self.overrides.iter().map(|(granted, _)| (&granted.metadata.uid, granted.approvers())).collect();
         json!([self.health, windows, runs, overrides])
     }
 
@@ -109,9 +132,11 @@ impl Status {
             health: &self.health,
             windows: self.windows.iter().map(|window| window.record(now)).collect(),
             runs: self.unfinished().collect(),
+            runs_late: self.runs.iter().filter(|run| run.is_late).count(),
             runs_namespace: self.namespace.as_deref(),
             runs_error: self.runs_hidden.as_deref(),
             overrides: overrides.collect(),
+            together: self.together.as_ref().map(|together| together.record(now)),
         }
     }
 }

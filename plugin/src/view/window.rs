@@ -1,13 +1,19 @@
 //! A stored window together with its reading.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use chrono::TimeDelta;
 use maint_core::{
-    Catalog, Interval, Policy,
+    Catalog, Interval, Policy, Review,
+    admission::rollbacks,
     machine::{WINDOW, WindowState},
     next_admission,
-    resources::{CAN_REPLAY, ENFORCED, MaintenanceWindow, RESOURCES_FOUND, Span, WindowSpec},
+    queue::gates::shown_objection,
+    resources::{
+        AlertmanagerGate, CAN_NOTIFY, CAN_REPLAY, ENFORCED, GATES_REACHABLE, GateStatus, MaintenanceRun,
+        MaintenanceWindow, RESOURCES_FOUND, Span, WindowSpec, split_window_key,
+    },
+    text::shell_word,
     time::{Moment, Time, rfc3339},
 };
 use serde::Serialize;
@@ -46,6 +52,8 @@ pub struct WindowRecord<'a> {
     when_closed: String,
     queued: usize,
     freeze_reasons: Vec<String>,
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    frozen_by: BTreeSet<String>,
     problems: Vec<String>,
 }
 
@@ -80,6 +88,20 @@ impl Window {
         &self.policy.name
     }
 
+    /// `maintenancewindow.kubemaint.dev/nightly`, as kubectl reports a write.
+    pub fn reference(&self) -> String {
+        let kind = if self.policy.namespace().is_some() { "namespacedmaintenancewindow" } else { "maintenancewindow" };
+        format!("{kind}.kubemaint.dev/{}", self.name())
+    }
+
+    /// The arguments with which kubectl opens the window in an editor.
+    pub fn edit_arguments(&self) -> String {
+        match split_window_key(self.name()) {
+            (Some(namespace), name) => format!("edit nmw {} -n {}", shell_word(name), shell_word(namespace)),
+            (None, name) => format!("edit maintenancewindow {}", shell_word(name)),
+        }
+    }
+
     /// How many runs wait for this window, in all namespaces.
     pub fn queued(&self) -> usize {
         let queued = self.stored.status.as_ref().and_then(|status| status.queued);
@@ -105,11 +127,28 @@ impl Window {
 
     /// What the controller has found wrong, apart from an invalid spec.
     pub fn problems(&self) -> impl Iterator<Item = String> {
-        let conditions =
-            [ENFORCED, RESOURCES_FOUND, CAN_REPLAY].into_iter().filter_map(|name| self.stored.condition(name));
+        let conditions = [ENFORCED, RESOURCES_FOUND, CAN_REPLAY, GATES_REACHABLE, CAN_NOTIFY]
+            .into_iter()
+            .filter_map(|name| self.stored.condition(name));
         let failing = conditions.filter(|condition| condition.status == "False");
         let behind = (!self.is_observed()).then(|| "the controller has not seen the latest edit yet".to_owned());
         failing.map(|condition| format!("{} is False: {}", condition.type_, condition.message)).chain(behind)
+    }
+
+    /// Whether the window admits `review` as the reverse of a recent change.
+    pub fn takes_as_rollback(&self, review: &Review, now: Time) -> bool {
+        rollbacks::reverses(self.stored.status.as_ref(), &self.policy, review, now)
+    }
+
+    /// Each gate, with what it last said if the controller has asked it.
+    pub fn gates(&self) -> impl Iterator<Item = (&AlertmanagerGate, Option<&GateStatus>)> {
+        let said = self.stored.status.as_ref().map_or(&[][..], |status| &status.gates);
+        self.policy.unattended.gates.iter().enumerate().map(|(at, gate)| (gate, said.get(at)))
+    }
+
+    /// What the gates have against `run`, or else against any run.
+    pub fn gate_objections<'a>(&'a self, run: Option<&'a MaintenanceRun>) -> impl Iterator<Item = String> + 'a {
+        self.gates().filter_map(move |(gate, said)| shown_objection(gate, said?, run))
     }
 
     /// The freezes that hold at `now` or start within `notice` of it, the earliest first.
@@ -174,6 +213,7 @@ impl Window {
             when_closed: format!("{:?}", self.policy.when_closed),
             queued: self.queued(),
             freeze_reasons: outlook.freeze_reasons.clone(),
+            frozen_by: self.policy.frozen_by(now),
             problems: self.policy.problems.iter().map(ToString::to_string).collect(),
         }
     }

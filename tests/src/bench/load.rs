@@ -15,17 +15,17 @@ const CONNECTIONS: usize = 16;
 /// Many short rounds, since a machine's speed drifts within seconds.
 const ROUNDS: usize = 21;
 const ROUND: Duration = Duration::from_secs(1);
-const NAMESPACE: &str = "d-apply-client-image";
+pub const NAMESPACE: &str = "d-apply-client-image";
 
-struct Server {
-    port: u16,
-    bundle: String,
-    path: &'static str,
+pub struct Server {
+    pub port: u16,
+    pub bundle: String,
+    pub path: &'static str,
     /// What every answer must contain.
-    answer: String,
+    pub answer: String,
 }
 
-fn recorded(name: &str) -> Value {
+pub fn recorded(name: &str) -> Value {
     let text = fs::read_to_string(repository().join(format!("core/tests/data/reviews/{name}.json"))).expect(name);
     let mut review: Value = serde_json::from_str(&text).expect(name);
     review["request"]["namespace"] = NAMESPACE.into();
@@ -33,7 +33,7 @@ fn recorded(name: &str) -> Value {
 }
 
 /// Lets a process, with all its threads, run on these cores only.
-fn pin(process: u32, cores: &str) {
+pub fn pin(process: u32, cores: &str) {
     let pinned =
         Command::new("taskset").args(["-a", "-p", "-c", cores, &process.to_string()]).stdout(Stdio::null()).status();
     assert!(pinned.is_ok_and(|status| status.success()), "the benchmarks need taskset and two cores");
@@ -70,7 +70,7 @@ impl Server {
 }
 
 /// The rates and the percentiles of each server with its body. They take turns, so that all meet the same noise.
-fn contest<const N: usize>(entrants: [(&Server, &str); N]) -> [(Samples, Samples); N] {
+pub fn contest<const N: usize>(entrants: [(&Server, &str); N]) -> [(Samples, Samples); N] {
     let rounds: Vec<_> = (0..=ROUNDS).map(|_| entrants.map(|(server, body)| server.round(body))).collect();
     // The first round warms up.
     let column = |index: usize| rounds.iter().skip(1).map(move |round| round[index]);

@@ -4,6 +4,7 @@ mod load;
 mod peers;
 mod queue;
 mod releases;
+mod teams;
 mod writes;
 
 use std::fmt;
@@ -22,6 +23,8 @@ pub enum Part {
     Queue,
     /// Queueing a release of 200 objects
     Releases,
+    /// 1,000 namespaces with a window each, and a flood of warnings
+    Teams,
 }
 
 /// Runs the given parts, or all, each on a control plane of its own.
@@ -31,13 +34,14 @@ pub fn run(parts: &[Part]) {
     for &part in Part::value_variants().iter().filter(|part| parts.is_empty() || parts.contains(part)) {
         let cluster = Cluster::bare("bench", &Setup { no_controllers: true, ..Setup::default() });
         cluster.install("manifests");
-        if part != Part::Load {
+        if part != Part::Load && part != Part::Teams {
             cluster.add_webhook("");
         }
         match part {
             Part::Load => load::run(&cluster),
             Part::Writes => writes::run(&cluster),
             Part::Queue => queue::run(&cluster),
+            Part::Teams => teams::run(&cluster),
             Part::Releases => releases::run(&cluster),
         }
     }

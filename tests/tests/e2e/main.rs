@@ -17,6 +17,7 @@ mod registration;
 mod releases;
 mod replays;
 mod story;
+mod teams;
 mod terraform;
 mod trust;
 mod unattended;

@@ -56,6 +56,22 @@ impl Answer {
         Self { status: Some(Refusal { code: 429, reason: "TooManyRequests", message }), ..Self::default() }
     }
 
+    /// Adds a line to the message of a denial.
+    pub fn with_line(mut self, line: Option<String>) -> Self {
+        if let Some((refusal, line)) = self.status.as_mut().zip(line) {
+            refusal.message = format!("{}\n{line}", refusal.message);
+        }
+        self
+    }
+
+    /// Changes the message of a denial.
+    pub fn reword(mut self, change: impl FnOnce(&str) -> String) -> Self {
+        if let Some(refusal) = &mut self.status {
+            refusal.message = change(&refusal.message);
+        }
+        self
+    }
+
     pub fn warn(mut self, warnings: impl IntoIterator<Item = String>) -> Self {
         self.warnings.extend(warnings);
         self

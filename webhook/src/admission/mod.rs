@@ -13,7 +13,11 @@ mod own_resources;
 mod recorder;
 mod releases;
 mod reservation;
+mod rights;
+mod rollbacks;
 mod verdict;
+mod window_edits;
+mod window_notes;
 
 use std::{
     sync::Arc,
@@ -54,7 +58,7 @@ struct AdmissionState {
 pub fn routes(store: Store, schemas: Arc<Schemas>, credentials: Arc<Credentials>, tasks: &mut Tasks) -> Router {
     let outcomes = Arc::new(outcomes::RecorderOutcomes::default());
     let recorder = recorder::Recorder::start(store.clone(), schemas.clone(), outcomes.clone(), tasks);
-    let verdicts = verdict::VerdictEntry { store, schemas, outcomes };
+    let verdicts = verdict::VerdictEntry { store, schemas, outcomes, rights: Default::default() };
     let state = AdmissionState { credentials, bodies: Bodies::default(), verdicts, recorder };
     let route = |routes: Router<Arc<AdmissionState>>, job: Job| {
         routes.route(&job.path("{token}"), post(move |State(state), request| handle(state, job, request)))

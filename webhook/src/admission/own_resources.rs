@@ -2,19 +2,19 @@
 
 use std::time::Duration;
 
-use kube::Client;
+use kube::{Api, Client, api::ListParams};
 use maint_core::{
-    Problem, Review, Rule,
-    admission::own_resources::{check_override, check_window},
+    Operation, Problem, Review, Rule,
+    admission::own_resources::{Neighbours, check_among_others, check_override, check_room, check_window},
     nearest,
     probe::{self, Build, Echo},
-    resources::{MaintenanceWindow, Target},
+    resources::{MAX_TEAM_WINDOWS, MaintenanceWindow, NamespacedMaintenanceWindow, Target},
     text::{printable, shorten},
 };
 
 use super::answer::Answer;
 use crate::{
-    api::{ApiResult, Schemas, served_resources, within},
+    api::{ApiResult, Schemas, classify, segment, served_resources, within},
     clock::now,
     metrics::Failure,
     store::Store,
@@ -30,9 +30,17 @@ pub async fn check(store: &Store, schemas: &Schemas, review: &Review<'_>) -> Ans
     let Some(object) = review.object() else {
         return Answer::deny("spec: has too many values to be checked; use selectors, or several windows".into());
     };
+    let mut among_others = Vec::new();
     let checked = match review.target.resource.as_str() {
-        "maintenancewindows" => match serde_json::from_value(object) {
-            Ok(window) => check_and_advise(&store.client, schemas, &window).await,
+        "maintenancewindows" | "namespacedmaintenancewindows" => match serde_json::from_value(object) {
+            Ok(window) => {
+                let is_new = review.operation == Operation::Create;
+                let neighbours = Neighbours::of(&window, &store.index.read());
+                among_others = check_among_others(&window, is_new, &neighbours, now());
+                let room = if is_new { has_room(&store.client, &window).await } else { Ok(()) };
+                let checked = check_and_advise(&store.client, schemas, &window).await;
+                room.map_err(|problem| vec![problem]).and(checked)
+            }
             Err(error) => Err(vec![Problem::new("spec", error)]),
         },
         "maintenanceoverrides" => serde_json::from_value(object)
@@ -44,9 +52,20 @@ pub async fn check(store: &Store, schemas: &Schemas, review: &Review<'_>) -> Ans
     let lines =
         |problems: Vec<Problem>| problems.into_iter().take(10).map(|p| shorten(&printable(&p.to_string()), 400));
     match checked {
-        Ok(warnings) => Answer::allow().warn(lines(warnings)),
+        Ok(warnings) => Answer::allow().warn(lines(warnings)).warn(among_others.iter().map(|text| printable(text))),
         Err(problems) => Answer::deny(lines(problems).collect::<Vec<_>>().join("\n")),
     }
+}
+
+/// Asks the API server, since the index is behind when several windows are made at once.
+async fn has_room(client: &Client, window: &MaintenanceWindow) -> Result<(), Problem> {
+    let Some(namespace) = &window.metadata.namespace else { return Ok(()) };
+    let api: Api<NamespacedMaintenanceWindow> = Api::namespaced(client.clone(), &segment(namespace));
+    let list =
+        async { api.list_metadata(&ListParams::default().limit(MAX_TEAM_WINDOWS as u32)).await.map_err(classify) };
+    let listed = within(ADVICE_TIMEOUT, list).await.inspect_err(|error| Failure::Discovery.report(error));
+    let others = listed.into_iter().flatten().filter(|other| other.metadata.name != window.metadata.name);
+    check_room(others.count())
 }
 
 async fn check_and_advise(

@@ -7,9 +7,10 @@ use std::{
 };
 
 use maint_core::{
-    NotQueued, Operation, Review, Verdict,
+    NotQueued, Operation, Review, Verdict, WhenClosed,
     admission::recording::RecorderOutcome,
     api_error::{ApiError, ErrorKind},
+    history,
     names::GROUP,
     queue::release::is_payload,
     resources::Target,
@@ -145,6 +146,10 @@ impl Recorder {
         for used in &verdict.overrides {
             let message = format!("a change by {} was {}", review.author.username, wording::override_notice(used));
             self.store.override_event(&review.target, &review.request_id(), &message);
+        }
+        if verdict.effect() == Some(WhenClosed::Warn) {
+            let entry = history::warned(&review.target, &review.author.username, wording::cause(verdict, now()), now());
+            self.store.index.history.count(review.attempts_id(), entry);
         }
         if !verdict.guards.is_empty() {
             self.blocked.clear(&self.store.index.read(), review);

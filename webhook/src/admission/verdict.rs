@@ -5,10 +5,11 @@ use std::{sync::Arc, time::Duration};
 use maint_core::{
     NotQueued, Review, Verdict, WhenClosed,
     admission::{
-        gitops, judging,
+        gitops, judging, overflow,
         recording::{PendingVerdict, RecorderOutcome},
+        rollbacks::admission_notice,
     },
-    queue::index::Index,
+    queue::{holders, index::Index},
     text::shorten,
     time::Time,
     wording,
@@ -16,7 +17,7 @@ use maint_core::{
 use tokio::time::{Instant, sleep_until};
 use tracing::Instrument;
 
-use super::{answer::Answer, lookups, outcomes::RecorderOutcomes, span};
+use super::{answer::Answer, lookups, outcomes::RecorderOutcomes, rights::RightsCache, rollbacks, span};
 use crate::{
     api::{ApiResult, Schemas},
     clock::now,
@@ -33,6 +34,7 @@ pub struct VerdictEntry {
     pub store: Store,
     pub schemas: Arc<Schemas>,
     pub outcomes: Arc<RecorderOutcomes>,
+    pub rights: RightsCache,
 }
 
 type Decision = (VerdictLabel, Answer);
@@ -44,11 +46,27 @@ impl VerdictEntry {
             Some(_) => Box::pin(on_replay(&self.store, review)).await,
             None => self.on_direct_change(review, has_recorder).await,
         };
-        let (label, answer) = decision.unwrap_or_else(|error| {
+        let (mut label, mut answer) = decision.unwrap_or_else(|error| {
             span(review).in_scope(|| Failure::Verdict.report(&error));
             let message = format!("NOT APPLIED: the maintenance windows could not be checked: {error}. Try again.");
             (VerdictLabel::Error, refusal(review, message))
         });
+        if matches!(label, VerdictLabel::Allowed | VerdictLabel::Warned | VerdictLabel::Overridden)
+            && review.run().is_none()
+            && rollbacks::are_allowed(&self.store)
+            && let Some(policy) = Box::pin(rollbacks::admitting_window(&self.store, review)).await
+        {
+            let notice = admission_notice(&policy);
+            label = VerdictLabel::Rollback;
+            answer = answer.warn([format!("{}: {notice}", review.target.reference())]).audit("rollback", notice);
+        }
+        let place = wording::place_of_rights(review);
+        if matches!(label, VerdictLabel::Denied | VerdictLabel::Queued)
+            && review.run().is_none()
+            && let Some(rights) = self.rights.of(&self.store.client, &review.author, place).await
+        {
+            answer = answer.reword(|denial| wording::within_rights(denial, rights, place));
+        }
         METRICS.verdict(label);
         let verdict: &str = label.into();
         if label != VerdictLabel::Allowed && METRICS.may_log_verdict() {
@@ -101,6 +119,12 @@ impl VerdictEntry {
         }
         let why = match outcome {
             Some(RecorderOutcome::Admitted) => NotQueued::Storage("the window closed as the change came in".into()),
+            Some(RecorderOutcome::Queued(run)) => {
+                let windows = holders(&run, verdict.guards.clone());
+                let late = overflow::warning(&self.store.index.read(), &run, &windows, at);
+                let (label, answer) = denial(review, &verdict, RecorderOutcome::Queued(run), at);
+                return Ok((label, answer.with_line(late)));
+            }
             Some(outcome) => return Ok(denial(review, &verdict, outcome, at)),
             None if has_recorder => NotQueued::Unconfirmed,
             None => NotQueued::Storage("the request did not come from the API server".into()),
@@ -213,7 +237,11 @@ async fn on_replay(store: &Store, review: &Review<'_>) -> ApiResult<Decision> {
         }
         _ => None,
     };
-    let Some(run) = run.filter(|run| judging::is_announced_replay(run, &review.target, &review.author.username)) else {
+    let (target, user) = (&review.target, &review.author.username);
+    if let Some(run) = run.as_ref().filter(|run| judging::is_announced_rollback(run, target, user)) {
+        return Ok((VerdictLabel::Rollback, Answer::allow().audit("run", run.key())));
+    }
+    let Some(run) = run.filter(|run| judging::is_announced_replay(run, target, user)) else {
         let message = "NOT APPLIED: the request says it is a replay, but no run is being applied to this object.";
         return Ok((VerdictLabel::Denied, refusal(review, message.into())));
     };

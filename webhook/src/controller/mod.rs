@@ -1,6 +1,9 @@
 //! The controller, which runs on the one replica that holds the Lease.
 
+mod gates;
 mod lease;
+mod notifier;
+mod outbound;
 mod reconcile;
 mod registration;
 mod release;
@@ -56,8 +59,11 @@ impl Controller {
             duties.spawn(registrar.run(enforcement));
             duties.spawn(rotation::run(store.clone(), credentials.clone(), options.rotate_every));
             duties.spawn(scheduler::run(store.clone(), schemas.clone(), term.clone(), registered));
+            duties.spawn(gates::run(store.clone()));
+            duties.spawn(notifier::run(store.clone()));
             duties.spawn(waking::run(store.clone()));
             duties.spawn(retention::maintain_overrides(store.clone()));
+            duties.spawn(crate::store::history::prune(store.clone()));
             duties.spawn(retention::delete_old_runs(store.clone()));
             tokio::select! {
                 () = lease.hold(&term) => tracing::warn!("the Lease could not be renewed; no longer leading"),

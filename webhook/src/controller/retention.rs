@@ -46,7 +46,9 @@ pub async fn maintain_overrides(store: Store) -> anyhow::Result<()> {
         let at = now();
         let mut any_failed = false;
         for found in &all {
-            let status = OverrideStatus { active: at < found.spec.until };
+            let approvals = found.status.as_ref().map(|status| status.approvals.clone()).unwrap_or_default();
+            let observed_approvals = approvals.len() as u32;
+            let status = OverrideStatus { active: at < found.spec.until, approvals, observed_approvals };
             if found.status.as_ref() != Some(&status) {
                 let (name, namespace, by) = (found.name_any(), found.namespace(), &found.spec.created_by);
                 tracing::info!(name, namespace, by, status.active, "override");

@@ -1,11 +1,13 @@
 //! What this replica knows of the cluster, kept current by watches.
 
 mod freshness;
+mod history;
 mod watches;
 
 use std::sync::Arc;
 
 use freshness::WatchFreshness;
+use history::HistoryQueue;
 use maint_core::queue::index::{Index, ReplayBlocker};
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use tokio::{sync::watch, time::Instant};
@@ -17,13 +19,15 @@ use crate::{api::Definitions, credentials::Configuration};
 pub struct SharedIndex {
     index: RwLock<Index>,
     changed: watch::Sender<()>,
-    /// Of the windows, the overrides and the namespaces: what a verdict rests on.
-    freshness: [Arc<WatchFreshness>; 3],
+    /// Of both kinds of windows, the overrides and the namespaces: what a verdict rests on.
+    freshness: [Arc<WatchFreshness>; 4],
     prerequisites: Mutex<ReplayPrerequisites>,
     pub definitions: watch::Sender<Definitions>,
     pub configuration: watch::Sender<Configuration>,
-    /// The resourceVersion of the latest change to a window's spec that verdicts go by, or a later one.
-    pub windows_version: watch::Sender<u64>,
+    /// The resourceVersion of the latest change to a window's spec that verdicts go by, or a later one: for the
+    /// cluster's windows, and for namespaces' own.
+    pub windows_version: watch::Sender<[u64; 2]>,
+    pub history: HistoryQueue,
 }
 
 #[derive(Default)]

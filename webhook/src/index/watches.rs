@@ -17,10 +17,10 @@ use kube::{
     runtime::watcher::{Config, Event},
 };
 use maint_core::{
-    Drain, Policy,
+    Drain, Policy, history,
     names::COMPONENT,
     queue::index::Entry,
-    resources::{MaintenanceOverride, MaintenanceRun, MaintenanceWindow},
+    resources::{MaintenanceOverride, MaintenanceRun, MaintenanceWindow, NamespacedMaintenanceWindow},
 };
 use serde::de::DeserializeOwned;
 use tokio::sync::oneshot;
@@ -66,10 +66,9 @@ struct Watches<'a> {
 /// Starts every watch, and returns once each has listed everything.
 pub async fn start(client: &Client, index: &Arc<SharedIndex>, signer: Arc<RunSigner>, tasks: &mut Tasks) {
     let mut watches = Watches { client, index, tasks, synced: Vec::new() };
-    let [of_windows, of_overrides, of_namespaces] = index.freshness.clone();
-    let mut latest = 0;
-    let windows = move |index: &SharedIndex, update| apply_window(index, update, &mut latest);
-    watches.add_for_verdicts(of_windows, Config::default().page_size(100), windows);
+    let [of_windows, of_teams, of_overrides, of_namespaces] = index.freshness.clone();
+    watches.add_for_verdicts(of_windows, Config::default().page_size(100), windows::<MaintenanceWindow>(false));
+    watches.add_for_verdicts(of_teams, Config::default().page_size(50), windows::<NamespacedMaintenanceWindow>(true));
     // Which labels are kept of the others depends on the windows.
     watches.synced().await;
     // A page is held in memory whole, and users can inflate any of these to a megabyte and a half.
@@ -181,8 +180,14 @@ impl<K> Update<K> {
     }
 }
 
-/// `latest` is the highest resourceVersion of any window so far.
-fn apply_window(index: &SharedIndex, update: Update<Slim<MaintenanceWindow>>, latest: &mut u64) {
+fn windows<K: Watched>(are_namespaced: bool) -> impl FnMut(&SharedIndex, Update<Slim<K>>) {
+    let mut latest = 0;
+    move |index, update| apply_window(index, update, are_namespaced, &mut latest)
+}
+
+/// `latest` is the highest resourceVersion of any window of this kind so far.
+fn apply_window<K: Watched>(index: &SharedIndex, update: Update<Slim<K>>, are_namespaced: bool, latest: &mut u64) {
+    let is_list_end = matches!(update, Update::Listed(_));
     let before = index.read().windows.version();
     if let Update::Put { object, is_listed, .. } = update {
         *latest = (*latest).max(object.resource_version().and_then(|version| version.parse().ok()).unwrap_or(0));
@@ -207,12 +212,13 @@ fn apply_window(index: &SharedIndex, update: Update<Slim<MaintenanceWindow>>, la
         });
     } else {
         index.write(|index| {
-            index.windows.retain(|name| update.keeps(name));
+            index.windows.retain(|name| name.contains('/') != are_namespaced || update.keeps(name));
             index.windows.publish();
         });
     }
-    if index.read().windows.version() != before {
-        index.windows_version.send_replace(*latest);
+    // The other kind's watch may have published this one's list already.
+    if is_list_end || index.read().windows.version() != before {
+        index.windows_version.send_modify(|versions| versions[usize::from(are_namespaced)] = *latest);
     }
 }
 
@@ -239,12 +245,23 @@ fn apply_run(index: &SharedIndex, update: Update<Slim<MaintenanceRun>>, signer: 
 
 fn apply_override(index: &SharedIndex, update: Update<Slim<MaintenanceOverride>>) {
     match update {
-        Update::Put { key, object, .. } => match object.parse() {
-            Ok(found) => index.write(|index| index.put_override(key, found)),
+        Update::Put { key, object, is_listed } => match object.parse() {
+            Ok(found) => {
+                // Whichever replica sees it first records it, so deleting it at once hides nothing.
+                if !is_listed || has_news(&found) {
+                    index.history.add(history::of_override(&found, now()));
+                }
+                index.write(|index| index.put_override(key, found));
+            }
             Err(error) => Failure::ReadObject.report(format!("override {key} lets nothing in: {error}")),
         },
         _ => index.write(|index| index.overrides.retain(|key, _| update.keeps(key))),
     }
+}
+
+/// Whether no leader has seen the override as it is.
+fn has_news(found: &MaintenanceOverride) -> bool {
+    found.status.as_ref().is_none_or(|status| status.observed_approvals as usize != status.approvals.len())
 }
 
 fn apply_namespace(index: &SharedIndex, update: Update<PartialObjectMeta<v1::Namespace>>) {

@@ -2,6 +2,8 @@
 //! answer goes into the index at once.
 
 mod events;
+pub mod history;
+pub mod outbox;
 pub mod roster;
 mod runs;
 mod windows;

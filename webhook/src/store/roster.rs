@@ -62,9 +62,11 @@ impl Roster {
     /// A replica whose watches are not fresh gives no verdicts, and reads every window again before it does.
     pub async fn renew(&mut self) {
         if self.index.is_fresh() {
-            let windows_version = *self.index.windows_version.borrow();
+            let [windows_version, team_windows_version] = *self.index.windows_version.borrow();
             self.write(
-                json!(Replica { name: self.name.clone(), windows_version, renewed_at: now() }).to_string().into(),
+                json!(Replica { name: self.name.clone(), windows_version, team_windows_version, renewed_at: now() })
+                    .to_string()
+                    .into(),
             )
             .await;
         }

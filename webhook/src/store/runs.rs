@@ -4,8 +4,9 @@ use http::Method;
 use kube::Resource;
 use maint_core::{
     api_error::{ApiError, ErrorKind},
+    notify::notices,
     queue::{run_status, withdrawal::RunUpdate},
-    resources::{MaintenanceRun, RunStatus},
+    resources::{Action, MaintenanceRun, RunStatus},
 };
 use serde_json::json;
 
@@ -77,9 +78,22 @@ impl Store {
         if let Some(state) = run_status::reached(run.progress(), stored.progress()) {
             tracing::info!(run = stored.key(), state = state.to_string(), author = stored.spec.author.username, "run");
             self.run_event(&stored, state);
+            self.add_to_history(&stored, state.into());
             METRICS.run_reached(state);
         }
+        if let Some(rollback) =
+            stored.progress().rollback.as_ref().filter(|_| stored.progress().rolled_back && !run.progress().rolled_back)
+        {
+            tracing::info!(run = stored.key(), author = stored.spec.author.username, "rolled back");
+            let message = format!("run {} was rolled back: {}", stored.name(), rollback.cause);
+            self.add_to_history(&stored, Action::RolledBack);
+            self.rollback_event(&stored.spec.target, stored.uid(), &message);
+        }
         Ok(self.remember(stored))
+    }
+
+    fn add_to_history(&self, run: &MaintenanceRun, action: Action) {
+        self.index.history.add([notices::of_run(run, action, crate::clock::now()).into()]);
     }
 
     /// A run that users have filled with metadata until etcd takes no more could never end, nor free its slots.

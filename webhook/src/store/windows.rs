@@ -7,7 +7,7 @@ use maint_core::{
     Policy,
     pacing::Wait,
     queue::slots::{self, Claim},
-    resources::MaintenanceWindow,
+    resources::{MaintenanceWindow, NamespacedMaintenanceWindow, split_window_key},
 };
 
 use super::{Store, path};
@@ -21,16 +21,29 @@ use crate::{
 const TRIES: usize = 20;
 
 impl Store {
+    /// `key` is `NAME` or `NAMESPACE/NAME`.
+    pub async fn get_window(&self, key: &str) -> ApiResult<MaintenanceWindow> {
+        let path = match split_window_key(key) {
+            (None, name) => path::<MaintenanceWindow>(None, name),
+            (namespace, name) => path::<NamespacedMaintenanceWindow>(namespace, name),
+        };
+        Ok(self.send::<MaintenanceWindow>(Method::GET, &path, None).await?.into_window().0)
+    }
+
     /// Writes the status that `window` has, over this very version of it.
     pub async fn put_window_status(&self, window: &MaintenanceWindow) -> ApiResult<()> {
-        let (stored, _) = self.put_status(window, &window.status).await?.into_window();
+        let (stored, _) = if window.metadata.namespace.is_some() {
+            self.put_status(&NamespacedMaintenanceWindow(window.clone()), &window.status).await?.into_window()
+        } else {
+            self.put_status(window, &window.status).await?.into_window()
+        };
         self.index.write(|index| index.windows.refresh(stored));
         Ok(())
     }
 
     /// Brings the index's copy of a window's status up to date, without waiting for the watch.
     pub async fn refresh_window(&self, name: &str) -> ApiResult<()> {
-        let (stored, _) = self.send(Method::GET, &path::<MaintenanceWindow>(None, name), None).await?.into_window();
+        let stored = self.get_window(name).await?;
         self.index.write(|index| index.windows.refresh(stored));
         Ok(())
     }
@@ -64,8 +77,7 @@ impl Store {
             };
             match self.put_window_status(&changed).await {
                 Err(error) if error.is_stale() => {
-                    let read = self.send(Method::GET, &path::<MaintenanceWindow>(None, &policy.name), None).await;
-                    known = optional(read)?.map(|window| Arc::new(window.into_window().0));
+                    known = optional(self.get_window(&policy.name).await)?.map(Arc::new);
                 }
                 result => return result.map(|()| None),
             }

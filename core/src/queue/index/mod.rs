@@ -14,11 +14,15 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 pub use runs::{Entry, RunKey, Runs};
 pub use windows::Windows;
 
-use super::{guards_of, holders, release::guarded_namespaces};
+use super::{
+    gates::{Answer, Answers},
+    guards_of, holders,
+    release::guarded_namespaces,
+};
 use crate::{
-    names::{CANCEL_ANNOTATION, RESUME_ANNOTATION, UNDO_ANNOTATION},
+    names,
     policy::{Catalog, Drain, Policy},
-    resources::{Labels, MaintenanceOverride, MaintenanceRun, precedes},
+    resources::{AlertmanagerGate, Labels, MaintenanceOverride, MaintenanceRun, precedes},
     text::shorten,
     time::Time,
 };
@@ -36,6 +40,12 @@ pub struct Index {
     /// The nodes that are to be emptied, by name.
     pub drains: BTreeMap<String, Drain>,
     pub replay_blocker: Option<ReplayBlocker>,
+    /// What each gate has last said. Only the leader asks them.
+    pub gates: Answers,
+    /// How each receiver fares, as far as the leader knows.
+    pub receivers: BTreeMap<String, ReceiverState>,
+    /// Rises when a window's status should say something else of a gate or a receiver.
+    pub(super) outside_version: u64,
     /// Rises when the labels of a namespace that has runs change.
     relabellings: u64,
 }
@@ -47,6 +57,15 @@ pub struct Namespace {
     /// Whether labels that no window selected by at the time were left out.
     pub is_partial: bool,
     pub terminating: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ReceiverState {
+    pub secret_problem: Option<String>,
+    /// Why the latest message did not arrive.
+    pub delivery_problem: Option<String>,
+    /// The ids of the notices in the latest one that did.
+    pub last_delivered: Vec<String>,
 }
 
 /// Why no run at all can be replayed.
@@ -80,6 +99,27 @@ impl Index {
         self.overrides.insert(key, Arc::new(found));
     }
 
+    /// Says whether the gate says something new.
+    pub fn put_gate_answer(&mut self, gate: AlertmanagerGate, answer: Answer) -> bool {
+        let is_new = self.gates.get(&gate).is_none_or(|known| known.status(&gate) != answer.status(&gate));
+        self.outside_version += u64::from(is_new);
+        self.gates.insert(gate, answer);
+        is_new
+    }
+
+    pub fn retain_gates(&mut self, keep: impl Fn(&AlertmanagerGate) -> bool) {
+        self.gates.retain(|gate, _| keep(gate));
+    }
+
+    pub fn put_receiver(&mut self, name: String, state: ReceiverState) {
+        self.outside_version += 1;
+        self.receivers.insert(name, state);
+    }
+
+    pub fn retain_receivers(&mut self, keep: impl Fn(&str) -> bool) {
+        self.receivers.retain(|name, _| keep(name));
+    }
+
     pub fn overrides_in(&self, namespace: &str) -> impl Iterator<Item = &Arc<MaintenanceOverride>> {
         // '0' follows '/'.
         let range = (!self.overrides.is_empty()).then(|| format!("{namespace}/")..format!("{namespace}0"));
@@ -87,11 +127,14 @@ impl Index {
     }
 
     /// The overrides that name `run`, as `kubectl maint run now` makes them. The right to override is given by
-    /// namespace, so one counts for a release only if every other namespace of its held objects has one as long.
+    /// namespace, so one counts for a release only if every other namespace of its held objects has one as long,
+    /// and as often approved.
     pub fn overrides_for(&self, run: &MaintenanceRun) -> Vec<Arc<MaintenanceOverride>> {
         let is_seconded = |own: &MaintenanceOverride| {
             let seconds = |other: &Arc<MaintenanceOverride>| {
-                other.spec.run_uid.as_deref() == Some(run.uid()) && other.spec.until >= own.spec.until
+                other.spec.run_uid.as_deref() == Some(run.uid())
+                    && other.spec.until >= own.spec.until
+                    && other.approvers().len() >= own.approvers().len()
             };
             let mut others = guarded_namespaces(run).into_iter().filter(|name| *name != run.spec.target.home());
             others.all(|name| self.overrides_in(name).any(seconds))
@@ -129,7 +172,15 @@ fn is_older(a: &ObjectMeta, b: &ObjectMeta) -> bool {
 
 /// The parts of the metadata of one of our resources that are ever read.
 fn essentials(metadata: ObjectMeta) -> ObjectMeta {
-    let ours = [CANCEL_ANNOTATION, RESUME_ANNOTATION, UNDO_ANNOTATION];
+    let ours = [
+        names::CANCEL_ANNOTATION,
+        names::ABANDON_ANNOTATION,
+        names::HOLD_ANNOTATION,
+        names::HOLD_UNTIL_ANNOTATION,
+        names::UNDO_ANNOTATION,
+        names::RESUME_ANNOTATION,
+        names::TEST_ANNOTATION,
+    ];
     let annotations = metadata.annotations.into_iter().flatten().filter(|(name, _)| ours.contains(&name.as_str()));
     let annotations: Labels = annotations.map(|(name, value)| (name, shorten(&value, 300))).collect();
     ObjectMeta {

@@ -39,9 +39,14 @@ impl Windows {
         self.by_name.values().map(|(window, policy)| (window, policy))
     }
 
+    /// Whether the window is left out because its namespace has too many.
+    pub fn is_surplus(&self, policy: &Policy) -> bool {
+        !self.is_stale && self.catalog.get(&policy.name).is_none()
+    }
+
     /// The policy of this very generation of the window, if it has been read before.
     pub fn known_policy(&self, window: &MaintenanceWindow) -> Option<Arc<Policy>> {
-        let (known, policy) = self.by_name.get(window.metadata.name.as_ref()?)?;
+        let (known, policy) = self.by_name.get(&window.key())?;
         (known.metadata.uid == window.metadata.uid && Some(policy.generation) == window.metadata.generation)
             .then(|| policy.clone())
     }
@@ -50,6 +55,7 @@ impl Windows {
         let known = self.by_name.get(&policy.name);
         if is_listed || !known.is_some_and(|(known, _)| is_older(&window.metadata, &known.metadata)) {
             self.is_stale |= !known.is_some_and(|(_, known)| Arc::ptr_eq(known, &policy));
+            policy.note_freeze_authors(&window);
             window.metadata = essentials(window.metadata);
             window.spec = WindowSpec::default();
             self.by_name.insert(policy.name.clone(), (Arc::new(window), policy));

@@ -55,6 +55,9 @@ pub fn consequences(Edit { before, after }: &Edit, now: Time) -> Vec<String> {
     if new.max_override > old.max_override {
         found.push(format!("this loosens the window: overrides may last {}", after.stored.spec.max_override));
     }
+    if new.override_approvals < old.override_approvals {
+        found.push(format!("this loosens the window: an override needs {}", count(new.override_approvals, "approval")));
+    }
     let hastens = new.pace.min_interval < old.pace.min_interval || new.pace.max_concurrent > old.pace.max_concurrent;
     if hastens && is_open(after) && before.queued() > 0 {
         found.push(format!("this speeds up the queue now, which holds {}", count(before.queued(), "run")));

@@ -3,9 +3,8 @@
 mod consequences;
 mod set;
 mod settings;
+mod unattended;
 
-use kube::api::DeleteParams;
-use maint_core::resources::MaintenanceWindow;
 use serde_json::json;
 
 use crate::{
@@ -41,7 +40,7 @@ pub enum Command {
     )]
     Get {
         /// The window; may be left out if there is only one, or one is named default
-        #[arg(value_parser = values::name)]
+        #[arg(value_parser = values::window)]
         window: Option<String>,
         #[command(flatten)]
         output: Output,
@@ -50,12 +49,22 @@ pub enum Command {
     #[command(after_help = "Examples:\n  kubectl maint window delete nightly")]
     Delete {
         /// The window
-        #[arg(value_parser = values::name, default_value = DEFAULT)]
+        #[arg(value_parser = values::window, default_value = DEFAULT)]
         window: String,
     },
 }
 
 impl Command {
+    /// The window that was named, or is meant.
+    pub fn window(&self) -> Option<&str> {
+        match self {
+            Self::Set(args) => Some(&args.window),
+            Self::List(_) => None,
+            Self::Get { window, .. } => window.as_deref(),
+            Self::Delete { window } => Some(window),
+        }
+    }
+
     pub async fn run(self, flags: &Flags) -> Result<Answer> {
         match self {
             Self::Set(args) => args.run(flags).await?,
@@ -96,15 +105,15 @@ async fn one(cluster: &Cluster, name: Option<&str>) -> Result<Window> {
 async fn get(cluster: &Cluster, name: Option<&str>, output: Output) -> Result<()> {
     let mut window = one(cluster, name).await?;
     window.stored.metadata.managed_fields = None;
-    terminal::present(output.format, &window.stored, || windows::detail(&window, &cluster.reader()))
+    terminal::present(output.format, &window.stored.manifest(), || windows::detail(&window, &cluster.reader()))
 }
 
 async fn delete(cluster: &Cluster, name: &str) -> Result<()> {
     let window = one(cluster, Some(name)).await?;
-    cluster.call(cluster.all::<MaintenanceWindow>().delete(name, &DeleteParams::default())).await?;
+    cluster.delete_window(name).await?;
     if window.queued() > 0 {
         let runs = count(window.queued(), "queued run");
         terminal::warn(format!("{runs} waited for this window; those that no other window holds are cancelled"));
     }
-    terminal::say(cluster.in_context(format!("maintenancewindow.kubemaint.dev/{name} deleted")))
+    terminal::say(cluster.in_context(format!("{} deleted", window.reference())))
 }

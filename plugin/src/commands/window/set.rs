@@ -82,13 +82,17 @@ impl Args {
         let mut window = if dry_run { edit.after } else { cluster.enforced_or_warn(edit.after).await? };
         self.output.name_context(&cluster);
         window.stored.metadata.managed_fields = None;
-        terminal::present(self.output.format, &window.stored.manifest(), || windows::edited(&window, &what, &cluster.reader()))
+        terminal::present(self.output.format, &window.stored.manifest(), || {
+            windows::edited(&window, &what, &cluster.reader())
+        })
     }
 
     /// A new window with these settings, unless it has a problem that `counts`.
     fn check(&self, counts: impl Fn(&maint_core::Problem) -> bool) -> Result<Window> {
-        let window =
-            Window::from(MaintenanceWindow::with_key(&self.window, self.settings.apply(WindowSpec::default(), Utc::now())?));
+        let window = Window::from(MaintenanceWindow::with_key(
+            &self.window,
+            self.settings.apply(WindowSpec::default(), Utc::now())?,
+        ));
         let problems: Vec<_> = window.policy.problems.iter().filter(|problem| counts(problem)).cloned().collect();
         if problems.is_empty() {
             Ok(window)

@@ -1,6 +1,7 @@
 //! The checks of `doctor`. Each failure has a remedy. None quotes an entry's address, which may be a secret.
 
 mod fields;
+mod outside;
 mod readers;
 
 use chrono::TimeDelta;
@@ -19,7 +20,7 @@ use serde_json::Value;
 use x509_parser::pem::Pem;
 
 use super::{
-    Controller, Window, catalog,
+    Controller, NamespaceLabels, Window, catalog,
     replicas::{Replicas, runs_outside},
 };
 use crate::{
@@ -47,6 +48,8 @@ pub struct Observations {
     /// How far this machine's clock is ahead of the API server's.
     pub own_skew: TimeDelta,
     pub windows: Result<Vec<Window>>,
+    /// Those that the user may list.
+    pub namespaces: NamespaceLabels,
     pub definitions: Result<Comparison>,
     /// The installed CRDs of the kinds that windows guard.
     pub guarded_definitions: Result<Vec<Value>>,
@@ -57,6 +60,8 @@ pub struct Observations {
     /// Who answered the probe, and how far their clock is ahead of the API server's.
     pub probe: Result<Option<(Build, TimeDelta)>>,
     pub impersonates: Result<bool>,
+    /// Whether a test message has reached every receiver, if one was asked for.
+    pub tested: Option<bool>,
     pub access: Result<(Vec<ClusterRole>, Vec<ClusterRoleBinding>)>,
 }
 
@@ -146,15 +151,22 @@ impl Report {
             ("Zone data", of_build(&zone_data)),
             ("Clock", clock(answered.map(|(_, skew)| *skew), seen.own_skew)),
             ("Replay", of_build(&|build| given(&seen.impersonates, |may| replay(*may, build.deny_only)))),
-            ("Windows", given(&seen.windows, |all| windows(all))),
+            ("Windows", given(&seen.windows, |all| windows(all, &seen.namespaces, seen.now))),
             ("Fields", given(&seen.guarded_definitions, |found| fields::check(known_windows, found))),
             ("Readers", given(&seen.access, |(roles, bindings)| readers::check(roles, bindings))),
         ];
+        let is_down = seen.controller.is_down();
+        let gates = outside::gates(known_windows, is_down).map(|finding| ("Gates", finding));
+        let receivers = outside::receivers(known_windows, seen.tested, is_down).map(|finding| ("Receivers", finding));
+        let checks: Vec<_> = checks.into_iter().chain(gates).chain(receivers).collect();
         let healthy = checks.iter().all(|(_, finding)| finding.result != Grade::Failed);
         Self {
             context: seen.context.clone(),
             healthy,
-            checks: checks.map(|(name, finding)| Check { name, finding: finding.for_cluster(&seen.kubectl) }).into(),
+            checks: checks
+                .into_iter()
+                .map(|(name, found)| Check { name, finding: found.for_cluster(&seen.kubectl) })
+                .collect(),
         }
     }
 }
@@ -335,12 +347,18 @@ fn replay(may_impersonate: bool, deny_only: bool) -> Finding {
     }
 }
 
-fn windows(all: &[Window]) -> Finding {
-    let invalid = all.iter().find_map(|window| Some((window.name(), window.policy.problems.first()?)));
-    let troubled = all.iter().find_map(|window| Some((window.name(), window.problems().next()?)));
+fn windows(all: &[Window], namespaces: &NamespaceLabels, now: Time) -> Finding {
+    let invalid = all.iter().find_map(|window| Some((window, window.policy.problems.first()?)));
+    let catalog = catalog(all);
+    let never_open = |window: &Window| {
+        let namespaces = namespaces.iter().map(|(name, labels)| (name.as_str(), labels));
+        catalog.never_open_with(&window.policy, namespaces, now)
+    };
+    let apart = all.iter().rev().find_map(|window| Some((window.name(), never_open(window)?)));
+    let troubled = apart.or_else(|| all.iter().find_map(|window| Some((window.name(), window.problems().next()?))));
     match (invalid, troubled) {
-        (Some((name, problem)), _) => {
-            failed(format!("{name} is invalid: {problem}"), format!("kubectl edit maintenancewindow {name}"))
+        (Some((window, problem)), _) => {
+            failed(format!("{} is invalid: {problem}", window.name()), format!("kubectl {}", window.edit_arguments()))
         }
         (_, Some((name, trouble))) => warning(format!("{name}: {trouble}"), format!("kubectl maint window get {name}")),
         _ if all.is_empty() => warning("there is none, so nothing is guarded", "kubectl maint window set --help"),

@@ -1,0 +1,206 @@
+//! The record of who let what in: what becomes an entry, and how its pages stay bounded.
+//!
+//! A namespace has up to three pages, so that a flood of warnings or of runs pushes no freeze or override out.
+
+use std::collections::BTreeMap;
+
+use chrono::TimeDelta;
+
+use crate::{
+    names::SYSTEM_NAMESPACE,
+    notify::notices,
+    resources::{Action, HistoryEntry, MaintenanceOverride, MaintenanceWindow, Notice, Target, WindowSpec},
+    text::{digest, shorten},
+    time::Time,
+};
+
+pub const KEPT_FOR: TimeDelta = TimeDelta::days(7);
+/// The most entries on one page, and the most bytes of text in them.
+pub const MOST_ENTRIES: usize = 1000;
+const MOST_BYTES: usize = 400_000;
+/// The most entries that wait to be stored. Warnings give way when half as many do.
+const MOST_PENDING: usize = 20_000;
+
+/// The namespace and the name of a `MaintenanceHistory`.
+pub type PageKey = (String, &'static str);
+
+impl From<Notice> for HistoryEntry {
+    fn from(Notice { id, time, action, actor, namespace, subject, reason, .. }: Notice) -> Self {
+        let (actor, subject, reason) = (shorten(&actor, 253), shorten(&subject, 300), shorten(&reason, 600));
+        Self { id, time, first_time: time, count: 1, action, actor, namespace, subject, reason }
+    }
+}
+
+impl HistoryEntry {
+    pub fn page(&self) -> PageKey {
+        let name = match self.action {
+            Action::Warned => "warnings",
+            Action::WindowChanged | Action::Froze | Action::Unfroze | Action::Overrode | Action::Approved => {
+                "decisions"
+            }
+            _ => "runs",
+        };
+        (self.namespace.clone().unwrap_or(SYSTEM_NAMESPACE.into()), name)
+    }
+
+    /// Takes in another report with the same id. Only warnings repeat; anything else has been reported twice.
+    fn absorb(&mut self, other: Self) -> bool {
+        let repeats = self.action == Action::Warned;
+        if repeats {
+            self.count = self.count.saturating_add(other.count);
+            self.first_time = self.first_time.min(other.first_time);
+            self.time = self.time.max(other.time);
+            self.reason = other.reason;
+        }
+        repeats
+    }
+
+    fn size(&self) -> usize {
+        self.actor.len() + self.subject.len() + self.reason.len()
+    }
+}
+
+fn entry(
+    id: String,
+    action: Action,
+    actor: &str,
+    namespace: Option<String>,
+    text: [String; 2],
+    now: Time,
+) -> HistoryEntry {
+    let [subject, reason] = text;
+    Notice { id, time: now, action, actor: actor.to_owned(), namespace, subject, reason, command: String::new() }.into()
+}
+
+/// For a change that only Warn windows held. `why` names them.
+pub fn warned(target: &Target, user: &str, why: String, now: Time) -> HistoryEntry {
+    let id = digest(["Warned", &target.key(), user]);
+    entry(id, Action::Warned, user, Some(target.home().to_owned()), [target.reference(), why], now)
+}
+
+/// The making of an override, and each approval of it.
+pub fn of_override(found: &MaintenanceOverride, now: Time) -> Vec<HistoryEntry> {
+    let made = HistoryEntry::from(notices::of_override(found));
+    let subject = format!("override {} by {}", found.metadata.name.as_deref().unwrap_or_default(), made.actor);
+    let approval = |user: &str| {
+        let text = [format!("{subject}: {}", made.subject), made.reason.clone()];
+        entry(digest([made.id.as_str(), user]), Action::Approved, user, made.namespace.clone(), text, now)
+    };
+    let approvals: Vec<HistoryEntry> = found.approvers().into_iter().map(approval).collect();
+    [made].into_iter().chain(approvals).collect()
+}
+
+/// What `user` does by creating, editing or deleting a window.
+pub fn of_window(
+    old: Option<&MaintenanceWindow>,
+    new: Option<&MaintenanceWindow>,
+    user: &str,
+    now: Time,
+) -> Vec<HistoryEntry> {
+    let with_freezes = |window: &MaintenanceWindow, freezes| WindowSpec { freezes, ..window.spec.clone() };
+    let (window, what, freezes) = match (old, new) {
+        (Some(old), Some(new)) => {
+            return notices::of_edit(&old.spec, new, user, now).into_iter().map(Into::into).collect();
+        }
+        (None, Some(new)) => (new, "created", notices::of_edit(&with_freezes(new, Vec::new()), new, user, now)),
+        (Some(old), None) => {
+            let mut thawed = MaintenanceWindow { spec: with_freezes(old, Vec::new()), ..old.clone() };
+            // The deletion must not take the ids of the last edit.
+            thawed.metadata.generation = None;
+            (old, "deleted", notices::of_edit(&old.spec, &thawed, user, now))
+        }
+        (None, None) => return Vec::new(),
+    };
+    let id = digest([window.metadata.uid.as_deref().unwrap_or_default(), what]);
+    let text = [format!("window {}", window.key()), what.to_owned()];
+    let whole = entry(id, Action::WindowChanged, user, window.metadata.namespace.clone(), text, now);
+    [whole].into_iter().chain(freezes.into_iter().map(Into::into)).collect()
+}
+
+/// The entries that wait to be stored, with repeats counted.
+#[derive(Default)]
+pub struct Pending {
+    pages: BTreeMap<PageKey, BTreeMap<String, HistoryEntry>>,
+    count: usize,
+}
+
+impl Pending {
+    /// False if there is no room for it.
+    pub fn add(&mut self, entry: HistoryEntry) -> bool {
+        let page = entry.page();
+        if let Some(known) = self.pages.get_mut(&page).and_then(|entries| entries.get_mut(&entry.id)) {
+            known.absorb(entry);
+            return true;
+        }
+        let is_page_full = self.pages.get(&page).is_some_and(|entries| entries.len() >= MOST_ENTRIES * 2);
+        let most = if entry.action == Action::Warned { MOST_PENDING / 2 } else { MOST_PENDING };
+        if self.count >= most || is_page_full {
+            return false;
+        }
+        self.pages.entry(page).or_default().insert(entry.id.clone(), entry);
+        self.count += 1;
+        true
+    }
+
+    pub fn take(&mut self) -> Vec<(PageKey, Vec<HistoryEntry>)> {
+        let pages = std::mem::take(self).pages.into_iter();
+        pages.map(|(page, entries)| (page, entries.into_values().collect())).collect()
+    }
+}
+
+/// Adds `reports` to a page, and drops what is too old or too much. Gives those that were news.
+pub fn merge(page: &mut Vec<HistoryEntry>, reports: &[HistoryEntry], now: Time) -> Vec<HistoryEntry> {
+    let is_kept = |entry: &HistoryEntry| now - entry.time < KEPT_FOR;
+    page.retain(is_kept);
+    let mut news = Vec::new();
+    for report in reports.iter().filter(|report| is_kept(report)) {
+        let is_news = match page.iter_mut().find(|known| known.id == report.id) {
+            Some(known) => known.absorb(report.clone()),
+            None => {
+                page.push(report.clone());
+                true
+            }
+        };
+        news.extend(is_news.then(|| report.clone()));
+    }
+    page.sort_by_key(|entry| entry.time);
+    let mut bytes = 0;
+    let fitting = page.iter().rev().take(MOST_ENTRIES).take_while(|entry| {
+        bytes += entry.size();
+        bytes <= MOST_BYTES
+    });
+    let surplus = page.len() - fitting.count();
+    page.drain(..surplus);
+    news
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn warning(name: usize, seconds: i64) -> HistoryEntry {
+        let target = Target { namespace: Some("shop".into()), name: name.to_string(), ..Target::default() };
+        warned(&target, "alice", "closed".into(), Time::default() + TimeDelta::seconds(seconds))
+    }
+
+    #[test]
+    fn a_flood_of_warnings_is_counted_or_bounded_and_leaves_room_for_a_freeze() {
+        let mut pending = Pending::default();
+        assert!((0..100_000).all(|at| pending.add(warning(0, at))));
+        let refused = (1..100_000).filter(|name| !pending.add(warning(*name, 0))).count();
+        assert!(refused > 90_000 && pending.add(HistoryEntry { action: Action::Froze, ..warning(0, 0) }));
+        let (_, reports) = pending.take().into_iter().find(|(page, _)| page.1 == "warnings").unwrap();
+        let mut page = Vec::new();
+        merge(&mut page, &reports, Time::default());
+        assert_eq!((page.len(), page.last().unwrap().count), (MOST_ENTRIES, 100_000));
+    }
+
+    #[test]
+    fn what_is_reported_twice_is_one_entry_and_goes_after_a_week() {
+        let freeze = [HistoryEntry { action: Action::Froze, ..warning(0, 0) }];
+        let mut page = Vec::new();
+        assert_eq!([(); 2].map(|()| merge(&mut page, &freeze, Time::default()).len()), [1, 0]);
+        assert_eq!(page, freeze);
+        assert!(merge(&mut page, &freeze, Time::default() + KEPT_FOR).is_empty() && page.is_empty());
+    }
+}

@@ -1,0 +1,142 @@
+//! What keeps a namespace's own window to that namespace, and how the windows over one namespace go together.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::{Arc, LazyLock},
+};
+
+use super::{Catalog, Policy, Rule, WhenClosed, presets};
+use crate::{
+    names::SYSTEM_NAMESPACE,
+    problem::{BadValue, Problem},
+    resources::{
+        CLUSTER_ONLY, Labels, MAX_TEAM_WINDOWS, TEAM_PRESETS, WindowSpec, split_window_key, team_presets_rule,
+    },
+    schedule::{Schedule, next_admission},
+    time::Time,
+};
+
+/// These guard work on nodes or on the cluster. No deployment to a namespace touches their kinds.
+const CLUSTER_PRESETS: [&str; 5] = ["nodes", "evictions", "karpenter", "bottlerocket", "oran"];
+/// The one cluster-scoped kind in the presets for teams.
+const CLUSTER_SCOPED: &str = "clusterimagecatalogs";
+/// How many different sets of windows are searched for a common opening.
+const MOST_SEARCHES: usize = 30;
+
+fn rules_of(names: &[&str]) -> Vec<Arc<Rule>> {
+    names.iter().filter_map(|name| presets::rules(name).ok()).flatten().cloned().collect()
+}
+
+/// Whether a namespace's own window may have this rule.
+pub(super) fn is_for_teams(rule: &Arc<Rule>) -> bool {
+    static ALLOWED: LazyLock<Vec<Arc<Rule>>> = LazyLock::new(|| rules_of(&TEAM_PRESETS));
+    rule.resource != CLUSTER_SCOPED && ALLOWED.iter().any(|allowed| Arc::ptr_eq(allowed, rule))
+}
+
+/// What is wrong with `spec` as that of one of `namespace`'s own windows.
+pub(super) fn problems(spec: &WindowSpec, namespace: &str) -> Vec<Problem> {
+    let set = CLUSTER_ONLY.iter().filter(|one| (one.is_set)(spec));
+    let mut problems: Vec<Problem> = set.map(|one| Problem::new(one.field, one.why)).collect();
+    let is_foreign = |name: &&String| CLUSTER_PRESETS.contains(&name.trim().to_lowercase().as_str());
+    for name in spec.matches.presets.iter().filter(is_foreign) {
+        problems.push(BadValue::new(name, format!("is not allowed: {}", team_presets_rule())).at("spec.match.presets"));
+    }
+    if namespace == SYSTEM_NAMESPACE {
+        problems.push(Problem::new("metadata.namespace", format!("{SYSTEM_NAMESPACE} is never guarded")));
+    }
+    problems
+}
+
+/// Keeps the oldest windows of each namespace. More can be made only while the webhook is down.
+pub(super) fn drop_surplus(policies: &mut Vec<Arc<Policy>>) {
+    policies.sort_by(|a, b| (a.created, &a.name).cmp(&(b.created, &b.name)));
+    let mut counts: HashMap<String, usize> = HashMap::new();
+    policies.retain(|policy| {
+        let Some(namespace) = policy.namespace() else { return true };
+        let count = counts.entry(namespace.to_owned()).or_default();
+        *count += 1;
+        *count <= MAX_TEAM_WINDOWS
+    });
+}
+
+/// Those of a run's windows that say whether it soaks and is rolled back. A soak keeps the slot in every window, and a
+/// rollback passes every closing, so a namespace's own window has a say only where none of the cluster's holds the run.
+pub(crate) fn with_a_say(windows: &[Arc<Policy>]) -> impl Iterator<Item = &Arc<Policy>> {
+    let has_cluster_window = windows.iter().any(|policy| policy.namespace().is_none());
+    windows.iter().filter(move |policy| policy.namespace().is_none() || !has_cluster_window)
+}
+
+impl Policy {
+    /// The namespace whose own window this is.
+    pub fn namespace(&self) -> Option<&str> {
+        split_window_key(&self.name).0
+    }
+
+    /// Whether the window guards deployments to a namespace with these labels.
+    pub fn binds(&self, namespace: &str, labels: &Labels) -> bool {
+        static FOR_CLUSTER: LazyLock<Vec<Arc<Rule>>> = LazyLock::new(|| rules_of(&CLUSTER_PRESETS));
+        let is_for_cluster = |rule: &Arc<Rule>| {
+            FOR_CLUSTER.iter().any(|known| Arc::ptr_eq(known, rule))
+                || (rule.group.is_empty() && rule.resource == "nodes")
+        };
+        self.scope.has_namespace(namespace, labels) && !self.rules.iter().all(is_for_cluster)
+    }
+
+    /// Whether both windows are likely to hold one change.
+    fn meets(&self, other: &Self) -> bool {
+        let (ours, theirs) = (&self.scope.object_selector, &other.scope.object_selector);
+        let guards =
+            |rule: &Arc<Rule>| other.rules.iter().any(|r| r.group == rule.group && r.resource == rule.resource);
+        other.when_closed != WhenClosed::Warn
+            && (ours.is_empty() || theirs.is_empty() || ours == theirs)
+            && self.rules.iter().any(guards)
+    }
+}
+
+impl Catalog {
+    /// Says where `policy`, new or edited, is never open together with the other windows over the same changes.
+    /// Freezes that have no end are taken to be lifted.
+    pub fn never_open_with<'a>(
+        &self,
+        policy: &Policy,
+        namespaces: impl IntoIterator<Item = (&'a str, &'a Labels)>,
+        now: Time,
+    ) -> Option<String> {
+        let own = policy.schedule().filter(|_| policy.when_closed != WhenClosed::Warn)?.thawed();
+        next_admission(&[&own], now)?;
+        let mut searched: BTreeSet<Vec<&str>> = BTreeSet::new();
+        for (namespace, labels) in namespaces.into_iter().filter(|(name, labels)| policy.binds(name, labels)) {
+            let others = self.policies().iter().filter(|other| other.name != policy.name);
+            let others: Vec<_> = others.filter(|other| other.binds(namespace, labels) && policy.meets(other)).collect();
+            let names: Vec<&str> = others.iter().map(|other| other.name.as_str()).collect();
+            if others.is_empty() || !searched.insert(names.clone()) {
+                continue;
+            }
+            let thawed: Vec<Schedule> =
+                others.iter().filter_map(|other| other.schedule()).map(Schedule::thawed).collect();
+            if next_admission(&thawed.iter().chain([&own]).collect::<Vec<_>>(), now).is_none() {
+                return Some(format!(
+                    "window {} is never open together with {}, so no change that they all guard gets into namespace \
+                     {namespace}",
+                    policy.name,
+                    names.join(" and "),
+                ));
+            }
+            if searched.len() >= MOST_SEARCHES {
+                break;
+            }
+        }
+        None
+    }
+
+    /// Says so if the new window `policy` is not frozen, although all that `freeze` would have frozen with it are.
+    pub fn missed_freeze(&self, policy: &Policy, now: Time) -> Option<String> {
+        let is_peer = |other: &&Arc<Policy>| other.namespace() == policy.namespace() && other.name != policy.name;
+        let peers: Vec<_> = self.policies().iter().filter(is_peer).collect();
+        let is_frozen = |policy: &Policy| policy.outlook(now).frozen;
+        (!peers.is_empty() && peers.iter().all(|peer| is_frozen(peer)) && !is_frozen(policy)).then(|| {
+            let name = &policy.name;
+            format!("window {name} is not frozen, although the others are. To freeze it: kubectl maint freeze {name} --reason WHY")
+        })
+    }
+}

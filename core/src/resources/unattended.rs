@@ -1,0 +1,173 @@
+//! What is stored so that nobody has to be awake: gates, receivers, and the records of rollbacks.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Revision, is_default};
+use crate::{machine::RunState, time::Time};
+
+/// The condition that is False while one of the window's gates cannot be asked.
+pub const GATES_REACHABLE: &str = "GatesReachable";
+/// The condition that is False while one of the window's receivers has no Secret or takes no messages.
+pub const CAN_NOTIFY: &str = "CanNotify";
+
+/// Holds queued runs while something is wrong.
+#[derive(JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Gate {
+    /// Runs wait while a matching alert is active and neither silenced nor inhibited, and while it cannot be asked.
+    pub alertmanager: AlertmanagerGate,
+}
+
+/// Which alerts of which Alertmanager count.
+#[derive(JsonSchema, Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct AlertmanagerGate {
+    /// Its address, such as http://alertmanager.monitoring:9093.
+    pub url: String,
+    /// At least one, such as severity="critical". An alert must match them all.
+    pub matchers: Vec<String>,
+    /// If true, only alerts whose label namespace is the run's namespace count.
+    pub same_namespace: bool,
+    /// A Secret in maint-system with a bearer token in its key token, a CA in ca.crt, or both.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub secret_name: Option<String>,
+}
+
+/// Who is told, and of what.
+#[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Receiver {
+    /// A Secret in maint-system whose key url is the address to post to. It may have a CA in ca.crt.
+    pub secret_name: String,
+    /// slack, teams or cloudevents. Mattermost and Google Chat take slack.
+    pub format: String,
+    /// Any of the run states, RolledBack, Froze, Unfroze, Overrode and WindowChanged. None means Failed, Conflicted,
+    /// Expired, Froze, Unfroze and Overrode.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub events: Vec<String>,
+    /// Tell only of these namespaces, and of the window itself. One * in a name matches any text.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub namespaces: Vec<String>,
+}
+
+impl Default for Receiver {
+    fn default() -> Self {
+        Self { secret_name: String::new(), format: "slack".into(), events: Vec::new(), namespaces: Vec::new() }
+    }
+}
+
+/// What a gate last said.
+#[derive(JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct GateStatus {
+    /// The first few names of the matching alerts.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub firing: Vec<String>,
+    /// Under sameNamespace: the namespaces of those alerts.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub namespaces: Vec<String>,
+    /// Why the gate cannot be asked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub problem: Option<String>,
+}
+
+/// A guarded change that has gone in, and whose exact reverse is admitted for allowRollbacksFor.
+#[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ReversibleChange {
+    /// The namespace in which it was made.
+    pub namespace: String,
+    /// A digest of the object's UID and of the guarded fields before and after.
+    pub digest: String,
+    /// When it was admitted.
+    pub at: Time,
+}
+
+/// Something that has happened, and that people may want to be told of.
+#[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Notice {
+    /// The same however often it is sent.
+    pub id: String,
+    /// When it happened.
+    pub time: Time,
+    /// What happened.
+    pub action: Action,
+    /// Who did it, or whose change it is about, as the API server authenticated them.
+    pub actor: String,
+    /// Where; absent for what concerns a window as a whole.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    /// To what, such as deployment/web.
+    pub subject: String,
+    /// Why.
+    pub reason: String,
+    /// The command to run next.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub command: String,
+}
+
+#[derive(JsonSchema, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Action {
+    WindowChanged,
+    Froze,
+    Unfroze,
+    Overrode,
+    RolledBack,
+    Queued,
+    Running,
+    Succeeded,
+    Failed,
+    Conflicted,
+    Superseded,
+    Cancelled,
+    Expired,
+    Blocked,
+    Test,
+    Approved,
+    Warned,
+}
+
+impl From<RunState> for Action {
+    fn from(state: RunState) -> Self {
+        match state {
+            RunState::Queued => Self::Queued,
+            RunState::Running => Self::Running,
+            RunState::Succeeded => Self::Succeeded,
+            RunState::Failed => Self::Failed,
+            RunState::Conflicted => Self::Conflicted,
+            RunState::Superseded => Self::Superseded,
+            RunState::Cancelled => Self::Cancelled,
+            RunState::Expired => Self::Expired,
+            RunState::Blocked => Self::Blocked,
+        }
+    }
+}
+
+/// A rollout that is complete and is being watched.
+#[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Soak {
+    /// When the rollout was complete.
+    pub since: Time,
+    /// How many pods were available then, for each rollout of the run.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub available: Vec<i64>,
+}
+
+/// The undoing of a failed run.
+#[derive(JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Rollback {
+    /// Why the run has failed.
+    pub cause: String,
+    /// When it was found to have.
+    pub since: Time,
+    /// The target just before the reverse write. Set first, so that a controller that takes over looks for its receipt.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attempt: Option<Revision>,
+    /// When the reverse write was known to have landed.
+    #[serde(rename = "writtenAt", skip_serializing_if = "Option::is_none")]
+    pub written_at: Option<Time>,
+    /// Whether the rollback has failed too, which halts the run's windows.
+    #[serde(skip_serializing_if = "is_default")]
+    pub failed: bool,
+}

@@ -1,0 +1,77 @@
+//! `history`.
+
+use chrono::TimeDelta;
+use clap::ValueEnum;
+use maint_core::{history::KEPT_FOR, names::SYSTEM_NAMESPACE, resources::HistoryEntry};
+
+use crate::{
+    cluster::Cluster,
+    failure::{Answer, ErrorKind, Result},
+    kubeconfig::Flags,
+    render::{self, Format},
+    terminal, values,
+    view::history::History,
+};
+
+/// Show who has changed and frozen windows, who has let what in, and how runs went. It is kept for 7 days
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  kubectl maint history -n shop --since 24h
+  kubectl maint history -A -o csv > history.csv")]
+pub struct Args {
+    /// Show the history of all namespaces
+    #[arg(short = 'A', long)]
+    pub all_namespaces: bool,
+    /// Only what has happened within this time [default: 7d]
+    #[arg(long, value_name = "DURATION", value_parser = values::length)]
+    since: Option<TimeDelta>,
+    /// Print data instead of text
+    #[arg(short, long, value_name = "FORMAT", ignore_case = true)]
+    output: Option<Export>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+enum Export {
+    Json,
+    Yaml,
+    Csv,
+}
+
+impl Args {
+    pub async fn run(self, flags: &Flags) -> Result<Answer> {
+        let cluster = Cluster::connect(flags)?;
+        let stored = self.fetch(&cluster).await?;
+        let history = History::new(stored, cluster.now() - self.since.unwrap_or(KEPT_FOR).min(KEPT_FOR));
+        match self.output {
+            Some(Export::Json) => terminal::print(&render::document(Format::Json, &history)?)?,
+            Some(Export::Yaml) => terminal::print(&render::document(Format::Yaml, &history)?)?,
+            Some(Export::Csv) => terminal::print(&render::history::csv(&history))?,
+            None if history.entries.is_empty() => terminal::note("No history found."),
+            None => terminal::show(&render::history::page(&history, self.all_namespaces, &cluster.reader()))?,
+        }
+        Ok(Answer::Yes)
+    }
+
+    async fn fetch(&self, cluster: &Cluster) -> Result<Vec<HistoryEntry>> {
+        let namespace = cluster.namespace();
+        if self.all_namespaces {
+            match cluster.history(None).await {
+                Err(failure) if failure.is(ErrorKind::Forbidden) => {
+                    terminal::warn(format!(
+                        "you may not read every namespace's history, so this is only {namespace}'s"
+                    ));
+                }
+                all => return all,
+            }
+        }
+        let mut entries = cluster.history(Some(namespace)).await?;
+        // The edits of the cluster's windows concern every namespace, and are kept in maint-system.
+        if namespace != SYSTEM_NAMESPACE {
+            match cluster.history(Some(SYSTEM_NAMESPACE)).await {
+                Err(failure) if failure.is(ErrorKind::Forbidden) => {}
+                found => entries.extend(found?.into_iter().filter(|entry| entry.namespace.is_none())),
+            }
+        }
+        Ok(entries)
+    }
+}

@@ -1,0 +1,150 @@
+//! `overrides`, `overrides approve` and `overrides end`.
+
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use kube::{
+    ResourceExt,
+    api::{DeleteParams, Patch},
+};
+use maint_core::{nearest, resources::MaintenanceOverride};
+use serde_json::json;
+
+use crate::{
+    cluster::{ATTEMPTS, Cluster, Settled, patch_params},
+    commands::Output,
+    failure::{Answer, ErrorKind, Failure, Result},
+    kubeconfig::Flags,
+    phrases::count,
+    render::{self, status::override_scope},
+    terminal, values,
+    view::overrides::{Override, lacking_approvals},
+};
+
+/// List overrides, the newest first; approve one, or end one
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  kubectl maint overrides -A
+  kubectl maint overrides approve override-x7k2p -n shop")]
+pub struct Args {
+    #[command(subcommand)]
+    action: Option<Action>,
+    /// List the overrides of all namespaces
+    #[arg(short = 'A', long)]
+    pub all_namespaces: bool,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum Action {
+    /// Approve somebody else's override. It takes the right to override in that namespace
+    #[command(after_help = "Examples:\n  kubectl maint overrides approve override-x7k2p -n shop")]
+    Approve(Name),
+    /// End an override now, by deleting it. The history keeps its entries
+    #[command(after_help = "Examples:\n  kubectl maint overrides end override-x7k2p -n shop")]
+    End(Name),
+}
+
+#[derive(Debug, clap::Args)]
+struct Name {
+    /// The override
+    #[arg(value_parser = values::name)]
+    name: String,
+}
+
+impl Args {
+    pub async fn run(self, flags: &Flags) -> Result<Answer> {
+        let cluster = Cluster::connect(flags)?;
+        match &self.action {
+            None => self.list(&cluster).await,
+            Some(Action::Approve(Name { name })) => approve(&cluster, name).await,
+            Some(Action::End(Name { name })) => {
+                find(&cluster, name).await?;
+                let api = cluster.within::<MaintenanceOverride>(cluster.namespace());
+                cluster.call(api.delete(name, &DeleteParams::default())).await?;
+                terminal::say(cluster.in_context(format!("maintenanceoverride.kubemaint.dev/{name} ended")))?;
+                Ok(Answer::Yes)
+            }
+        }
+    }
+
+    async fn list(&self, cluster: &Cluster) -> Result<Answer> {
+        let namespace = (!self.all_namespaces).then(|| cluster.namespace());
+        let (mut stored, windows) = tokio::try_join!(cluster.overrides(namespace), cluster.windows())?;
+        stored.sort_by_key(|one| Reverse(one.creation_timestamp()));
+        let mut over = BTreeMap::new();
+        let mut all = Vec::new();
+        for one in &stored {
+            let home = one.namespace().unwrap_or_default();
+            if !over.contains_key(&home) {
+                over.insert(home.clone(), cluster.windows_over(&home, &windows).await?);
+            }
+            all.push(Override::new(one, &over[&home], cluster.now()));
+        }
+        if all.is_empty() && self.output.format.is_none() {
+            let place = namespace.map(|name| format!(" in {name} namespace")).unwrap_or_default();
+            terminal::note(format!("No overrides found{place}."));
+            return Ok(Answer::Yes);
+        }
+        let page = || render::overrides::page(&all, self.all_namespaces, &cluster.reader());
+        terminal::present(self.output.format, &json!({"overrides": all}), page)?;
+        Ok(Answer::Yes)
+    }
+}
+
+async fn find(cluster: &Cluster, name: &str) -> Result<MaintenanceOverride> {
+    let namespace = cluster.namespace();
+    if let Some(found) = cluster.find(cluster.within(namespace).get(name)).await? {
+        return Ok(found);
+    }
+    let others: Vec<String> = cluster.overrides(Some(namespace)).await?.iter().map(ResourceExt::name_any).collect();
+    let hint = nearest(name, others.iter().map(String::as_str)).map(|name| format!("; did you mean {name}?"));
+    Err(Failure::Input(format!("there is no override {name:?} in namespace {namespace}{}", hint.unwrap_or_default())))
+}
+
+/// The API server's policy decides whether the approval counts.
+async fn approve(cluster: &Cluster, name: &str) -> Result<Answer> {
+    let user = cluster.whoami().await?.username;
+    let api = cluster.within::<MaintenanceOverride>(cluster.namespace());
+    for _ in 0..ATTEMPTS {
+        let found = find(cluster, name).await?;
+        if found.spec.until <= cluster.now() {
+            terminal::note(format!("override {name} has ended, so there is nothing to approve"));
+            return Ok(Answer::No);
+        }
+        let mut approvals = found.status.clone().unwrap_or_default().approvals;
+        if !approvals.contains(&user) {
+            approvals.push(user.clone());
+        }
+        let patch =
+            json!({"metadata": {"resourceVersion": found.resource_version()}, "status": {"approvals": approvals}});
+        match cluster.call(api.patch_status(name, &patch_params(false), &Patch::Merge(patch))).await {
+            Err(failure) if failure.is(ErrorKind::Conflict) => continue,
+            approved => return confirm(cluster, name, &approved?).await,
+        }
+    }
+    Err(Failure::Cluster(format!("override {name} keeps changing, so it was not approved; try again")))
+}
+
+async fn confirm(cluster: &Cluster, name: &str, approved: &MaintenanceOverride) -> Result<Answer> {
+    let is_seen = |live: &MaintenanceOverride| {
+        live.status.as_ref().is_some_and(|status| status.observed_approvals as usize >= approved.approvers().len())
+    };
+    if let Settled::Pending(why) = cluster.settle(async || Ok(Some(find(cluster, name).await?).filter(is_seen))).await?
+    {
+        return Err(Failure::Cluster(format!("the approval is stored, but not in force yet: {why}")));
+    }
+    terminal::say(cluster.in_context(format!("maintenanceoverride.kubemaint.dev/{name} approved")))?;
+    terminal::say(format!(
+        "It is for {}, by {}: {}",
+        override_scope(approved),
+        approved.spec.created_by,
+        approved.spec.reason
+    ))?;
+    let windows = cluster.windows_over(cluster.namespace(), &cluster.windows().await?).await?;
+    let lacking = lacking_approvals(approved, &windows);
+    if lacking > 0 {
+        terminal::note(format!("It still waits for {}.", count(lacking, "approval")));
+    }
+    Ok(Answer::Yes)
+}

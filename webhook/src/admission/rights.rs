@@ -1,0 +1,86 @@
+//! What the reader of a denial may do. It only shapes the wording, so a slow or missing answer costs nothing else.
+
+use std::{
+    collections::HashMap,
+    hash::{BuildHasher, RandomState},
+    time::Duration,
+};
+
+use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
+use kube::{Api, Client};
+use maint_core::{names::GROUP, resources::Author, wording::Rights};
+use parking_lot::Mutex;
+use tokio::{sync::Semaphore, time::Instant};
+
+use crate::{
+    api::{ApiResult, classify, within},
+    metrics::Failure,
+};
+
+const BELIEVED_FOR: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(1);
+/// Anybody can post a review, so these bound what that asks of the API server.
+const MOST_KNOWN: usize = 256;
+const MOST_AT_ONCE: usize = 8;
+
+pub struct RightsCache {
+    known: Mutex<HashMap<u64, (Instant, Option<Rights>)>>,
+    hasher: RandomState,
+    asking: Semaphore,
+}
+
+impl Default for RightsCache {
+    fn default() -> Self {
+        Self { known: Mutex::default(), hasher: RandomState::new(), asking: Semaphore::new(MOST_AT_ONCE) }
+    }
+}
+
+impl RightsCache {
+    /// None if it cannot be found out now.
+    pub async fn of(&self, client: &Client, user: &Author, namespace: &str) -> Option<Rights> {
+        let key = self.hasher.hash_one((&user.username, &user.uid, &user.groups, &user.extra, namespace));
+        {
+            let mut known = self.known.lock();
+            if let Some((_, rights)) = known.get(&key).filter(|(at, _)| at.elapsed() < BELIEVED_FOR) {
+                return *rights;
+            }
+            known.retain(|_, (at, _)| at.elapsed() < BELIEVED_FOR);
+            if known.len() >= MOST_KNOWN {
+                return None;
+            }
+        }
+        let _turn = self.asking.try_acquire().ok()?;
+        let asked = Box::pin(within(TIMEOUT, ask(client, user, namespace))).await;
+        let rights = asked.inspect_err(|error| Failure::ReviewAccess.report(error)).ok();
+        self.known.lock().insert(key, (Instant::now(), rights));
+        rights
+    }
+}
+
+async fn ask(client: &Client, user: &Author, namespace: &str) -> ApiResult<Rights> {
+    let may = |verb: &str, resource: &str| {
+        let wanted = ResourceAttributes {
+            group: Some(GROUP.into()),
+            namespace: Some(namespace.into()),
+            resource: Some(resource.into()),
+            verb: Some(verb.into()),
+            ..ResourceAttributes::default()
+        };
+        let spec = SubjectAccessReviewSpec {
+            user: Some(user.username.clone()),
+            uid: Some(user.uid.clone()),
+            groups: Some(user.groups.clone()),
+            extra: Some(user.extra.clone()),
+            resource_attributes: Some(wanted),
+            ..SubjectAccessReviewSpec::default()
+        };
+        async move {
+            let review = SubjectAccessReview { spec, ..SubjectAccessReview::default() };
+            let answer = Api::all(client.clone()).create(&Default::default(), &review).await.map_err(classify)?;
+            ApiResult::Ok(answer.status.is_some_and(|status| status.allowed))
+        }
+    };
+    let (may_cancel, may_override) =
+        tokio::try_join!(may("patch", "maintenanceruns"), may("create", "maintenanceoverrides"))?;
+    Ok(Rights { may_cancel, may_override })
+}

@@ -1,0 +1,73 @@
+//! Notes who has made, frozen, unfrozen, changed or deleted a window. Only admission knows who that was.
+
+use std::{sync::Arc, time::Duration};
+
+use maint_core::{
+    Policy, Review, history,
+    notify::notices,
+    queue::index::Index,
+    resources::{FreezeAuthor, MaintenanceWindow, Span},
+    text::shorten,
+};
+use tokio::time::Instant;
+use tracing::Instrument;
+
+use super::window_notes::{Note, WindowNotes};
+use crate::{clock::now, store::Store};
+
+/// The longest that other webhooks can hold the edit up.
+const LANDS_WITHIN: Duration = Duration::from_secs(30);
+
+/// The edit may still be refused, so it is noted only once it has landed.
+pub fn record(store: &Store, notes: &WindowNotes, review: &Review<'_>) {
+    let read = |object| serde_json::from_value::<MaintenanceWindow>(object).ok();
+    let (old, new) = (review.old_object().and_then(read), review.object().and_then(read));
+    let user = shorten(&review.author.username, 253);
+    let (store, notes, at) = (store.clone(), notes.clone(), now());
+    let note = async move {
+        let entries = history::of_window(old.as_ref(), new.as_ref(), &user, at);
+        let Some(new) = new else {
+            await_deletion(&store, old.as_ref()?).await?;
+            store.index.history.add(entries);
+            return Some(());
+        };
+        let policy = await_edit(&store, &new).await?;
+        store.index.history.add(entries);
+        let is_new = |freeze: &&Span| old.as_ref().is_none_or(|old| !old.spec.freezes.contains(freeze));
+        for freeze in new.spec.freezes.iter().filter(is_new) {
+            notes.add(policy.clone(), Note::Freeze(FreezeAuthor { freeze: freeze.id(), user: user.clone() }));
+        }
+        let edited = Policy::read(&new);
+        for notice in notices::of_edit(&old?.spec, &new, &user, at) {
+            if edited.unattended.notifies(notice.action, None) {
+                notes.add(policy.clone(), Note::Notice(Box::new(notice)));
+            }
+        }
+        Some(())
+    };
+    tokio::spawn(note.in_current_span());
+}
+
+async fn await_deletion(store: &Store, old: &MaintenanceWindow) -> Option<()> {
+    let key = old.key();
+    let is_there = |known: &&Arc<MaintenanceWindow>| {
+        known.metadata.uid == old.metadata.uid && known.metadata.deletion_timestamp.is_none()
+    };
+    let is_gone = |index: &Index| index.windows.get(&key).filter(is_there).is_none().then_some(());
+    store.index.wait(Instant::now() + LANDS_WITHIN, is_gone).await
+}
+
+/// The window's policy, once `new` has been stored. None if it has not.
+async fn await_edit(store: &Store, new: &MaintenanceWindow) -> Option<Arc<Policy>> {
+    let edited = Policy::read(new);
+    let has_landed = |policy: &&Arc<Policy>| policy.uid == edited.uid && policy.generation >= edited.generation;
+    let find = |index: &Index| index.windows.catalog().get(&edited.name).filter(has_landed).cloned();
+    // The other entry refuses an invalid window.
+    edited.schedule()?;
+    let policy = store.index.wait(Instant::now() + LANDS_WITHIN, find).await?;
+    // Another edit may have taken that generation.
+    let stored = store.get_window(&edited.name).await.ok();
+    let is_ours =
+        |stored: MaintenanceWindow| stored.metadata.generation != new.metadata.generation || stored.spec == new.spec;
+    stored.is_none_or(is_ours).then_some(policy)
+}
