@@ -14,6 +14,7 @@ mod kubectl;
 mod manifest;
 mod phrases;
 mod render;
+mod runtime;
 mod selector;
 mod terminal;
 mod values;
@@ -27,7 +28,8 @@ pub use cli::{command, reference};
 
 use crate::{
     cli::{Cli, complete},
-    failure::{Answer, Failure, Result},
+    failure::{Answer, Failure},
+    runtime::block_on,
 };
 
 /// Checks the words that follow `kubectl maint`, without running anything.
@@ -68,13 +70,4 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
         },
         Into::into,
     )
-}
-
-fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let runtime = runtime.map_err(|error| Failure::Cluster(format!("cannot start: {error}")))?;
-    let result = runtime.block_on(work);
-    // A name look-up that hangs must not keep the process alive after its request has timed out.
-    runtime.shutdown_background();
-    result
 }

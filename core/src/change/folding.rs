@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 use super::{
     Difference, Place, Shape,
     difference::{Items, Segment, by_key, fields},
-    differences, fold, is_same_content, merge,
+    differences, fold, merge,
     merge::{merge_except, merged_order},
     steps::{content, net_differences, replay_except, restate, sides},
     summary::describe,
@@ -71,7 +71,8 @@ fn replace_with_manifest(steps: &[Step], next: Step, seen: &Value, wanted: &Valu
     for step in steps.iter().filter(|step| step.manager != next.manager) {
         let Some((old, new)) = sides(step) else { continue };
         let (after, conflicts) = merge_except(&old, &new, &base, shape, &left_out);
-        if conflicts.is_empty() && !is_same_content(&base, &after, shape) {
+        let is_agreed = |found: &Difference| !left_out.iter().any(|place| place.overlaps(&found.place));
+        if conflicts.is_empty() && differences(&base, &after, shape).iter().any(is_agreed) {
             let method = if step.method == Method::ClientSideApply { Method::Edit } else { step.method };
             kept.push(restate(Step { method, ..step.clone() }, &base, &after, shape));
             base = after;

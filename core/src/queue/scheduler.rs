@@ -20,7 +20,7 @@ use crate::{
     api_error::ApiError,
     machine::{RUN, RunAction, RunState},
     policy::Policy,
-    resources::{MaintenanceWindow, WindowStatus},
+    resources::{MaintenanceRun, MaintenanceWindow, Mode, WindowStatus},
     time::Time,
 };
 
@@ -143,11 +143,16 @@ impl Scheduler {
         for entry in self.backlog.front(index, MOST_AT_ONCE, is_passed_over, &mut count) {
             let subject = Subject::Run(entry.run.uid().to_owned());
             let mut observed = RunObservation::of(index, &entry, now);
+            let backoff = self.backoffs.get(&subject);
+            let keeps_turn = backoff.is_none_or(|backoff| backoff.failures < KEEPS_TURN_FOR);
+            if keeps_turn && was_interrupted(&entry.run) {
+                starting.extend(observed.windows.iter().map(|policy| policy.name.clone()));
+            }
             if RUN.decide(&observed.facts).state == RunState::Queued {
                 count(&observed.windows, 1);
                 let reason = wait_reason(index, &entry, now);
                 let is_next = matches!(reason, None | Some(WaitReason::RequestInFlight { .. }))
-                    && self.backoffs.get(&subject).is_none_or(|b| b.failures < KEEPS_TURN_FOR || b.until <= now);
+                    && (keeps_turn || backoff.is_some_and(|backoff| backoff.until <= now));
                 let is_first = observed.windows.iter().all(|policy| !starting.contains(&policy.name));
                 if is_next && (is_first || !index.overrides_for(&entry.run).is_empty()) {
                     starting.extend(observed.windows.iter().map(|policy| policy.name.clone()));
@@ -159,7 +164,8 @@ impl Scheduler {
             let unmatched_at =
                 Some(entry.run.spec.requested_at + REQUEST_LASTS).filter(|_| observed.windows.is_empty());
             let (retry, in_flight) = (retry_at(&entry.run, now), request_in_flight(&entry.run, now));
-            for time in [observed.expires_at, gives_up_on_successor, unmatched_at, retry, in_flight] {
+            let let_go = entry.run.hold(now).and_then(|hold| hold.until);
+            for time in [observed.expires_at, gives_up_on_successor, unmatched_at, retry, in_flight, let_go] {
                 plan.wake_by(time, now);
             }
             let has_upkeep = || match gives_up_on_successor {
@@ -263,6 +269,12 @@ impl Scheduler {
             }
         }
     }
+}
+
+/// Whether the run's attempt is unsettled through no fault of its own. If nothing was written, it is still the next.
+fn was_interrupted(run: &MaintenanceRun) -> bool {
+    let status = run.progress();
+    run.spec.mode == Mode::Replay && run.facts().writing && status.failures == 0 && status.abandoned_at.is_none()
 }
 
 /// Whether only the count of queued runs differs, and is neither 0 nor 1.

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::seeded;
 
-fn shape() -> Arc<Shape> {
+pub fn shape() -> Arc<Shape> {
     let keyed = |fields: Value| {
         json!({
             "type": "array",
@@ -28,17 +28,17 @@ fn shape() -> Arc<Shape> {
     Shape::from_crd(&json!({"properties": {"containers": keyed(container)}})).unwrap()
 }
 
-fn pod(app: Value) -> Value {
+pub fn pod(app: Value) -> Value {
     let mut container = json!({"name": "app", "image": "nginx:1.26"});
     container.as_object_mut().unwrap().extend(app.as_object().unwrap().clone());
     json!({"containers": [container]})
 }
 
-fn env(names: &[&str]) -> Value {
+pub fn env(names: &[&str]) -> Value {
     pod(json!({"env": names.iter().map(|name| json!({"name": name, "value": "secret"})).collect::<Value>()}))
 }
 
-fn edit(old: &Value, new: &Value) -> Step {
+pub fn edit(old: &Value, new: &Value) -> Step {
     capture(old, new, Some("kubectl-set"), &shape()).unwrap()
 }
 

@@ -59,7 +59,7 @@ fn with_names(command: Command, flags: &Flags) -> Command {
         }
         let flags = flags.clone();
         argument.add(ArgValueCandidates::new(move || {
-            let names = crate::block_on(async {
+            let names = crate::runtime::block_on(async {
                 tokio::time::timeout(PATIENCE, names(&sort, &flags)).await.unwrap_or(Ok(Vec::new()))
             });
             names.unwrap_or_default().into_iter().map(CompletionCandidate::new).collect::<Vec<_>>()

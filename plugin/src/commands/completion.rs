@@ -44,7 +44,7 @@ impl Args {
             Shell::Powershell => aot::Shell::PowerShell,
         };
         let mut script = Vec::new();
-        generate(shell, &mut crate::command(), "kubectl-maint", &mut script);
+        generate(shell, &mut crate::cli::command(), "kubectl-maint", &mut script);
         terminal::print(&String::from_utf8_lossy(&script)).map(|()| Answer::Yes)
     }
 }

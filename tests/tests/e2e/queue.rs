@@ -282,7 +282,7 @@ fn a_namespace_holds_at_most_a_thousand_unfinished_runs() {
     for name in ["web", "api"] {
         team.feed("alice", "create -f -", &deployment(name, &json!({}))).ok();
     }
-    cluster.add_webhook("");
+    cluster.add_webhook("--log-level debug");
     team.close();
     let run = team.alice("set image deploy/web app=nginx:1.27").queued();
     let (controller, mut spec) =
@@ -303,6 +303,10 @@ fn a_namespace_holds_at_most_a_thousand_unfinished_runs() {
     });
     team.alice("set image deploy/api app=nginx:1.27").not_queued(limit);
     assert_eq!(team.alice("set env deploy/web A=1").queued(), run);
+    assert!(team.runs().iter().all(|run| run["spec"]["target"]["name"] != "api"), "what is NOT QUEUED has no run");
+    let log = cluster.webhooks()[0].process.log();
+    let mut waits = log.lines().filter(|line| line.contains(r#""message":"waits""#) && line.contains(&run));
+    assert!(waits.any(|line| line.contains("window shop is Closed")), "the debug log says why a run waits");
 }
 
 #[test]

@@ -3,8 +3,10 @@
 
 mod availability;
 mod bodies;
+mod exhaustion;
 mod installing;
 mod node;
+mod releases;
 mod replica;
 mod rollouts;
 mod traffic;

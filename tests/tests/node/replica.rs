@@ -60,6 +60,18 @@ impl Replica {
         Ok(Call(StreamOwned::new(connection, socket)))
     }
 
+    /// A connection on which nothing is said.
+    pub fn connect(&self, port: u16) -> TcpStream {
+        TcpStream::connect((self.address, port)).expect("a connection")
+    }
+
+    pub fn is_healthy(&self) -> bool {
+        let (mut socket, mut answer) = (self.connect(8080), String::new());
+        socket.set_read_timeout(Some(Duration::from_secs(5))).expect("a timeout");
+        let sent = socket.write_all(b"GET /healthz HTTP/1.1\r\nhost: pod\r\nconnection: close\r\n\r\n");
+        sent.and_then(|()| socket.read_to_string(&mut answer)).is_ok() && answer.starts_with("HTTP/1.1 200")
+    }
+
     pub fn memory(&self, shell: &Shell) -> Memory {
         let tasks = shell.run("ctr --namespace k8s.io tasks list").ok();
         let process = tasks.lines().find_map(|line| line.strip_prefix(&self.container)?.split_whitespace().next());

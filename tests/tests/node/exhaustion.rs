@@ -1,0 +1,96 @@
+//! What users can store and send, at the size that was once enough to exhaust a replica and at ten times that.
+
+use std::{
+    fs,
+    time::{Duration, Instant},
+};
+
+use maint_core::names::MAX_BODY_BYTES;
+use maint_tests::{Cluster, repository};
+use serde_json::{Map, Value, json};
+
+use crate::node::Node;
+
+const SIZES: [usize; 2] = [1, 10];
+const QUICK: Duration = Duration::from_secs(3);
+
+/// Queues 48 runs for each `size`, and puts 430 KiB of labels on each, as anybody who may cancel a run can.
+fn label_runs(node: &Node, size: usize) {
+    let count = 430 * 1024 / 130;
+    let labels: Map<String, Value> =
+        (0..count).map(|number| (format!("k{number:060}"), "v".repeat(63).into())).collect();
+    for number in 0..48 * size {
+        let name = format!("web-{size}-{number}");
+        node.deploy("crowded", &name, 0);
+        let patch = json!({"spec": {"template": {"metadata": {"annotations": {"release": "2"}}}}});
+        let path = format!("/apis/apps/v1/namespaces/crowded/deployments/{name}?fieldManager=kubectl-patch");
+        let denial = node.api.send("PATCH", &path, &patch).expect_err("a denial").1;
+        let run = denial.split_once("queued as run ").and_then(|(_, rest)| rest.split_once(". ")).expect(&denial).0;
+        let path = format!("{}/namespaces/crowded/maintenanceruns/{run}", Cluster::API);
+        node.api.must("PATCH", &path, &json!({"metadata": {"labels": labels}}));
+    }
+}
+
+fn dense_windows(node: &Node, size: usize) {
+    let spans: Vec<Value> = (0..200).map(|_| json!({"cron": "*/2 * * * *", "duration": "1m"})).collect();
+    for number in 0..size {
+        node.open_with(&format!("dense-{size}-{number}"), &json!({"schedule": spans, "closeBuffer": "31d"}));
+    }
+}
+
+#[test]
+fn no_user_can_exhaust_a_replica_under_its_memory_limit() {
+    let node = Node::installed();
+    let recorded = fs::read_to_string(repository().join("core/tests/data/reviews/set-image.json")).unwrap();
+    let mut review: Value = serde_json::from_str(&recorded).unwrap();
+    review["request"]["namespace"] = "denied".into();
+    review["request"]["object"]["metadata"]["annotations"]["padding"] = "x".repeat(30_000).into();
+    for (namespace, when_closed) in [("crowded", "Queue"), ("denied", "Deny")] {
+        node.namespace(namespace);
+        node.close(namespace, when_closed);
+    }
+    let (replicas, bundle) = (node.replicas(), node.bundle());
+    let assert_serving = |beside: &str| {
+        for replica in &replicas {
+            let began = Instant::now();
+            assert!(replica.is_healthy(), "beside {beside}");
+            let answer = replica.call(&bundle).expect("a connection").post(review.to_string().as_bytes());
+            assert!(answer.as_ref().is_some_and(|got| got.1.contains("NOT APPLIED: maintenance window")), "{answer:?}");
+            assert!(began.elapsed() < QUICK, "beside {beside}, a change of 30 kB took {:?}", began.elapsed());
+        }
+        let peak = replicas.iter().map(|replica| replica.memory(&node.shell).peak >> 20).max().unwrap();
+        println!("beside {beside}: {peak} MiB at the peak");
+    };
+
+    for size in SIZES {
+        let idle: Vec<_> =
+            [8080, 8443].iter().flat_map(|port| (0..256 * size).map(|_| replicas[0].connect(*port))).collect();
+        assert_serving(&format!("{} idle connections to each port", 256 * size));
+        drop(idle);
+
+        let stall = |_| {
+            let mut call = replicas[0].call(&bundle).expect("a connection").begin(Some(MAX_BODY_BYTES));
+            call.send(b"{");
+            call
+        };
+        let stalled: Vec<_> = (0..3 * size).map(stall).collect();
+        assert_serving(&format!("{} stalled bodies", stalled.len()));
+        drop(stalled);
+
+        dense_windows(&node, size);
+        assert_serving(&format!("{size} more dense windows"));
+        label_runs(&node, size);
+        assert_serving(&format!("{} more runs with 430 KiB of labels", 48 * size));
+    }
+    assert!(node.replicas().iter().all(|replica| replica.restarts == 0));
+
+    // A new replica lists all of that at once.
+    node.kubectl(&format!("delete pod {} -n maint-system", replicas[0].name)).ok();
+    node.await_serving();
+    for replica in node.replicas() {
+        let memory = replica.memory(&node.shell);
+        println!("after a new start: {} MiB of {} MiB", memory.peak >> 20, memory.limit >> 20);
+        assert!(replica.restarts == 0 && memory.limit == 256 << 20);
+    }
+    node.kubectl("delete namespace crowded denied --timeout 150s").ok();
+}
