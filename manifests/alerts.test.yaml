@@ -123,35 +123,52 @@ tests:
               summary: Window nightly is halted by a failed rollout
               description: No queued run starts until `kubectl maint resume nightly`.
 
-  - name: a failed run, and not one that succeeded
+  - name: a failed run, under its own namespace and not the pod's, once for both replicas
     interval: 1m
     input_series:
-      - {series: 'maint_runs_total{state="Failed"}', values: 0+0x4 1+0x5}
-      - {series: 'maint_runs_total{state="Succeeded"}', values: 0+1x10}
+      - {series: 'maint_recent_runs_not_applied{instance="a", namespace="maint-system", run_namespace="shop", state="Failed"}', values: _x5 1+0x5}
+      - {series: 'maint_recent_runs_not_applied{instance="b", namespace="maint-system", run_namespace="shop", state="Failed"}', values: _x5 1+0x5}
+      - {series: 'maint_recent_failed_rollbacks{namespace="maint-system", run_namespace="shop"}', values: _x8 1+0x2}
     alert_rule_test:
       - {alertname: MaintRunsNotApplied, eval_time: 4m}
       - alertname: MaintRunsNotApplied
         eval_time: 6m
         exp_alerts:
-          - exp_labels: {severity: warning, state: Failed}
+          - exp_labels: {severity: warning, namespace: shop, state: Failed}
             exp_annotations:
-              summary: A queued change ended as Failed
-              description: Its author may think that it is live. Find it with `kubectl maint runs -A`.
+              summary: A queued change in shop ended as Failed
+              description: Its author may think that it is live. Find it with `kubectl maint runs -n shop`.
+      - {alertname: MaintRollbackFailed, eval_time: 6m}
+      - alertname: MaintRollbackFailed
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: shop}
+            exp_annotations:
+              summary: A rollout in shop failed, and so did its rollback
+              description: The workload may be broken, and its window is halted. Start with `kubectl maint status -n shop`.
 
-  - name: a conflict on a replica that leads no longer
+  - name: a dead gate and a dead receiver, but not for a moment
     interval: 1m
     input_series:
-      - {series: 'maint_runs_total{instance="a", state="Conflicted"}', values: 0+0x4 1+0x2}
-      - {series: 'maint_runs_total{instance="b", state="Conflicted"}', values: 0+0x20}
+      - {series: 'maint_window_condition{window="nightly", condition="GatesReachable"}', values: 0+0x15}
+      - {series: 'maint_window_condition{window="nightly", condition="CanNotify"}', values: 0+0x15}
     alert_rule_test:
-      - {alertname: MaintRunsNotApplied, eval_time: 4m}
-      - alertname: MaintRunsNotApplied
-        eval_time: 20m
+      - {alertname: MaintGateUnreachable, eval_time: 5m}
+      - {alertname: MaintCannotNotify, eval_time: 5m}
+      - alertname: MaintGateUnreachable
+        eval_time: 11m
         exp_alerts:
-          - exp_labels: {severity: warning, state: Conflicted}
+          - exp_labels: {severity: warning, window: nightly}
             exp_annotations:
-              summary: A queued change ended as Conflicted
-              description: Its author may think that it is live. Find it with `kubectl maint runs -A`.
+              summary: A gate of window nightly cannot be asked
+              description: Its queued runs wait meanwhile. `kubectl maint doctor` says why.
+      - alertname: MaintCannotNotify
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, window: nightly}
+            exp_annotations:
+              summary: A receiver of window nightly gets no messages
+              description: They are kept, and sent once it is mended. `kubectl maint doctor` says why.
 
   - name: a new store failure, and not an old one
     interval: 1m

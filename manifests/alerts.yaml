@@ -68,12 +68,36 @@ groups:
           summary: Window {{ $labels.window }} is halted by a failed rollout
           description: No queued run starts until `kubectl maint resume {{ $labels.window }}`.
 
+      # These two have the run's namespace, so that Alertmanager can route them to its team.
       - alert: MaintRunsNotApplied
-        expr: sum by (state) (increase(maint_runs_total{state=~"Failed|Conflicted|Expired"}[30m])) > 0
+        expr: max by (namespace, state) (label_replace(maint_recent_runs_not_applied, "namespace", "$1", "run_namespace", "(.*)")) > 0
         labels: {severity: warning}
         annotations:
-          summary: A queued change ended as {{ $labels.state }}
-          description: Its author may think that it is live. Find it with `kubectl maint runs -A`.
+          summary: A queued change in {{ $labels.namespace }} ended as {{ $labels.state }}
+          description: Its author may think that it is live. Find it with `kubectl maint runs -n {{ $labels.namespace }}`.
+
+      - alert: MaintRollbackFailed
+        expr: max by (namespace) (label_replace(maint_recent_failed_rollbacks, "namespace", "$1", "run_namespace", "(.*)")) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: A rollout in {{ $labels.namespace }} failed, and so did its rollback
+          description: The workload may be broken, and its window is halted. Start with `kubectl maint status -n {{ $labels.namespace }}`.
+
+      - alert: MaintGateUnreachable
+        expr: max by (window) (maint_window_condition{condition="GatesReachable"}) == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A gate of window {{ $labels.window }} cannot be asked
+          description: Its queued runs wait meanwhile. `kubectl maint doctor` says why.
+
+      - alert: MaintCannotNotify
+        expr: max by (window) (maint_window_condition{condition="CanNotify"}) == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A receiver of window {{ $labels.window }} gets no messages
+          description: They are kept, and sent once it is mended. `kubectl maint doctor` says why.
 
       - alert: MaintStoreFailures
         expr: sum(increase(maint_store_failures_total[15m])) > 0

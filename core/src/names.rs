@@ -23,6 +23,14 @@ pub const FENCE_MARK: &str = "kubemaint.dev/fence";
 pub const UNDO_ANNOTATION: &str = "kubemaint.dev/undo";
 /// On a run: asks for its cancellation. The value says why.
 pub const CANCEL_ANNOTATION: &str = "kubemaint.dev/cancel";
+/// On a run that is written: asks that it ends without its rollout being followed any further.
+pub const ABANDON_ANNOTATION: &str = "kubemaint.dev/abandon";
+/// On a queued run: keeps it from starting. The value says why.
+pub const HOLD_ANNOTATION: &str = "kubemaint.dev/hold";
+/// Beside that: when the hold ends, in RFC 3339.
+pub const HOLD_UNTIL_ANNOTATION: &str = "kubemaint.dev/hold-until";
+/// On a window: asks for a test message to its receivers. The value is the time of asking.
+pub const TEST_ANNOTATION: &str = "kubemaint.dev/test-message";
 /// On a window: the id of the failure that somebody has resumed from.
 pub const RESUME_ANNOTATION: &str = "kubemaint.dev/resume";
 /// On the webhook configuration: failures are ignored until a probe gets through. The value says why.

@@ -56,3 +56,5 @@ networkPolicy:
 
 # More flags for maint-webhook, such as [--rotate-every=24h].
 extraArgs: []
+# More variables, such as [{name: HTTPS_PROXY, value: "http://proxy.example.com:3128"}] for gates and receivers.
+extraEnv: []

@@ -53,6 +53,20 @@ pub fn run(stay: bool) {
     show(&alice, "kubectl maint runs").ok();
     assert!(show(&alice, "kubectl get deploy/web -o wide").ok().contains("nginx:1.27"));
 
+    say(
+        "A night needs nobody awake. The administrator asks for rollbacks, and alice queues an image that never starts.",
+    );
+    show(&cluster.shell, "kubectl maint window set --rollback-on-failure --run-timeout 10s --min-interval 0s").ok();
+    show(&cluster.shell, "kubectl maint freeze --reason 'office hours'").ok();
+    let run = show(&alice, "kubectl set image deploy/web app=nginx:broken").queued();
+    println!();
+    show(&cluster.shell, "kubectl maint unfreeze").ok();
+
+    say("The rollout does not end within runTimeout, so the run is undone, as alice.");
+    assert_eq!(team.await_run(&run, "Failed")["rolledBack"], true);
+    show(&alice, &format!("kubectl maint run show {run}")).ok();
+    assert!(show(&alice, "kubectl get deploy/web -o wide").ok().contains("nginx:1.27"));
+
     if stay {
         say("The cluster stays up. To try things, paste this into another terminal:");
         let (programs, built) = (maint_tests::tools("control-plane"), maint_tests::built());

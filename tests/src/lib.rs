@@ -2,10 +2,12 @@
 //!
 //! Everything here panics with a message when it fails, as a test should.
 
+mod alertmanager;
 mod api;
 mod cluster;
 mod command;
 mod control_plane;
+mod inbox;
 mod kubelet;
 mod neighbour;
 mod process;
@@ -15,10 +17,12 @@ mod tools;
 mod webhook;
 mod wire;
 
+pub use alertmanager::Alertmanager;
 pub use api::Api;
 pub use cluster::Cluster;
 pub use command::{Output, Shell};
 pub use control_plane::{ControlPlane, Setup};
+pub use inbox::{Delivery, Inbox};
 pub use kubelet::Kubelet;
 pub use neighbour::{Neighbour, Reply};
 pub use process::{Process, eventually, eventually_within, free_port, holds_for};

@@ -22,7 +22,12 @@ pub struct Server {
 
 impl Server {
     pub fn plain(routes: Router) -> Self {
-        Self::start(routes, None)
+        Self::start(routes, None, "127.0.0.1")
+    }
+
+    /// On another address of this network namespace, for pods to reach.
+    pub fn plain_at(routes: Router, address: &str) -> Self {
+        Self::start(routes, None, address)
     }
 
     /// With the `server.crt` and `server.key` of a control plane's folder.
@@ -31,11 +36,11 @@ impl Server {
         let key = PrivateKeyDer::from_pem_file(folder.join("server.key")).expect("a key");
         #[expect(deprecated, reason = "ring is the one provider that the workspace builds")]
         let config = rustls::ServerConfig::builder().with_no_client_auth().with_single_cert(chain, key);
-        Self::start(routes, Some(TlsAcceptor::from(Arc::new(config.expect("a matching key")))))
+        Self::start(routes, Some(TlsAcceptor::from(Arc::new(config.expect("a matching key")))), "127.0.0.1")
     }
 
-    fn start(routes: Router, tls: Option<TlsAcceptor>) -> Self {
-        let listener = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).expect("a port");
+    fn start(routes: Router, tls: Option<TlsAcceptor>, address: &str) -> Self {
+        let listener = RUNTIME.block_on(TcpListener::bind((address, 0))).expect("a port");
         let url = format!("http{}://{}", if tls.is_some() { "s" } else { "" }, listener.local_addr().expect("a port"));
         let task = RUNTIME.spawn(async move {
             let mut connections = JoinSet::new();

@@ -3,10 +3,12 @@
 pub mod gitops;
 pub mod helm;
 pub mod judging;
+pub mod overflow;
 pub mod own_resources;
 pub mod recording;
 pub mod records;
 pub mod releases;
+pub mod rollbacks;
 mod verdict;
 pub mod wording;
 

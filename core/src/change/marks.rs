@@ -58,7 +58,7 @@ pub fn unmark_among(run: &MaintenanceRun, live: &Value, others: &[&MaintenanceRu
         clean = without_nudge(live);
         annotate(&mut clean, QUEUED_MARK, None);
     }
-    if receipt(live) == Some(run.uid()) {
+    if receipt(live) == Some(run.uid()) || super::has_rollback_receipt(run, live) {
         annotate(&mut clean, RECEIPT_MARK, None);
     }
     annotate(&mut clean, FENCE_MARK, None);
@@ -103,6 +103,13 @@ fn annotation_write(run: &MaintenanceRun, live: &Value, wanted: Value) -> Option
 fn nudger<'a>(run: &'a MaintenanceRun, live: &'a Value) -> Option<&'a str> {
     let applied = run.spec.steps.iter().find(|step| step.method == Method::ClientSideApply);
     client_side_managers(live).next().or(applied.map(|step| step.manager.as_str()))
+}
+
+/// A merge drops the nudge, which belongs to the run whose mark `live` has.
+pub(super) fn keep_nudge(live: &Value, merged: &mut Value) {
+    if let Some(text) = annotation(merged, LAST_APPLIED).filter(|_| is_marked(live) && is_nudged(live)) {
+        annotate(merged, LAST_APPLIED, Some(&format!("{text} ")));
+    }
 }
 
 pub(super) fn without_nudge(object: &Value) -> Value {

@@ -6,6 +6,7 @@ mod folding;
 mod marks;
 mod merge;
 mod ownership;
+mod reverse;
 mod reverts;
 mod shape;
 mod steps;
@@ -19,6 +20,7 @@ pub use marks::{
 };
 pub use merge::merge;
 pub use ownership::{is_apply_by, restore_ownership};
+pub use reverse::{has_rollback_receipt, restore_reversed_ownership, reversed};
 pub use reverts::{apply_overrules, changes_template, is_live, is_same_content, last_applied_overrules, undoes_a_part};
 pub use shape::Shape;
 pub use steps::{capture, fold, only_restarts, rebase, replay, replay_except};

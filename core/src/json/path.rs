@@ -90,6 +90,17 @@ impl<'a> Picked<'a> {
         }
     }
 
+    /// See [`Raw::digest`].
+    pub fn digest(&self) -> Option<String> {
+        let parts: Option<Vec<String>> = match self {
+            Self::Absent => return Some(String::new()),
+            Self::Value(raw) => return raw.digest(),
+            Self::List(items) => items.iter().map(Self::digest).collect(),
+            Self::Map(entries) => entries.iter().map(|(key, raw)| Some(format!("{key} {}", raw.digest()?))).collect(),
+        };
+        Some(crate::text::digest(parts?.iter().map(String::as_str)))
+    }
+
     pub fn is_present(&self) -> bool {
         self.any(&|_| true)
     }

@@ -63,6 +63,24 @@ impl<'a> Raw<'a> {
         }
     }
 
+    /// A digest that is the same whatever the value's white space, order of keys and null fields. None if it is large.
+    pub fn digest(self) -> Option<String> {
+        fn without_nulls(value: &mut serde_json::Value) {
+            match value {
+                serde_json::Value::Object(fields) => {
+                    fields.retain(|_, field| !field.is_null());
+                    fields.sort_keys();
+                    fields.values_mut().for_each(without_nulls);
+                }
+                serde_json::Value::Array(items) => items.iter_mut().for_each(without_nulls),
+                _ => {}
+            }
+        }
+        let mut value = self.parse()?;
+        without_nulls(&mut value);
+        Some(crate::text::digest([value.to_string().as_str()]))
+    }
+
     /// Whether two values are equal, whatever their white space, escapes and order of keys.
     pub fn same(self, other: Self) -> bool {
         self.0 == other.0 || (!self.parts_in_a_text(other) && self.same_within(other, DEEPEST_COMPARISON))

@@ -12,6 +12,7 @@ use super::{
     index::{Entry, Index, ReplayBlocker, RunKey},
     observation::{RunObservation, first_ahead, needs_preparing},
     readiness::retry_at,
+    release::guarded_namespaces,
 };
 use crate::{
     machine::{RUN, RunAction, RunState},
@@ -29,7 +30,19 @@ type Lane = BTreeMap<RunKey, Arc<Entry>>;
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct LaneKey {
     windows: Vec<String>,
+    /// Only if one of them has a gate that goes by the run's namespace.
+    namespaces: Vec<String>,
     is_unprepared: bool,
+}
+
+impl LaneKey {
+    fn new(entry: &Entry, windows: &[Arc<Policy>], is_unprepared: bool) -> Self {
+        let goes_by_namespace =
+            windows.iter().flat_map(|policy| &policy.unattended.gates).any(|gate| gate.same_namespace);
+        let namespaces = goes_by_namespace.then(|| guarded_namespaces(&entry.run)).into_iter().flatten();
+        let windows = windows.iter().map(|policy| policy.name.clone()).collect();
+        Self { windows, namespaces: namespaces.map(str::to_owned).collect(), is_unprepared }
+    }
 }
 
 #[derive(Default)]
@@ -114,11 +127,12 @@ impl Backlog {
         let only_waits = (row.state, row.action) == (RunState::Queued, RunAction::Wait)
             && first_ahead(index, entry).is_none()
             && entry.run.progress().successor.is_none()
+            && entry.run.hold(now).is_none()
             && retry_at(&entry.run, now).is_none()
             && index.overrides_for(&entry.run).is_empty();
         let expires = observed.expires_at.filter(|_| only_waits)?;
         let is_unprepared = needs_preparing(index, entry);
-        Some((LaneKey { windows: names(&observed.windows), is_unprepared }, expires))
+        Some((LaneKey::new(entry, &observed.windows, is_unprepared), expires))
     }
 
     fn add(&mut self, index: &Index, entry: &Arc<Entry>, now: Time) {
@@ -138,9 +152,9 @@ impl Backlog {
         if !entry.is_unfinished() {
             return;
         }
-        let (key, windows) = (entry.key(), names(&index.holders(entry).unwrap_or_default()));
+        let (key, windows) = (entry.key(), index.holders(entry).unwrap_or_default());
         self.unsorted.remove(&key);
-        for lane_key in [false, true].map(|is_unprepared| LaneKey { windows: windows.clone(), is_unprepared }) {
+        for lane_key in [false, true].map(|is_unprepared| LaneKey::new(entry, &windows, is_unprepared)) {
             if let Some(lane) = self.lanes.get_mut(&lane_key) {
                 lane.remove(&key);
                 if lane.is_empty() {
@@ -160,8 +174,4 @@ impl Backlog {
         let count = self.unsorted.len() + self.lanes.values().map(Lane::len).sum::<usize>();
         count == index.runs.unfinished().count() && index.runs.unfinished().map(Arc::as_ref).all(is_here)
     }
-}
-
-fn names(holders: &[Arc<Policy>]) -> Vec<String> {
-    holders.iter().map(|policy| policy.name.clone()).collect()
 }

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     change::{Place, Shape, Write, is_same_content, replay_except},
     policy::Policy,
-    resources::{Conflict, Labels, MaintenanceRun},
+    resources::{Conflict, Labels, MaintenanceRun, Step},
 };
 
 /// The most conflicts, and the most kept fields, that a run records.
@@ -41,25 +41,10 @@ pub(super) fn plan_replay(run: &MaintenanceRun, live: &Value, shape: &Shape, ind
     let catalog = index.windows.catalog();
     let no_labels = Labels::new();
     let labels = index.namespaces.get(run.spec.target.home()).map_or(&no_labels, |namespace| &namespace.labels);
-    let steps = &run.spec.steps;
-    let (mut merged, conflicts) = replay_except(steps, live, shape, &[]);
-    let (places, mut conflicts): (Vec<Place>, Vec<Conflict>) = conflicts.into_iter().unzip();
-    if !conflicts.is_empty() {
-        // Had the author's request gone through, the later change would have overwritten it. Where that starts no
-        // update, as with an autoscaler's count, the rest can still ship. A later restart serves for an earlier one.
-        let restarts: Vec<Place> = places.iter().filter(|place| place.is_restart()).cloned().collect();
-        let forced = replay_except(steps, live, shape, &restarts).0;
-        let (yielding, left) = replay_except(steps, live, shape, &places);
-        let is_harmless = left.is_empty()
-            && !places.iter().any(Place::is_last_applied)
-            && guards_between(catalog, run, &yielding, &forced, labels).is_empty();
-        if !is_harmless {
-            conflicts.truncate(MOST_CONFLICTS);
-            return ReplayPlan::Conflicts(conflicts);
-        }
-        conflicts.truncate(MOST_KEPT);
-        merged = yielding;
-    }
+    let (merged, conflicts) = match merge_around_others(run, &run.spec.steps, live, shape, index) {
+        Ok(result) => result,
+        Err(conflicts) => return ReplayPlan::Conflicts(conflicts),
+    };
     if is_same_content(live, &merged, shape) {
         return ReplayPlan::Withdrawn(Withdrawal::WentLive);
     }
@@ -82,4 +67,31 @@ pub(super) fn plan_replay(run: &MaintenanceRun, live: &Value, shape: &Shape, ind
         return ReplayPlan::Unmatched;
     }
     ReplayPlan::Ready(Arc::new(Replay { write: Write::replay(run, live, merged, shape), windows, kept: conflicts }))
+}
+
+/// `live` with `steps` carried over as `run`'s author, and the fields that are left as somebody else has set them.
+/// Or else the conflicts.
+pub(super) fn merge_around_others(
+    run: &MaintenanceRun,
+    steps: &[Step],
+    live: &Value,
+    shape: &Shape,
+    index: &Index,
+) -> Result<(Value, Vec<Conflict>), Vec<Conflict>> {
+    let (merged, conflicts) = replay_except(steps, live, shape, &[]);
+    let (places, mut conflicts): (Vec<Place>, Vec<Conflict>) = conflicts.into_iter().unzip();
+    if conflicts.is_empty() {
+        return Ok((merged, conflicts));
+    }
+    // Had the author's request gone through, the later change would have overwritten it. Where that starts no update,
+    // as with an autoscaler's count, the rest can still ship. A later restart serves for an earlier one.
+    let labels = index.namespaces.get(run.spec.target.home()).map(|namespace| namespace.labels.clone());
+    let restarts: Vec<Place> = places.iter().filter(|place| place.is_restart()).cloned().collect();
+    let forced = replay_except(steps, live, shape, &restarts).0;
+    let (yielding, left) = replay_except(steps, live, shape, &places);
+    let is_harmless = left.is_empty()
+        && !places.iter().any(Place::is_last_applied)
+        && guards_between(index.windows.catalog(), run, &yielding, &forced, &labels.unwrap_or_default()).is_empty();
+    conflicts.truncate(if is_harmless { MOST_KEPT } else { MOST_CONFLICTS });
+    if is_harmless { Ok((yielding, conflicts)) } else { Err(conflicts) }
 }

@@ -1,5 +1,6 @@
 //! Whether the update that a run started has ended.
 
+use chrono::TimeDelta;
 use serde_json::Value;
 
 pub use crate::policy::Signal;
@@ -67,6 +68,11 @@ impl Signal {
             _ => Progress::Underway(format!("waiting for {awaited}")),
         }
     }
+}
+
+/// How long a rollout may take under all of `windows`. A run whose windows have all been deleted gets the default.
+pub fn timeout(windows: &[std::sync::Arc<Policy>]) -> TimeDelta {
+    windows.iter().map(|policy| policy.pace.run_timeout).min().unwrap_or(TimeDelta::minutes(10))
 }
 
 /// The first `done` that any of `policies` gives for the target's kind.
@@ -140,7 +146,7 @@ pub fn progress(target: &Target, object: &Value, signal: Option<&Signal>, before
     }
 }
 
-fn condition<'a>(object: &'a Value, name: &str) -> &'a Value {
+pub(super) fn condition<'a>(object: &'a Value, name: &str) -> &'a Value {
     let is_named = |condition: &&Value| condition["type"].as_str().is_some_and(|kind| kind.eq_ignore_ascii_case(name));
     object["status"]["conditions"].as_array().and_then(|all| all.iter().find(is_named)).unwrap_or(&Value::Null)
 }

@@ -53,6 +53,11 @@ pub fn waiting_message(run: &MaintenanceRun) -> String {
     }
 }
 
+pub(super) fn abandoned_message(run: &MaintenanceRun) -> String {
+    let why = run.cancellation().filter(|why| !why.is_empty()).map_or("abandoned".to_owned(), crate::text::printable);
+    format!("{why}; what was written stays, and its rollout was not followed to the end")
+}
+
 pub(super) fn superseded_message(newer: &MaintenanceRun) -> String {
     format!("superseded by run {} by {}, and will not be applied", newer.name(), newer.spec.author.username)
 }

@@ -7,6 +7,7 @@
 use chrono::TimeDelta;
 
 use super::{
+    forecast::rollout_time,
     holders::queued_by,
     index::{Entry, Index},
     readiness::window_wait,
@@ -115,7 +116,7 @@ pub fn observed_pacing(window: &MaintenanceWindow, policy: &Policy, index: &Inde
     for slot in pacing.slots.clone() {
         settle(&mut pacing, &slot, &policy.pace, index, now);
     }
-    pacing.failure.take_if(|_| !policy.pace.halt_on_failure);
+    pacing.failure.take_if(|_| !policy.pace.halt_on_failure && !pacing.rollback_failed);
     pacing
 }
 
@@ -165,6 +166,10 @@ fn settle(pacing: &mut Pacing, slot: &Slot, pace: &Pace, index: &Index, now: Tim
     if status.outcome == Some(RunState::Failed) && status.started_at.is_some() {
         let at = status.finished_at.unwrap_or(now);
         pacing.failure = Some(Failure { id: run.uid().to_owned(), run: run.key(), at });
+        pacing.rollback_failed |= status.rollback.as_ref().is_some_and(|rollback| rollback.failed);
+    }
+    if let Some(took) = rollout_time(run) {
+        pacing.note_rollout(took);
     }
     let is_over = run.state() != RunState::Running && (version.is_some() || age >= UNVERSIONED_LASTS);
     if status.outcome.is_some() || is_over {

@@ -33,6 +33,12 @@ pub struct Pacing {
     /// The failed rollout that halts the queue.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<Failure>,
+    /// Whether a rollback has failed, which halts the queue whatever onFailure says.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub rollback_failed: bool,
+    /// How long the latest rollouts have taken, for the forecast.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollout_seconds: Option<u32>,
 }
 
 /// A place among the `maxConcurrent` changes in progress.
@@ -81,25 +87,34 @@ impl Pacing {
     }
 
     pub fn halted(&self, pace: &Pace) -> bool {
-        pace.halt_on_failure && self.failure.is_some()
+        (pace.halt_on_failure || self.rollback_failed) && self.failure.is_some()
     }
 
     /// What keeps one more change from starting. A write that is still on its way holds the next one back,
     /// because the interval counts from when it lands.
     pub fn wait(&self, pace: &Pace, now: Time) -> Option<Wait> {
+        if self.halted(pace) { Some(Wait::Halted) } else { self.wait_direct(pace, now) }
+    }
+
+    /// What keeps a direct change out. A halt stops the queue, not the people who come to mend it.
+    pub fn wait_direct(&self, pace: &Pace, now: Time) -> Option<Wait> {
         let landing = !pace.min_interval.is_zero() && self.slots.iter().any(|slot| !slot.started);
-        if self.halted(pace) {
-            Some(Wait::Halted)
-        } else if self.slots.len() >= pace.max_concurrent || landing {
+        if self.slots.len() >= pace.max_concurrent || landing {
             Some(Wait::Slot)
         } else {
             self.cooling_until(pace, now).map(Wait::Interval)
         }
     }
 
-    /// What keeps a direct change out. A halt stops the queue, not the people who come to mend it.
-    pub fn wait_direct(&self, pace: &Pace, now: Time) -> Option<Wait> {
-        self.wait(&Pace { halt_on_failure: false, ..*pace }, now)
+    pub fn usual_rollout(&self) -> Option<TimeDelta> {
+        self.rollout_seconds.map(|seconds| TimeDelta::seconds(seconds.into()))
+    }
+
+    /// The latest rollout counts for a quarter.
+    pub fn note_rollout(&mut self, took: TimeDelta) {
+        let usual = self.usual_rollout().map_or(took, |usual| (usual * 3 + took) / 4);
+        let rounded = (usual + TimeDelta::milliseconds(500)).num_seconds();
+        self.rollout_seconds = u32::try_from(rounded).ok().filter(|seconds| *seconds > 0);
     }
 
     pub fn holds(&self, id: &str) -> bool {

@@ -62,6 +62,7 @@
       "tolerations" $values.tolerations
       "volumes" $volumes)) }}
     {{- include "maint.set" (list $container (dict
+      "env" $values.extraEnv
       "image" $image
       "imagePullPolicy" $values.image.pullPolicy
       "resources" $values.resources

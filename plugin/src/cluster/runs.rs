@@ -3,14 +3,18 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use kube::{Api, api::ObjectMeta};
+use kube::{
+    Api,
+    api::{ObjectMeta, Patch},
+};
 use maint_core::{
     nearest,
     resources::{MaintenanceOverride, MaintenanceRun, OverrideSpec, RunSpec, RunStatus},
 };
 use serde::Deserialize;
+use serde_json::{Value, json};
 
-use super::{Cluster, post_params};
+use super::{Cluster, patch_params, post_params};
 use crate::failure::{ErrorKind, Failure, Result};
 
 /// A run without its managed fields, which are much of its bytes and are skipped unparsed.
@@ -74,6 +78,21 @@ impl Cluster {
         let meant = others.iter().find(|run| Some(run.name()) == similar || run.spec.target.name == name);
         let hint = meant.map(|run| format!("; did you mean {} -n {}?", run.name(), run.spec.target.home()));
         Err(Failure::Input(format!("there is no run {name:?} in namespace {namespace}{}", hint.unwrap_or_default())))
+    }
+
+    pub async fn reread(&self, run: &MaintenanceRun) -> Result<MaintenanceRun> {
+        self.call(self.within(run.spec.target.home()).get(run.name())).await
+    }
+
+    /// Annotates this very version of the run, or says that it has changed. The controller notes an attempt on a run
+    /// before it writes, so only one of us can win.
+    pub async fn annotate_run(&self, run: &MaintenanceRun, annotations: Value) -> Result<bool> {
+        let patch = Patch::Merge(json!({"metadata": {"resourceVersion": run.version(), "annotations": annotations}}));
+        let api = self.within::<MaintenanceRun>(run.spec.target.home());
+        match self.call(api.patch(run.name(), &patch_params(false), &patch)).await {
+            Err(failure) if failure.is(ErrorKind::Conflict) => Ok(false),
+            written => written.map(|_| true),
+        }
     }
 
     pub async fn overrides(&self, namespace: Option<&str>) -> Result<Vec<MaintenanceOverride>> {

@@ -1,9 +1,13 @@
-//! The text of `/metrics`. Gauges are worked out afresh from the index, and labelled only by the names of windows.
+//! The text of `/metrics`. Gauges are worked out afresh from the index, and labelled only by the names of windows and
+//! namespaces.
 
+use std::collections::BTreeMap;
+
+use chrono::TimeDelta;
 use maint_core::{
     machine::{RunState, WINDOW},
     names::FAIL_OPEN_ANNOTATION,
-    resources::{CAN_REPLAY, ENFORCED},
+    resources::{CAN_NOTIFY, CAN_REPLAY, ENFORCED, GATES_REACHABLE},
 };
 use prometheus_client::{
     encoding::text::encode,
@@ -12,6 +16,8 @@ use prometheus_client::{
 };
 
 use crate::{clock, credentials::ServedCertificate, index::SharedIndex, metrics::METRICS};
+
+const RECENT: TimeDelta = TimeDelta::hours(1);
 
 type Gauges = Family<Vec<(&'static str, String)>, Gauge>;
 
@@ -32,6 +38,10 @@ pub fn scrape(shared: &SharedIndex, certificate: &ServedCertificate) -> String {
     let condition = family("window_condition", "Whether a condition of the window is True");
     let depth = family("queue_depth", "Runs that wait for the window");
     let age = family("queue_oldest_age_seconds", "How long the first of the queued runs has waited");
+    let gated = family("window_gated", "Whether a gate of the window has a firing alert, or cannot be asked");
+    let not_applied =
+        family("recent_runs_not_applied", "Runs that ended Failed, Conflicted or Expired in the last hour");
+    let failed_rollbacks = family("recent_failed_rollbacks", "Runs whose rollback failed in the last hour");
     let overrides = family("overrides_active", "Overrides that have not ended");
     let fail_open = family("fail_open", "Whether failures of the webhook are being ignored");
     let current = family("cache_current", "Whether this replica's watches are recent enough to give verdicts");
@@ -51,13 +61,33 @@ pub fn scrape(shared: &SharedIndex, certificate: &ServedCertificate) -> String {
         depth(&[name], queued.into());
         outlook.next_open.inspect(|time| next_open(&[name], time.timestamp()));
         outlook.next_close.inspect(|time| next_close(&[name], time.timestamp()));
-        for found in [ENFORCED, CAN_REPLAY].into_iter().filter_map(|kind| window.condition(kind)) {
+        if let Some(gates) = window.status.as_ref().map(|status| &status.gates).filter(|gates| !gates.is_empty()) {
+            gated(&[name], gates.iter().any(|gate| *gate != Default::default()).into());
+        }
+        for found in
+            [ENFORCED, CAN_REPLAY, GATES_REACHABLE, CAN_NOTIFY].into_iter().filter_map(|kind| window.condition(kind))
+        {
             condition(&[name, ("condition", &found.type_)], (found.status == "True").into());
         }
     }
     let queued =
         index.runs.unfinished().filter(|entry| entry.deleted_at.is_none() && entry.run.state() == RunState::Queued);
     age(&[], queued.map(|entry| (now - entry.run.spec.queued_at).num_seconds()).max().unwrap_or(0));
+    // Prometheus gives the label `namespace` to the pod that it scrapes, so a run's has another name.
+    let mut ended: BTreeMap<(&str, RunState), [i64; 2]> = BTreeMap::new();
+    for run in index.runs.stored().filter(|run| run.progress().finished_at.is_some_and(|at| now - at < RECENT)) {
+        if matches!(run.state(), RunState::Failed | RunState::Conflicted | RunState::Expired) {
+            let [all, unreversed] = ended.entry((run.spec.target.home(), run.state())).or_default();
+            *all += 1;
+            *unreversed += i64::from(run.progress().rollback.as_ref().is_some_and(|rollback| rollback.failed));
+        }
+    }
+    for ((namespace, state), [all, unreversed]) in ended {
+        not_applied(&[("run_namespace", namespace), ("state", &state.to_string())], all);
+        if unreversed > 0 {
+            failed_rollbacks(&[("run_namespace", namespace)], unreversed);
+        }
+    }
     overrides(&[], index.overrides.values().filter(|found| now < found.spec.until).count() as i64);
     let configuration = shared.configuration.borrow().clone();
     let annotations = configuration.as_ref().and_then(|found| found.metadata.annotations.as_ref());

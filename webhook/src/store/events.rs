@@ -35,6 +35,11 @@ impl Store {
         self.event(target, occasion, "MaintenanceOverride", "Warning", message);
     }
 
+    /// Tells that a change has been undone, or that its reverse has been let in.
+    pub fn rollback_event(&self, target: &Target, occasion: &str, message: &str) {
+        self.event(target, occasion, "MaintenanceRollback", "Warning", message);
+    }
+
     /// Sends an Event in the background. One `occasion` and `reason` make one Event, however often they are sent.
     fn event(&self, target: &Target, occasion: &str, reason: &str, kind: &str, message: &str) {
         let at = Some(Time(to_timestamp(now())));

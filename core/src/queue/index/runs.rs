@@ -143,6 +143,11 @@ impl Runs {
         self.by_uid.values().filter(|entry| entry.deleted_at.is_none()).map(|entry| &entry.run)
     }
 
+    /// Every run that has our signature, deleted ones included while they are remembered.
+    pub fn signed(&self) -> impl Iterator<Item = &MaintenanceRun> {
+        self.by_uid.values().filter(|entry| entry.is_signed).map(|entry| &entry.run)
+    }
+
     /// The runs with no outcome, in the order in which they start.
     pub fn unfinished(&self) -> impl Iterator<Item = &Arc<Entry>> {
         self.unfinished.values()

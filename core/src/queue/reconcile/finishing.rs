@@ -34,6 +34,7 @@ impl Reconciler {
         self.update_and_stop(Ok(None), |status| {
             status.finish(ending.outcome, ending.message, context.now);
             status.conflicts = ending.conflicts;
+            status.rollback.iter_mut().for_each(|rollback| rollback.failed = ending.has_failed_rollback);
         })
     }
 }

@@ -1,4 +1,4 @@
-//! A change that is written, or admitted directly: whether it has landed, and how its rollout goes.
+//! A change that is written, or admitted directly: whether it has landed, and how its rollout and its soak go.
 
 use chrono::TimeDelta;
 
@@ -6,15 +6,14 @@ use super::{Action, Context, Reconciler, TargetRead};
 use crate::{
     machine::RunFacts,
     queue::{
+        rollback,
         rollout::{self, Progress},
         run_status::TARGET_DELETED,
+        soak::{self, Soaking},
     },
-    resources::{Revision, pacing::RESERVATION_LAPSES},
-    time::format_duration,
+    resources::{Revision, Soak, pacing::RESERVATION_LAPSES},
+    time::{Time, format_duration},
 };
-
-/// The timeout of a run whose windows have all been deleted.
-const DEFAULT_TIMEOUT: TimeDelta = TimeDelta::minutes(10);
 
 impl Reconciler {
     pub(super) fn follow_rollout(&mut self, context: &Context) -> Option<Action> {
@@ -22,6 +21,7 @@ impl Reconciler {
         let target = &self.run.spec.target;
         let progress = match &self.target {
             None => return Some(Action::ReadTarget),
+            Some(TargetRead::Found(..)) if self.run.progress().soak.is_some() => return self.soak(context),
             Some(TargetRead::Found(live, _)) => {
                 let (signal, mut before) = (rollout::signal(&context.observed.windows, target), self.before_write());
                 rollout::note_movement(&mut before, live, signal);
@@ -29,26 +29,58 @@ impl Reconciler {
                     Progress::Underway(_) if before != self.before_write() => {
                         return self.update(|status| status.attempt = Some(before));
                     }
+                    Progress::Complete if !soak::length(&context.observed.windows).is_zero() => {
+                        let soak = Soak { since: context.now, available: vec![soak::available(target, live)] };
+                        return self.update(|status| status.soak = Some(soak));
+                    }
                     progress => progress,
                 }
             }
             Some(TargetRead::Gone) => return self.end(RunFacts { target_gone: true, ..facts }, TARGET_DELETED),
             Some(TargetRead::Failed(_)) if self.namespace_is_going(context) => return self.end_with_namespace(),
+            Some(TargetRead::Failed(_)) if self.run.progress().soak.is_some() => return self.soak(context),
             Some(TargetRead::Failed(error)) => Progress::Underway(format!("the target cannot be read: {error}")),
         };
-        let limit =
-            context.observed.windows.iter().map(|policy| policy.pace.run_timeout).min().unwrap_or(DEFAULT_TIMEOUT);
-        let is_late = self.run.progress().started_at.is_some_and(|started| context.now - started >= limit);
+        let limit = rollout::timeout(&context.observed.windows);
+        let started = self.run.progress().started_at.unwrap_or(context.now);
         match progress {
-            Progress::Complete => self.end(RunFacts { complete: true, ..facts }, self.completion_message()),
-            Progress::Failed(why) => self.end(RunFacts { rollout_failed: true, ..facts }, why),
-            Progress::Underway(awaited) if is_late => {
+            Progress::Complete => self.end(RunFacts { complete: true, ..facts }, self.completion_message("")),
+            Progress::Failed(why) => self.fail(RunFacts { rollout_failed: true, ..facts }, why, context),
+            Progress::Underway(awaited) if context.now - started >= limit => {
                 let message =
                     format!("the rollout did not end within runTimeout ({}): {awaited}", format_duration(limit));
-                self.end(RunFacts { timed_out: true, ..facts }, message)
+                self.fail(RunFacts { timed_out: true, ..facts }, message, context)
             }
-            Progress::Underway(awaited) => self.look_again(awaited, context),
+            Progress::Underway(awaited) => self.look_again(awaited, started, context),
         }
+    }
+
+    fn soak(&mut self, context: &Context) -> Option<Action> {
+        let Context { index, observed, now, .. } = context;
+        let (target, Soak { since, available }) = (&self.run.spec.target, self.run.progress().soak.clone()?);
+        let outage = match &self.target {
+            Some(TargetRead::Found(live, _)) => {
+                let at_first = available.first().copied().unwrap_or(0);
+                soak::outage(target, live, rollout::signal(&observed.windows, target), at_first)
+            }
+            _ => None,
+        };
+        let facts = observed.facts.clone();
+        match outage.map_or_else(|| soak::judge(index, &self.run, &observed.windows, since, *now), Soaking::Failed) {
+            Soaking::Underway(message, pause) => {
+                self.update_and_stop(Ok(Some(pause)), |status| status.message = message)
+            }
+            Soaking::Passed(more) => self.end(RunFacts { complete: true, ..facts }, self.completion_message(&more)),
+            Soaking::Failed(why) => self.fail(RunFacts { rollout_failed: true, ..facts }, why, context),
+        }
+    }
+
+    /// Ends the run, or first undoes it.
+    fn fail(&mut self, facts: RunFacts, why: String, context: &Context) -> Option<Action> {
+        if self.is_trusted && rollback::is_wanted(context.entry, &context.observed.windows) {
+            return self.update(|status| rollback::begin(status, why, context.now));
+        }
+        self.end(facts, why)
     }
 
     /// For a change that admission let in with a reservation, and that the API server has yet to store.
@@ -77,14 +109,13 @@ impl Reconciler {
         } else if context.now - self.run.spec.queued_at >= RESERVATION_LAPSES {
             self.end(RunFacts { expired: true, ..none }, "admitted, but the write never landed")
         } else {
-            self.look_again("admitted; waiting for the write".into(), context)
+            self.look_again("admitted; waiting for the write".into(), self.run.spec.queued_at, context)
         }
     }
 
     /// The next look comes soon at first, and later once a second.
-    fn look_again(&mut self, message: String, context: &Context) -> Option<Action> {
-        let age = context.now - self.run.progress().started_at.unwrap_or(self.run.spec.queued_at);
-        let pause = (age / 4).clamp(TimeDelta::milliseconds(20), TimeDelta::seconds(1));
+    pub(super) fn look_again(&mut self, message: String, since: Time, context: &Context) -> Option<Action> {
+        let pause = ((context.now - since) / 4).clamp(TimeDelta::milliseconds(20), TimeDelta::seconds(1));
         self.update_and_stop(Ok(Some(pause)), |status| status.message = message)
     }
 
@@ -93,13 +124,13 @@ impl Reconciler {
         self.run.progress().attempt.as_ref().or(reserved).cloned().unwrap_or_default()
     }
 
-    fn completion_message(&self) -> String {
+    fn completion_message(&self, soaked: &str) -> String {
         let kept: Vec<&str> = self.run.progress().kept.iter().map(|kept| kept.field.as_str()).collect();
         if kept.is_empty() {
-            return "the rollout is complete".to_owned();
+            return format!("the rollout is complete{soaked}");
         }
         format!(
-            "the rollout is complete; {} was left as somebody else has set it since the run was queued",
+            "the rollout is complete{soaked}; {} was left as somebody else has set it since the run was queued",
             kept.join(", ")
         )
     }

@@ -9,13 +9,15 @@
 //! | waits | `waiting.rs`: is it over, does it start, are its marks and its dry run made? |
 //! | has an attempt of this reconciler's | `attempt.rs`: slots, and the one write |
 //! | has an attempt of somebody else's | `recovery.rs`: did that write land, and can it still? |
-//! | is written | `following.rs`: the rollout |
+//! | is written | `following.rs`: the rollout, and the soak |
+//! | has failed, and is to be undone | `rolling_back.rs`: the reverse write, and its rollout |
 //! | is over | `finishing.rs`: marks off, then the outcome |
 
 mod attempt;
 mod finishing;
 mod following;
 mod recovery;
+mod rolling_back;
 mod waiting;
 
 use std::sync::Arc;
@@ -74,6 +76,7 @@ pub enum Purpose {
     RestoreOwners,
     /// Keeps an earlier write from landing.
     Fence,
+    Rollback,
     Unmark,
 }
 
@@ -113,6 +116,7 @@ struct Ending {
     message: String,
     conflicts: Vec<Conflict>,
     has_unmarked_replica_sets: bool,
+    has_failed_rollback: bool,
 }
 
 /// What a decision may look at, besides what the reconciler has found out.
@@ -163,6 +167,10 @@ impl Reconciler {
             // Each of these gives an action, or None after it has found something out.
             let action = if self.ending.is_some() {
                 self.finish(&context)
+            } else if facts.written && self.run.is_abandoned() {
+                self.end(RunFacts { cancelled: true, ..RunFacts::default() }, run_status::abandoned_message(&self.run))
+            } else if let Some(rollback) = self.run.progress().rollback.clone() {
+                self.roll_back(&rollback, &context)
             } else if facts.written {
                 self.follow_rollout(&context)
             } else if !facts.writing {
@@ -268,7 +276,8 @@ impl Reconciler {
     fn end(&mut self, facts: RunFacts, message: impl Into<String>) -> Option<Action> {
         let outcome = RUN.decide(&facts).state;
         let (message, conflicts) = (message.into(), Vec::new());
-        self.ending = Some(Ending { outcome, message, conflicts, has_unmarked_replica_sets: false });
+        self.ending =
+            Some(Ending { outcome, message, conflicts, has_unmarked_replica_sets: false, has_failed_rollback: false });
         None
     }
 }

@@ -23,7 +23,7 @@ use super::{
     promises::Promises,
     replica::Replica,
     second,
-    users::{self, Incident, Setup, TARGETS},
+    users::{self, Incident, Setup, TARGETS, Trouble},
 };
 
 /// After this second there are no more faults and one leader. A broken target stays broken for longer.
@@ -42,6 +42,7 @@ pub struct World {
     pub rng: Rng,
     /// The target for which another webhook fails, and whether it stalls first.
     pub broken: Option<(&'static str, bool)>,
+    pub trouble: Option<Trouble>,
     /// Faults in a thousand requests.
     fault_rate: u32,
     is_traced: bool,
@@ -177,7 +178,7 @@ pub fn play(seed: u64, is_traced: bool) -> BTreeSet<String> {
             && api.windows.objects.values().all(|window| window.pacing().slots.is_empty())
     });
     history.world.with(|world| {
-        world.promises.at_the_end(&world.api);
+        world.promises.at_the_end(&world.setup, &world.api);
         std::mem::take(&mut world.promises.happened)
     })
 }
@@ -190,7 +191,16 @@ impl History {
         let mut api = Api { now: second(5), targets, ..Api::default() };
         setup.windows.iter().for_each(|window| drop(api.put_window(window.manifest())));
         let leaders = rng.usize(1..=2);
-        let state = World { api, setup, promises: Promises::default(), rng, broken: None, fault_rate, is_traced };
+        let state = World {
+            api,
+            setup,
+            promises: Promises::default(),
+            rng,
+            broken: None,
+            trouble: None,
+            fault_rate,
+            is_traced,
+        };
         let world = Shared { state: Rc::new(state.into()), spawned: Rc::default(), sleeps_until: Rc::default() };
         let replicas = [(); 2].map(|()| Replica::start(&world));
         replicas.iter().take(leaders).for_each(|replica| *replica.scheduler.borrow_mut() = Some(Scheduler::default()));
@@ -289,6 +299,9 @@ impl History {
         let until = || if self.world.with(|world| (0..5).any(|_| world.has_fault())) { now - LONGEST_LAG } else { now };
         replica.watch(until(), until());
         let mut scheduler = replica.scheduler.borrow_mut();
+        if scheduler.is_some() && !self.world.with(World::has_fault) {
+            replica.ask_gates();
+        }
         let Some(scheduler) = scheduler.as_mut().filter(|_| replica.wake_at.get() <= replica.now()) else { return };
         let plan = scheduler.plan(&replica.index.borrow(), &self.enforcement, replica.now());
         replica.wake_at.set(plan.wake_at);
@@ -302,16 +315,18 @@ impl History {
         }
     }
 
-    /// Rollouts end by chance. Now and then one outlasts its timeout.
+    /// Rollouts end by chance. Now and then one outlasts its timeout, and then its rollback does too.
     fn pass_time(&mut self) {
         let wakes = self.jobs.iter().map(|job| job.not_before).chain(self.script.last().map(|(at, _)| *at)).min();
         self.world.with(|World { api, rng, promises, .. }| {
             let longest = if api.now < second(CALM_FROM) { 5000 } else { 15_000 };
             let leap = api.now + TimeDelta::milliseconds(rng.i64(100..longest));
             api.now = wakes.map_or(leap, |wakes| wakes.clamp(api.now, leap));
+            users::resume_windows(api);
             for name in TARGETS {
                 let rolling = api.targets.get(name).filter(|target| target["status"]["updatedReplicas"] == 0);
-                let is_stuck = |target: &&serde_json::Value| name == "db" && users::image_of(target) == "v2";
+                let is_stuck =
+                    |target: &&serde_json::Value| name == "db" && ["v0", "v2"].contains(&users::image_of(target));
                 if let Some(mut target) = rolling.filter(|target| !is_stuck(target) && rng.bool()).cloned() {
                     target["status"]["updatedReplicas"] = 1.into();
                     api.put_target(target).unwrap();

@@ -15,13 +15,19 @@ use maint_core::time::Time;
 use parking_lot::Mutex;
 
 /// Each of these must happen in some history, or the simulation has stopped reaching what it is there to test.
-const MUST_HAPPEN: [&str; 12] = [
+const MUST_HAPPEN: [&str; 18] = [
     "Succeeded",
     "Failed",
     "Superseded",
     "Cancelled",
     "Conflicted",
     "fence",
+    "RolledBack",
+    "SoakFailed",
+    "RollbackFailed",
+    "Abandoned",
+    "a gate held a run",
+    "a run passed a held one",
     "a write outlived its sender",
     "a run was started after a failure",
     "two leaders wanted one slot",

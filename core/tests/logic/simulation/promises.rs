@@ -3,12 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use chrono::TimeDelta;
-use maint_core::{resources::MaintenanceRun, time::Time};
+use maint_core::{machine::RunState, queue::reason, resources::MaintenanceRun, time::Time};
+use serde_json::Value;
 
 use super::{
     api::Api,
-    users::{RUN_TIMEOUT, Setup, WindowSetup, image_of},
+    users::{RUN_TIMEOUT, SOAK, Setup, Trouble, WindowSetup, image_of},
 };
+
+/// No run starts on an older answer of a gate.
+const GATE_KNOWN_WITHIN: TimeDelta = TimeDelta::seconds(12);
 
 /// A replay on its way to the target.
 #[derive(Clone)]
@@ -22,6 +26,9 @@ struct Landed {
     replay: Replay,
     at: Time,
     is_rolling: bool,
+    /// The target's image before and after.
+    images: [String; 2],
+    is_undone: bool,
 }
 
 #[derive(Default)]
@@ -65,6 +72,8 @@ impl Promises {
         if status.started_at.is_some() {
             assert!(self.has_landed(run.uid()), "{} is not written, and its status says so", run.name());
         }
+        let is_undone = self.landed.iter().any(|landed| landed.replay.run.uid() == run.uid() && landed.is_undone);
+        assert!(is_undone || !status.rolled_back, "{} is not undone, and its status says so", run.name());
         let replaced = run.spec.replaces.as_ref().and_then(|old| api.runs.objects.get(&old.run));
         if let Some(replaced) = replaced.filter(|_| run.status.is_none() && run.metadata.generation == Some(1)) {
             self.bar(replaced, "a denial called it superseded");
@@ -79,11 +88,20 @@ impl Promises {
     }
 
     /// Promise 3: a replay is sent only while all its windows are open. `clock` is its sender's.
-    pub fn replay_sent(&mut self, replay: &Replay, clock: Time, setup: &Setup, api: &Api) {
+    pub fn replay_sent(&mut self, replay: &Replay, clock: Time, trouble: Option<&Trouble>, setup: &Setup, api: &Api) {
         let (run, (_, began)) = (&replay.run, replay.began);
+        assert!(run.hold(clock + setup.skew * 2).is_none(), "{} is sent while it is held", run.name());
+        let is_known = |trouble: &Trouble| trouble.during.start + GATE_KNOWN_WITHIN + setup.skew * 2 < replay.began.0;
+        let is_gated = trouble.is_some_and(|trouble| is_known(trouble) && api.now < trouble.during.end);
+        let is_passed =
+            |other: &MaintenanceRun| other.hold(clock).is_some() && other.progress().sequence < run.progress().sequence;
+        if api.runs.objects.values().any(is_passed) {
+            self.note("a run passed a held one");
+        }
         let mut is_queued = false;
         for window in setup.windows_of(&run.spec.target.name) {
             assert!(window.is_open(clock), "{} is sent while {} is closed", run.name(), window.name);
+            assert!(!(is_gated && window.is_unattended), "{} is sent past the gate of {}", run.name(), window.name);
             let is_invalid = self.invalid.get(window.name).is_some_and(|since| *since <= began);
             assert!(!is_invalid, "{} is sent while {} is invalid", run.name(), window.name);
             let uid = api.windows.objects[window.name].metadata.uid.as_ref().unwrap();
@@ -93,7 +111,7 @@ impl Promises {
     }
 
     /// Promise 3: at most once. Promise 4: no more at a time, and no more often, than each window says.
-    pub fn replay_landed(&mut self, replay: Replay, setup: &Setup, api: &Api) {
+    pub fn replay_landed(&mut self, replay: Replay, before: &Value, setup: &Setup, api: &Api) {
         let run = &replay.run;
         assert!(!self.has_landed(run.uid()), "{} is written twice", run.name());
         assert!(!self.barred.contains_key(run.uid()), "{} is written, yet {}", run.name(), self.barred[run.uid()]);
@@ -113,7 +131,23 @@ impl Promises {
         if run.progress().failures > 0 {
             self.note("a run was started after a failure");
         }
-        self.landed.push(Landed { replay, at: api.now, is_rolling: true });
+        let images = [before, &api.targets[&run.spec.target.name]].map(|target| image_of(target).to_owned());
+        self.landed.push(Landed { replay, at: api.now, is_rolling: true, images, is_undone: false });
+    }
+
+    /// Promise 8: a run is undone at most once, only if it was written, and never over somebody's later change.
+    pub fn rollback_landed(&mut self, run: &MaintenanceRun, before: &Value, after: &Value) {
+        let landed = self.landed.iter_mut().find(|landed| landed.replay.run.uid() == run.uid());
+        let landed = landed.unwrap_or_else(|| panic!("{} is undone, and was never written", run.name()));
+        assert!(!std::mem::replace(&mut landed.is_undone, true), "{} is undone twice", run.name());
+        assert_eq!(
+            [image_of(after), image_of(before)],
+            landed.images,
+            "the rollback of {} is not its reverse",
+            run.name()
+        );
+        self.disturbed.insert(run.spec.target.name.clone());
+        self.note("RolledBack");
     }
 
     pub fn rollout_ended(&mut self, target: &str) {
@@ -133,7 +167,7 @@ impl Promises {
     }
 
     /// Once every run has ended.
-    pub fn at_the_end(&mut self, api: &Api) {
+    pub fn at_the_end(&mut self, setup: &Setup, api: &Api) {
         for run in api.runs.objects.values() {
             let (status, name) = (run.progress(), run.name());
             let is_unsure = status.message.contains("cannot tell") || !api.targets.contains_key(&run.spec.target.name);
@@ -141,7 +175,18 @@ impl Promises {
             if status.message.contains("cannot tell") {
                 self.disturbed.insert(run.spec.target.name.clone());
             }
+            let soaks = self.replaced.is_empty() && setup.windows_of(&run.spec.target.name).any(|it| it.is_unattended);
+            if let Some(finished) = status.finished_at.filter(|_| soaks && reason(run, None) == "RolledOut") {
+                assert!(
+                    status.soak.as_ref().is_some_and(|soak| finished >= soak.since + SOAK - setup.skew * 2),
+                    "{name} has not soaked"
+                );
+            }
+            let is_left_broken =
+                soaks && run.state() == RunState::Failed && status.started_at.is_some() && status.rollback.is_none();
+            assert!(!is_left_broken, "{name} has failed, and nothing was done to undo it");
             self.note(&run.state().to_string());
+            self.note(reason(run, None));
         }
         for (name, image) in self.newest.iter().filter(|(name, _)| !self.disturbed.contains(*name)) {
             assert_eq!(image_of(&api.targets[name]), image, "the newest request for {name} has not shipped");

@@ -14,17 +14,20 @@ use maint_core::{
     admission::judging,
     api_error::ErrorKind,
     change::{Shape, Write},
+    machine::RunState,
     pacing::Wait,
     queue::{
         enqueue::{self, Next, Request, StoredRuns},
+        gates::{self, Alert},
         index::{Entry, Index},
+        readiness::{WaitReason, wait_reason},
         reconcile::{Action, Purpose, Reconciler, TargetRead},
         run_name,
         scheduler::{Scheduler, Task},
         slots::{self, Claim},
         withdrawal::RunUpdate,
     },
-    resources::{Author, MaintenanceRun, MaintenanceWindow},
+    resources::{Author, Labels, MaintenanceRun, MaintenanceWindow},
     time::Time,
 };
 use serde_json::Value;
@@ -95,6 +98,29 @@ impl Replica {
         }
     }
 
+    pub fn ask_gates(&self) {
+        let (index, now) = (&mut self.index.borrow_mut(), self.now());
+        let windows_version = index.windows.version();
+        for (gate, good_until) in gates::to_ask(index.windows.catalog(), now) {
+            if index.gates.get(&gate).and_then(|answer| answer.renew_at(windows_version, now)).is_some() {
+                continue;
+            }
+            let alerts =
+                match self.world.with(|world| world.trouble.clone().filter(|it| it.during.contains(&world.api.now))) {
+                    Some(trouble) if trouble.is_outage => Err("down".to_owned()),
+                    trouble => {
+                        Ok(Vec::from_iter(trouble.map(|_| Alert { name: "Down".into(), namespace: None, since: None })))
+                    }
+                };
+            index.put_gate_answer(gate, gates::Answer { asked_at: now, good_until, windows_version, alerts });
+            self.wake_at.take();
+            let is_held = |entry: &Arc<Entry>| matches!(wait_reason(index, entry, now), Some(WaitReason::Gate { .. }));
+            if index.runs.unfinished().filter(|entry| entry.run.state() == RunState::Queued).any(is_held) {
+                self.world.with(|world| world.promises.note("a gate held a run"));
+            }
+        }
+    }
+
     pub async fn execute(&self, task: Task) -> Answer<Option<TimeDelta>> {
         match task {
             Task::Run { entry, is_due } => self.reconcile(&entry, is_due).await,
@@ -149,8 +175,8 @@ impl Replica {
     async fn write_target(&self, purpose: Purpose, write: Write, replay: Replay) -> Answer<Value> {
         let Write::Update { object, .. } = write else { unreachable!("the authors send edits") };
         let (clock, shared) = (self.now(), self.world.clone());
-        self.world.with(|World { promises, setup, api, .. }| match purpose {
-            Purpose::Replay => promises.replay_sent(&replay, clock, setup, api),
+        self.world.with(|World { promises, setup, api, trouble, .. }| match purpose {
+            Purpose::Replay => promises.replay_sent(&replay, clock, trouble.as_ref(), setup, api),
             Purpose::Fence => promises.note("fence"),
             _ => {}
         });
@@ -158,22 +184,28 @@ impl Replica {
             let (run, target) = (&replay.run, &replay.run.spec.target);
             shared.with(|world| {
                 let stored = world.api.runs.objects.get(run.name()).filter(|stored| stored.uid() == run.uid());
-                let is_announced = |stored| judging::is_announced_replay(stored, target, &run.spec.author.username);
-                if purpose == Purpose::Replay && !stored.is_some_and(is_announced) {
-                    error(ErrorKind::Held)
-                } else {
-                    Ok(())
-                }
+                let is_announced = match purpose {
+                    Purpose::Replay => judging::is_announced_replay,
+                    Purpose::Rollback => judging::is_announced_rollback,
+                    _ => return Ok(()),
+                };
+                let is_admitted = stored.is_some_and(|stored| is_announced(stored, target, &run.spec.author.username));
+                if is_admitted { Ok(()) } else { error(ErrorKind::Held) }
             })?;
             shared.pass_other_webhooks(&target.name).await?;
             shared.with(|world| {
                 if purpose == Purpose::DryRun {
                     return Ok(object);
                 }
+                let before = world.api.targets.get(&replay.run.spec.target.name).cloned();
                 let stored = world.api.put_target(object)?;
                 world.trace(|| format!("{purpose:?} of {}: {stored}", replay.run.name()));
-                if purpose == Purpose::Replay {
-                    world.promises.replay_landed(replay, &world.setup, &world.api);
+                match (purpose, before) {
+                    (Purpose::Replay, Some(before)) => {
+                        world.promises.replay_landed(replay, &before, &world.setup, &world.api)
+                    }
+                    (Purpose::Rollback, Some(before)) => world.promises.rollback_landed(&replay.run, &before, &stored),
+                    _ => {}
                 }
                 Ok(stored)
             })
@@ -225,7 +257,8 @@ impl Replica {
         match update {
             RunUpdate::Status(status) => run.status = Some(*status),
             RunUpdate::Patch(patch) => {
-                run.metadata.annotations = serde_json::from_value(patch["metadata"]["annotations"].clone()).unwrap();
+                let added: Labels = serde_json::from_value(patch["metadata"]["annotations"].clone()).unwrap();
+                run.metadata.annotations.get_or_insert_default().extend(added);
             }
         }
         let is_deleted = self.index.borrow().runs.get(run.uid()).is_some_and(|entry| entry.deleted_at.is_some());

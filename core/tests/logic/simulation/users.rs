@@ -1,20 +1,23 @@
 //! The cluster that a history starts with, and what people do to it.
 
+use std::ops::Range;
+
 use chrono::TimeDelta;
 use fastrand::Rng;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1 as meta;
 use maint_core::{
     machine::RunState,
-    names::CANCEL_ANNOTATION,
+    names::{ABANDON_ANNOTATION, CANCEL_ANNOTATION, HOLD_ANNOTATION, HOLD_UNTIL_ANNOTATION, RESUME_ANNOTATION},
     resources::{MaintenanceWindow, Target},
     time::{Time, rfc3339, to_timestamp},
 };
 use serde_json::{Value, json};
 
-use super::{history::World, second};
+use super::{api::Api, history::World, second};
 
 pub const TARGETS: [&str; 3] = ["api", "db", "web"];
 pub const RUN_TIMEOUT: TimeDelta = TimeDelta::seconds(60);
+pub const SOAK: TimeDelta = TimeDelta::seconds(10);
 
 pub struct Setup {
     pub windows: [WindowSetup; 2],
@@ -29,6 +32,15 @@ pub struct WindowSetup {
     openings: [(Time, Time); 2],
     pub max_concurrent: usize,
     pub min_interval: TimeDelta,
+    /// Whether it has a gate and a soak, and undoes failed runs.
+    pub is_unattended: bool,
+}
+
+/// A time for which the gate has an alert, or else cannot be asked.
+#[derive(Clone)]
+pub struct Trouble {
+    pub during: Range<Time>,
+    pub is_outage: bool,
 }
 
 impl Setup {
@@ -40,6 +52,7 @@ impl Setup {
                 .map(|(a, b)| (second(a), second(b))),
             max_concurrent: rng.usize(1..=2),
             min_interval: TimeDelta::seconds(rng.i64(0..=1) * 10),
+            is_unattended: rng.u8(..4) == 0,
         };
         Self { windows: [window("all", ""), window("some", "web")], skew: TimeDelta::seconds(rng.i64(0..=1) * 4) }
     }
@@ -60,6 +73,7 @@ impl WindowSetup {
 
     pub fn manifest(&self) -> MaintenanceWindow {
         let guarded: Vec<&str> = TARGETS.into_iter().filter(|target| self.guards(target)).collect();
+        let gate = json!({"alertmanager": {"url": "http://alertmanager", "matchers": ["severity=critical"]}});
         let spec = json!({
             "schedule": self.openings.map(|(from, until)| json!({"from": rfc3339(from), "until": rfc3339(until)})),
             "closeBuffer": "0s",
@@ -72,6 +86,9 @@ impl WindowSetup {
                 "maxConcurrent": self.max_concurrent,
                 "runTimeout": format!("{}s", RUN_TIMEOUT.num_seconds()),
                 "onFailure": "Continue",
+                "rollbackOnFailure": self.is_unattended,
+                "soak": format!("{}s", SOAK.num_seconds() * i64::from(self.is_unattended)),
+                "gates": Vec::from_iter(self.is_unattended.then_some(gate)),
             },
         });
         MaintenanceWindow::new(self.name, serde_json::from_value(spec).unwrap())
@@ -111,6 +128,10 @@ pub enum Incident {
     BreakTarget,
     ReplaceWindow,
     InvalidateWindow,
+    Alert,
+    GateOutage,
+    Hold,
+    Abandon,
 }
 
 /// The incidents of one history, the latest first.
@@ -126,18 +147,36 @@ pub fn script(rng: &mut Rng) -> Vec<(Time, Incident)> {
     for _ in 0..rng.usize(0..=2) {
         script.push((second(rng.i64(8..40)), others[rng.usize(..others.len())]));
     }
+    if rng.bool() {
+        script.push((second(rng.i64(5..40)), [Alert, Alert, GateOutage, Hold, Abandon][rng.usize(..5)]));
+    }
     script.sort_by_key(|(at, _)| std::cmp::Reverse(*at));
     script
 }
 
 /// Carries out an incident that takes one request. It is about the target `name`.
 pub fn cause(world: &mut World, incident: Incident, name: &'static str) {
-    let World { api, promises, setup, rng, broken, .. } = world;
+    let World { api, promises, setup, rng, broken, trouble, .. } = world;
     let window = &setup.windows[rng.usize(..2)];
     let mut runs = api.runs.objects.values().filter(|run| run.spec.target.name == name);
     let run = runs.find(|run| run.progress().outcome.is_none()).cloned();
     match (incident, run) {
         (Incident::BreakTarget, _) => return *broken = Some((name, rng.bool())),
+        (Incident::Alert | Incident::GateOutage, _) => {
+            let during = api.now..api.now + TimeDelta::seconds(rng.i64(5..90));
+            return *trouble = Some(Trouble { during, is_outage: matches!(incident, Incident::GateOutage) });
+        }
+        (Incident::Hold, Some(mut run)) if run.state() == RunState::Queued => {
+            let until = rfc3339(api.now + TimeDelta::seconds(rng.i64(5..90)));
+            let hold = [(HOLD_ANNOTATION.into(), String::new()), (HOLD_UNTIL_ANNOTATION.into(), until)];
+            run.metadata.annotations.get_or_insert_default().extend(hold);
+            return drop(api.put_run(run).unwrap());
+        }
+        (Incident::Abandon, Some(mut run)) if run.state() == RunState::Running => {
+            let both = [CANCEL_ANNOTATION, ABANDON_ANNOTATION].map(|name| (name.into(), String::new()));
+            run.metadata.annotations.get_or_insert_default().extend(both);
+            api.put_run(run).unwrap();
+        }
         (Incident::InvalidateWindow, _) => {
             // A window that no leader has ever seen valid has nothing to go on guarding.
             let stored = &api.windows.objects[window.name];
@@ -174,7 +213,9 @@ pub fn cause(world: &mut World, incident: Incident, name: &'static str) {
         }
         (Incident::Cancel | Incident::DeleteRunWithFinalizer, Some(mut run)) => {
             match incident {
-                Incident::Cancel => run.metadata.annotations = Some([(CANCEL_ANNOTATION.into(), String::new())].into()),
+                Incident::Cancel => drop(
+                    run.metadata.annotations.get_or_insert_default().insert(CANCEL_ANNOTATION.into(), String::new()),
+                ),
                 _ => run.metadata.deletion_timestamp = Some(meta::Time(to_timestamp(api.now))),
             }
             let run = api.put_run(run).unwrap();
@@ -197,5 +238,14 @@ pub fn mend_windows(World { api, promises, setup, .. }: &mut World) {
             stored.metadata.generation = stored.metadata.generation.map(|n| n + 1);
             api.put_window(stored).unwrap();
         }
+    }
+}
+
+/// Resumes every window that a failed rollback has halted.
+pub fn resume_windows(api: &mut Api) {
+    let halted = api.windows.objects.values().filter_map(|window| Some((window.pacing().failure?, window.clone())));
+    for (failure, mut window) in halted.collect::<Vec<_>>() {
+        window.metadata.annotations = Some([(RESUME_ANNOTATION.into(), failure.id)].into());
+        api.put_window(window).unwrap();
     }
 }

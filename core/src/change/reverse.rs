@@ -1,0 +1,60 @@
+//! A change read backwards, to undo it.
+
+use serde_json::Value;
+
+use super::{
+    Shape, Write,
+    field_set::FieldSet,
+    marks::{annotate, receipt},
+    restore_ownership,
+};
+use crate::{
+    names::{FIELD_MANAGER, RECEIPT_MARK},
+    resources::{MaintenanceRun, Method, Step},
+};
+
+/// The edits that undo `steps`.
+pub fn reversed(steps: &[Step]) -> Vec<Step> {
+    let reverse = |step: &Step| Step {
+        manager: step.manager.clone(),
+        old: step.new.clone(),
+        new: step.old.clone(),
+        ..Step::default()
+    };
+    steps.iter().rev().map(reverse).collect()
+}
+
+/// The `managedFields` that `written` should have once `steps` are undone, unless it has them. Whoever applied the
+/// change server-side keeps its fields that way, or their next apply would conflict with the rollback.
+pub fn restore_reversed_ownership(steps: &[Step], written: &Value, shape: &Shape) -> Option<Value> {
+    let with_claims = |(reverse, step): (Step, &Step)| {
+        let fields = FieldSet::from_text(&step.claimed).union(&FieldSet::from_text(&step.released));
+        let method = if step.method == Method::ServerSideApply { step.method } else { Method::Edit };
+        Step { method, claimed: fields.within(written, shape).to_text(), ..reverse }
+    };
+    let reverse: Vec<Step> = reversed(steps).into_iter().zip(steps.iter().rev()).map(with_claims).collect();
+    restore_ownership(&reverse, written, shape)
+}
+
+fn rollback_receipt(run: &MaintenanceRun) -> String {
+    format!("{}/undone", run.uid())
+}
+
+/// Whether `object` has had the write that undoes `run`.
+pub fn has_rollback_receipt(run: &MaintenanceRun, object: &Value) -> bool {
+    receipt(object).is_some_and(|found| found == rollback_receipt(run))
+}
+
+impl Write {
+    /// Turns `live` into `merged`, which is what is left once `steps` are undone.
+    pub fn reverse(steps: &[Step], live: &Value, merged: Value) -> Self {
+        Self::update(steps.first().map_or(FIELD_MANAGER, |step| &step.manager), live, merged)
+    }
+
+    /// [`Self::reverse`] for a run, with its receipt.
+    pub fn rollback(run: &MaintenanceRun, live: &Value, mut merged: Value) -> Self {
+        annotate(&mut merged, RECEIPT_MARK, Some(&rollback_receipt(run)));
+        super::marks::keep_nudge(live, &mut merged);
+        Self::reverse(&run.spec.steps, live, merged)
+    }
+}

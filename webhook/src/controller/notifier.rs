@@ -1,0 +1,166 @@
+//! Fills the outbox and sends what is in it. Each receiver goes at its own pace, and no run waits for any.
+
+use std::{collections::HashMap, time::Duration};
+
+use chrono::TimeDelta;
+use http::header::{CONTENT_TYPE, RETRY_AFTER};
+use maint_core::{
+    notify::{
+        message::{Message, compose},
+        outbox::{self, Outbox},
+    },
+    queue::index::ReceiverState,
+    time::Time,
+};
+use tokio::task::JoinSet;
+
+use super::outbound::{Access, describe, describe_status};
+use crate::{
+    api::ApiResult,
+    clock::now,
+    metrics::{Failure, METRICS},
+    store::{Store, outbox::StoredOutbox},
+};
+
+const TICK: Duration = Duration::from_millis(500);
+const TIMEOUT: Duration = Duration::from_secs(10);
+/// How often the Secret of a receiver that has nothing to hear is looked at.
+const CHECK_EVERY: TimeDelta = TimeDelta::seconds(10);
+
+/// What this leader remembers of one receiver.
+#[derive(Default)]
+struct Line {
+    is_busy: bool,
+    failures: u32,
+    not_before: Time,
+    checked_at: Time,
+    /// The ids of what has been delivered, until the stored outbox says so too.
+    delivered: Vec<String>,
+    state: ReceiverState,
+}
+
+enum Outcome {
+    Checked,
+    NoSecret(String),
+    Delivered(Vec<String>),
+    Failed { why: String, retry_after: Option<String> },
+}
+
+pub async fn run(store: Store) -> anyhow::Result<()> {
+    store.index.write(|index| index.retain_receivers(|_| false));
+    let mut stored = StoredOutbox::new(store.client.clone());
+    let mut lines: HashMap<String, Line> = HashMap::new();
+    let mut requests: JoinSet<(String, Outcome)> = JoinSet::new();
+    loop {
+        let receivers = outbox::receivers(store.index.read().windows.catalog());
+        if !receivers.is_empty() || !lines.is_empty() {
+            match update_outbox(&store, &mut stored, &mut lines).await {
+                Err(error) => Failure::StoreOutbox.report(error),
+                Ok(outbox) => {
+                    for (name, subscription) in receivers {
+                        let (line, at) = (lines.entry(name.clone()).or_default(), now());
+                        let is_due = |due: Time| due.max(line.not_before) <= at;
+                        let mailbox = outbox.0.get(&name).filter(|mailbox| mailbox.due_at().is_some_and(is_due));
+                        if !line.is_busy && (mailbox.is_some() || (at - line.checked_at).abs() >= CHECK_EVERY) {
+                            line.is_busy = true;
+                            let message = mailbox.and_then(|mailbox| compose(subscription.format, &mailbox.pending));
+                            let cluster = store.client.clone();
+                            requests.spawn(async move { (name, send(&cluster, &subscription.secret, message).await) });
+                        }
+                    }
+                }
+            }
+        }
+        tokio::select! {
+            () = tokio::time::sleep(TICK) => {}
+            Some(ended) = requests.join_next() => {
+                let (name, outcome) = ended?;
+                if let Some(line) = lines.get_mut(&name) {
+                    line.take_in(&name, outcome);
+                    if store.index.read().receivers.get(&name) != Some(&line.state) {
+                        store.index.write(|index| index.put_receiver(name, line.state.clone()));
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// The outbox with what is new and without what has been delivered, once that is stored.
+async fn update_outbox(
+    store: &Store,
+    stored: &mut StoredOutbox,
+    lines: &mut HashMap<String, Line>,
+) -> ApiResult<Outbox> {
+    let mut outbox = stored.read().await?;
+    lines.iter().for_each(|(name, line)| outbox.delivered(name, &line.delivered));
+    let dropped = outbox.collect(&store.index.read(), now());
+    stored.write(&outbox).await?;
+    if dropped > 0 {
+        Failure::DropNotice.report(format!("{dropped} were for a receiver that no window names any more"));
+    }
+    let known = lines.len();
+    lines.retain(|name, _| outbox.0.contains_key(name));
+    if lines.len() < known {
+        store.index.write(|index| index.retain_receivers(|name| lines.contains_key(name)));
+    }
+    lines.values_mut().for_each(|line| line.delivered.clear());
+    Ok(outbox)
+}
+
+impl Line {
+    fn take_in(&mut self, name: &str, outcome: Outcome) {
+        self.is_busy = false;
+        self.checked_at = now();
+        self.state.secret_problem = None;
+        let mut asked_for = None;
+        match outcome {
+            Outcome::Checked => return,
+            Outcome::NoSecret(why) => {
+                Failure::Notify.report(&why);
+                self.failures += 1;
+                self.state.secret_problem = Some(why);
+            }
+            Outcome::Failed { why, retry_after } => {
+                Failure::Notify.report(format!("{name}: {why}"));
+                self.failures += 1;
+                self.state.delivery_problem = Some(why);
+                asked_for = retry_after;
+            }
+            Outcome::Delivered(ids) => {
+                tracing::info!(receiver = name, notices = ids.len(), "notified");
+                METRICS.notices_sent.inc_by(ids.len() as u64);
+                self.failures = 0;
+                self.state.delivery_problem = None;
+                self.state.last_delivered.clone_from(&ids);
+                self.delivered.extend(ids);
+            }
+        }
+        self.not_before = now() + outbox::pause(self.failures, asked_for.as_deref(), now());
+    }
+}
+
+/// With no message, only looks at the Secret. The body of the answer is never read.
+async fn send(cluster: &kube::Client, secret: &str, message: Option<Message>) -> Outcome {
+    let prepared = Access::read(cluster, secret).await.and_then(|access| {
+        let url = access.url.as_ref().ok_or_else(|| format!("the Secret {secret} has no key url"))?;
+        let url = reqwest::Url::parse(url).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
+        let url = url.ok_or_else(|| format!("the key url of the Secret {secret} is not an http or https URL"))?;
+        let request = access.client()?.post(url).timeout(TIMEOUT);
+        Ok(access.token.iter().fold(request, |request, token| request.bearer_auth(token)))
+    });
+    let (request, message) = match (prepared, message) {
+        (Err(why), _) => return Outcome::NoSecret(why),
+        (Ok(_), None) => return Outcome::Checked,
+        (Ok(request), Some(message)) => (request, message),
+    };
+    let request = request.header(CONTENT_TYPE, message.content_type).header("webhook-id", &message.id);
+    match request.body(message.body.to_string()).send().await {
+        Ok(response) if response.status().is_success() => Outcome::Delivered(message.notices),
+        Ok(response) => {
+            let retry_after = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok());
+            Outcome::Failed { why: describe_status(response.status()), retry_after: retry_after.map(str::to_owned) }
+        }
+        Err(error) => Outcome::Failed { why: describe(&error), retry_after: None },
+    }
+}
