@@ -26,7 +26,10 @@ rules:
     verbs: [list, watch, delete]
   - apiGroups: [kubemaint.dev]
     resources:
-      [maintenancewindows/status, namespacedmaintenancewindows/status, maintenanceruns/status, maintenanceoverrides/status]
+      - maintenancewindows/status
+      - namespacedmaintenancewindows/status
+      - maintenanceruns/status
+      - maintenanceoverrides/status
     verbs: [update]
   # A denial offers only the commands that its reader may run.
   - apiGroups: [authorization.k8s.io]

@@ -6,7 +6,8 @@ metadata:
   labels: {app.kubernetes.io/name: maint-webhook}
 rules:
   - apiGroups: [kubemaint.dev]
-    resources: [maintenancewindows, namespacedmaintenancewindows, maintenanceruns, maintenanceoverrides, maintenancehistories]
+    resources:
+      [maintenancewindows, namespacedmaintenancewindows, maintenanceruns, maintenanceoverrides, maintenancehistories]
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -136,7 +136,8 @@ impl Catalog {
         let is_frozen = |policy: &Policy| policy.outlook(now).frozen;
         (!peers.is_empty() && peers.iter().all(|peer| is_frozen(peer)) && !is_frozen(policy)).then(|| {
             let name = &policy.name;
-            format!("window {name} is not frozen, although the others are. To freeze it: kubectl maint freeze {name} --reason WHY")
+            let command = format!("kubectl maint freeze {name} --reason WHY");
+            format!("window {name} is not frozen, although the others are. To freeze it: {command}")
         })
     }
 }

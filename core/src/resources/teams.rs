@@ -186,7 +186,10 @@ impl NamespacedMaintenanceWindow {
         presets["items"]["maxLength"] = json!(63);
         let rule = format!("self.all(name, name.trim().lowerAscii() in {})", json!(TEAM_PRESETS));
         presets["x-kubernetes-validations"] = json!([{"rule": rule, "message": team_presets_rule()}]);
-        let forbid = |one: &ClusterOnly| json!({"rule": format!("!({})", one.rule), "message": format!("{}: {}", one.field, one.why)});
+        let forbid = |ClusterOnly { field, why, rule, .. }: &ClusterOnly| {
+            let message = format!("{field}: {why}");
+            json!({"rule": format!("!({rule})"), "message": message})
+        };
         if let Value::Array(rules) = &mut spec["x-kubernetes-validations"] {
             rules.extend(CLUSTER_ONLY.iter().map(forbid));
         }

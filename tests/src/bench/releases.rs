@@ -14,7 +14,10 @@ const SERVICES: u32 = 50;
 fn files(version: u32) -> String {
     let service = |number: u32| {
         let name = format!("app-{number}");
-        let object = |kind: &str, field: &str, content: Value| json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name}, field: content});
+        let object = |kind: &str, field: &str, content: Value| {
+            let metadata = json!({"name": name});
+            json!({"apiVersion": "v1", "kind": kind, "metadata": metadata, field: content})
+        };
         [
             deployment(&name, &json!({"image": format!("app:{version}")})),
             object("Service", "spec", json!({"ports": [{"port": 80, "targetPort": 8000 + version}]})),

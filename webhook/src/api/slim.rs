@@ -62,7 +62,8 @@ impl<K: Resource<DynamicType = ()> + DeserializeOwned> Slim<K> {
 }
 
 impl<K> Slim<K> {
-    /// The window of either kind, and the problem if its spec does not fit our types. Then only its `match` is kept, if that does.
+    /// The window of either kind, and the problem if its spec does not fit our types. Then only its `match` is
+    /// kept, if that does.
     pub fn into_window(self) -> (MaintenanceWindow, Option<Problem>) {
         let (spec, problem) = match WindowSpec::deserialize(&self.spec) {
             Ok(spec) => (spec, None),

@@ -23,7 +23,10 @@ fn token(version: u32) -> String {
 
 /// One version of a release, with its workloads first.
 fn objects(version: u32) -> Vec<Value> {
-    let object = |kind: &str, name: &str, field: &str, content: Value| json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name}, field: content});
+    let object = |kind: &str, name: &str, field: &str, content: Value| {
+        let metadata = json!({"name": name});
+        json!({"apiVersion": "v1", "kind": kind, "metadata": metadata, field: content})
+    };
     let dropped_later = (version == 1).then(|| json!([{"name": "OLD", "value": "1"}]));
     let container = json!({"image": format!("app:{version}"), "env": dropped_later});
     vec![
