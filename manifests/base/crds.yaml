@@ -1499,6 +1499,11 @@ spec:
                 - null
                 nullable: true
                 type: string
+              overridden:
+                description: >-
+                  Whether an override let the run start. Alerts that were firing then do not fail
+                  its soak.
+                type: boolean
               rehearsed:
                 description: The generation of this run that has passed a dry run.
                 format: int64

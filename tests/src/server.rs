@@ -48,10 +48,11 @@ impl Server {
                 let (tls, service) = (tls.clone(), TowerToHyperService::new(routes.clone()));
                 connections.spawn(async move {
                     let http = http1::Builder::new();
-                    anyhow::Ok(match tls {
+                    match tls {
                         Some(tls) => http.serve_connection(TokioIo::new(tls.accept(stream).await?), service).await?,
                         None => http.serve_connection(TokioIo::new(stream), service).await?,
-                    })
+                    }
+                    anyhow::Ok(())
                 });
             }
         });

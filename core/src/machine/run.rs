@@ -44,7 +44,7 @@ pub enum RunAction {
 pub struct RunFacts {
     /// The change was denied and may not be replayed.
     pub blocked: bool,
-    /// Every window that holds the run lets it start now.
+    /// Nothing keeps the run from starting, as `queue::readiness` decides, and the scheduler has given it its turn.
     pub due: bool,
     /// A write may be on its way.
     pub writing: bool,
@@ -91,7 +91,7 @@ pub static RUN: Machine<RunFacts, RunState, RunAction> = Machine {
         // Fixed when the run is made, so it has no words and makes no edge.
         Fact { field: |f| &mut f.blocked, rises: "", falls: None },
         Fact { field: |f| &mut f.due, rises: "its turn", falls: Some("window shuts") },
-        Fact { field: |f| &mut f.writing, rises: "slot taken", falls: Some("write did not land") },
+        Fact { field: |f| &mut f.writing, rises: "write begun", falls: Some("write did not land") },
         Fact { field: |f| &mut f.written, rises: "receipt found", falls: None },
         Fact { field: |f| &mut f.complete, rises: "rollout complete", falls: None },
         Fact { field: |f| &mut f.rollout_failed, rises: "rollout fails", falls: None },

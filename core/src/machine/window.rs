@@ -27,6 +27,7 @@ impl WindowState {
     }
 }
 
+/// What a state means, for people. Whether one run may start is decided in `queue::readiness`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WindowAction {
     /// Direct changes get what `whenClosed` says, and no run starts.

@@ -37,7 +37,7 @@ pub(super) const LONGEST_RETRY: TimeDelta = TimeDelta::minutes(2);
 #[non_exhaustive]
 pub enum WaitReason {
     CannotReplay(ReplayBlocker),
-    /// Its namespace or its windows have not been seen yet.
+    /// Its namespace or its windows have not been seen yet, or are gone and the run is about to end.
     NoWindow,
     BeingSuperseded {
         by: String,
@@ -143,7 +143,8 @@ pub fn gate_wait(
     binding.find_map(|policy| Some(WaitReason::Gate { why: objection(policy)?, window: policy.name.clone() }))
 }
 
-/// What one window has against starting a run. `overrides` are those that name the run; they beat everything here.
+/// What one window has against starting a run. `overrides` are those that name the run. One that the window
+/// honours beats everything here.
 pub fn window_wait(
     policy: &Policy,
     pacing: &Pacing,
@@ -172,6 +173,12 @@ pub fn window_wait(
 /// Whether a run that has its slots may be written at this instant.
 pub fn is_open_for(windows: &[Arc<Policy>], overrides: &[Arc<MaintenanceOverride>], now: Time) -> bool {
     windows.iter().all(|policy| policy.outlook(now).admits() || honoured_override(overrides, policy, now).is_some())
+}
+
+/// Whether any of `windows` honours an override for `run` now.
+pub(super) fn is_overridden(index: &Index, run: &MaintenanceRun, windows: &[Arc<Policy>], now: Time) -> bool {
+    let overrides = index.overrides_for(run);
+    windows.iter().any(|policy| honoured_override(&overrides, policy, now).is_some())
 }
 
 /// The first of `overrides` that counts in this window now.

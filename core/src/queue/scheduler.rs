@@ -11,7 +11,7 @@ use super::{
     backlog::Backlog,
     index::{Entry, Index, RunKey},
     observation::{RunObservation, needs_preparing},
-    readiness::{REQUEST_LASTS, WaitReason, request_in_flight, retry_at, wait_reason},
+    readiness::{REQUEST_LASTS, WaitReason, is_overridden, request_in_flight, retry_at, wait_reason},
     reconcile::SUCCESSOR_COMES_WITHIN,
     settled_windows::SettledWindows,
     window_status::{self, Enforcement},
@@ -154,7 +154,7 @@ impl Scheduler {
                 let is_next = matches!(reason, None | Some(WaitReason::RequestInFlight { .. }))
                     && (keeps_turn || backoff.is_some_and(|backoff| backoff.until <= now));
                 let is_first = observed.windows.iter().all(|policy| !starting.contains(&policy.name));
-                if is_next && (is_first || !index.overrides_for(&entry.run).is_empty()) {
+                if is_next && (is_first || is_overridden(index, &entry.run, &observed.windows, now)) {
                     starting.extend(observed.windows.iter().map(|policy| policy.name.clone()));
                     observed.facts.due = reason.is_none();
                 }

@@ -61,7 +61,8 @@ fn attempt_version(slot: &Slot) -> Option<&str> {
 }
 
 /// `window` with the slot taken, to be written only over this very version of it; or what keeps the claim out.
-/// A window that has been edited or replaced since `policy` was read has no room.
+/// A window that has been edited or replaced since `policy` was read has no room. A run is told only that there is no
+/// slot, whatever the cause: it drops its attempt, and `readiness` then says why it waits.
 pub fn take(
     window: &MaintenanceWindow,
     policy: &Policy,

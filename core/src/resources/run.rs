@@ -303,6 +303,9 @@ pub struct RunStatus {
     /// How far a release has come since it began.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub release: Option<ReleaseStatus>,
+    /// Whether an override let the run start. Alerts that were firing then do not fail its soak.
+    #[serde(skip_serializing_if = "is_default")]
+    pub overridden: bool,
     /// Set once the rollout is complete, if the run soaks.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub soak: Option<super::Soak>,

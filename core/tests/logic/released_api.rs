@@ -1,7 +1,7 @@
 //! Every public path and signature that version 0.1 has released. This file must go on compiling: add to it, and
 //! never edit it.
 
-#![allow(clippy::type_complexity)]
+#![allow(clippy::type_complexity, clippy::extra_unused_lifetimes)]
 
 use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 

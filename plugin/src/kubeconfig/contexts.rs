@@ -44,7 +44,7 @@ mod tests {
         };
         assert_eq!(pick("dev, prod-*,prod-us").unwrap(), ["dev", "prod-eu", "prod-us"]);
         assert_eq!(pick("*eu*prod").unwrap(), ["arn:aws:eks:eu:1:cluster/prod"]);
-        for nothing in ["dev,", "de*ev", "prod", "*us*prod*"] {
+        for nothing in ["dev,", "de*ev", "prod", "*-us*prod*"] {
             assert!(pick(nothing).unwrap_err().to_string().contains("matches no context"), "{nothing}");
         }
     }

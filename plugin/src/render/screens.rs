@@ -113,7 +113,7 @@ fn state_screen(state: WindowState, now: &str, window: Window, runs: Vec<Mainten
     status_screen(&state.to_string().to_lowercase(), now, snapshot(vec![window], runs));
 }
 
-/// A window with a slot taken at `since`, and the runs: one that holds it and one that waits.
+/// A window with a write begun at `since`, and the runs: one that holds it and one that waits.
 fn busy(since: &str) -> (Window, Vec<MaintenanceRun>) {
     let pacing = json!({"lastStart": since, "slots": [{"id": "shop/web-4f7a2", "since": since, "started": true}]});
     let mut runs = waiting();
@@ -423,4 +423,46 @@ fn both_state_machines() {
     insta::with_settings!({prepend_module_to_snapshot => false, omit_expression => true}, {
         insta::assert_snapshot!("fsm", text);
     });
+}
+
+#[test]
+fn a_release_object_by_object() {
+    let object = |kind: &str, name: &str, old: Value, new: Value| {
+        let target = json!({"version": "v1", "kind": kind, "resource": "any", "namespace": "shop", "name": name});
+        let (old, new) = (old.to_string(), new.to_string());
+        json!({"target": target, "change": "configured", "guarded": kind == "Deployment", "old": old, "new": new})
+    };
+    let objects = [
+        object("Secret", "token", json!({"data": {"key": "(old value)"}}), json!({"data": {"key": "(new value)"}})),
+        object("Deployment", "web", json!({"spec": {"replicas": 2}}), json!({"spec": {"replicas": 3}})),
+    ];
+    let target =
+        json!({"version": "v1", "kind": "Release", "resource": "releases", "namespace": "shop", "name": "shop"});
+    let release = json!({"payload": "", "digest": "", "objects": objects});
+    let spec = json!({"target": target, "summary": "2 of 2 objects", "release": release});
+    let rollouts = json!([{"object": 1, "message": "1 of 3 pods are available"}]);
+    let status = json!({"startedAt": "2027-01-08T22:09:00Z", "release": {"written": 2, "rollouts": rollouts}});
+    let stored = run("shop/shop-5d0c1-1", "alice", 95, spec, status);
+    let shown = queue(vec![stored.clone()], &[nightly()], &Default::default(), &[], time(NIGHT));
+    screen("release_show", NIGHT, "Europe/Berlin", |reader| runs::detail(&shown[0], reader));
+    screen("release_diff", NIGHT, "Europe/Berlin", |reader| runs::diff(&stored, &Diff::new(&stored), reader));
+}
+
+#[test]
+fn a_teams_windows_overrides_and_history() {
+    use crate::view::{history::History, overrides::Override};
+
+    let spec = json!({"timeZone": "Europe/Berlin", "schedule": [{"days": ["Tue"]}], "overrideApprovals": 1});
+    let own = MaintenanceWindow::with_key("shop/tuesdays", serde_json::from_value(spec).unwrap());
+    let windows = vec![nightly(), own.into()];
+    let pending = granted("override-x7k2p", json!({}));
+    let (namespace, binding, overrides) = (Some("shop".into()), Some(windows.clone()), vec![pending.clone()]);
+    status_screen("team", EVENING, Snapshot { namespace, binding, overrides, ..snapshot(windows.clone(), Vec::new()) });
+    let listed = [Override::new(&pending, &windows, time(EVENING))];
+    screen("overrides", EVENING, "Europe/Berlin", |reader| super::overrides::page(&listed, false, reader));
+    let mut entries = maint_core::history::of_override(&pending, time(EVENING));
+    let why = "maintenance window \"default\" is closed".to_owned();
+    entries.push(maint_core::history::warned(&waiting()[1].spec.target, "bob", why, time(EVENING)));
+    let history = History::new(entries, Time::default());
+    screen("history", EVENING, "Europe/Berlin", |reader| super::history::page(&history, false, reader));
 }

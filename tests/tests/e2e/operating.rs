@@ -223,6 +223,8 @@ fn a_deny_only_install_with_a_mounted_certificate_that_checks_its_callers() {
     cluster.add_webhook(&flags("kube-apiserver"));
     team.alice("set image deploy/web app=nginx:1.27")
         .not_queued("this installation is deny-only, so Queue acts as Deny");
+    let release = deployment("web", &json!({"image": "nginx:1.27"}));
+    team.feed("alice", "maint apply --force-conflicts -f -", &release).not_queued("this installation is deny-only");
     assert!(cluster.window("shop")["status"]["conditions"].to_string().contains("DenyOnly") && team.runs().is_empty());
     assert!(cluster.wire().post("/validate", b"{}").is_err(), "a caller with no certificate was answered");
 

@@ -38,7 +38,7 @@ pub async fn delete_old_runs(store: Store) -> anyhow::Result<()> {
     }
 }
 
-/// An override's status is only for people: admission goes by its spec and the clock.
+/// An override's `status.active` is only for people: admission goes by its spec, its approvals and the clock.
 pub async fn maintain_overrides(store: Store) -> anyhow::Result<()> {
     let mut changes = store.index.changes();
     loop {

@@ -15,7 +15,7 @@ use crate::{
     change::{Shape, Write, receipt, restore_ownership},
     policy::Policy,
     queue::{
-        readiness::{first_window_wait, is_open_for},
+        readiness::{first_window_wait, is_open_for, is_overridden},
         replay_plan::{Replay, ReplayPlan},
         rollout,
         run_status::waiting_message,
@@ -47,11 +47,12 @@ impl Reconciler {
             return self.retry_later(ApiError::new(ErrorKind::Held, &reason.to_string()), *now, |_| {});
         }
         self.attempt = Progress::Recorded;
-        self.record_attempt(live, replay)
+        self.record_attempt(live, replay, context)
     }
 
-    fn record_attempt(&self, live: &Value, replay: &Replay) -> Option<Action> {
+    fn record_attempt(&self, live: &Value, replay: &Replay, context: &Context) -> Option<Action> {
         self.update(|status| {
+            status.overridden = is_overridden(context.index, &self.run, &replay.windows, context.now);
             status.attempts += u32::from(status.attempt.is_none());
             status.attempt = Some(rollout::revision(live, rollout::signal(&replay.windows, &self.run.spec.target)));
             status.kept.clone_from(&replay.kept);
@@ -98,7 +99,8 @@ impl Reconciler {
             return self.abort();
         }
         self.attempt = Progress::HasSlots(held);
-        self.record_attempt(&live, &replay).or_else(|| Some(Action::WriteTarget(Purpose::Replay, replay.write.clone())))
+        self.record_attempt(&live, &replay, context)
+            .or_else(|| Some(Action::WriteTarget(Purpose::Replay, replay.write.clone())))
     }
 
     fn after_failed_write(&mut self, error: ApiError, now: Time) -> Option<Action> {

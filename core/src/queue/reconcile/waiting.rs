@@ -82,7 +82,7 @@ impl Reconciler {
     }
 
     /// The target is marked first, and then the write is sent as a dry run, so that a change which will be refused
-    /// fails now and not at night.
+    /// fails now and not at night. A run whose turn has come goes straight to the write.
     fn prepare_or_start(&mut self, live: &Value, replay: &Replay, context: &Context) -> Option<Action> {
         let (run, now) = (&self.run, context.now);
         let is_rehearsed = run.progress().rehearsed == run.metadata.generation;

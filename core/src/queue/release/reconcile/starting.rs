@@ -7,7 +7,7 @@ use crate::{
     api_error::{ApiError, ErrorKind},
     policy::Policy,
     queue::{
-        readiness::{first_window_wait, is_open_for},
+        readiness::{first_window_wait, is_open_for, is_overridden},
         rollout,
         slots::Claim,
     },
@@ -65,11 +65,14 @@ impl ReleaseReconciler {
                 Some(action)
             }
             Attempt::HasSlots(checked)
-                if !observed.facts.cancelled && is_open_for(&checked.windows, &overrides, *now) =>
+                if !observed.facts.cancelled
+                    && is_open_for(&checked.windows, &overrides, *now)
+                    && is_open_for(&checked.beyond_overrides, &[], *now) =>
             {
                 let rollouts = self.rollouts(context);
                 self.update(|status| {
                     status.started_at = Some(*now);
+                    status.overridden = is_overridden(index, &self.run, &checked.windows, *now);
                     status.failures = 0;
                     status.release = Some(ReleaseStatus { written: 0, rollouts });
                     status.message = "writing the objects".into();
