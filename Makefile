@@ -1,7 +1,7 @@
 # Every target does its own set-up. `scripts/tools` says where outside programs come from.
 DEV = $(or $(CARGO_TARGET_DIR),target)/debug/maint-dev
 
-.PHONY: bench build demo test simulate lint generate dist image test-node
+.PHONY: bench build demo test simulate lint generate dist image test-node test-upgrade
 
 build:
 	cargo build --locked --workspace
@@ -33,7 +33,7 @@ lint: build
 generate: build
 	$(DEV) generate
 
-# PARTS="load writes queue releases teams" chooses among them.
+# PARTS="load writes requests queue releases teams" chooses among them.
 bench:
 	cargo build --locked --release --workspace
 	$(subst /debug/,/release/,$(DEV)) bench $(PARTS)
@@ -51,3 +51,15 @@ test-node: build
 	@for set in helm3 helm4; do scripts/tools $$set >/dev/null || exit 1; done
 	cargo test --locked --workspace --test node --no-run
 	scripts/real-node dist/maint-webhook.tar -- cargo test --frozen --workspace --test node -- --test-threads 1 --nocapture $(TEST)
+
+# Needs root, and a Git checkout that has the commit FROM.
+FROM ?= fa33879
+RELEASED = $(abspath $(or $(CARGO_TARGET_DIR),target))/released-$(FROM)
+test-upgrade: build
+	IMAGE= scripts/image
+	test -d $(RELEASED)/manifests || { mkdir -p $(RELEASED) && git archive $(FROM) | tar -xm -C $(RELEASED); }
+	cd $(RELEASED) && export CARGO_TARGET_DIR=target && cargo build --locked --package kubectl-maint && \
+		IMAGE=maint-released:$$(sed -n 's/^version = "\(.*\)"$$/\1/p' Cargo.toml) scripts/image
+	cargo test --locked --workspace --test node --no-run
+	MAINT_RELEASED=$(RELEASED) scripts/real-node dist/maint-webhook.tar $(RELEASED)/dist/maint-webhook.tar -- \
+		cargo test --frozen --workspace --test node -- --ignored --nocapture upgrading

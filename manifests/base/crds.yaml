@@ -1392,6 +1392,11 @@ spec:
                 required:
                 - resourceVersion
                 type: object
+              attemptedAt:
+                description: When the attempt was first recorded.
+                format: date-time
+                nullable: true
+                type: string
               attempts:
                 description: >-
                   How many attempts have been recorded. From the first on, the run's steps no

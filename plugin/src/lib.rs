@@ -20,6 +20,7 @@ mod terminal;
 mod values;
 mod view;
 mod when;
+mod window_files;
 
 use std::{ffi::OsString, process::ExitCode};
 

@@ -76,6 +76,7 @@ impl ControlPlane {
                 "resources": [{"group": "test.kubemaint.dev", "resources": ["*"]}],
             },
             writes,
+            {"level": "Metadata", "namespaces": ["audited"]},
         ]});
         write("audit-policy.json", policy.to_string());
 
@@ -163,7 +164,8 @@ impl ControlPlane {
         await_ready(&self.api, process);
     }
 
-    /// The audit log's entries that contain `text`. It has every write, dry runs included.
+    /// The audit log's entries that contain `text`. It has every write, dry runs included, and in the namespace
+    /// `audited` every read too.
     pub fn audit(&self, text: &str) -> Vec<Value> {
         let log = fs::read_to_string(self.folder.join("audit.log")).expect("the audit log");
         log.lines().filter(|line| line.contains(text)).filter_map(|line| serde_json::from_str(line).ok()).collect()

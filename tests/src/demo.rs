@@ -2,7 +2,8 @@
 
 use chrono::{TimeDelta, Utc};
 use maint_core::time::Zone;
-use maint_tests::{Cluster, Shell, Team};
+use maint_tests::{Cluster, Shell, Team, deployment};
+use serde_json::json;
 
 /// Long enough to queue a change and look at it, on a slow machine too.
 const UNTIL_OPENING: TimeDelta = TimeDelta::seconds(20);
@@ -54,18 +55,35 @@ pub fn run(stay: bool) {
     assert!(show(&alice, "kubectl get deploy/web -o wide").ok().contains("nginx:1.27"));
 
     say(
-        "A night needs nobody awake. The administrator asks for rollbacks, and alice queues an image that never starts.",
+        "A night needs nobody awake. The administrator asks for rollbacks, and alice ships a ConfigMap with its Deployment.",
     );
     show(&cluster.shell, "kubectl maint window set --rollback-on-failure --run-timeout 10s --min-interval 0s").ok();
+    let apply = |image: &str, greeting: &str| {
+        let metadata = json!({"name": "api"});
+        let settings =
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"greeting": greeting}});
+        let files = format!("{settings}\n---\n{}", deployment("api", &json!({"image": image})));
+        println!("$ kubectl maint apply -f -    # image {image}, greeting {greeting}");
+        let output = alice.feed("kubectl maint apply -f -", files);
+        print!("{}{}", output.stdout, output.stderr);
+        output.ok();
+    };
+    apply("api:1", "hello");
+    team.await_rollout("api");
+
+    say("During a freeze, her next release is held whole. Its image will never start.");
     show(&cluster.shell, "kubectl maint freeze --reason 'office hours'").ok();
-    let run = show(&alice, "kubectl set image deploy/web app=nginx:broken").queued();
+    apply("api:broken", "goodbye");
+    let release = team.runs().into_iter().find(|run| run["spec"]["target"]["kind"] == "Release").expect("a release");
+    let run = release["metadata"]["name"].as_str().expect("a name");
     println!();
     show(&cluster.shell, "kubectl maint unfreeze").ok();
 
-    say("The rollout does not end within runTimeout, so the run is undone, as alice.");
-    assert_eq!(team.await_run(&run, "Failed")["rolledBack"], true);
+    say("The rollout does not end within runTimeout, so the whole release is undone, as alice.");
+    assert_eq!(team.await_run(run, "Failed")["rolledBack"], true);
     show(&alice, &format!("kubectl maint run show {run}")).ok();
-    assert!(show(&alice, "kubectl get deploy/web -o wide").ok().contains("nginx:1.27"));
+    assert!(show(&alice, "kubectl get deploy/api -o wide").ok().contains("api:1"));
+    assert!(show(&alice, "kubectl get configmap/api -o custom-columns=GREETING:.data.greeting").ok().contains("hello"));
 
     if stay {
         say("The cluster stays up. To try things, paste this into another terminal:");

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use chrono::TimeDelta;
+
 use super::{NotQueued, Verdict, helm, recording::slot_wait, rollbacks};
 use crate::{
     change::{Shape, capture},
@@ -66,6 +68,12 @@ pub fn is_announced_replay(run: &MaintenanceRun, target: &Target, user: &str) ->
         && !facts.cancelled
         && run.progress().abandoned_at.is_none()
         && is_own_write(run, target, user)
+}
+
+/// Whether an attempt is so new that a replica's own copy of `run` may vouch for its write. An attempt that is given up
+/// keeps its slots for longer than a write that is admitted this soon can take.
+pub fn is_fresh_attempt(run: &MaintenanceRun, now: Time) -> bool {
+    run.progress().attempted_at.is_some_and(|at| (now - at).abs() < TimeDelta::seconds(1))
 }
 
 /// Whether `user`'s write to `target` is the one that undoes `run`. It needs no open window.

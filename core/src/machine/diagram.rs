@@ -46,13 +46,25 @@ impl<F: Default + Clone, S: Copy + Ord + Display, A: Display> Machine<F, S, A> {
     }
 
     pub fn mermaid(&self) -> String {
+        self.mermaid_at(None)
+    }
+
+    /// With `state` highlighted.
+    pub fn mermaid_at(&self, state: Option<S>) -> String {
         let lines = self.edges().into_iter().map(|e| format!("    {} --> {}: {}\n", e.from, e.to, e.causes.join(", ")));
-        format!("stateDiagram-v2\n{}", lines.collect::<String>())
+        let mark = state.map(|state| format!("    classDef now stroke-width:4px\n    class {state} now\n"));
+        format!("stateDiagram-v2\n{}", lines.chain(mark).collect::<String>())
     }
 
     pub fn dot(&self) -> String {
+        self.dot_at(None)
+    }
+
+    /// With `state` highlighted.
+    pub fn dot_at(&self, state: Option<S>) -> String {
         let line = |e: Edge<S>| format!("    {} -> {} [label=\"{}\"];\n", e.from, e.to, e.causes.join("\\n"));
-        let lines: String = self.edges().into_iter().map(line).collect();
+        let mark = state.map(|state| format!("    {state} [penwidth=4];\n"));
+        let lines: String = self.edges().into_iter().map(line).chain(mark).collect();
         format!("digraph {} {{\n    node [shape=box, style=rounded];\n{lines}}}\n", self.name)
     }
 }

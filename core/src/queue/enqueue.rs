@@ -106,12 +106,23 @@ pub fn first_number(index: &Index, target: &Target) -> u64 {
 
 /// The other runs that matter to the request.
 pub fn names_to_read(index: &Index, request: &Request, first: u64) -> Vec<String> {
-    let matters = |run: &&MaintenanceRun| {
-        let is_unfinished = run.spec.mode != Mode::Blocked && run.progress().outcome.is_none();
-        let is_undone = request.undo.as_ref().is_some_and(|undo| undone_at(run, undo).is_some());
-        run_number(run) < Some(first) && (is_unfinished || is_undone || overtakes(run, request))
-    };
-    index.runs.stored_for(&request.target).filter(matters).map(|run| run.name().to_owned()).collect()
+    let earlier = index.runs.stored_for(&request.target).filter(|run| run_number(run) < Some(first));
+    earlier.filter(|run| matters(run, request)).map(|run| run.name().to_owned()).collect()
+}
+
+fn matters(run: &MaintenanceRun, request: &Request) -> bool {
+    let is_unfinished = run.spec.mode != Mode::Blocked && run.progress().outcome.is_none();
+    let is_undone = request.undo.as_ref().is_some_and(|undo| undone_at(run, undo).is_some());
+    is_unfinished || is_undone || overtakes(run, request)
+}
+
+/// What reading would find, if the index knows of no run that matters and the request would make a new one. If the index
+/// is behind, that run's name is taken, and the next try reads.
+pub fn presumed_runs(index: &Index, request: &Request, now: Time) -> Option<StoredRuns> {
+    let known = index.runs.of(&request.target).iter().filter_map(|entry| run_number(&entry.run));
+    let stored = StoredRuns { runs: Vec::new(), free_number: known.max().unwrap_or(0).checked_add(1)? };
+    let is_alone = !index.runs.stored_for(&request.target).any(|run| matters(run, request));
+    (is_alone && matches!(next(request, &stored, index, now), Next::Store(_))).then_some(stored)
 }
 
 /// The next thing to do for `request`.

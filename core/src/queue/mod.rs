@@ -43,6 +43,7 @@ pub mod signature;
 pub mod slots;
 pub mod soak;
 pub mod waking;
+mod watching;
 pub mod window_status;
 pub mod withdrawal;
 
@@ -50,3 +51,4 @@ pub use holders::{guards_between, guards_of, holders};
 pub use naming::{Position, position, run_name, run_number};
 pub use reason::reason;
 pub use retention::{HISTORY, surplus};
+pub use watching::may_go_by_watch;

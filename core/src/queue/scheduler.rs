@@ -20,7 +20,7 @@ use crate::{
     api_error::ApiError,
     machine::{RUN, RunAction, RunState},
     policy::Policy,
-    resources::{MaintenanceRun, MaintenanceWindow, Mode, WindowStatus},
+    resources::{MaintenanceRun, MaintenanceWindow, Mode, WindowStatus, pacing::Pacing},
     time::Time,
 };
 
@@ -34,7 +34,7 @@ const LONGEST_SLEEP: TimeDelta = TimeDelta::seconds(5);
 const LONGEST_BACKOFF: TimeDelta = TimeDelta::seconds(15);
 /// Through this many outages in a row a run keeps its turn. After that it lets the others try.
 const KEEPS_TURN_FOR: u32 = 10;
-/// A burst of new runs is counted in a window's status no more often than this.
+/// While a queue grows or drains, its window's status is brought up to date no more often than this.
 const RECOUNT_EVERY: TimeDelta = TimeDelta::milliseconds(500);
 /// The target of each waiting run is looked at this often, in case it has changed unseen, but no two sooner after each
 /// other than [`RECHECK_GAP`].
@@ -187,7 +187,9 @@ impl Scheduler {
 
     fn windows_with_a_start(&self, index: &Index) -> HashSet<String> {
         let starts = self.busy.iter().filter_map(|busy| match busy {
-            (Subject::Run(uid), (Job::Start, _)) => index.holders(index.runs.get(uid)?),
+            (Subject::Run(uid), (Job::Start, _)) => {
+                index.holders(index.runs.get(uid).filter(|entry| !entry.run.facts().written)?)
+            }
             _ => None,
         });
         starts.flat_map(|windows| windows.iter().map(|policy| policy.name.clone()).collect::<Vec<_>>()).collect()
@@ -227,7 +229,12 @@ impl Scheduler {
         plan.wake_by(Some(now + RECHECK_GAP), now);
         let subject = Subject::Run(entry.run.uid().to_owned());
         let is_paused = retry_at(&entry.run, now).or(request_in_flight(&entry.run, now)).is_some();
-        if entry.run.state() == RunState::Queued && !is_paused && self.begin(plan, &subject, Job::Upkeep, now) {
+        let is_new = (now - entry.run.spec.requested_at).abs() < RECHECK_EVERY / 2;
+        if entry.run.state() == RunState::Queued
+            && !is_paused
+            && !is_new
+            && self.begin(plan, &subject, Job::Upkeep, now)
+        {
             plan.tasks.push((subject, Task::Run { entry, is_due: false }));
         }
     }
@@ -277,8 +284,15 @@ fn was_interrupted(run: &MaintenanceRun) -> bool {
     run.spec.mode == Mode::Replay && run.facts().writing && status.failures == 0 && status.abandoned_at.is_none()
 }
 
-/// Whether only the count of queued runs differs, and is neither 0 nor 1.
+/// Whether several runs wait, and nothing differs but their count and the slots. Whoever takes a slot writes those too.
 fn only_recounts(window: &MaintenanceWindow, wanted: &WindowStatus) -> bool {
-    let is_same = |stored: &WindowStatus| *stored == WindowStatus { queued: stored.queued, ..wanted.clone() };
+    let is_same = |stored: &WindowStatus| {
+        let mut recounted = WindowStatus { queued: wanted.queued, ..stored.clone() };
+        if stored.open == Some(true) {
+            recounted.pacing = Pacing { failure: stored.pacing.failure.clone(), ..wanted.pacing.clone() };
+            recounted.state = wanted.state;
+        }
+        recounted == *wanted
+    };
     wanted.queued > Some(1) && window.status.as_ref().is_some_and(is_same)
 }

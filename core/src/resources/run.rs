@@ -294,6 +294,9 @@ pub struct RunStatus {
     /// The target just before the write. Set first, so that a controller that takes over looks for the receipt.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub attempt: Option<Revision>,
+    /// When the attempt was first recorded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attempted_at: Option<Time>,
     /// The target's resourceVersion once it held the change.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub applied_version: Option<String>,

@@ -1,6 +1,7 @@
 //! The command line. Each command's own flags are beside its code in `commands`.
 
 pub mod complete;
+mod help;
 mod namespace;
 mod reference;
 
@@ -17,14 +18,13 @@ use crate::{
     terminal,
 };
 
-const HELP: &str = "{usage}\n\n{about}{after-help}\n\n{all-args}";
-
 /// Maintenance windows for Kubernetes: changes made outside the window are held, and applied when it opens
 #[derive(Debug, Parser)]
 #[command(name = "kubectl-maint", bin_name = "kubectl maint", version, max_term_width = 120)]
 #[command(after_help = "Examples:
   kubectl maint install
   kubectl maint window set --start 22:00 --stop 02:00 --timezone Europe/Berlin
+  kubectl maint apply -f manifests/ -n shop
   kubectl maint status
 
 Exit codes:
@@ -86,22 +86,19 @@ pub async fn run(Cli { command, flags }: Cli) -> Result<Answer> {
         Command::Check(args) => args.run(&flags).await,
         Command::Wait(args) => args.run(&flags).await,
         Command::Calendar(args) => args.run(&flags).await,
-        Command::Fsm(args) => args.run(),
+        Command::Fsm(args) => args.run(&flags).await,
         Command::Install(args) => args.run(&flags).await,
         Command::Uninstall(args) => args.run(&flags).await,
         Command::Doctor(args) => args.run(&flags).await,
         Command::FailOpen(args) => args.run(&flags).await,
-        Command::Completion(args) => args.run(),
+        Command::Completion(args) => args.run(self::command()),
         Command::Version(args) => args.run(&flags).await,
     }
 }
 
 /// The whole command tree.
 pub fn command() -> clap::Command {
-    fn with_template(command: clap::Command) -> clap::Command {
-        command.help_template(HELP).mut_subcommands(with_template)
-    }
-    with_template(Cli::command())
+    help::with_templates(Cli::command())
 }
 
 #[cfg(test)]

@@ -54,10 +54,9 @@ fn locate(key: &str) -> (Request, &str) {
 impl Cluster {
     /// The cluster's in order of name, and then namespaces' own.
     pub async fn windows(&self) -> Result<Vec<Window>> {
-        let (own, of_teams) = (self.all::<MaintenanceWindow>(), self.all::<NamespacedMaintenanceWindow>());
-        let (own, of_teams) = tokio::join!(self.list(&own), self.list(&of_teams));
-        let own = own.map_err(|failure| self.or_not_installed(failure))?;
-        let of_teams = match of_teams {
+        let own =
+            self.list(&self.all::<MaintenanceWindow>()).await.map_err(|failure| self.or_not_installed(failure))?;
+        let of_teams = match self.list(&self.all::<NamespacedMaintenanceWindow>()).await {
             // Release 0.1 has no such kind, and gives no right to it.
             Err(failure) if failure.is_absent() || failure.is(ErrorKind::Forbidden) => Vec::new(),
             found => found?,

@@ -116,7 +116,7 @@ impl Args {
             }
             return Ok((windows, cluster.now()));
         }
-        let (windows, warnings) = manifest::window::windows(manifest::read(&self.filename)?)?;
+        let (windows, warnings) = crate::window_files::windows(manifest::read(&self.filename)?)?;
         warnings.iter().for_each(terminal::warn);
         Ok((windows, Utc::now()))
     }

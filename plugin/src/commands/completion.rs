@@ -35,7 +35,8 @@ enum Shell {
 }
 
 impl Args {
-    pub fn run(self) -> Result<Answer> {
+    /// `command` is the whole command tree.
+    pub fn run(self, mut command: clap::Command) -> Result<Answer> {
         let shell = match self.shell {
             Shell::Kubectl => return terminal::print(HELPER).map(|()| Answer::Yes),
             Shell::Bash => aot::Shell::Bash,
@@ -44,7 +45,7 @@ impl Args {
             Shell::Powershell => aot::Shell::PowerShell,
         };
         let mut script = Vec::new();
-        generate(shell, &mut crate::cli::command(), "kubectl-maint", &mut script);
+        generate(shell, &mut command, "kubectl-maint", &mut script);
         terminal::print(&String::from_utf8_lossy(&script)).map(|()| Answer::Yes)
     }
 }

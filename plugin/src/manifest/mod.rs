@@ -1,7 +1,6 @@
 //! Files of Kubernetes objects, read as people and their editors save them.
 
 mod sources;
-pub mod window;
 
 use std::{
     fs,

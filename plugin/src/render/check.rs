@@ -13,7 +13,7 @@ pub fn page(check: &Check, reader: &Reader) -> Page {
             Decision::Denied => (Tone::Bad, "denied"),
         };
         page.paragraph(Line::new(Tone::Strong, &finding.subject).then(Tone::Plain, ": ").then(tone, word));
-        page.hang("  ", &finding.reason);
+        page.hang("  ", reader.localize(&finding.reason));
     }
     page
 }

@@ -22,7 +22,7 @@ pub fn page(history: &History, namespaces: bool, reader: &Reader) -> Page {
             Line::new(tone, format!("{:?}", entry.action)),
             entry.count.to_string().into(),
             Line::from(&entry.actor).cut(reader.width / 4),
-            Line::from(&entry.subject).then(Tone::Faint, format!(": {}", entry.reason)),
+            Line::from(reader.localize(&entry.subject)).then(Tone::Faint, format!(": {}", entry.reason)),
         ]);
     }
     table.write(&mut page);

@@ -6,6 +6,7 @@ pub mod check;
 pub mod doctor;
 mod document;
 pub mod fleet;
+pub mod fsm;
 pub mod history;
 pub mod ics;
 pub mod import;
@@ -50,6 +51,18 @@ impl Reader {
     /// `time` on the reader's clock, to the second.
     pub fn show(&self, time: Time) -> String {
         self.zone().show(time, self.now)
+    }
+
+    /// A message of the controller's, whose times are in UTC, with those on the reader's clock.
+    pub fn localize(&self, message: &str) -> String {
+        let word = |word: &str| {
+            let stamp = word.trim_end_matches([' ', ':', ';', ',', '.', ')']);
+            match stamp.parse::<Time>() {
+                Ok(time) if stamp.ends_with('Z') => self.show(time) + &word[stamp.len()..],
+                _ => word.to_owned(),
+            }
+        };
+        message.split_inclusive(' ').map(word).collect()
     }
 
     /// `Fri 16:00 EST your time`, if the reader's clock differs from that of `zone`.

@@ -103,10 +103,10 @@ pub fn detail(run: &Run, reader: &Reader) -> Page {
     let ago = |time| format!("{} ({} ago)", reader.show(time), reader.age(time));
     page.paragraph(Line::new(Tone::Strong, run.stored.key()).then(Tone::Plain, " is ").join(state(run.state)));
     if let Some(why) = spec.not_queued.as_ref().or(Some(&status.message)).filter(|why| !why.is_empty()) {
-        page.field("Why", why);
+        page.field("Why", reader.localize(why));
     }
     if let Some(wait @ (WaitReason::Gate { .. } | WaitReason::Held { .. })) = &run.wait {
-        page.field("Held", Line::new(Tone::Caution, wait.to_string()));
+        page.field("Waits", Line::new(Tone::Caution, reader.localize(&wait.to_string())));
     }
     page.field("Target", spec.target.reference());
     page.field("Change", &spec.summary);

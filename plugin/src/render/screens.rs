@@ -426,6 +426,28 @@ fn both_state_machines() {
 }
 
 #[test]
+fn each_state_machine_fits_one_screen_wherever_its_subject_is() {
+    use maint_core::machine::{RUN, WINDOW};
+
+    use super::fsm::{Place, page};
+    let reader = Reader { now: Time::default(), zone: None, width: 80, kubectl: Default::default() };
+    let window = |row: &maint_core::machine::Row<_, _, _>| {
+        page(
+            &WINDOW,
+            Some(&Place { subject: "Window default".into(), state: row.state, when: Some(row.when) }),
+            &reader,
+        )
+    };
+    let run = |row: &maint_core::machine::Row<_, _, _>| {
+        page(&RUN, Some(&Place { subject: "Run shop/web-1".into(), state: row.state, when: Some(row.when) }), &reader)
+    };
+    for text in WINDOW.table().map(window).chain(RUN.table().map(run)).map(|page| page.paint(false)) {
+        assert!(text.lines().count() <= 24 && text.lines().all(|line| line.chars().count() <= 80), "{text}");
+        assert_eq!(text.matches('▶').count(), 1, "{text}");
+    }
+}
+
+#[test]
 fn a_release_object_by_object() {
     let object = |kind: &str, name: &str, old: Value, new: Value| {
         let target = json!({"version": "v1", "kind": kind, "resource": "any", "namespace": "shop", "name": name});

@@ -6,7 +6,7 @@ use chrono::TimeDelta;
 use maint_core::{
     Catalog, Interval, Policy, Review,
     admission::rollbacks,
-    machine::{WINDOW, WindowState},
+    machine::{WINDOW, WindowFacts, WindowState},
     next_admission,
     queue::gates::shown_objection,
     resources::{
@@ -109,7 +109,11 @@ impl Window {
     }
 
     pub fn state(&self, now: Time) -> WindowState {
-        WINDOW.decide(&self.policy.facts(&self.stored.pacing(), self.queued() > 0, now)).state
+        WINDOW.decide(&self.facts(now)).state
+    }
+
+    pub fn facts(&self, now: Time) -> WindowFacts {
+        self.policy.facts(&self.stored.pacing(), self.queued() > 0, now)
     }
 
     /// Whether the status describes this generation of the spec.

@@ -4,6 +4,7 @@ mod load;
 mod peers;
 mod queue;
 mod releases;
+mod requests;
 mod teams;
 mod writes;
 
@@ -19,6 +20,8 @@ pub enum Part {
     Load,
     /// Writes through the API server, idleness, and the time from an opening to the write
     Writes,
+    /// The requests that a queued change costs, and a drain beside direct changes
+    Requests,
     /// A burst, and queues of 500 and 5,000 runs
     Queue,
     /// Queueing a release of 200 objects
@@ -40,6 +43,7 @@ pub fn run(parts: &[Part]) {
         match part {
             Part::Load => load::run(&cluster),
             Part::Writes => writes::run(&cluster),
+            Part::Requests => requests::run(&cluster),
             Part::Queue => queue::run(&cluster),
             Part::Teams => teams::run(&cluster),
             Part::Releases => releases::run(&cluster),

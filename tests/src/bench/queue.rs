@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::{
     Samples, Target, in_parallel, report, report_memory,
+    requests::{reached, requests},
     writes::{create_paused, set_image},
 };
 
@@ -29,18 +30,11 @@ fn window(cluster: &Cluster, schedule: Value) {
     );
 }
 
-fn reached(cluster: &Cluster, state: &str) -> usize {
-    cluster.webhooks()[0].metric(&format!("maint_runs_total{{state=\"{state}\"}}")) as usize
-}
-
-/// Reports the controller's processor time during `work` against the API server's, whose work for each run is fixed.
-/// Unlike the time that passes, this does not follow the machine's speed.
-fn with_share<T>(cluster: &Cluster, doing: &str, work: impl FnOnce() -> T) -> T {
-    let ticks = || (cluster.webhooks()[0].process.ticks(), cluster.api_server_ticks());
-    let (before, result, after) = (ticks(), work(), ticks());
-    let share = (after.0 - before.0) / (after.1 - before.1);
-    report(&format!("processor time to {doing} runs, ours / API server's"), share, Target::None);
-    result
+/// What `work` gives, and what it costs: the controller's processor time, the API server's, and requests.
+fn with_cost<T>(cluster: &Cluster, work: impl FnOnce() -> T) -> (T, [f64; 3]) {
+    let so_far = || [cluster.webhooks()[0].process.ticks(), cluster.api_server_ticks(), requests(cluster)];
+    let (before, result, after) = (so_far(), work(), so_far());
+    (result, std::array::from_fn(|at| after[at] - before[at]))
 }
 
 /// Queues a change for every Deployment of `teams`. Gives the seconds that took, and the slowest answer.
@@ -95,15 +89,15 @@ pub fn run(cluster: &Cluster) {
     (1..1000).for_each(|number| cluster.await_enforced(&format!("other-{number}")));
 
     report_memory(cluster, "with 1,000 windows too");
-    let (small_fill, slowest) = with_share(cluster, "enqueue 500", || enqueue(&teams[..1], 1));
+    let ((small_fill, slowest), small_fill_cost) = with_cost(cluster, || enqueue(&teams[..1], 1));
     report(
         "slowest answer in a burst of 500 from 50 clients, all queued, s",
         slowest,
         Target::AtMost(TIMEOUT_SECONDS.into()),
     );
-    let small_drain = with_share(cluster, "drain 500", || drain(cluster, PER_NAMESPACE));
+    let (small_drain, small_drain_cost) = with_cost(cluster, || drain(cluster, PER_NAMESPACE));
     teams[0].cluster.api.must("DELETE", &teams[0].path(Cluster::API, "maintenanceruns"), &Value::Null);
-    let (large_fill, _) = with_share(cluster, "enqueue 5,000", || enqueue(&teams, 2));
+    let ((large_fill, _), large_fill_cost) = with_cost(cluster, || enqueue(&teams, 2));
 
     let seconds = |line: &str| {
         let began = Instant::now();
@@ -117,12 +111,21 @@ pub fn run(cluster: &Cluster) {
     report("`status` / `kubectl get`", Samples(status).over(&Samples(get)), Target::AtMost(1.5));
     report_memory(cluster, "with 5,000 queued runs too");
     let memory = cluster.webhooks()[0].process.peak_memory();
-    report("peak memory with 1,000 windows, 5,000 namespaces and 5,000 queued runs, MiB", memory, Target::AtMost(96.0));
+    report("peak memory with 1,000 windows, 5,000 namespaces and 5,000 queued runs, MiB", memory, Target::AtMost(54.0));
 
-    let large_drain = with_share(cluster, "drain 5,000", || drain(cluster, PER_NAMESPACE * teams.len()));
+    let (large_drain, large_drain_cost) = with_cost(cluster, || drain(cluster, PER_NAMESPACE * teams.len()));
     for (doing, small, large) in [("enqueue", small_fill, large_fill), ("drain", small_drain, large_drain)] {
         report(&format!("time to {doing} 500 runs, s"), small, Target::None);
         report(&format!("time to {doing} 5,000 runs, s"), large, Target::None);
         report(&format!("time to {doing} 5,000 / 500"), large / small, Target::None);
+    }
+    let costs = [
+        ("our processor time", Target::AtMost(11.0)),
+        ("the API server's processor time", Target::None),
+        ("requests", Target::AtMost(11.0)),
+    ];
+    for (at, (cost, target)) in costs.into_iter().enumerate() {
+        let growth = (large_fill_cost[at] + large_drain_cost[at]) / (small_fill_cost[at] + small_drain_cost[at]);
+        report(&format!("{cost} to enqueue and drain 5,000 runs / 500"), growth, target);
     }
 }

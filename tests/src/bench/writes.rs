@@ -1,11 +1,18 @@
 //! What the product costs a cluster: time added to writes, calls and writes that it should not make, and promptness.
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::{Duration, Instant},
+};
 
+use axum::routing::get;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use chrono::{TimeDelta, Utc};
 use maint_core::{names::CONTROLLER_USER, time::Time};
-use maint_tests::{Cluster, Team, deployment, eventually};
+use maint_tests::{Cluster, Inbox, Server, Team, deployment, eventually};
 use serde_json::{Value, json};
 
 use super::{Samples, Target, peers::Peer, report};
@@ -114,7 +121,7 @@ pub fn run(cluster: &Cluster) {
     {
         report(&format!("an admitted write {name}, ms"), times.clone(), Target::None);
     }
-    report("admitted write, ours / OPA", ours.over(&opa), Target::AtMost(1.0));
+    report("admitted write, ours / OPA", ours.over(&opa), Target::AtMost(0.95));
     report("admitted write, ours / built-in policy", ours.over(&policy), Target::None);
 
     report("webhook calls for 400 unguarded writes", unguarded_calls(&closed[0], &open[3]), Target::AtMost(0.0));
@@ -136,15 +143,29 @@ fn unguarded_calls(guarded: &Team, elsewhere: &Team) -> f64 {
     calls() - before
 }
 
-/// With a run waiting, which must not keep the controller busy either.
+/// With a gate, a receiver, a team's window and a waiting run, none of which must keep the controller busy.
 fn idle_writes(team: &Team) -> f64 {
-    team.close();
+    let (cluster, asked) = (team.cluster, Arc::new(AtomicUsize::new(0)));
+    let counter = asked.clone();
+    let no_alerts = move || {
+        counter.fetch_add(1, Ordering::Relaxed);
+        async { "[]" }
+    };
+    let outside = Server::plain(Inbox::default().routes().route("/api/v2/alerts", get(no_alerts)));
+    let secret = json!({"metadata": {"name": "chat"}, "stringData": {"url": Inbox::url(&outside)}});
+    cluster.api.must("POST", "/api/v1/namespaces/maint-system/secrets", &secret);
+    let gates = json!([{"alertmanager": {"url": outside.url, "matchers": ["severity=critical"]}}]);
+    team.close_with(&json!({"queue": {"gates": gates}, "notify": [{"secretName": "chat"}]}));
+    cluster.shell.run(&format!("kubectl maint window set {}/own --when-closed Queue", team.name)).ok();
     set_image(team, "web", 0).expect_err("a denial");
     team.await_rehearsed(team.runs()[0]["metadata"]["name"].as_str().expect("a run"));
     eventually("the count", || (team.cluster.window(&team.name)["status"]["queued"] == 1).then_some(()));
     team.await_event("MaintenanceQueued", "");
-    let began = Utc::now();
+    // The run's entry in the history is written a second after it.
+    std::thread::sleep(Duration::from_secs(3));
+    let (began, asked_before) = (Utc::now(), asked.load(Ordering::Relaxed));
     std::thread::sleep(IDLE);
+    assert!(asked.load(Ordering::Relaxed) > asked_before, "the gate is not being asked");
     // A request is logged after it is answered, so go by when it came.
     let came = |entry: &Value| entry["requestReceivedTimestamp"].as_str()?.parse::<Time>().ok();
     let mut writes = team.cluster.audit(CONTROLLER_USER);

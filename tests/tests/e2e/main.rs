@@ -16,6 +16,7 @@ mod queue;
 mod registration;
 mod releases;
 mod replays;
+mod requests;
 mod story;
 mod teams;
 mod terraform;

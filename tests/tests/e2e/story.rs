@@ -14,6 +14,7 @@ pub fn time(value: &Value) -> Time {
 #[test]
 fn a_denied_change_is_queued_and_applied_as_its_author_when_the_window_opens() {
     let team = Team::new("story");
+    team.grant("alice", "ClusterRole", "maint-overrider");
     team.deploy("web");
     let berlin = "Europe/Berlin".parse::<maint_core::time::Zone>().unwrap();
     let at = |hours| berlin.local(Utc::now() + TimeDelta::hours(hours)).format("%H:%M");

@@ -10,3 +10,4 @@ mod releases;
 mod replica;
 mod rollouts;
 mod traffic;
+mod upgrading;

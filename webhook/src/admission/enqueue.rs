@@ -38,8 +38,9 @@ pub async fn enqueue(
     warnings: &mut Vec<String>,
 ) -> ApiResult<RecorderOutcome> {
     let mut failures = 0;
+    let mut presumed = enqueue::presumed_runs(&store.index.read(), request, now());
     loop {
-        match try_once(store, request, deadline, warnings).await {
+        match try_once(store, request, presumed.take(), deadline, warnings).await {
             Err(error) if Instant::now() > deadline => return Err(error),
             Err(error) if error.is_stale() => {}
             Err(error) if !error.is_refusal() && failures + 1 < TRIES => {
@@ -54,10 +55,14 @@ pub async fn enqueue(
 async fn try_once(
     store: &Store,
     request: &Request,
+    presumed: Option<StoredRuns>,
     deadline: Instant,
     warnings: &mut Vec<String>,
 ) -> ApiResult<RecorderOutcome> {
-    let mut stored = read_runs(store, request).await?;
+    let mut stored = match presumed {
+        Some(presumed) => presumed,
+        None => read_runs(store, request).await?,
+    };
     loop {
         if Instant::now() > deadline {
             return Err(ApiError::new(ErrorKind::Unavailable, "the API server is too slow"));
@@ -128,6 +133,9 @@ async fn follow_up(store: &Store, run: &MaintenanceRun, stored: &StoredRuns, old
         }
     }
     if run.status.is_none() {
+        if marked.is_none() {
+            store.index.new_targets.put(run, old);
+        }
         let written = store.update_run(run, enqueue::first_status(run, marked.as_ref())).await;
         written.err().filter(|error| !error.is_stale()).inspect(|error| Failure::FirstStatus.report(error));
     }

@@ -10,6 +10,7 @@ use maint_core::{
         rollbacks::admission_notice,
     },
     queue::{holders, index::Index},
+    resources::MaintenanceRun,
     text::shorten,
     time::Time,
     wording,
@@ -231,13 +232,20 @@ async fn on_replay(store: &Store, review: &Review<'_>) -> ApiResult<Decision> {
     if guards.is_empty() || review.dry_run {
         return Ok((VerdictLabel::Allowed, Answer::allow()));
     }
+    let (target, user) = (&review.target, &review.author.username);
     let run = match review.run().unwrap_or_default().splitn(3, '/').collect::<Vec<_>>()[..] {
         [namespace, name, uid] if !namespace.is_empty() && !name.is_empty() => {
-            store.get_run(namespace, name).await?.filter(|run| run.uid() == uid)
+            let known = store.index.read().runs.get(uid).filter(|entry| entry.deleted_at.is_none()).cloned();
+            let vouches = |run: &&MaintenanceRun| {
+                judging::is_fresh_attempt(run, now()) && judging::is_announced_replay(run, target, user)
+            };
+            match known.as_ref().map(|entry| &entry.run).filter(vouches) {
+                Some(run) => Some(run.clone()),
+                None => store.get_run(namespace, name).await?.filter(|run| run.uid() == uid),
+            }
         }
         _ => None,
     };
-    let (target, user) = (&review.target, &review.author.username);
     if let Some(run) = run.as_ref().filter(|run| judging::is_announced_rollback(run, target, user)) {
         return Ok((VerdictLabel::Rollback, Answer::allow().audit("run", run.key())));
     }

@@ -1,8 +1,9 @@
 //! Requests as a run's author.
 
+use futures::{Stream, StreamExt};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, header::ACCEPT};
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec};
-use kube::{Api, Client};
+use kube::{Api, Client, api::WatchEvent};
 use maint_core::{
     api_error::{ApiError, ErrorKind},
     change::Write,
@@ -14,6 +15,7 @@ use serde_json::Value;
 use super::{ApiResult, JSON, MERGE_PATCH, classify, optional, request, schemas::api_root, segment, served_resources};
 
 /// The target of one run, as its author sees it.
+#[derive(Clone)]
 pub struct ImpersonatedClient {
     client: Client,
     target: Target,
@@ -79,6 +81,30 @@ impl ImpersonatedClient {
     /// Whatever object has the target's name.
     pub async fn get(&self) -> ApiResult<Value> {
         self.send(request(Method::GET, &self.target_path(), None)?).await
+    }
+
+    /// The object with the target's name as it is now, and its changes from there on. Bookmarks keep the connection
+    /// alive. A watch without a list before it would need a newer etcd than some clusters have.
+    pub async fn watch(&self) -> ApiResult<(Option<Value>, impl Stream<Item = ApiResult<WatchEvent<Value>>> + use<>)> {
+        let (path, name) = (self.path(&self.target.resource), segment(&self.target.name));
+        let by_name = format!("{path}?fieldSelector=metadata.name%3D{name}");
+        let list = self.get_path(&by_name).await?;
+        let version = segment(list["metadata"]["resourceVersion"].as_str().unwrap_or_default());
+        let uri = format!("{by_name}&watch=true&allowWatchBookmarks=true&resourceVersion={version}");
+        let mut outgoing = request(Method::GET, &uri, None)?;
+        outgoing.headers_mut().extend(self.headers.clone());
+        let events = self.client.request_events(outgoing).await.map_err(classify)?;
+        // The items of a list do not say what they are.
+        let listed = list["items"][0].as_object().cloned().map(|mut object| {
+            object.insert("apiVersion".into(), self.target.api_version().into());
+            object.insert("kind".into(), self.target.kind.clone().into());
+            Value::Object(object)
+        });
+        Ok((listed, events.map(|event| event.map_err(classify))))
+    }
+
+    pub fn target(&self) -> &Target {
+        &self.target
     }
 
     pub async fn delete(&self) -> ApiResult<()> {

@@ -9,7 +9,10 @@ mod registration;
 mod release;
 mod retention;
 mod rotation;
+mod run_task;
+mod runs;
 mod scheduler;
+mod target_watches;
 mod waking;
 
 use std::{sync::Arc, time::Duration};

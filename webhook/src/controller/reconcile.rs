@@ -12,17 +12,20 @@ use maint_core::{
     names::FIELD_MANAGER,
     pacing::Wait,
     queue::{
-        index::Entry,
+        may_go_by_watch,
         readiness::honoured_override,
         reconcile::{Action, Purpose, Reconciler, TargetRead},
         slots::Claim,
     },
-    resources::{MaintenanceRun, Target},
+    resources::MaintenanceRun,
     wording,
 };
 use serde_json::Value;
 
-use super::Term;
+use super::{
+    run_task::{RunTask, signed},
+    target_watches::TargetWatches,
+};
 use crate::{
     api::{ApiResult, ImpersonatedClient, Schemas, classify, optional, segment},
     clock::now,
@@ -30,28 +33,32 @@ use crate::{
     store::Store,
 };
 
-/// Takes a run as far as it can go now. `is_due` says that it is the run's turn to start.
+/// Takes a run as far as it can go now. Gives it as it is then, and the time after which to look again, if any.
 pub async fn reconcile(
-    store: &Store,
-    schemas: &Schemas,
-    term: &Term,
-    entry: &Entry,
+    task: &mut RunTask<'_>,
+    run: MaintenanceRun,
     is_due: bool,
-) -> ApiResult<Option<TimeDelta>> {
-    let Some((run, is_signed)) = load(store, entry).await? else { return Ok(None) };
-    let author = store.as_author(&run).filter(|_| is_signed && !store.index.is_deny_only());
+) -> ApiResult<(MaintenanceRun, Option<TimeDelta>)> {
+    let RunTask { store, schemas, term, ref author, ref mut watches } = *task;
+    let mut as_recorded = store.index.new_targets.take(&run).filter(|_| !is_due).map(Arc::new);
     let mut reconciler = Reconciler::new(run, author.is_some(), is_due, now());
-    let as_author = || author.as_ref().ok_or_else(|| ApiError::new(ErrorKind::Refused, "the run has no signature"));
+    let as_author = || signed(author);
+    let mut has_written = false;
     loop {
         term.check()?;
         let action = reconciler.next(&store.index.read(), now());
         let run = reconciler.run();
         match action {
             Action::ReadTarget => {
-                let read = read_target(as_author()?, schemas, &run.spec.target).await;
+                let may_watch = !has_written && may_go_by_watch(&store.index.read(), run, now());
+                let known = if may_watch { watches.latest(as_author()?) } else { as_recorded.take() };
+                let read = read_target(as_author()?, schemas, known).await;
                 reconciler.on_target(read.unwrap_or_else(TargetRead::Failed));
             }
             Action::WriteTarget(purpose, write) => {
+                // A watch would go on showing the target as it was before.
+                *watches = TargetWatches::default();
+                has_written = true;
                 let written = as_author()?.write(&write, purpose == Purpose::DryRun).await;
                 match &written {
                     Ok(_) if purpose == Purpose::Replay => report_override(store, run),
@@ -77,30 +84,23 @@ pub async fn reconcile(
                     Failure::UnmarkReplicaSets.report(error);
                 }
             }
-            Action::Done(result) => return result,
+            Action::Done(result) => return result.map(|pause| (run.clone(), pause)),
         }
     }
 }
 
-/// The whole run, and whether it has our signature. None if it is no longer what the scheduler decided on.
-pub(super) async fn load(store: &Store, entry: &Entry) -> ApiResult<Option<(MaintenanceRun, bool)>> {
-    let known = &entry.run;
-    if entry.deleted_at.is_some() {
-        return Ok(Some((known.clone(), entry.is_signed)));
-    }
-    match store.get_run(known.spec.target.home(), known.name()).await?.filter(|run| run.uid() == known.uid()) {
-        Some(run) if run.version() == known.version() => return Ok(Some((run.clone(), store.is_signed(&run)))),
-        Some(newer) => drop(store.remember(newer)),
-        None => store.index.write(|index| index.runs.delete(known.uid(), now())),
-    }
-    Ok(None)
-}
-
-async fn read_target(author: &ImpersonatedClient, schemas: &Schemas, target: &Target) -> ApiResult<TargetRead> {
-    let Some(live) = author.read().await? else { return Ok(TargetRead::Gone) };
+/// `known` is the target, if it need not be read.
+async fn read_target(
+    author: &ImpersonatedClient,
+    schemas: &Schemas,
+    known: Option<Arc<Value>>,
+) -> ApiResult<TargetRead> {
+    let live = if known.is_some() { known } else { author.read().await?.map(Arc::new) };
+    let Some(live) = live else { return Ok(TargetRead::Gone) };
+    let target = author.target();
     // The schema is read with our own rights, so a failure says nothing about the run.
     let shape = schemas.shape(target).await.map_err(|error| ApiError { kind: ErrorKind::Unavailable, ..error })?;
-    Ok(TargetRead::Found(Arc::new(live), shape))
+    Ok(TargetRead::Found(live, shape))
 }
 
 pub(super) async fn service_account_uid(client: &Client, namespace: &str, name: &str) -> ApiResult<Option<String>> {

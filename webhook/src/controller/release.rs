@@ -9,7 +9,7 @@ use maint_core::{
     change::Write,
     names::FIELD_MANAGER,
     queue::{
-        index::Entry,
+        may_go_by_watch,
         release::{
             PayloadSecrets, annex_namespaces,
             reconcile::{Action, Live, ReleaseReconciler},
@@ -17,36 +17,33 @@ use maint_core::{
     },
     resources::{MaintenanceRun, ObjectChange, ReleaseObject, Target},
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
-    Term,
-    reconcile::{load, report_override, service_account_uid, take_slots},
+    reconcile::{report_override, service_account_uid, take_slots},
+    run_task::{RunTask, signed},
+    target_watches::TargetWatches,
 };
 use crate::{
     api::{ApiResult, ImpersonatedClient, Schemas, optional},
     clock::now,
     metrics::Failure,
-    store::Store,
 };
 
 /// How many reads or dry runs of one release go on at once.
 const AT_ONCE: usize = 8;
 
-/// Takes a release as far as it can go now. `is_due` says that it is the run's turn to start.
+/// Takes a release as far as it can go now. Gives its run as it is then, and the time after which to look again, if any.
 pub async fn reconcile(
-    store: &Store,
-    schemas: &Schemas,
-    term: &Term,
-    entry: &Entry,
+    task: &mut RunTask<'_>,
+    run: MaintenanceRun,
     is_due: bool,
-) -> ApiResult<Option<TimeDelta>> {
-    let Some((run, is_signed)) = load(store, entry).await? else { return Ok(None) };
-    let author = store.as_author(&run).filter(|_| is_signed && !store.index.is_deny_only());
+) -> ApiResult<(MaintenanceRun, Option<TimeDelta>)> {
+    let RunTask { store, schemas, term, ref author, ref mut watches } = *task;
     let payload = payload_target(&run, run.spec.target.home());
     let annexes = annex_targets(&run);
     let mut reconciler = ReleaseReconciler::new(run, author.is_some(), is_due);
-    let author = author.as_ref().ok_or_else(|| ApiError::new(ErrorKind::Refused, "the run has no signature"));
+    let author = signed(author);
     loop {
         term.check()?;
         let action = reconciler.next(&store.index.read(), now());
@@ -66,8 +63,11 @@ pub async fn reconcile(
             }
             Action::Read(wanted) => {
                 let author = author.clone()?;
-                let reads =
-                    stream::iter(wanted).map(|at| async move { (at, read(author, schemas, &objects[at]).await) });
+                let may_watch = may_go_by_watch(&store.index.read(), run, now());
+                let mut watched = |at: usize| may_watch.then(|| watches.latest(&author.at(&objects[at].target)))?;
+                let wanted: Vec<_> = wanted.into_iter().map(|at| (at, watched(at))).collect();
+                let reads = stream::iter(wanted)
+                    .map(|(at, known)| async move { (at, read(author, schemas, &objects[at], known).await) });
                 for (at, answer) in reads.buffer_unordered(AT_ONCE).collect::<Vec<_>>().await {
                     reconciler.on_read(at, answer);
                 }
@@ -81,6 +81,8 @@ pub async fn reconcile(
                 }
             }
             Action::Write(at, write) => {
+                // A watch would go on showing the object as it was before.
+                *watches = TargetWatches::default();
                 let target = &objects[at].target;
                 let written = author.clone()?.at(target).write(&write, false).await;
                 // The API server's message may quote a Secret. The run's status has it without the values.
@@ -96,7 +98,7 @@ pub async fn reconcile(
                 reconciler.on_status(stored);
             }
             Action::TakeSlots(windows, claim) => reconciler.on_slots(take_slots(store, &windows, &claim).await),
-            Action::Done(result) => return result,
+            Action::Done(result) => return result.map(|pause| (run.clone(), pause)),
         }
     }
 }
@@ -154,10 +156,20 @@ fn ownership(run: &MaintenanceRun) -> Write {
     Write::Update { manager: FIELD_MANAGER.into(), patch: manifest, object: json!({}) }
 }
 
-async fn read(author: &ImpersonatedClient, schemas: &Schemas, object: &ReleaseObject) -> ApiResult<Live> {
-    let found = match author.at(&object.target).get().await {
+/// `known` is the object, if it need not be read.
+async fn read(
+    author: &ImpersonatedClient,
+    schemas: &Schemas,
+    object: &ReleaseObject,
+    known: Option<Arc<Value>>,
+) -> ApiResult<Live> {
+    let answer = match known {
+        Some(known) => Ok(known),
+        None => author.at(&object.target).get().await.map(Arc::new),
+    };
+    let found = match answer {
         Err(error) if matches!(error.kind, ErrorKind::NotFound | ErrorKind::NotServed) => return Ok(Live::default()),
-        found => Some(Arc::new(found?)),
+        found => Some(found?),
     };
     if object.change == ObjectChange::Created {
         return Ok(Live { object: found, ..Live::default() });

@@ -15,7 +15,7 @@ use maint_core::{
 use tokio::{sync::watch, task::JoinSet};
 use tracing::Instrument;
 
-use super::{Term, changed_within, reconcile::reconcile, release};
+use super::{Term, changed_within, runs};
 use crate::{
     api::{ApiResult, Schemas},
     clock::now,
@@ -72,10 +72,7 @@ async fn execute(store: Store, schemas: Arc<Schemas>, term: Term, task: Task) ->
     };
     let work = async {
         let result = match task {
-            Task::Run { entry, is_due } if entry.run.spec.release.is_some() => {
-                release::reconcile(&store, &schemas, &term, &entry, is_due).await
-            }
-            Task::Run { entry, is_due } => reconcile(&store, &schemas, &term, &entry, is_due).await,
+            Task::Run { entry, is_due } => runs::work_on(&store, &schemas, &term, &entry, is_due).await,
             Task::Window(window) => store.put_window_status(&window).await.map(|()| None),
         };
         match &result {

@@ -2,6 +2,7 @@
 
 mod freshness;
 mod history;
+mod new_targets;
 mod watches;
 
 use std::sync::Arc;
@@ -9,6 +10,7 @@ use std::sync::Arc;
 use freshness::WatchFreshness;
 use history::HistoryQueue;
 use maint_core::queue::index::{Index, ReplayBlocker};
+use new_targets::NewTargets;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use tokio::{sync::watch, time::Instant};
 pub use watches::start;
@@ -28,6 +30,7 @@ pub struct SharedIndex {
     /// cluster's windows, and for namespaces' own.
     pub windows_version: watch::Sender<[u64; 2]>,
     pub history: HistoryQueue,
+    pub new_targets: NewTargets,
 }
 
 #[derive(Default)]

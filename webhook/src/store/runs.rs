@@ -93,7 +93,7 @@ impl Store {
     }
 
     fn add_to_history(&self, run: &MaintenanceRun, action: Action) {
-        self.index.history.add([notices::of_run(run, action, crate::clock::now()).into()]);
+        self.index.history.add_for_run(notices::of_run(run, action, crate::clock::now()).into());
     }
 
     /// A run that users have filled with metadata until etcd takes no more could never end, nor free its slots.

@@ -19,8 +19,8 @@ use crate::{
     time::Time,
 };
 
-/// Steps longer than this are kept empty, so that no namespace can fill our memory with its runs.
-const LONGEST_OUTLINE: usize = 4096;
+/// Longer steps are kept as outlines, or empty, so that no namespace can fill our memory with its runs.
+const MOST_STEP_BYTES: usize = 4096;
 /// A run with more steps than this keeps none of them.
 const MOST_STEPS: usize = 16;
 /// The most deleted runs that are remembered.
@@ -34,13 +34,15 @@ type Holders = Arc<[Arc<Policy>]>;
 /// Orders runs as they start.
 pub type RunKey = (Position, String);
 
-/// A run as the index keeps it. It says which windows hold the run, but is not enough to replay it.
+/// A run as the index keeps it. It says which windows hold the run, but a large one is not enough to replay it.
 pub struct Entry {
     pub run: MaintenanceRun,
     /// Whether the whole run had our signature.
     pub is_signed: bool,
     /// When it was deleted. The controller still removes its marks and follows its rollout.
     pub deleted_at: Option<Time>,
+    /// Whether `run` has all that a replay needs, so that the controller does not have to read it.
+    pub is_whole: bool,
     target: String,
     holders: Mutex<Option<((u64, u64), Holders)>>,
 }
@@ -67,18 +69,15 @@ pub struct Runs {
 impl Entry {
     pub fn new(mut run: MaintenanceRun, is_signed: bool, catalog: &Catalog) -> Self {
         run.metadata = essentials(run.metadata);
-        trim_labels(&mut run.spec.target.labels, catalog);
+        let lacks_labels = trim_labels(&mut run.spec.target.labels, catalog);
         let is_finished = run.progress().outcome.is_some();
-        let mut room = if is_finished || run.spec.steps.len() > MOST_STEPS { 0 } else { LONGEST_OUTLINE };
-        let outlined = |step: &Step| {
-            let sides = [&step.old, &step.new].map(|side| if room == 0 { String::new() } else { outline(side) });
-            let length = sides.iter().map(String::len).sum();
-            let [old, new] = if length <= room { sides } else { Default::default() };
-            room = room.saturating_sub(length);
-            Step { manager: step.manager.clone(), method: step.method, old, new, ..Step::default() }
-        };
-        run.spec.steps =
-            run.spec.steps[run.spec.steps.len().saturating_sub(MOST_STEPS)..].iter().map(outlined).collect();
+        let keeps_steps = !is_finished && are_small(&run.spec.steps);
+        if keeps_steps {
+            run.spec.steps.shrink_to_fit();
+        } else {
+            run.spec.steps = outlines(&run.spec.steps, if is_finished { 0 } else { MOST_STEP_BYTES });
+        }
+        let is_whole = keeps_steps && !lacks_labels && run.spec.release.is_none();
         if let Some(release) = &mut run.spec.release {
             let outlined = |object| ReleaseObject { old: String::new(), new: String::new(), ..object };
             let objects = std::mem::take(&mut release.objects);
@@ -90,7 +89,7 @@ impl Entry {
             status.conflicts = Vec::new();
             status.release.take_if(|_| is_finished);
         }
-        Self { target: run.spec.target.key(), run, is_signed, deleted_at: None, holders: Mutex::default() }
+        Self { target: run.spec.target.key(), run, is_signed, deleted_at: None, is_whole, holders: Mutex::default() }
     }
 
     /// What `work_out` gave for this `version` of the windows and namespaces.
@@ -118,6 +117,27 @@ impl Entry {
     pub fn key(&self) -> RunKey {
         (position(&self.run), self.run.uid().to_owned())
     }
+}
+
+fn are_small(steps: &[Step]) -> bool {
+    let bytes = |step: &Step| {
+        let texts = [&step.old, &step.new, &step.claimed, &step.released].into_iter().chain(&step.migrated);
+        texts.map(String::len).sum::<usize>()
+    };
+    steps.len() <= MOST_STEPS && steps.iter().map(bytes).sum::<usize>() <= MOST_STEP_BYTES
+}
+
+/// Enough of the steps to tell which windows guard them, as far as `room` bytes go.
+fn outlines(steps: &[Step], room: usize) -> Vec<Step> {
+    let mut room = if steps.len() > MOST_STEPS { 0 } else { room };
+    let outlined = |step: &Step| {
+        let sides = [&step.old, &step.new].map(|side| if room == 0 { String::new() } else { outline(side) });
+        let length = sides.iter().map(String::len).sum();
+        let [old, new] = if length <= room { sides } else { Default::default() };
+        room = room.saturating_sub(length);
+        Step { manager: step.manager.clone(), method: step.method, old, new, ..Step::default() }
+    };
+    steps[steps.len().saturating_sub(MOST_STEPS)..].iter().map(outlined).collect()
 }
 
 /// One side of a step, without the annotation that repeats the whole manifest.
@@ -244,7 +264,10 @@ impl Runs {
     /// Takes in the answer to one of our own requests, or a change to a run that exists only here any more.
     pub fn refresh(&mut self, run: MaintenanceRun, catalog: &Catalog) {
         if let Some(known) = self.get(run.uid()).filter(|known| !is_older(&run.metadata, &known.run.metadata)) {
-            self.insert(Entry { deleted_at: known.deleted_at, ..Entry::new(run, known.is_signed, catalog) });
+            // Only the watch checks signatures, so a spec that it has not brought yet is not acted on.
+            let is_checked = known.is_whole && known.run.metadata.generation == run.metadata.generation;
+            let entry = Entry::new(run, known.is_signed, catalog);
+            self.insert(Entry { deleted_at: known.deleted_at, is_whole: entry.is_whole && is_checked, ..entry });
         }
     }
 

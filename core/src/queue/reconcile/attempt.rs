@@ -53,7 +53,10 @@ impl Reconciler {
     fn record_attempt(&self, live: &Value, replay: &Replay, context: &Context) -> Option<Action> {
         self.update(|status| {
             status.overridden = is_overridden(context.index, &self.run, &replay.windows, context.now);
-            status.attempts += u32::from(status.attempt.is_none());
+            if status.attempt.is_none() {
+                status.attempts += 1;
+                status.attempted_at = Some(context.now);
+            }
             status.attempt = Some(rollout::revision(live, rollout::signal(&replay.windows, &self.run.spec.target)));
             status.kept.clone_from(&replay.kept);
             status.retry_at = None;
@@ -156,6 +159,7 @@ impl Reconciler {
 
 fn clear_attempt(status: &mut RunStatus) {
     status.attempt = None;
+    status.attempted_at = None;
     status.abandoned_at = None;
     status.kept.clear();
 }

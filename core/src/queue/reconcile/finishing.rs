@@ -8,9 +8,15 @@ use crate::{
 
 impl Reconciler {
     pub(super) fn finish(&mut self, context: &Context) -> Option<Action> {
+        let has_begun = context.observed.facts.writing || context.observed.facts.written;
         if self.is_trusted && self.run.spec.mode == Mode::Replay {
             match self.target.clone() {
                 None => return Some(Action::ReadTarget),
+                // This copy of the run is older than its write. The receipt must stay until the run tells of that.
+                Some(TargetRead::Found(live, shape)) if self.has_receipt(&live) && !has_begun => {
+                    self.ending = None;
+                    return self.record_start(&live, &shape, context.now);
+                }
                 Some(TargetRead::Found(live, _)) => {
                     let others: Vec<_> = context.index.runs.siblings(context.entry).map(|other| &other.run).collect();
                     if let Some(write) =

@@ -1,6 +1,6 @@
 //! Moves one run on, a request at a time.
 //!
-//! The controller makes a [`Reconciler`] from a run that it has just read, asks it for the [`Action`] to take, tells
+//! The controller makes a [`Reconciler`] from the run as it last saw it, asks it for the [`Action`] to take, tells
 //! it what came of that, and asks again until it is done. The process may die between any two actions, so a
 //! reconciler knows nothing that the next one could not observe.
 //!

@@ -130,7 +130,7 @@ impl Replica {
 
     async fn reconcile(&self, entry: &Entry, is_due: bool) -> Answer<Option<TimeDelta>> {
         let mut run = entry.run.clone();
-        if entry.deleted_at.is_none() {
+        if !entry.is_whole && entry.deleted_at.is_none() {
             match self.get_run(run.name()).await?.filter(|stored| stored.uid() == run.uid()) {
                 Some(stored) if stored.version() == run.version() => run = stored,
                 Some(newer) => return Ok(Some(self.remember(newer)).and(None)),
@@ -180,10 +180,14 @@ impl Replica {
             Purpose::Fence => promises.note("fence"),
             _ => {}
         });
+        // Admission may go by a copy of the run that is as old as this one.
+        let (offset, known) = (self.offset.get(), replay.run.clone());
         let admitted = async move {
             let (run, target) = (&replay.run, &replay.run.spec.target);
             shared.with(|world| {
                 let stored = world.api.runs.objects.get(run.name()).filter(|stored| stored.uid() == run.uid());
+                let is_fresh = purpose == Purpose::Replay && judging::is_fresh_attempt(&known, world.api.now + offset);
+                let stored = if is_fresh { Some(&known) } else { stored };
                 let is_announced = match purpose {
                     Purpose::Replay => judging::is_announced_replay,
                     Purpose::Rollback => judging::is_announced_rollback,
@@ -302,13 +306,14 @@ impl Replica {
                 Some(judging::judge(&index, &review, guards, self.now())).filter(|verdict| verdict.denies())?;
             judging::queue_request(&review, &verdict, Arc::<Shape>::default()).unwrap()
         };
-        while self.enqueue(&request, &image, deadline).await.is_err()
+        let mut presumed = enqueue::presumed_runs(&self.index.borrow(), &request, self.now());
+        while self.enqueue(&request, presumed.take(), &image, deadline).await.is_err()
             && self.world.with(|world| world.api.now < deadline)
         {}
         Some(())
     }
 
-    async fn enqueue(&self, request: &Request, image: &str, deadline: Time) -> Answer<()> {
+    async fn read_runs(&self, request: &Request) -> Answer<StoredRuns> {
         let first = enqueue::first_number(&self.index.borrow(), &request.target);
         let names = enqueue::names_to_read(&self.index.borrow(), request, first);
         let mut stored = StoredRuns { runs: Vec::new(), free_number: first };
@@ -319,6 +324,20 @@ impl Replica {
         for name in names {
             stored.runs.extend(self.get_run(&name).await?);
         }
+        Ok(stored)
+    }
+
+    async fn enqueue(
+        &self,
+        request: &Request,
+        presumed: Option<StoredRuns>,
+        image: &str,
+        deadline: Time,
+    ) -> Answer<()> {
+        let mut stored = match presumed {
+            Some(presumed) => presumed,
+            None => self.read_runs(request).await?,
+        };
         let run = loop {
             if self.world.with(|world| world.api.now > deadline) {
                 return Ok(());

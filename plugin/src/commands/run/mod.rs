@@ -52,9 +52,7 @@ pub enum Command {
     },
     Cancel(cancel::Args),
     /// Keep a queued run from starting, while the others go on
-    #[command(
-        after_help = "Examples:\n  kubectl maint run hold web-4f7a2 -n shop --until tomorrow --reason 'after the demo'"
-    )]
+    #[command(after_help = "Examples:\n  kubectl maint run hold web-4f7a2 -n shop --until tomorrow --reason demo")]
     Hold {
         #[command(flatten)]
         name: Name,

@@ -37,6 +37,8 @@ impl ReleaseReconciler {
         let may = self.is_trusted && status.started_at.is_some() && status.rollback.is_none();
         let is_wanted = may && rollback::is_wanted(context.entry, &context.observed.windows);
         let ending = self.ending.take_if(|ending| is_wanted && ending.outcome == RunState::Failed)?;
+        // What is known of the objects may have come from a watch.
+        self.live.clear();
         self.update(|status| rollback::begin(status, ending.message, context.now))
     }
 

@@ -5,9 +5,9 @@ use kube::CustomResourceExt;
 use maint_core::{BadValue, Problem, nearest, resources::MaintenanceWindow};
 use serde_json::Value;
 
-use super::Manifest;
 use crate::{
     failure::{Failure, Result},
+    manifest::Manifest,
     values,
     view::Window,
 };

@@ -1,0 +1,49 @@
+//! The task for one run: takes it as far as it can go, and then stays with it while it rolls out.
+
+use chrono::TimeDelta;
+use maint_core::{queue::index::Entry, resources::MaintenanceRun};
+
+use super::{Term, reconcile, release, run_task::RunTask, target_watches::TargetWatches};
+use crate::{
+    api::{ApiResult, Schemas},
+    clock::now,
+    store::Store,
+};
+
+/// `is_due` says that it is the run's turn to start. Gives the time after which to look at it again, if any.
+pub async fn work_on(
+    store: &Store,
+    schemas: &Schemas,
+    term: &Term,
+    entry: &Entry,
+    mut is_due: bool,
+) -> ApiResult<Option<TimeDelta>> {
+    let Some((mut run, is_signed)) = load(store, entry).await? else { return Ok(None) };
+    let author = store.as_author(&run).filter(|_| is_signed && !store.index.is_deny_only());
+    let mut task = RunTask { store, schemas, term, author, watches: TargetWatches::default() };
+    loop {
+        let is_due = std::mem::take(&mut is_due);
+        let (latest, pause) = if run.spec.release.is_some() {
+            release::reconcile(&mut task, run, is_due).await?
+        } else {
+            reconcile::reconcile(&mut task, run, is_due).await?
+        };
+        let Some(pause) = pause.filter(|_| latest.facts().written) else { return Ok(pause) };
+        tokio::time::sleep(pause.to_std().unwrap_or_default()).await;
+        run = latest;
+    }
+}
+
+/// The whole run, and whether it has our signature. None if it is no longer what the scheduler decided on.
+async fn load(store: &Store, entry: &Entry) -> ApiResult<Option<(MaintenanceRun, bool)>> {
+    let known = &entry.run;
+    if entry.is_whole || entry.deleted_at.is_some() {
+        return Ok(Some((known.clone(), entry.is_signed)));
+    }
+    match store.get_run(known.spec.target.home(), known.name()).await?.filter(|run| run.uid() == known.uid()) {
+        Some(run) if run.version() == known.version() => return Ok(Some((run.clone(), store.is_signed(&run)))),
+        Some(newer) => drop(store.remember(newer)),
+        None => store.index.write(|index| index.runs.delete(known.uid(), now())),
+    }
+    Ok(None)
+}

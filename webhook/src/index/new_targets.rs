@@ -1,0 +1,41 @@
+//! The targets of new runs as the recorder saw them, which spares the controller its first read if this replica leads.
+//! Its marks and its dry run carry the resourceVersion, so an outdated copy costs only a conflict.
+
+use std::time::Duration;
+
+use maint_core::resources::MaintenanceRun;
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::time::Instant;
+
+const KEPT_FOR: Duration = Duration::from_secs(2);
+const MOST_KEPT: usize = 64;
+const LONGEST_KEPT: usize = 16 * 1024;
+
+#[derive(Default)]
+pub struct NewTargets(Mutex<Vec<NewTarget>>);
+
+struct NewTarget {
+    run_uid: String,
+    generation: Option<i64>,
+    seen_at: Instant,
+    json: String,
+}
+
+impl NewTargets {
+    pub fn put(&self, run: &MaintenanceRun, target: &Value) {
+        let json = target.to_string();
+        let mut all = self.0.lock();
+        all.retain(|kept| kept.seen_at.elapsed() < KEPT_FOR);
+        if all.len() < MOST_KEPT && json.len() <= LONGEST_KEPT {
+            let run_uid = run.uid().to_owned();
+            all.push(NewTarget { run_uid, generation: run.metadata.generation, seen_at: Instant::now(), json });
+        }
+    }
+
+    pub fn take(&self, run: &MaintenanceRun) -> Option<Value> {
+        let kept = self.0.lock().extract_if(.., |kept| kept.run_uid == run.uid()).last()?;
+        let is_current = kept.generation == run.metadata.generation && kept.seen_at.elapsed() < KEPT_FOR;
+        serde_json::from_str(&kept.json).ok().filter(|_| is_current)
+    }
+}
