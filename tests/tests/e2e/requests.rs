@@ -62,7 +62,7 @@ fn the_rollout_of_an_author_who_may_not_watch_is_followed_by_reading() {
     let run = team.alice("set image deploy/web app=nginx:1.27").queued();
     team.open();
     team.await_run(&run, "Running");
-    assert!(team.alice(&format!("maint fsm run {run}")).ok().contains("▶ Running      the change is written"));
+    assert!(team.alice(&format!("maint fsm run {run}")).ok().contains("▶ Running     the change is written"));
     assert_eq!(team.alice("maint fsm window unwatched -o json").json()["state"], "Running");
     team.cluster.kubelet.release("unwatched");
     team.await_run(&run, "Succeeded");
