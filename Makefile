@@ -34,9 +34,13 @@ generate: build
 	$(DEV) generate
 
 # PARTS="load writes requests queue releases teams" chooses among them.
+# It measures the static webhook that the image has.
+RELEASE = $(or $(CARGO_TARGET_DIR),target)/release
 bench:
-	cargo build --locked --release --workspace
-	$(subst /debug/,/release/,$(DEV)) bench $(PARTS)
+	IMAGE= TARGET= scripts/image
+	cargo build --locked --release --workspace --bin maint-dev --bin kubectl-maint
+	cp --remove-destination $(RELEASE)/../$$(rustc --print host-tuple)/release/maint-webhook $(RELEASE)
+	$(RELEASE)/maint-dev bench $(PARTS)
 
 dist:
 	scripts/dist

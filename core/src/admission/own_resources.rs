@@ -8,8 +8,8 @@ use crate::{
     names::SYSTEM_NAMESPACE,
     policy::{Catalog, Policy},
     problem::Problem,
-    queue::index::{Index, Namespace},
-    resources::{MAX_TEAM_WINDOWS, MaintenanceOverride, MaintenanceWindow},
+    queue::index::Index,
+    resources::{Labels, MAX_TEAM_WINDOWS, MaintenanceOverride, MaintenanceWindow},
     time::{Time, format_duration, rfc3339},
 };
 
@@ -32,7 +32,7 @@ pub fn check_window(window: &MaintenanceWindow) -> Result<Vec<Problem>, Vec<Prob
 /// Warnings about how a valid window goes with the others. `is_new` says that it is being created.
 pub fn check_among_others(window: &MaintenanceWindow, is_new: bool, neighbours: &Neighbours, now: Time) -> Vec<String> {
     let policy = Policy::read(window);
-    let namespaces = neighbours.namespaces.iter().map(|(name, known)| (name.as_str(), &known.labels));
+    let namespaces = neighbours.namespaces.iter().map(|(name, labels)| (name.as_str(), labels));
     let never_open = neighbours.catalog.never_open_with(&policy, namespaces, now);
     never_open.into_iter().chain(neighbours.catalog.missed_freeze(&policy, now).filter(|_| is_new)).collect()
 }
@@ -40,14 +40,14 @@ pub fn check_among_others(window: &MaintenanceWindow, is_new: bool, neighbours: 
 /// What [`check_among_others`] needs of the index, copied so that its search holds no lock.
 pub struct Neighbours {
     catalog: Arc<Catalog>,
-    namespaces: Vec<(String, Arc<Namespace>)>,
+    namespaces: Vec<(String, Labels)>,
 }
 
 impl Neighbours {
     pub fn of(window: &MaintenanceWindow, index: &Index) -> Self {
         let scope = Policy::read(window).scope;
-        let named = index.namespaces.iter().filter(|(name, known)| scope.has_namespace(name, &known.labels));
-        let mut namespaces: Vec<_> = named.map(|(name, known)| (name.clone(), known.clone())).collect();
+        let all = index.namespaces.iter().map(|(name, known)| (name.clone(), known.labels()));
+        let mut namespaces: Vec<_> = all.filter(|(name, labels)| scope.has_namespace(name, labels)).collect();
         namespaces.sort_by(|a, b| a.0.cmp(&b.0));
         Self { catalog: index.windows.catalog().clone(), namespaces }
     }
@@ -66,7 +66,7 @@ pub fn check_override(found: &MaintenanceOverride, index: &Index, now: Time) -> 
         return Err(Problem::new("spec.until", format!("{} has passed", rfc3339(found.spec.until))));
     }
     let home = found.metadata.namespace.as_deref().unwrap_or_default();
-    let labels = index.namespaces.get(home).map(|namespace| namespace.labels.clone()).unwrap_or_default();
+    let labels = index.labels_of(home).unwrap_or_default();
     let is_concerned = |policy: &&Arc<Policy>| {
         (home == SYSTEM_NAMESPACE && policy.namespace().is_none()) || policy.scope.has_namespace(home, &labels)
     };

@@ -159,7 +159,7 @@ pub fn check_payload(
     let catalog = index.windows.catalog();
     let guards_of = |item: &Item| {
         let home = item.target.home();
-        let labels = payload.namespace_labels(home, index.namespaces.get(home).map(|known| &known.labels));
+        let labels = payload.namespace_labels(home, index.labels_of(home));
         item.guards(catalog, author, &labels)
     };
     let guards: Vec<Vec<Guard>> = payload.items.iter().map(guards_of).collect();

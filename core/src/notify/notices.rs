@@ -103,7 +103,7 @@ pub fn of_run(run: &MaintenanceRun, action: Action, time: Time) -> Notice {
 /// Whether the override may lift `policy` somewhere.
 fn is_lifted(index: &Index, policy: &Arc<Policy>, found: &MaintenanceOverride) -> bool {
     let home = found.metadata.namespace.as_deref().unwrap_or_default();
-    let has = |namespace: &Arc<Namespace>| policy.scope.has_namespace(home, &namespace.labels);
+    let has = |namespace: &Arc<Namespace>| policy.scope.has_namespace(home, &namespace.labels());
     !policy.unattended.subscriptions.is_empty()
         && !policy.max_override.is_zero()
         && (home == SYSTEM_NAMESPACE || index.namespaces.get(home).is_some_and(has))

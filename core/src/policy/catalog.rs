@@ -24,6 +24,8 @@ pub struct Catalog {
     label_keys: HashSet<String>,
     /// Those with a preset for Helm, Argo CD or Flux.
     with_tools: Vec<Arc<Policy>>,
+    allows_rollbacks: bool,
+    selects_namespaces: bool,
     /// For the sets of windows that have been asked about.
     openings: Mutex<HashMap<Vec<usize>, Opening>>,
 }
@@ -57,7 +59,17 @@ impl Catalog {
         }
         let label_keys = policies.iter().flat_map(|policy| policy.label_keys()).map(str::to_owned).collect();
         let with_tools = policies.iter().filter(|policy| policy.tools().next().is_some()).cloned().collect();
-        Self { policies, by_resource, label_keys, with_tools, openings: Mutex::default() }
+        let allows_rollbacks = policies.iter().any(|policy| !policy.unattended.rollbacks_for.is_zero());
+        let selects_namespaces = policies.iter().any(|policy| policy.scope.selects_namespaces());
+        Self {
+            policies,
+            by_resource,
+            label_keys,
+            with_tools,
+            allows_rollbacks,
+            selects_namespaces,
+            openings: Mutex::default(),
+        }
     }
 
     /// In order of name.
@@ -67,7 +79,12 @@ impl Catalog {
 
     /// Whether any window has allowRollbacksFor.
     pub fn allows_rollbacks(&self) -> bool {
-        self.policies().iter().any(|policy| !policy.unattended.rollbacks_for.is_zero())
+        self.allows_rollbacks
+    }
+
+    /// Whether any window goes by the labels of namespaces.
+    pub fn selects_namespaces(&self) -> bool {
+        self.selects_namespaces
     }
 
     pub fn get(&self, name: &str) -> Option<&Arc<Policy>> {

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     change::{Place, Shape, Write, is_same_content, replay_except},
     policy::Policy,
-    resources::{Conflict, Labels, MaintenanceRun, Step},
+    resources::{Conflict, MaintenanceRun, Step},
 };
 
 /// The most conflicts, and the most kept fields, that a run records.
@@ -39,8 +39,7 @@ pub(super) struct Replay {
 
 pub(super) fn plan_replay(run: &MaintenanceRun, live: &Value, shape: &Shape, index: &Index) -> ReplayPlan {
     let catalog = index.windows.catalog();
-    let no_labels = Labels::new();
-    let labels = index.namespaces.get(run.spec.target.home()).map_or(&no_labels, |namespace| &namespace.labels);
+    let labels = &index.labels_of(run.spec.target.home()).unwrap_or_default();
     let (merged, conflicts) = match merge_around_others(run, &run.spec.steps, live, shape, index) {
         Ok(result) => result,
         Err(conflicts) => return ReplayPlan::Conflicts(conflicts),
@@ -85,7 +84,7 @@ pub(super) fn merge_around_others(
     }
     // Had the author's request gone through, the later change would have overwritten it. Where that starts no update,
     // as with an autoscaler's count, the rest can still ship. A later restart serves for an earlier one.
-    let labels = index.namespaces.get(run.spec.target.home()).map(|namespace| namespace.labels.clone());
+    let labels = index.labels_of(run.spec.target.home());
     let restarts: Vec<Place> = places.iter().filter(|place| place.is_restart()).cloned().collect();
     let forced = replay_except(steps, live, shape, &restarts).0;
     let (yielding, left) = replay_except(steps, live, shape, &places);

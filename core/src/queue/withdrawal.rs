@@ -146,7 +146,7 @@ fn how_taken_back(
             || (is_replayed && apply_overrules(steps, old, new, manager, shape))
     };
     let starts_update = || {
-        let labels = index.namespaces.get(run.spec.target.home()).map(|namespace| namespace.labels.clone());
+        let labels = index.labels_of(run.spec.target.home());
         !guards_between(catalog, run, old, new, &labels.unwrap_or_default()).is_empty()
     };
     if review.undo_id().is_some() && changes_template(steps) {

@@ -110,7 +110,7 @@ impl Survey {
         let surveyed = self.objects.iter().map(|object| {
             let Object { item, live, applied, .. } = object;
             let known = self.namespace_labels.get(item.target.home());
-            let labels = payload.namespace_labels(item.target.home(), known);
+            let labels = payload.namespace_labels(item.target.home(), known.cloned());
             let mut guards = item.guards(&catalog, &self.author, &labels);
             if let Some(applied) = applied {
                 guards.extend(item.guards_between(&catalog, &self.author, live.as_ref(), applied, &labels));

@@ -53,7 +53,7 @@ fn enqueue(teams: &[Team], tag: usize) -> (f64, f64) {
     let runs = eventually_within(PATIENCE, "every dry run", || {
         // Listing them all is costly, so it is not done often.
         std::thread::sleep(Duration::from_secs(teams.len() as u64));
-        Some(queued()).filter(|runs| runs.iter().all(|run| run["status"]["rehearsed"] == 1))
+        Some(queued()).filter(|runs| runs.iter().all(|run| run["status"]["rehearsed"] == run["metadata"]["generation"]))
     });
     assert_eq!(runs.iter().map(key).collect::<HashSet<_>>(), answers.iter().map(|(run, _)| run.clone()).collect());
     (took, answers.iter().map(|(_, seconds)| *seconds).fold(0.0, f64::max))

@@ -15,7 +15,7 @@ const DRAINED: usize = 500;
 const ROUNDS: usize = 3;
 /// By then a run's Events, its history and its window's status are written.
 const SETTLES_WITHIN: Duration = Duration::from_secs(3);
-const PATIENCE: Duration = Duration::from_secs(600);
+const PATIENCE: Duration = Duration::from_secs(120);
 
 /// The API server's counts of requests for targets, Events and our kinds, with their labels.
 fn counts(cluster: &Cluster) -> Vec<(String, f64)> {
@@ -52,7 +52,7 @@ fn await_succeeded(cluster: &Cluster, count: usize) {
 
 fn await_dry_runs(team: &Team) {
     eventually_within(PATIENCE, "every dry run", || {
-        let is_ready = |run: &Value| run["status"]["rehearsed"] == 1;
+        let is_ready = |run: &Value| run["status"]["rehearsed"] == run["metadata"]["generation"];
         team.runs().iter().all(is_ready).then(|| std::thread::sleep(SETTLES_WITHIN))
     });
 }

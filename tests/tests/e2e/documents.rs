@@ -1,8 +1,8 @@
 //! What the docs tell people to type and apply, and what earlier releases have stored in their clusters.
 
-use std::{fs, path::PathBuf};
+use std::{collections::BTreeSet, fs, path::PathBuf};
 
-use maint_core::resources::{MaintenanceOverride, MaintenanceRun, MaintenanceWindow};
+use maint_core::{queue::release::{Payload, PayloadSecrets}, resources::{MaintenanceHistory, MaintenanceOverride, MaintenanceRun, MaintenanceWindow, NamespacedMaintenanceWindow, all_definitions}};
 use maint_tests::{Cluster, Setup, Team, eventually, merged, repository};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -82,13 +82,34 @@ fn stored(name: &str) -> Value {
 
 #[test]
 fn stored_objects_load_whole() {
-    fn survives<K: DeserializeOwned + Serialize>(name: &str) {
-        let loaded = json!(serde_json::from_value::<K>(stored(name)).unwrap());
-        assert_eq!(merged(loaded.clone(), &stored(name)), loaded, "{name} has lost something");
+    fn loaded<K: DeserializeOwned + Serialize>(object: &Value) -> Value {
+        json!(serde_json::from_value::<K>(object.clone()).unwrap())
     }
-    survives::<MaintenanceWindow>("window");
-    survives::<MaintenanceOverride>("override");
-    ["run-queued", "run-succeeded", "run-blocked"].into_iter().for_each(survives::<MaintenanceRun>);
+    let mut kinds = BTreeSet::new();
+    for (path, text) in ["0.1", "2026-12"].iter().flat_map(|set| files(&format!("tests/data/stored/{set}"), "json")) {
+        let object: Value = serde_json::from_str(&text).unwrap();
+        let loaded = match object["kind"].as_str().unwrap() {
+            "MaintenanceWindow" => loaded::<MaintenanceWindow>(&object),
+            "NamespacedMaintenanceWindow" => loaded::<NamespacedMaintenanceWindow>(&object),
+            "MaintenanceOverride" => loaded::<MaintenanceOverride>(&object),
+            "MaintenanceRun" => loaded::<MaintenanceRun>(&object),
+            "MaintenanceHistory" => loaded::<MaintenanceHistory>(&object),
+            _ => continue,
+        };
+        assert_eq!(merged(loaded.clone(), &object), loaded, "{} has lost something", path.display());
+        kinds.insert(object["kind"].to_string());
+    }
+    assert_eq!(kinds.len(), all_definitions().len(), "some kind has no stored object");
+}
+
+#[test]
+fn a_stored_payload_is_the_one_that_its_run_names() {
+    let read = |name: &str| fs::read(repository().join(format!("tests/data/stored/2026-12/{name}.json"))).unwrap();
+    let run: MaintenanceRun = serde_json::from_slice(&read("run-release-queued")).unwrap();
+    let secrets = PayloadSecrets { main: serde_json::from_slice(&read("secret-payload")).unwrap(), annexes: Vec::new() };
+    let release = run.spec.release.unwrap();
+    assert_eq!(Payload::digest(&secrets.main), release.digest);
+    assert_eq!(Payload::from_secrets(&secrets).unwrap().items.len(), release.objects.len());
 }
 
 #[test]

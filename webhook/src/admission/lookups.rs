@@ -9,6 +9,7 @@ use maint_core::{
     admission::judging,
     change::Shape,
     queue::{enqueue::Request, index::Namespace},
+    resources::Labels,
     time::Time,
 };
 
@@ -47,21 +48,19 @@ pub async fn guards(store: &Store, review: &Review<'_>) -> ApiResult<Vec<Guard>>
         let index = store.index.read();
         (index.windows.catalog().clone(), index.namespaces.get(name).filter(|known| !known.is_partial).cloned())
     };
-    let namespace = match known {
-        Some(namespace) => namespace,
-        None if catalog.policies().iter().any(|policy| policy.scope.selects_namespaces()) => {
-            Box::pin(fetch_namespace(&store.client, name, &catalog)).await?
-        }
-        None => Arc::default(),
+    let labels = match known {
+        _ if !catalog.selects_namespaces() => Labels::new(),
+        Some(namespace) => namespace.labels(),
+        None => Box::pin(fetch_namespace(&store.client, name, &catalog)).await?.labels(),
     };
-    Ok(catalog.guards(review, &namespace.labels))
+    Ok(catalog.guards(review, &labels))
 }
 
 /// For a namespace that is newer than the index, or has more labels than it keeps.
-async fn fetch_namespace(client: &Client, name: &str, catalog: &Catalog) -> ApiResult<Arc<Namespace>> {
+async fn fetch_namespace(client: &Client, name: &str, catalog: &Catalog) -> ApiResult<Namespace> {
     let api: Api<v1::Namespace> = Api::all(client.clone());
     let found = within(LOOKUP_TIMEOUT, async { api.get_metadata_opt(&segment(name)).await.map_err(classify) }).await?;
-    Ok(Arc::new(found.map(|found| Namespace::new(found.metadata, catalog)).unwrap_or_default()))
+    Ok(found.map(|found| Namespace::new(found.metadata, catalog)).unwrap_or_default())
 }
 
 /// Gives `review` the pod's node and labels, which an eviction does not carry. False if there is nothing to guard:

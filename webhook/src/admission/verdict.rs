@@ -65,6 +65,7 @@ impl VerdictEntry {
         if matches!(label, VerdictLabel::Denied | VerdictLabel::Queued)
             && review.run().is_none()
             && let Some(rights) = self.rights.of(&self.store.client, &review.author, place).await
+            && !(rights.may_cancel && rights.may_override)
         {
             answer = answer.reword(|denial| wording::within_rights(denial, rights, place));
         }

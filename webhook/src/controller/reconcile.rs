@@ -40,7 +40,7 @@ pub async fn reconcile(
     is_due: bool,
 ) -> ApiResult<(MaintenanceRun, Option<TimeDelta>)> {
     let RunTask { store, schemas, term, ref author, ref mut watches } = *task;
-    let mut as_recorded = store.index.new_targets.take(&run).filter(|_| !is_due).map(Arc::new);
+    let mut as_recorded = store.index.new_targets.take(&run).await.filter(|_| !is_due).map(Arc::new);
     let mut reconciler = Reconciler::new(run, author.is_some(), is_due, now());
     let as_author = || signed(author);
     let mut has_written = false;

@@ -9,6 +9,8 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 const KEPT_FOR: Duration = Duration::from_secs(2);
+/// The denied request is in the API server for a moment longer, and would be tried again if its target changed.
+const REQUEST_ENDS_WITHIN: Duration = Duration::from_millis(20);
 const MOST_KEPT: usize = 64;
 const LONGEST_KEPT: usize = 16 * 1024;
 
@@ -33,8 +35,10 @@ impl NewTargets {
         }
     }
 
-    pub fn take(&self, run: &MaintenanceRun) -> Option<Value> {
+    /// Returns once the target may be written.
+    pub async fn take(&self, run: &MaintenanceRun) -> Option<Value> {
         let kept = self.0.lock().extract_if(.., |kept| kept.run_uid == run.uid()).last()?;
+        tokio::time::sleep_until(kept.seen_at + REQUEST_ENDS_WITHIN).await;
         let is_current = kept.generation == run.metadata.generation && kept.seen_at.elapsed() < KEPT_FOR;
         serde_json::from_str(&kept.json).ok().filter(|_| is_current)
     }

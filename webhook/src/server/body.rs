@@ -91,8 +91,7 @@ impl Bodies {
             }
             if bytes.len() + data.len() > FREE {
                 let share = share.get_or_insert_with(|| {
-                    // Above 32 MiB the allocator always maps memory afresh and gives it back when freed; below, it
-                    // may keep one such block for each thread. Pages that are never touched cost nothing.
+                    // Large blocks of one size can be used again. Pages that are never touched cost nothing.
                     bytes.reserve_exact(if most > 1 << 20 { MAX_BODY_BYTES } else { most });
                     self.begin_share()
                 });

@@ -53,7 +53,8 @@ pub struct Index {
 #[derive(Debug, Default, PartialEq)]
 pub struct Namespace {
     pub uid: String,
-    pub labels: Labels,
+    /// A map would take several times the room.
+    labels: Box<[(String, String)]>,
     /// Whether labels that no window selected by at the time were left out.
     pub is_partial: bool,
     pub terminating: bool,
@@ -82,7 +83,11 @@ impl Namespace {
         let mut labels = metadata.labels.unwrap_or_default();
         let is_partial = trim_labels(&mut labels, catalog);
         let terminating = metadata.deletion_timestamp.is_some();
-        Self { uid: metadata.uid.unwrap_or_default(), labels, is_partial, terminating }
+        Self { uid: metadata.uid.unwrap_or_default(), labels: labels.into_iter().collect(), is_partial, terminating }
+    }
+
+    pub fn labels(&self) -> Labels {
+        self.labels.iter().cloned().collect()
     }
 }
 
@@ -92,6 +97,11 @@ impl Index {
         let is_relabelled = self.namespaces.get(&name).is_none_or(|known| known.labels != namespace.labels);
         self.relabellings += u64::from(is_relabelled && self.runs.unfinished_in(&name) > 0);
         self.namespaces.insert(name, Arc::new(namespace));
+    }
+
+    /// None if the namespace is not known.
+    pub fn labels_of(&self, namespace: &str) -> Option<Labels> {
+        self.namespaces.get(namespace).map(|known| known.labels())
     }
 
     pub fn put_override(&mut self, key: String, mut found: MaintenanceOverride) {
@@ -158,7 +168,7 @@ impl Index {
     /// The windows that hold a run, going by what it stores. None if its namespace is not known.
     pub fn holders(&self, entry: &Entry) -> Option<Arc<[Arc<Policy>]>> {
         entry.holders(self.holders_version(), |run| {
-            let labels = &self.namespaces.get(run.spec.target.home())?.labels;
+            let labels = &self.labels_of(run.spec.target.home())?;
             Some(holders(run, guards_of(self.windows.catalog(), run, labels)).into())
         })
     }

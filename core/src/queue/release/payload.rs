@@ -208,11 +208,11 @@ impl Payload {
     }
 
     /// The labels of a namespace once the release is in. `known` are those that it has now.
-    pub fn namespace_labels(&self, name: &str, known: Option<&Labels>) -> Labels {
+    pub fn namespace_labels(&self, name: &str, known: Option<Labels>) -> Labels {
         let own = self.items.iter().filter(|item| item.target.resource == "namespaces" && item.target.name == name);
         let planned = own.filter_map(|item| serde_json::from_value(item.manifest()["metadata"]["labels"].take()).ok());
         let mut labels: Labels = planned.flat_map(|labels: Labels| labels).collect();
-        labels.extend(known.cloned().unwrap_or_default());
+        labels.extend(known.unwrap_or_default());
         labels.insert("kubernetes.io/metadata.name".into(), name.into());
         labels
     }

@@ -146,7 +146,7 @@ impl ReleaseReconciler {
         let mut beyond_overrides = Vec::new();
         for (at, item) in payload.items.iter().enumerate() {
             let home = item.target.home();
-            let labels = payload.namespace_labels(home, index.namespaces.get(home).map(|known| &known.labels));
+            let labels = payload.namespace_labels(home, index.labels_of(home));
             let mut guards = item.guards(catalog, author, &labels);
             if let Some(Ok(applied)) = self.dry_runs.get(&at) {
                 guards.extend(item.guards_between(catalog, author, live[at].object.as_deref(), applied, &labels));
