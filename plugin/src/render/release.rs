@@ -37,6 +37,7 @@ pub fn progress(run: &MaintenanceRun) -> Vec<String> {
         _ if release.objects[at as usize].change == ObjectChange::Unchanged => "",
         _ if at >= progress.written && run.state().is_finished() => "not written",
         _ if at >= progress.written => "being written",
+        _ if run.progress().rolled_back && release.objects[at as usize].change != ObjectChange::Created => "undone",
         Some(one) if one.complete => "rolled out",
         Some(one) if !one.message.is_empty() => &one.message,
         _ => "written",

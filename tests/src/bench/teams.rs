@@ -97,6 +97,7 @@ fn flood(cluster: &Cluster, team: &Team) {
     let mut review = load::recorded("set-image");
     review["request"]["namespace"] = json!(team.name);
     review["request"]["name"] = json!("NAME");
+    review["request"]["oldObject"]["metadata"]["uid"] = json!("NAME");
     let (review, port, bundle) = (review.to_string(), cluster.webhooks()[0].port, cluster.bundle());
     in_parallel(8, 8, |client| {
         let mut wire = Wire::tls(port, &bundle).expect("a connection");
