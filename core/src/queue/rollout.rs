@@ -89,8 +89,14 @@ pub fn revision(object: &Value, signal: Option<&Signal>) -> Revision {
     Revision {
         resource_version: spelling(&object["metadata"]["resourceVersion"]),
         generation: integer(&object["metadata"]["generation"]),
-        signal: signal.map(|signal| signal.fingerprint(object)),
+        signal: signal.map_or_else(|| missed_deadline(object), |signal| Some(signal.fingerprint(object))),
     }
+}
+
+/// A digest of a Deployment's report that it has missed its deadline. That report outlasts the next write for a moment.
+fn missed_deadline(object: &Value) -> Option<String> {
+    let report = Some(condition(object, "Progressing")).filter(|it| it["reason"] == "ProgressDeadlineExceeded")?;
+    Some(digest([report.to_string().as_str()]))
 }
 
 /// Forgets the signal of `before` once `object` shows another, so that the same value counts when it comes back.
@@ -115,9 +121,7 @@ pub fn progress(target: &Target, object: &Value, signal: Option<&Signal>, before
     let observed = count("observedGeneration") >= integer(&object["metadata"]["generation"]).unwrap_or(1);
     // Each stage: how many there are, how many there must be, and what they are.
     let stages = match (target.group.as_str(), target.resource.as_str()) {
-        ("apps", "deployments")
-            if observed && condition(object, "Progressing")["reason"] == "ProgressDeadlineExceeded" =>
-        {
+        ("apps", "deployments") if observed && missed_deadline(object).is_some_and(|it| before.signal != Some(it)) => {
             return Progress::Failed("the Deployment exceeded its progress deadline".into());
         }
         ("apps", "deployments") => vec![
@@ -200,6 +204,20 @@ mod tests {
             workload("deployments", json!({}), json!({"observedGeneration": observed, "conditions": conditions}))
         };
         assert!(matches!((at(1), at(2)), (Progress::Underway(_), Progress::Failed(_))));
+    }
+
+    #[test]
+    fn a_deadline_that_was_missed_before_the_write_does_not_fail_the_change_that_mends_it() {
+        let target = Target { group: "apps".into(), resource: "deployments".into(), ..Target::default() };
+        let missed = |generation: i64, at: &str| {
+            let report = json!({"type": "Progressing", "reason": "ProgressDeadlineExceeded", "lastUpdateTime": at});
+            let status =
+                json!({"observedGeneration": generation, "replicas": 2, "updatedReplicas": 1, "conditions": [report]});
+            json!({"metadata": {"generation": generation}, "status": status})
+        };
+        let before = revision(&missed(2, "monday"), None);
+        assert_eq!(progress(&target, &missed(3, "monday"), None, &before), underway("1 of 2 replicas are updated"));
+        assert!(matches!(progress(&target, &missed(3, "tuesday"), None, &before), Progress::Failed(_)));
     }
 
     #[test]

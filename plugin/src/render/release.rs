@@ -71,7 +71,7 @@ pub fn outcome(outcome: &Outcome, context: &str, reader: &Reader) -> Page {
         None if why.is_empty() => page.paragraph(format!("Release {name} would be applied now (dry run).")),
         None => page.paragraph(format!("Release {name} would be queued (dry run): {why}")),
         Some(run) => {
-            let lead = format!("Release {name} is queued as run {run} in context {context}, and none of it is live");
+            let lead = format!("Release {name} is queued as run {run} in context {context}, and nothing was changed");
             page.paragraph(Line::new(Tone::Strong, lead).then(Tone::Plain, format!(": {why}")));
             let arguments = format!("{} -n {}", shell_word(run), shell_word(namespace));
             let command = |verb: &str, rest: &str| reader.kubectl.command(format!("maint {verb} {arguments}{rest}"));

@@ -37,6 +37,7 @@ pub fn timing(run: &Run, reader: &Reader) -> String {
     let status = run.stored.progress();
     match (run.start, status.finished_at, status.started_at) {
         _ if matches!(run.wait, Some(WaitReason::Gate { .. })) => "after gate".to_owned(),
+        _ if run.state == RunState::Queued && run.stored.hold(reader.now).is_some() => "on hold".to_owned(),
         (Some(Start::AfterUnhold), ..) => "on hold".to_owned(),
         (Some(Start::At(time)), ..) if time <= reader.now => "next".to_owned(),
         (Some(Start::At(time)), ..) => format!("in {}", format_roughly(time - reader.now)),
@@ -147,6 +148,12 @@ pub fn detail(run: &Run, reader: &Reader) -> Page {
         |verb: &str, rest: &str| reader.kubectl.command(format!("maint run {verb} {}{rest}", arguments(&run.stored)));
     if !spec.steps.is_empty() || spec.release.is_some() {
         page.push(format!("To see it:   {}", command("diff", "")));
+    }
+    if run.state == RunState::Failed && spec.release.is_some() && status.started_at.is_some() && !status.rolled_back {
+        page.hang(
+            "To undo it:  ",
+            "send the earlier files with kubectl maint apply; rollout undo leaves the other objects",
+        );
     }
     if run.state == RunState::Queued {
         page.push(format!("To cancel:   {}", command("cancel", "")));

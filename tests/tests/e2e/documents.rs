@@ -2,7 +2,13 @@
 
 use std::{collections::BTreeSet, fs, path::PathBuf};
 
-use maint_core::{queue::release::{Payload, PayloadSecrets}, resources::{MaintenanceHistory, MaintenanceOverride, MaintenanceRun, MaintenanceWindow, NamespacedMaintenanceWindow, all_definitions}};
+use maint_core::{
+    queue::release::{Payload, PayloadSecrets},
+    resources::{
+        MaintenanceHistory, MaintenanceOverride, MaintenanceRun, MaintenanceWindow, NamespacedMaintenanceWindow,
+        all_definitions,
+    },
+};
 use maint_tests::{Cluster, Setup, Team, eventually, merged, repository};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -106,7 +112,8 @@ fn stored_objects_load_whole() {
 fn a_stored_payload_is_the_one_that_its_run_names() {
     let read = |name: &str| fs::read(repository().join(format!("tests/data/stored/2026-12/{name}.json"))).unwrap();
     let run: MaintenanceRun = serde_json::from_slice(&read("run-release-queued")).unwrap();
-    let secrets = PayloadSecrets { main: serde_json::from_slice(&read("secret-payload")).unwrap(), annexes: Vec::new() };
+    let secrets =
+        PayloadSecrets { main: serde_json::from_slice(&read("secret-payload")).unwrap(), annexes: Vec::new() };
     let release = run.spec.release.unwrap();
     assert_eq!(Payload::digest(&secrets.main), release.digest);
     assert_eq!(Payload::from_secrets(&secrets).unwrap().items.len(), release.objects.len());

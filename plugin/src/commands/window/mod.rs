@@ -38,6 +38,7 @@ pub enum Command {
     #[command(
         after_help = "Examples:\n  kubectl maint window get\n  kubectl maint window get nightly -o yaml > nightly.yaml"
     )]
+    #[command(alias = "show")]
     Get {
         /// The window; may be left out if there is only one, or one is named default
         #[arg(value_parser = values::window)]

@@ -48,6 +48,9 @@ impl ReleaseReconciler {
         self.attempt = Attempt::Recorded(checked);
         self.update(|status| {
             status.attempts += 1;
+            if status.failures == 0 {
+                status.message = "writing the release".into();
+            }
             status.attempt = Some(Revision::default());
             status.rehearsed = self.run.metadata.generation;
             status.retry_at = None;
