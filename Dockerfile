@@ -10,4 +10,6 @@ RUN target="$(rustc --print host-tuple)" \
 FROM scratch
 COPY --from=build /maint-webhook /maint-webhook
 USER 65532:65532
+# The allocator gives freed memory back at once, so that a flood of large requests stays well under the limit.
+ENV MIMALLOC_PURGE_DELAY=0
 ENTRYPOINT ["/maint-webhook"]

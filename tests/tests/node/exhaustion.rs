@@ -32,7 +32,9 @@ fn label_runs(node: &Node, size: usize) {
 }
 
 fn dense_windows(node: &Node, size: usize) {
-    let spans: Vec<Value> = (0..200).map(|_| json!({"cron": "*/2 * * * *", "duration": "1m"})).collect();
+    // Together they are always open, or the window would be refused for having no opening longer than its buffer.
+    let span = |number: usize| json!({"cron": format!("{}-59/2 * * * *", number % 2), "duration": "1m"});
+    let spans: Vec<Value> = (0..200).map(span).collect();
     for number in 0..size {
         node.open_with(&format!("dense-{size}-{number}"), &json!({"schedule": spans, "closeBuffer": "31d"}));
     }
