@@ -9,6 +9,7 @@ use maint_core::{
     Policy,
     api_error::{ApiError, ErrorKind},
     change::{marked_replica_sets, unmarking_patch},
+    machine::RunState,
     names::FIELD_MANAGER,
     pacing::Wait,
     queue::{
@@ -51,9 +52,12 @@ pub async fn reconcile(
         match action {
             Action::ReadTarget => {
                 let may_watch = !has_written && may_go_by_watch(&store.index.read(), run, now());
-                let known = if may_watch { watches.latest(as_author()?) } else { as_recorded.take() };
-                let read = read_target(as_author()?, schemas, known).await;
-                reconciler.on_target(read.unwrap_or_else(TargetRead::Failed));
+                let watched = if may_watch { watches.latest(as_author()?) } else { None };
+                let remembered = as_recorded.take().filter(|_| run.state() == RunState::Queued);
+                let answer =
+                    if remembered.is_some() { Reconciler::on_remembered_target } else { Reconciler::on_target };
+                let read = read_target(as_author()?, schemas, watched.or(remembered)).await;
+                answer(&mut reconciler, read.unwrap_or_else(TargetRead::Failed));
             }
             Action::WriteTarget(purpose, write) => {
                 // A watch would go on showing the target as it was before.
@@ -72,7 +76,7 @@ pub async fn reconcile(
             }
             Action::ReadRun(name) => {
                 let found = store.get_run(run.spec.target.home(), &name).await;
-                reconciler.on_successor(found);
+                reconciler.on_run(found);
             }
             Action::UpdateStatus(status) => {
                 let stored = store.put_run_status(run, *status).await;

@@ -1,5 +1,4 @@
 //! The targets of new runs as the recorder saw them, which spares the controller its first read if this replica leads.
-//! Its marks and its dry run carry the resourceVersion, so an outdated copy costs only a conflict.
 
 use std::time::Duration;
 

@@ -2,7 +2,7 @@
 
 use super::{Action, Context, Purpose, Reconciler, TargetRead};
 use crate::{
-    change::{is_marked, unmark_among},
+    change::{Write, is_marked, unmark_among},
     resources::Mode,
 };
 
@@ -22,7 +22,7 @@ impl Reconciler {
                     if let Some(write) =
                         unmark_among(&self.run, &live, &others).filter(|_| self.written(Purpose::Unmark).is_none())
                     {
-                        return Some(Action::WriteTarget(Purpose::Unmark, write));
+                        return Some(self.unmark(write, context));
                     }
                     // The Deployment controller copies annotations into ReplicaSets, and `rollout undo` copies them back.
                     let target = &self.run.spec.target;
@@ -42,5 +42,17 @@ impl Reconciler {
             status.conflicts = ending.conflicts;
             status.rollback.iter_mut().for_each(|rollback| rollback.failed = ending.has_failed_rollback);
         })
+    }
+
+    /// If this copy of the run is out of date, the run may be going on, and would take the loss of its marks for a
+    /// revert. So unless it is written, it is read again, after its target.
+    fn unmark(&mut self, write: Write, context: &Context) -> Action {
+        if !context.observed.facts.written && context.entry.deleted_at.is_none() {
+            let Some(stored) = self.read_run.take() else { return Action::ReadRun(self.run.name().to_owned()) };
+            if stored.is_some_and(|stored| stored.version() != self.run.version()) {
+                return Action::Done(Ok(None));
+            }
+        }
+        Action::WriteTarget(Purpose::Unmark, write)
     }
 }

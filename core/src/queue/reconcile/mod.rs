@@ -54,7 +54,7 @@ pub enum Action {
     WriteTarget(Purpose, Write),
     /// [`Reconciler::on_service_account`].
     ReadServiceAccount { namespace: String, name: String },
-    /// Another run in the same namespace. [`Reconciler::on_successor`].
+    /// A run in the same namespace, from the API server. [`Reconciler::on_run`].
     ReadRun(String),
     /// A compare-and-swap on the version in [`Reconciler::run`]. [`Reconciler::on_status`].
     UpdateStatus(Box<RunStatus>),
@@ -98,10 +98,13 @@ pub struct Reconciler {
     began_at: Time,
     /// None until it is read, and again after a write has found it changed.
     target: Option<TargetRead>,
+    /// Whether that is a copy from before this reconciler began.
+    is_target_remembered: bool,
     /// For that target, and for this version of the windows.
     plan: Option<((u64, u64), ReplayPlan)>,
     account_uid: Option<Option<String>>,
-    successor: Option<Option<Box<MaintenanceRun>>>,
+    /// The answer to [`Action::ReadRun`], until it is used.
+    read_run: Option<Option<Box<MaintenanceRun>>>,
     attempt: attempt::Progress,
     /// What each write has come to: the target's new resourceVersion.
     writes: Vec<(Purpose, Result<String, ApiError>)>,
@@ -138,9 +141,10 @@ impl Reconciler {
             is_due,
             began_at: now,
             target: (!is_trusted).then_some(TargetRead::Failed(forged)),
+            is_target_remembered: false,
             plan: None,
             account_uid: None,
-            successor: None,
+            read_run: None,
             attempt: attempt::Progress::None,
             writes: Vec::new(),
             conflicts: 0,
@@ -190,7 +194,15 @@ impl Reconciler {
 
     pub fn on_target(&mut self, read: TargetRead) {
         self.target = Some(read);
+        self.is_target_remembered = false;
         self.plan = None;
+    }
+
+    /// Answers the first [`Action::ReadTarget`] of a run that is not due with an older copy. That serves for writes,
+    /// which carry its resourceVersion. Before the run is ended, the target is asked for again.
+    pub fn on_remembered_target(&mut self, copy: TargetRead) {
+        self.on_target(copy);
+        self.is_target_remembered = true;
     }
 
     /// `answer` is the target as the write left it.
@@ -215,8 +227,8 @@ impl Reconciler {
         self.account_uid = self.or_stop(answer);
     }
 
-    pub fn on_successor(&mut self, answer: Result<Option<MaintenanceRun>, ApiError>) {
-        self.successor = self.or_stop(answer).map(|found| found.map(Box::new));
+    pub fn on_run(&mut self, answer: Result<Option<MaintenanceRun>, ApiError>) {
+        self.read_run = self.or_stop(answer).map(|found| found.map(Box::new));
     }
 
     /// `answer` is the run as it is stored now.

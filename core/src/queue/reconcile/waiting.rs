@@ -60,6 +60,7 @@ impl Reconciler {
         }
         match self.plan(&live, &shape, index) {
             ReplayPlan::Ready(replay) => self.prepare_or_start(&live, &replay, context),
+            _ if self.is_target_remembered => Some(Action::ReadTarget),
             ReplayPlan::Unmatched => self.end(RunFacts { unmatched: true, ..none }, unmatched_message(&self.run)),
             ReplayPlan::Withdrawn(Withdrawal::WentLive) => {
                 self.end(RunFacts { already_live: true, ..none }, ALREADY_LIVE)
@@ -74,7 +75,7 @@ impl Reconciler {
         if context.now < announced.at + SUCCESSOR_COMES_WITHIN {
             return self.keep_waiting(|_| {});
         }
-        let Some(found) = self.successor.take() else { return Some(Action::ReadRun(announced.run)) };
+        let Some(found) = self.read_run.take() else { return Some(Action::ReadRun(announced.run)) };
         match found.filter(|newer| supersedes(newer, &self.run)) {
             Some(newer) => self.end(RunFacts { replaced: true, ..RunFacts::default() }, superseded_message(&newer)),
             None => self.keep_waiting(|status| status.successor = None),

@@ -3,6 +3,7 @@
 
 use std::{
     cell::{Cell, RefCell},
+    collections::HashMap,
     rc::Rc,
     sync::Arc,
 };
@@ -46,6 +47,8 @@ pub struct Replica {
     pub scheduler: RefCell<Option<Scheduler>>,
     pub wake_at: Cell<Time>,
     pub offset: Cell<TimeDelta>,
+    /// The targets of the runs that it has made, as it saw them then.
+    new_targets: RefCell<HashMap<String, Value>>,
     /// How much it has seen of the logs of windows and of runs.
     seen: Cell<(usize, usize)>,
 }
@@ -64,6 +67,7 @@ impl Replica {
             scheduler: None.into(),
             wake_at: Cell::default(),
             offset: Cell::default(),
+            new_targets: RefCell::default(),
             seen: (api.windows.log.len(), api.runs.log.len()).into(),
         })
     }
@@ -141,11 +145,16 @@ impl Replica {
             }
         }
         let began = self.world.with(|world| (world.api.now, world.api.version));
+        let remembered = self.new_targets.borrow_mut().remove(run.uid());
+        let mut remembered = remembered.filter(|_| !is_due && run.state() == RunState::Queued);
         let mut reconciler = Reconciler::new(run, true, is_due, self.now());
         loop {
             let action = reconciler.next(&self.index.borrow(), self.now());
             let run = reconciler.run();
             match action {
+                Action::ReadTarget if let Some(copy) = remembered.take() => {
+                    reconciler.on_remembered_target(TargetRead::Found(Arc::new(copy), Arc::default()));
+                }
                 Action::ReadTarget => {
                     let read = self.world.read(|api| api.targets.get(&run.spec.target.name).cloned()).await;
                     reconciler.on_target(match read {
@@ -158,7 +167,7 @@ impl Replica {
                     let written = self.write_target(purpose, write, Replay { run: run.clone(), began }).await;
                     reconciler.on_write(purpose, written);
                 }
-                Action::ReadRun(name) => reconciler.on_successor(self.get_run(&name).await),
+                Action::ReadRun(name) => reconciler.on_run(self.get_run(&name).await),
                 Action::UpdateStatus(status) => {
                     let stored = self.update_run(run, RunUpdate::Status(status)).await;
                     reconciler.on_status(stored);
@@ -359,6 +368,7 @@ impl Replica {
             drop(self.update_run(replaced, enqueue::superseded(replaced, &run, self.now())).await);
         }
         if run.status.is_none() {
+            self.new_targets.borrow_mut().insert(run.uid().to_owned(), request.old.clone());
             drop(self.update_run(&run, enqueue::first_status(&run, None)).await);
         }
         Ok(())
