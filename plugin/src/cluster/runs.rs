@@ -2,12 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::{
+    api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec},
+    apimachinery::pkg::apis::meta::v1::Time,
+};
 use kube::{
     Api,
     api::{ObjectMeta, Patch},
 };
 use maint_core::{
+    names::GROUP,
     nearest,
     resources::{MaintenanceOverride, MaintenanceRun, OverrideSpec, RunSpec, RunStatus},
 };
@@ -97,6 +101,20 @@ impl Cluster {
 
     pub async fn overrides(&self, namespace: Option<&str>) -> Result<Vec<MaintenanceOverride>> {
         self.list(&self.scoped(namespace)).await.map_err(|failure| self.or_not_installed(failure))
+    }
+
+    pub async fn may_override(&self, namespace: &str) -> Result<bool> {
+        let right = ResourceAttributes {
+            verb: Some("create".into()),
+            group: Some(GROUP.into()),
+            resource: Some("maintenanceoverrides".into()),
+            namespace: Some(namespace.into()),
+            ..Default::default()
+        };
+        let spec = SelfSubjectAccessReviewSpec { resource_attributes: Some(right), ..Default::default() };
+        let review = SelfSubjectAccessReview { spec, ..Default::default() };
+        let answer = self.call(self.all().create(&post_params(false), &review)).await?;
+        Ok(answer.status.is_some_and(|status| status.allowed))
     }
 
     /// Creates an override in the user's own name.

@@ -156,7 +156,10 @@ impl Args {
                     cluster.write_release(&survey.objects, &payload.dependents(), self.force_conflicts).await?;
                     outcome.applied = true;
                 }
-                Course::Queue => outcome.run = self.queue(cluster, &survey, &payload).await?,
+                Course::Queue => {
+                    outcome.may_run_now &= cluster.may_override(cluster.namespace()).await?;
+                    outcome.run = self.queue(cluster, &survey, &payload).await?;
+                }
             }
             return Ok((survey, outcome));
         }

@@ -94,7 +94,7 @@ impl Args {
             }
             let lift = |live: Option<&Window>| live.map(|live| self.lift(live, now)).ok_or_else(deleted);
             let edit = cluster.edit_window(window.name(), false, lift).await?;
-            self.name_what_is_lifted(&edit)?;
+            self.name_what_is_lifted(cluster, &edit)?;
             edits.push(edit);
         }
         for edit in &mut edits {
@@ -107,14 +107,15 @@ impl Args {
     }
 
     /// At once, since the edit of the next window may fail.
-    fn name_what_is_lifted(&self, Edit { before, after }: &Edit) -> Result<()> {
+    fn name_what_is_lifted(&self, cluster: &Cluster, Edit { before, after }: &Edit) -> Result<()> {
         let Some(before) = before else { return Ok(()) };
         warn_of_gitops(before);
         let is_lifted = |freeze: &&Span| !after.stored.spec.freezes.contains(freeze);
         let lifted: Vec<&Span> = before.stored.spec.freezes.iter().filter(is_lifted).collect();
         for freeze in lifted.iter().filter(|_| !self.fleet.is_given() && self.output.format.is_none()) {
             let reason = freeze.reason.as_deref().unwrap_or("no reason given");
-            terminal::say(format!("Lifted from {}: {reason} ({})", after.name(), windows::span(freeze)))?;
+            let times = cluster.reader().localize(&windows::span(freeze));
+            terminal::say(format!("Lifted from {}: {reason} ({times})", after.name()))?;
         }
         for calendar in lifted.iter().filter_map(|freeze| freeze.calendar.as_ref()).collect::<BTreeSet<_>>() {
             terminal::warn(format!("the next import of calendar {calendar:?} brings its freezes back"));

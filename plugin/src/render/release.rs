@@ -78,7 +78,9 @@ pub fn outcome(outcome: &Outcome, context: &str, reader: &Reader) -> Page {
             page.push(format!("To see it:   {}", command("run diff", "")));
             page.push(format!("To follow:   {}", command("wait --run", "")));
             page.push(format!("To cancel:   {}", command("run cancel", "")));
-            page.push(format!("To run now:  {}", command("run now", " --reason WHY")));
+            if outcome.may_run_now {
+                page.push(format!("To run now:  {}", command("run now", " --reason WHY")));
+            }
         }
     }
     page

@@ -62,6 +62,9 @@ pub struct Outcome {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub state: Option<RunState>,
     pub objects: Vec<ObjectRecord>,
+    /// Whether `run now` would work for this user.
+    #[serde(skip)]
+    pub may_run_now: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -130,8 +133,8 @@ impl Survey {
         };
         let (word, why) = match &course {
             Course::Apply => ("Admitted", String::new()),
-            Course::Queue => ("Queued", self.hindrance(&verdict, now)),
-            Course::Refuse(why) => (Outcome::DENIED, format!("{} NOT QUEUED: {why}.", self.hindrance(&verdict, now))),
+            Course::Queue => ("Queued", self.why_held(&verdict, now)),
+            Course::Refuse(why) => (Outcome::DENIED, format!("{} NOT QUEUED: {why}.", self.why_held(&verdict, now))),
         };
         let outcome = Outcome {
             applied: false,
@@ -142,6 +145,7 @@ impl Survey {
             why,
             state: None,
             objects: self.objects.iter().zip(&surveyed).map(record).collect(),
+            may_run_now: verdict.may_override(),
         };
         (course, outcome)
     }
@@ -160,7 +164,7 @@ impl Survey {
     }
 
     /// Why the release cannot simply be applied, in whole sentences.
-    fn hindrance(&self, verdict: &Verdict, now: Time) -> String {
+    fn why_held(&self, verdict: &Verdict, now: Time) -> String {
         if verdict.denies() {
             return format!("{}. {}", wording::cause(verdict, now), wording::opening(verdict, now));
         }

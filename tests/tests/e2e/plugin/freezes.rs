@@ -33,7 +33,8 @@ fn unfreeze_names_what_it_lifts_and_a_reason_picks_among_freezes() {
 
     exits(maint("unfreeze freeze-reasons --reason 4712"), 0, r#"no freeze to lift whose reason contains "4712""#);
     let printed = exits(maint("unfreeze freeze-reasons --reason incident"), 0, "still frozen");
-    assert!(printed.contains("Lifted from freeze-reasons: Incident 4711 ("), "{printed}");
+    assert!(printed.contains("Lifted from freeze-reasons: Incident 4711 (from "), "{printed}");
+    assert!(!printed.contains("Z on)"), "a time as it is stored: {printed}");
     assert_eq!(reasons("freeze-reasons"), ["year end"]);
     exits(maint("unfreeze freeze-reasons"), 0, "Lifted from freeze-reasons: year end (");
     assert!(reasons("freeze-reasons").is_empty());

@@ -104,7 +104,8 @@ fn objects_in_two_namespaces_wait_for_both_windows_and_keep_their_secrets_apart(
     assert_eq!(live(&back, "secrets/token")["data"]["token"], token(2));
     assert!(payloads(&front).is_empty() && payloads(&back).is_empty());
 
-    let run = rehearsed(&front, front.alice(&format!("maint apply -R -f {} -o json", write(3))));
+    assert!(front.alice(&format!("maint apply -R -f {}", write(3))).ok().contains("To run now:"));
+    let run = rehearsed(&front, front.alice(&format!("maint apply -R -f {} -o json", write(4))));
     front.alice(&format!("delete maintenancerun {run}")).ok();
     [&front, &back].into_iter().for_each(await_no_payload);
 }

@@ -26,6 +26,7 @@ fn nothing_is_written_before_the_opening_and_then_each_object_once_as_kubectl_wo
     let mut shown = team.alice(&line).ok();
     let run = team.runs()[0]["metadata"]["name"].as_str().unwrap().to_owned();
     assert_has(&shown, &[&format!("Release shop is queued as run {run}"), "is closed. It opens"]);
+    assert!(shown.contains("To cancel:") && !shown.contains("To run now:"), "alice may not override: {shown}");
     team.await_rehearsed(&run);
     let listed = team.alice("maint runs -o json").json()["runs"][0].clone();
     assert_eq!(listed["target"], json!({"kind": "Release", "name": "shop"}));
