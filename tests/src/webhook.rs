@@ -32,6 +32,8 @@ impl Webhook {
         let line = format!("--listen 127.0.0.1:{port} --admin-listen 127.0.0.1:{admin_port} {url} {flags}");
         let mut command = Command::new(built().join("maint-webhook"));
         command.args(shlex::split(&line).expect("flags")).env("KUBECONFIG", plane.kubeconfig("maint-webhook"));
+        // As in the image.
+        command.env("MIMALLOC_PURGE_DELAY", "0");
         if let Some(seconds) = ahead {
             command.env("LD_PRELOAD", tools("faketime").join("../lib/faketime/libfaketime.so.1"));
             command.env("FAKETIME", format!("+{seconds}")).env("DONT_FAKE_MONOTONIC", "1");

@@ -160,15 +160,15 @@ impl Scheduler {
                 }
             }
             let status = entry.run.progress();
-            let gives_up_on_successor = status.successor.as_ref().map(|next| next.at + SUCCESSOR_COMES_WITHIN);
+            let gives_up_on_run = status.successor.as_ref().map(|next| next.at + SUCCESSOR_COMES_WITHIN);
             let unmatched_at =
                 Some(entry.run.spec.requested_at + REQUEST_LASTS).filter(|_| observed.windows.is_empty());
             let (retry, in_flight) = (retry_at(&entry.run, now), request_in_flight(&entry.run, now));
             let let_go = entry.run.hold(now).and_then(|hold| hold.until);
-            for time in [observed.expires_at, gives_up_on_successor, unmatched_at, retry, in_flight, let_go] {
+            for time in [observed.expires_at, gives_up_on_run, unmatched_at, retry, in_flight, let_go] {
                 plan.wake_by(time, now);
             }
-            let has_upkeep = || match gives_up_on_successor {
+            let has_upkeep = || match gives_up_on_run {
                 Some(at) => at <= now,
                 None => retry.is_none() && !observed.windows.is_empty() && needs_preparing(index, &entry),
             };

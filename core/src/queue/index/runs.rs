@@ -72,9 +72,7 @@ impl Entry {
         let lacks_labels = trim_labels(&mut run.spec.target.labels, catalog);
         let is_finished = run.progress().outcome.is_some();
         let keeps_steps = !is_finished && are_small(&run.spec.steps);
-        if keeps_steps {
-            run.spec.steps.shrink_to_fit();
-        } else {
+        if !keeps_steps {
             run.spec.steps = outlines(&run.spec.steps, if is_finished { 0 } else { MOST_STEP_BYTES });
         }
         let is_whole = keeps_steps && !lacks_labels && run.spec.release.is_none();
@@ -89,6 +87,8 @@ impl Entry {
             status.conflicts = Vec::new();
             status.release.take_if(|_| is_finished);
         }
+        // A copy has none of the spare room that parsing leaves in each list.
+        let run = run.clone();
         Self { target: run.spec.target.key(), run, is_signed, deleted_at: None, is_whole, holders: Mutex::default() }
     }
 
