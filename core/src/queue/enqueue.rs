@@ -55,7 +55,8 @@ pub struct Request {
 
 /// The runs of the request's target, read from the API server.
 pub struct StoredRuns {
-    /// The signed ones among [`names_to_read`] and those from [`first_number`] on.
+    /// The signed ones among [`names_to_read`] and those from [`first_number`] on. A run can change until another is
+    /// built on it, so all the others must be read after the newest.
     pub runs: Vec<MaintenanceRun>,
     /// The first number that no run has.
     pub free_number: u64,

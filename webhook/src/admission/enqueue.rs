@@ -98,13 +98,14 @@ async fn try_once(
 
 async fn read_runs(store: &Store, request: &Request) -> ApiResult<StoredRuns> {
     let target = &request.target;
-    let (mut number, names) = {
+    let (mut number, mut names) = {
         let index = store.index.read();
         let first = enqueue::first_number(&index, target);
         (first, enqueue::names_to_read(&index, request, first))
     };
-    let mut runs = Vec::new();
+    let mut runs: Vec<MaintenanceRun> = Vec::new();
     while let Some(run) = store.get_run(target.home(), &run_name(target, number)).await? {
+        names.extend(runs.pop().map(|earlier| earlier.name().to_owned()));
         runs.push(run);
         number += 1;
     }

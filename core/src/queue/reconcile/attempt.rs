@@ -15,6 +15,7 @@ use crate::{
     change::{Shape, Write, receipt, restore_ownership},
     policy::Policy,
     queue::{
+        holders::queued_by,
         readiness::{first_window_wait, is_open_for, is_overridden},
         replay_plan::{Replay, ReplayPlan},
         rollout,
@@ -84,8 +85,10 @@ impl Reconciler {
         if self.has_receipt(&live) || self.written(Purpose::Replay).is_some() {
             return self.record_start(&live, &shape, *now);
         }
+        // An attempt counts in a window that has taken the place of the run's own, but is not written through it.
+        let has_own_window = |replay: &Replay, run| replay.windows.iter().any(|policy| queued_by(run, policy));
         let replay = match self.plan(&live, &shape, index) {
-            ReplayPlan::Ready(replay) if !observed.facts.cancelled => replay,
+            ReplayPlan::Ready(replay) if !observed.facts.cancelled && has_own_window(&replay, &self.run) => replay,
             _ => return self.abort(),
         };
         let held = match std::mem::take(&mut self.attempt) {

@@ -324,9 +324,10 @@ impl Replica {
 
     async fn read_runs(&self, request: &Request) -> Answer<StoredRuns> {
         let first = enqueue::first_number(&self.index.borrow(), &request.target);
-        let names = enqueue::names_to_read(&self.index.borrow(), request, first);
+        let mut names = enqueue::names_to_read(&self.index.borrow(), request, first);
         let mut stored = StoredRuns { runs: Vec::new(), free_number: first };
         while let Some(run) = self.get_run(&run_name(&request.target, stored.free_number)).await? {
+            names.extend(stored.runs.pop().map(|earlier| earlier.name().to_owned()));
             stored.runs.push(run);
             stored.free_number += 1;
         }
