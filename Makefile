@@ -10,10 +10,11 @@ build:
 demo: build
 	@$(DEV) demo $(if $(STAY),--stay)
 
-# The tests mostly wait for the cluster, so more of them run at once than there may be cores.
+# The tests mostly wait for the cluster, so more of them run at once than there may be cores. Most of the processor time is
+# the API server's and kubectl's, and GOGC trades some of it for memory.
 test: build
 	@for set in control-plane helm3 helm4 tofu helmfile alertmanager faketime; do scripts/tools $$set >/dev/null || exit 1; done
-	RUST_TEST_THREADS=$${RUST_TEST_THREADS:-4} cargo test --locked --workspace --no-fail-fast
+	GOGC=300 RUST_TEST_THREADS=$${RUST_TEST_THREADS:-4} cargo test --locked --workspace --no-fail-fast
 	$(MAKE) simulate
 
 # Histories of the queue under faults, from these seeds. Unoptimised, they would take three times as long.
