@@ -15,11 +15,14 @@ const SIZES: [usize; 2] = [1, 10];
 const QUICK: Duration = Duration::from_secs(3);
 
 /// Queues 48 runs for each `size`, and puts 430 KiB of labels on each, as anybody who may cancel a run can.
-fn label_runs(node: &Node, size: usize) {
+/// Gives their paths.
+fn label_runs(node: &Node, size: usize) -> Vec<String> {
     let count = 430 * 1024 / 130;
     let labels: Map<String, Value> =
         (0..count).map(|number| (format!("k{number:060}"), "v".repeat(63).into())).collect();
-    for number in 0..48 * size {
+    // With an owner recorded for each label of hundreds of runs, it is the API server that runs out of memory.
+    let metadata = if size == 1 { json!({"labels": labels}) } else { json!({"labels": labels, "managedFields": [{}]}) };
+    let label = |number: usize| {
         let name = format!("web-{size}-{number}");
         node.deploy("crowded", &name, 0);
         let patch = json!({"spec": {"template": {"metadata": {"annotations": {"release": "2"}}}}});
@@ -27,8 +30,10 @@ fn label_runs(node: &Node, size: usize) {
         let denial = node.api.send("PATCH", &path, &patch).expect_err("a denial").1;
         let run = denial.split_once("queued as run ").and_then(|(_, rest)| rest.split_once(". ")).expect(&denial).0;
         let path = format!("{}/namespaces/crowded/maintenanceruns/{run}", Cluster::API);
-        node.api.must("PATCH", &path, &json!({"metadata": {"labels": labels}}));
-    }
+        node.api.must("PATCH", &path, &json!({"metadata": metadata}));
+        path
+    };
+    (0..48 * size).map(label).collect()
 }
 
 fn dense_windows(node: &Node, size: usize) {
@@ -64,6 +69,7 @@ fn no_user_can_exhaust_a_replica_under_its_memory_limit() {
         println!("beside {beside}: {peak} MiB at the peak");
     };
 
+    let mut labelled = Vec::new();
     for size in SIZES {
         let idle: Vec<_> =
             [8080, 8443].iter().flat_map(|port| (0..256 * size).map(|_| replicas[0].connect(*port))).collect();
@@ -81,7 +87,7 @@ fn no_user_can_exhaust_a_replica_under_its_memory_limit() {
 
         dense_windows(&node, size);
         assert_serving(&format!("{size} more dense windows"));
-        label_runs(&node, size);
+        labelled.extend(label_runs(&node, size));
         assert_serving(&format!("{} more runs with 430 KiB of labels", 48 * size));
     }
     assert!(node.replicas().iter().all(|replica| replica.restarts == 0));
@@ -94,5 +100,7 @@ fn no_user_can_exhaust_a_replica_under_its_memory_limit() {
         println!("after a new start: {} MiB of {} MiB", memory.peak >> 20, memory.limit >> 20);
         assert!(replica.restarts == 0 && memory.limit == 256 << 20);
     }
+    // Deleting them as a collection takes longer than the API server allows a request.
+    labelled.iter().for_each(|path| drop(node.api.must("DELETE", path, &Value::Null)));
     node.kubectl("delete namespace crowded denied --timeout 150s").ok();
 }
