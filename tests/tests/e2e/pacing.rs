@@ -92,9 +92,7 @@ fn a_run_far_back_is_counted_and_can_be_cancelled_or_started() {
         eventually("the count", || (team.cluster.window("far-back")["status"]["queued"] == count).then_some(()))
     };
     let runs = queue_all(&team, names, "nginx:1.27");
-    for run in &runs {
-        eventually("the dry run", || (team.run(run)["status"]["rehearsed"] == 1).then_some(()));
-    }
+    runs.iter().for_each(|run| team.await_rehearsed(run));
     await_count(7);
     team.alice(&format!("maint run cancel {}", runs[5])).ok();
     team.await_run(&runs[5], "Cancelled");
@@ -143,7 +141,7 @@ fn the_example_throttle_spaces_out_a_burst_of_host_changes_and_the_last_value_wi
     let example =
         std::fs::read_to_string(maint_tests::repository().join("manifests/examples/dns-throttle.yaml")).unwrap();
     let spec = serde_saphyr::from_str::<Value>(&example).unwrap()["spec"].take();
-    team.open_with(&maint_tests::merged(spec, &json!({"queue": {"minInterval": "1s"}})));
+    team.open_with(&maint_tests::merged(spec, &json!({"queue": {"minInterval": "3s"}})));
     for number in 1..=25 {
         let patch = json!([{"op": "replace", "path": "/spec/rules/0/host", "value": format!("h{number}.example.com")}]);
         let output = team.alice(&format!("patch ingress web --type json -p '{patch}'"));
@@ -167,12 +165,14 @@ fn the_example_throttle_spaces_out_a_burst_of_host_changes_and_the_last_value_wi
     assert!((2..25).contains(&guarded.len()), "{} writes", guarded.len());
     for pair in guarded.windows(2) {
         assert!(
-            time(&pair[1]["stageTimestamp"]) - time(&pair[0]["stageTimestamp"]) >= TimeDelta::milliseconds(990),
+            time(&pair[1]["stageTimestamp"]) - time(&pair[0]["stageTimestamp"]) >= TimeDelta::milliseconds(2990),
             "{pair:#?}"
         );
     }
+    // The API server may review one request again, after the run that it went into has started.
+    let written = runs.iter().filter(|run| run["status"]["message"] != "the target already has this change");
     let mut spans: Vec<_> =
-        runs.iter().map(|run| ["startedAt", "finishedAt"].map(|name| time(&run["status"][name]))).collect();
+        written.map(|run| ["startedAt", "finishedAt"].map(|name| time(&run["status"][name]))).collect();
     spans.sort();
     assert!(spans.windows(2).all(|pair| pair[0][1] <= pair[1][0]), "{spans:?}");
 }
