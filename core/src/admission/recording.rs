@@ -53,6 +53,8 @@ pub struct PendingVerdict {
     undo: Option<String>,
     /// The UIDs of the target's runs that were over when the request came.
     earlier: Vec<String>,
+    /// The UID and generation of each of its runs that held a request with this id by then.
+    holding: Vec<(String, Option<i64>)>,
     arrived_at: Time,
 }
 
@@ -66,6 +68,8 @@ impl PendingVerdict {
         let earlier = ended.map(|run| run.uid().to_owned()).collect();
         let obstacle = (!without_slot.denies()).then_some(NotQueued::Rule);
         let (target, request, change) = (review.target.clone(), review.request_id(), review.change_id());
+        let holding = index.runs.stored_for(&target).filter(|run| run.spec.requests.contains(&request));
+        let holding = holding.map(|run| (run.uid().to_owned(), run.metadata.generation)).collect();
         Self {
             verdict,
             without_slot,
@@ -75,6 +79,7 @@ impl PendingVerdict {
             change,
             undo: review.undo_id(),
             earlier,
+            holding,
             arrived_at: now,
         }
     }
@@ -98,6 +103,13 @@ impl PendingVerdict {
             let is_certain = self.undo.is_none() || run.spec.requested_at > self.arrived_at - REQUEST_LASTS;
             (holds_it && is_certain && !run.facts().cancelled).then(|| RecorderOutcome::Queued(Arc::new(run.clone())))
         })
+    }
+
+    /// Whether `outcome` was there before the request. Another command that asked for the same object has the same id,
+    /// and the recorder may yet have something to tell the author of this one.
+    pub fn may_be_outdated(&self, outcome: &RecorderOutcome) -> bool {
+        let RecorderOutcome::Queued(run) = outcome else { return false };
+        self.holding.iter().any(|(uid, generation)| uid == run.uid() && *generation == run.metadata.generation)
     }
 
     /// A change that cannot be queued is waited for only while it could still get a slot.

@@ -53,7 +53,7 @@ pub fn add_request(steps: &[Step], next: Step, live: &Value, shape: &Shape) -> F
     let result = carrier.value([Some(&seen), Some(&wanted), Some(&queued)], shape, &Place::default());
     let result = result.unwrap_or_default();
     if result == queued && conflicts.is_empty() {
-        return Folded { steps: steps.to_vec(), notes: Vec::new() };
+        return Folded { steps: steps.to_vec(), notes: notes(Vec::new(), &carrier.lists) };
     }
     let (mut steps, base) = if can_shorten { (fewer, after_fewer) } else { (steps.to_vec(), queued) };
     steps.push(restate(next, &base, &result, shape));
@@ -122,7 +122,7 @@ struct Carrier {
     /// Whether `kubectl patch` sent the request, which may have added to a list or replaced it.
     is_patch: bool,
     dropped: Vec<Difference>,
-    /// The lists that both sides changed, where it was a guess that the request adds to them.
+    /// The innermost lists that both sides changed, where it was a guess that the request does not replace them.
     lists: Vec<Place>,
 }
 
@@ -147,7 +147,12 @@ impl Carrier {
         if let [Some(before), Some(after), Some(current)] = sides.map(|side| shape.keyed(side))
             && !self.appends_duplicate([&before, &after, &current], place)
         {
+            let named = self.lists.len();
             let merged = self.keyed_list([&before, &after, &current], shape.item(), place);
+            let is_as_sent = merged.iter().eq(after.iter().map(|(_, item)| *item));
+            if self.is_patch && !is_as_sent && self.lists.len() == named {
+                self.lists.push(place.clone());
+            }
             return (!merged.is_empty() || wanted.and(queued).is_some()).then_some(merged.into());
         }
         if let [Some(before), Some(after), Some(current)] = sides.map(|side| side.and_then(Value::as_array))
@@ -174,9 +179,6 @@ impl Carrier {
     }
 
     fn keyed_list(&mut self, [seen, wanted, queued]: [&Items; 3], shape: &Shape, place: &Place) -> Vec<Value> {
-        if self.is_patch && !place.is_field(&["containers", "initContainers"]) {
-            self.lists.push(place.clone());
-        }
         let sides = [seen, wanted, queued].map(by_key);
         let mut keys = merged_order([seen, wanted, queued]);
         // An item that was removed and is now set again comes back at the end.

@@ -222,6 +222,11 @@ fn join(request: &Request, folded: Folded, at: usize, run: &MaintenanceRun, now:
     if folded.steps != run.spec.steps {
         joined.spec.steps = folded.steps;
         joined.spec.notes = folded.notes;
+    } else if !folded.notes.iter().all(|note| run.spec.notes.contains(note)) {
+        // The first note names what was dropped, if anything was, and this may be a retry of the request that dropped it.
+        joined.spec.notes.truncate(1);
+        joined.spec.notes.extend(folded.notes);
+        joined.spec.notes.dedup();
     } else if run.spec.requests.contains(&request.id) {
         return Next::Queued(at);
     }

@@ -28,6 +28,23 @@ fn two_patches_that_append_to_a_list_are_both_kept_and_the_author_is_told() {
 }
 
 #[test]
+fn a_patch_that_may_have_replaced_a_list_says_what_is_kept_even_if_it_adds_nothing() {
+    let patch = |live: &Value, wanted: &Value| sent("kubectl-patch", live, wanted);
+    let live = pod(json!({}));
+    let (tty, image) = (pod(json!({"tty": true})), pod(json!({"image": "2"})));
+    let (result, folded) = after(&live, [patch(&live, &tty), patch(&live, &image)]);
+    assert_eq!(result, pod(json!({"tty": true, "image": "2"})));
+    assert!(folded.notes[0].starts_with("You changed containers earlier too"), "{:?}", folded.notes);
+    assert!(after(&live, [patch(&live, &tty), edit(&live, &image)]).1.notes.is_empty());
+    assert!(after(&live, [patch(&live, &image), patch(&live, &pod(json!({"image": "3"})))]).1.notes.is_empty());
+
+    let live = env(&["A", "B", "C"]);
+    let (result, folded) = after(&live, [patch(&live, &env(&["A"])), patch(&live, &env(&["A", "B"]))]);
+    assert_eq!(result, env(&["A"]));
+    assert!(folded.notes[0].contains("].env earlier too"), "{:?}", folded.notes);
+}
+
+#[test]
 fn a_variable_that_is_set_again_keeps_its_place() {
     let set = |name: &str, value: &str| pod(json!({"env": [{"name": name, "value": value}]}));
     let live = pod(json!({}));

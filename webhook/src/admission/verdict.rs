@@ -30,6 +30,8 @@ use crate::{
 const RECORDER_WAIT: Duration = Duration::from_secs(7);
 /// For an outcome that is unlikely to come.
 const BRIEF_WAIT: Duration = Duration::from_millis(250);
+/// For a request that a run seems to hold already. If that is so, a recorder on another replica writes nothing.
+const REPEAT_WAIT: Duration = Duration::from_secs(1);
 
 pub struct VerdictEntry {
     pub store: Store,
@@ -153,8 +155,12 @@ impl VerdictEntry {
                 let index = self.store.index.read();
                 (pending.outcome(&index), pending.is_hopeless(&index, now()))
             };
-            if let Some(outcome) = self.outcomes.find(&pending.request, arrival).or(shown) {
+            let current = shown.clone().filter(|shown| !pending.may_be_outdated(shown));
+            if let Some(outcome) = self.outcomes.find(&pending.request, arrival).or(current) {
                 return Some(outcome);
+            }
+            if shown.is_some() {
+                deadline = deadline.min(arrival + REPEAT_WAIT);
             }
             if is_hopeless {
                 let grace = if pending.needs_slot() { BRIEF_WAIT } else { Duration::ZERO };
@@ -162,7 +168,7 @@ impl VerdictEntry {
             }
             tokio::select! {
                 biased;
-                () = sleep_until(deadline) => return None,
+                () = sleep_until(deadline) => return shown,
                 _ = index_changes.changed() => {}
                 _ = outcome_changes.changed() => {}
             }

@@ -55,6 +55,20 @@ fn a_colleagues_restart_and_a_release_both_happen_in_either_order() {
 }
 
 #[test]
+fn a_command_that_asks_for_the_same_object_as_an_earlier_one_is_told_what_it_drops() {
+    let team = Team::new("same-again");
+    team.feed("alice", "apply --server-side -f -", &web("app:1", &[])).ok();
+    team.await_rollout("web");
+    team.close();
+    let run = team.alice("set env deploy/web A=1").queued();
+    team.await_rehearsed(&run);
+    team.await_rollout("web");
+    team.alice("set image deploy/web app=app:2").queued();
+    let applied = team.feed("alice", "apply --server-side -f -", &web("app:2", &[]));
+    assert!(applied.stderr.contains("drops what you queued earlier: app: env A added"), "{}", applied.stderr);
+}
+
+#[test]
 fn a_second_edited_copy_keeps_the_first_or_names_what_it_drops() {
     for (name, verb) in [("copies-apply", "apply -f -"), ("copies-replace", "replace -f -")] {
         let team = Team::new(name);
