@@ -97,13 +97,14 @@ fn a_release_is_undone_whole_and_what_it_created_stays() {
         object("ConfigMap", "new", "2"),
         object("Secret", "token", "dHdv"),
         deployment("worker", &json!({"image": "nginx:1.27"})),
-        impatient("web", &json!({"image": "broken"})),
+        merged(deployment("web", &json!({"image": "broken"})), &json!({"spec": {"progressDeadlineSeconds": 600}})),
     ];
     let queued = team.feed("alice", "maint apply -f - --name shop -o json", &list(&second)).json();
     let run = queued["run"].as_str().unwrap();
     team.open();
     team.await_run(run, "Running");
     team.close_with(&json!({"queue": {"rollbackOnFailure": true}}));
+    team.bob(r#"patch deploy/web -p '{"spec": {"progressDeadlineSeconds": 2}}'"#).ok();
 
     let status = team.await_run(run, "Failed");
     assert!(
