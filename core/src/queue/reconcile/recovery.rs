@@ -61,8 +61,11 @@ impl Reconciler {
         self.run.progress().abandoned_at.is_some_and(|at| self.began_at.min(now) >= at + WRITE_LANDS_WITHIN)
     }
 
-    pub(super) fn give_up(&mut self, why: &str) -> Option<Action> {
+    fn give_up(&mut self, why: &str) -> Option<Action> {
         let message = format!("the controller was interrupted and cannot tell whether the change was written: {why}");
-        self.end(RunFacts { refused: true, ..RunFacts::default() }, message)
+        self.end(RunFacts { refused: true, ..RunFacts::default() }, &message);
+        // A leader that read the target earlier may be about to let the run wait again, with the marks that are now
+        // to come off. This write and that one exclude each other.
+        self.update(|status| status.message = message)
     }
 }

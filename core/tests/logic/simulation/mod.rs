@@ -71,3 +71,12 @@ fn every_history_keeps_the_promises_and_every_run_ends() {
         assert!(missing.is_empty(), "no history had {missing:?}");
     }
 }
+
+/// Histories with a race between two leaders that comes up about once in 100,000. A change to what a history draws gives
+/// these seeds other histories, and then calls for a long run.
+#[test]
+fn the_rarest_histories_keep_the_promises_too() {
+    for seed in [29_582, 47_868, 56_498, 67_038, 363_384] {
+        history::play(seed, false);
+    }
+}
