@@ -51,6 +51,18 @@ impl Api {
         }
     }
 
+    /// The text of a denial. On a busy machine a change can run out of time, and its author is told that it may be
+    /// queued. It is then sent again, as the author would.
+    #[track_caller]
+    pub fn denial(&self, method: &str, path: &str, body: &Value) -> String {
+        let (code, message) = crate::eventually("a certain answer", || {
+            Some(self.send(method, path, body).expect_err("a denial"))
+                .filter(|(_, text)| !text.contains("MAY BE QUEUED"))
+        });
+        assert_eq!(code, 403, "{message}");
+        message
+    }
+
     /// The object, or null if it cannot be had.
     pub fn get(&self, path: &str) -> Value {
         self.send("GET", path, &Value::Null).unwrap_or_default()

@@ -10,6 +10,8 @@ use serde_json::{Value, json};
 
 use crate::{ControlPlane, Setup, Webhook, Wire, eventually, kubelet::Kubelet};
 
+static SHARED: OnceLock<Cluster> = OnceLock::new();
+
 pub struct Cluster {
     webhooks: Mutex<Vec<Webhook>>,
     /// Stands in for the kubelet; `hold` and `release` pause it for one namespace.
@@ -32,8 +34,11 @@ impl Cluster {
 
     /// The cluster of every test that keeps to its own namespace and windows.
     pub fn shared() -> &'static Self {
-        static SHARED: OnceLock<Cluster> = OnceLock::new();
         SHARED.get_or_init(|| Self::start(&std::env::var("MAINT_SHARED_CLUSTER").unwrap_or("shared".into())))
+    }
+
+    pub(crate) fn is_shared(&self) -> bool {
+        SHARED.get().is_some_and(|shared| std::ptr::eq(shared, self))
     }
 
     /// A cluster of the test's own, with one replica.

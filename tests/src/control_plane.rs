@@ -93,10 +93,14 @@ impl ControlPlane {
              --service-account-issuer https://kubernetes.default.svc --disable-admission-plugins ServiceAccount
              --audit-policy-file audit-policy.json --audit-log-path audit.log --audit-log-maxsize 4000"
         );
+        // An API server that starts takes all the processor time there is, and several would starve the other tests.
+        static STARTING: Mutex<()> = Mutex::new(());
+        let turn = STARTING.lock().unwrap_or_else(PoisonError::into_inner);
         let mut command = program("kube-apiserver", &flags);
         let mut api_server = Process::start(command.args(&setup.flags), &folder.join("kube-apiserver.log"));
         let api = Api::new(&folder.join("admin.kubeconfig"));
         await_ready(&api, &mut api_server);
+        drop(turn);
         if !setup.no_controllers {
             let flags = "--kubeconfig admin.kubeconfig --secure-port 0 --leader-elect=false --use-service-account-credentials
                 --service-account-private-key-file accounts.key --root-ca-file server.crt --kube-api-qps 200 --kube-api-burst 400

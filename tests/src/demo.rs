@@ -100,6 +100,7 @@ pub fn run(stay: bool) {
             std::thread::park();
         }
     }
+    drop(team);
     drop(cluster);
     say("Done. Every process has been stopped.");
 }

@@ -202,3 +202,19 @@ impl<'a> Team<'a> {
         })
     }
 }
+
+/// The API server compiles the conditions of all windows whenever one changes, and tests them on every write. So the
+/// windows of a test that has passed do not stay to slow the others down.
+impl Drop for Team<'_> {
+    fn drop(&mut self) {
+        if !self.cluster.is_shared() || std::thread::panicking() {
+            return;
+        }
+        let path = format!("{}/maintenancewindows", Cluster::API);
+        let is_own = |window: &Value| window["spec"]["match"]["namespaces"] == json!([self.name]);
+        for window in self.cluster.api.list(&path).into_iter().filter(is_own) {
+            let name = window["metadata"]["name"].as_str().expect("a name");
+            self.cluster.api.must("DELETE", &format!("{path}/{name}"), &Value::Null);
+        }
+    }
+}

@@ -116,10 +116,9 @@ fn fifty_changes_during_a_run_lead_to_one_follow_up_run() {
     );
     let change = |number: usize| {
         let container = json!({"name": "app", "image": format!("nginx:{number}")});
-        let (code, message) = alice
-            .send("PATCH", &path, &json!({"spec": {"template": {"spec": {"containers": [container]}}}}))
-            .unwrap_err();
-        assert!(code == 403 && message.contains("has no free slot") && message.contains("queued as run"), "{message}");
+        let patch = json!({"spec": {"template": {"spec": {"containers": [container]}}}});
+        let message = alice.denial("PATCH", &path, &patch);
+        assert!(message.contains("has no free slot") && message.contains("queued as run"), "{message}");
     };
     std::thread::scope(|scope| {
         (0..7).for_each(|thread| drop(scope.spawn(move || (1..8).for_each(|n| change(thread * 7 + n)))))

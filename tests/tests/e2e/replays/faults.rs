@@ -65,7 +65,7 @@ fn a_run_that_etcd_finds_too_large_fails_with_that_cause() {
     team.cluster.api.must("PUT", &team.path("/apis/apps/v1", "deployments/bad0"), &large);
     large["spec"]["template"]["spec"]["containers"][0]["env"] = json!([with("A", 1_300_000), with("B", 400_000)]);
     let path = team.path("/apis/apps/v1", "deployments/bad0?fieldManager=kubectl-replace");
-    let first = queued_run(Api::new(&team.cluster.kubeconfig("alice")).send("PUT", &path, &large));
+    let first = queued_run(&Api::new(&team.cluster.kubeconfig("alice")).denial("PUT", &path, &large));
     let second = queue_all(&team, &names[1..]).remove(0);
     team.open();
     assert!(says(&team.await_run(&first, "Failed"), "request is too large"));

@@ -27,8 +27,7 @@ fn says(status: &Value, text: &str) -> bool {
 }
 
 /// The run that our denial of a request names.
-fn queued_run(answer: Result<Value, (u16, String)>) -> String {
-    let message = answer.expect_err("a denial").1;
+fn queued_run(message: &str) -> String {
     let run = message.split_once("The change is queued as run ").and_then(|(_, rest)| rest.split_once(". "));
     run.unwrap_or_else(|| panic!("not queued: {message}")).0.to_owned()
 }

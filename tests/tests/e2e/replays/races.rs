@@ -13,7 +13,7 @@ use crate::guards::{WIDGETS, widget, widgets};
 pub fn race(cluster: &Cluster, path: &str, authors: &[String]) -> Vec<String> {
     let clients: Vec<Api> = authors.iter().map(|author| Api::new(&cluster.kubeconfig(author))).collect();
     let send = |(api, author): (&Api, &String)| {
-        queued_run(api.send(
+        queued_run(&api.denial(
             "PATCH",
             &format!("{path}?fieldManager=kubectl-patch"),
             &json!({"spec": {"version": author}}),
@@ -83,7 +83,7 @@ fn at_the_size_limit_a_denial_says_what_happens() {
     // Gives whether a change of this size is queued, by its denial, and checks that against the runs.
     let is_queued = |bytes: usize| {
         let manifest = deployment("web", &json!({"env": [{"name": "A", "value": "x".repeat(bytes)}]}));
-        let message = alice.send("PUT", &format!("{path}?fieldManager=kubectl-replace"), &manifest).unwrap_err().1;
+        let message = alice.denial("PUT", &format!("{path}?fieldManager=kubectl-replace"), &manifest);
         let is_held = |run: &Value| run["spec"]["steps"].to_string().contains(&format!("\"{}\\", "x".repeat(bytes)));
         let says_queued = message.contains("is queued as run");
         assert!(says_queued || message.contains("NOT QUEUED: it is larger than the limit"), "{message}");
