@@ -461,7 +461,7 @@ fn a_release_object_by_object() {
     let target =
         json!({"version": "v1", "kind": "Release", "resource": "releases", "namespace": "shop", "name": "shop"});
     let release = json!({"payload": "", "digest": "", "objects": objects});
-    let spec = json!({"target": target, "summary": "2 of 2 objects", "release": release});
+    let spec = json!({"target": target, "summary": "changes 2 of 2 objects", "release": release});
     let rollouts = json!([{"object": 1, "message": "1 of 3 pods are available"}]);
     let status = json!({"startedAt": "2027-01-08T22:09:00Z", "release": {"written": 2, "rollouts": rollouts}});
     let stored = run("shop/shop-5d0c1-1", "alice", 95, spec, status);

@@ -100,11 +100,11 @@ fn drop_largest_differences(objects: &mut [ReleaseObject]) {
     }
 }
 
-/// `4 of 5 objects change; web app: nginx:1.26 → 1.27`.
+/// `changes 4 of 5 objects; web app: nginx:1.26 → 1.27`.
 fn summary(payload: &Payload, objects: &[ReleaseObject]) -> String {
     let changed = objects.iter().filter(|object| object.change != ObjectChange::Unchanged).count();
     let held = payload.items.iter().zip(objects).filter(|(_, object)| object.guarded && !is_secret(&object.target));
-    let mut parts = vec![format!("{changed} of {} objects", objects.len())];
+    let mut parts = vec![format!("changes {changed} of {} objects", objects.len())];
     parts.extend(held.take(3).map(|(item, _)| format!("{} {}", item.target.name, item.summary)));
     shorten(&printable(&parts.join("; ")), 200)
 }

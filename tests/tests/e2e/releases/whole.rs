@@ -31,7 +31,7 @@ fn nothing_is_written_before_the_opening_and_then_each_object_once_as_kubectl_wo
     let listed = team.alice("maint runs -o json").json()["runs"][0].clone();
     assert_eq!(listed["target"], json!({"kind": "Release", "name": "shop"}));
     assert_eq!((&listed["author"], &listed["reason"]), (&json!("alice"), &json!("WindowClosed")));
-    assert_has(&team.alice("maint status").ok(), &["release/shop 5 of 5 objects", "app:1 → 2"]);
+    assert_has(&team.alice("maint status").ok(), &["release/shop changes 5 of 5 objects", "app:1 → 2"]);
     let diff = team.alice(&format!("maint run diff {run}")).ok();
     assert_has(&diff, &["secret/token in release-whole: configured", "data.token", "(new value)", "+ app:2", "8002"]);
     for command in ["show", "show -o json", "diff -o yaml"] {
