@@ -95,6 +95,14 @@ impl Failure {
         }
     }
 
+    /// For a refused list. People who may read only their own namespaces often have another in their kubeconfig.
+    pub fn or_other_namespace(self) -> Self {
+        if self.is(ErrorKind::Forbidden) {
+            return Self::Cluster(format!("{self}\nName a namespace that you work in with -n."));
+        }
+        self
+    }
+
     /// Everything that is wrong with `subject`, one problem a line.
     pub fn problems(subject: &str, problems: &[Problem]) -> Self {
         Self::Input(problems.iter().map(|problem| format!("{subject}: {problem}")).collect::<Vec<_>>().join("\n"))

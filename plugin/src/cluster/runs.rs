@@ -13,7 +13,7 @@ use kube::{
 use maint_core::{
     names::GROUP,
     nearest,
-    resources::{MaintenanceOverride, MaintenanceRun, OverrideSpec, RunSpec, RunStatus},
+    resources::{MaintenanceOverride, MaintenanceRun, OverrideSpec, RunSpec, RunStatus, Target},
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -78,8 +78,14 @@ impl Cluster {
             Err(_) => self.runs(Some(namespace)).await.unwrap_or_default(),
             Ok(all) => all,
         };
+        // An object's runs differ only in their number, and people mostly ask about the latest.
         let similar = nearest(name, others.iter().map(MaintenanceRun::name));
-        let meant = others.iter().find(|run| Some(run.name()) == similar || run.spec.target.name == name);
+        let similar = others.iter().find(|run| Some(run.name()) == similar).map(|run| &run.spec.target);
+        let is_meant = |target: &Target| target.name == name || similar.is_some_and(|it| it.key() == target.key());
+        let meant = others
+            .iter()
+            .filter(|run| run.name() == name || is_meant(&run.spec.target))
+            .max_by_key(|run| (run.name() == name, run.spec.target.home() == namespace, run.spec.requested_at));
         let hint = meant.map(|run| format!("; did you mean {} -n {}?", run.name(), run.spec.target.home()));
         Err(Failure::Input(format!("there is no run {name:?} in namespace {namespace}{}", hint.unwrap_or_default())))
     }

@@ -6,7 +6,7 @@ use maint_core::{history::KEPT_FOR, names::SYSTEM_NAMESPACE, resources::HistoryE
 
 use crate::{
     cluster::Cluster,
-    failure::{Answer, ErrorKind, Result},
+    failure::{Answer, ErrorKind, Failure, Result},
     kubeconfig::Flags,
     render::{self, Format},
     terminal, values,
@@ -64,7 +64,7 @@ impl Args {
                 all => return all,
             }
         }
-        let mut entries = cluster.history(Some(namespace)).await?;
+        let mut entries = cluster.history(Some(namespace)).await.map_err(Failure::or_other_namespace)?;
         // The edits of the cluster's windows concern every namespace, and are kept in maint-system.
         if namespace != SYSTEM_NAMESPACE {
             match cluster.history(Some(SYSTEM_NAMESPACE)).await {

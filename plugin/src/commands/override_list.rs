@@ -70,7 +70,8 @@ impl Args {
 
     async fn list(&self, cluster: &Cluster) -> Result<Answer> {
         let namespace = (!self.all_namespaces).then(|| cluster.namespace());
-        let (mut stored, windows) = tokio::try_join!(cluster.overrides(namespace), cluster.windows())?;
+        let (stored, windows) = tokio::join!(cluster.overrides(namespace), cluster.windows());
+        let (mut stored, windows) = (stored.map_err(Failure::or_other_namespace)?, windows?);
         stored.sort_by_key(|one| Reverse(one.creation_timestamp()));
         let mut over = BTreeMap::new();
         let mut all = Vec::new();

@@ -5,7 +5,7 @@ use serde::Serialize;
 use crate::{
     cluster::Cluster,
     commands::Output,
-    failure::{Answer, Result},
+    failure::{Answer, Failure, Result},
     kubeconfig::Flags,
     render, terminal,
     view::{Run, queue},
@@ -33,7 +33,7 @@ impl Args {
         let namespace = (!self.all_namespaces).then(|| cluster.namespace());
         let (runs, windows, overrides) =
             tokio::join!(cluster.runs(namespace), cluster.windows(), cluster.overrides(namespace));
-        let runs = runs?;
+        let runs = runs.map_err(Failure::or_other_namespace)?;
         let windows = windows?;
         let labels = cluster.labels_for_runs(&runs, &windows).await;
         let reader = cluster.reader();

@@ -49,7 +49,8 @@ impl Args {
         if let Some(name) = &self.run {
             return self.cancel(cluster, cluster.run(name).await?, &why).await.map(Into::into);
         }
-        let mut all = cluster.runs((!self.all_namespaces).then(|| cluster.namespace())).await?;
+        let namespace = (!self.all_namespaces).then(|| cluster.namespace());
+        let mut all = cluster.runs(namespace).await.map_err(Failure::or_other_namespace)?;
         all.retain(|run| !run.state().is_finished());
         // The last in line goes first, so that cancelling one does not start the next.
         all.sort_by_cached_key(|run| (run.facts().written, std::cmp::Reverse(maint_core::queue::position(run))));

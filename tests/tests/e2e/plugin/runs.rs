@@ -22,6 +22,15 @@ fn a_queued_run_can_be_read_and_cancelled() {
     waiting.await_exit(1, "is Cancelled");
     assert!(team.await_run(&run, "Cancelled")["message"].as_str().unwrap().contains("cancelled by bob: wrong tag"));
     exits(team.admin(&format!("maint run now {run} --reason late")), 1, "only a queued run can be started");
+
+    let later = team.alice("set image deploy/web app=nginx:1.28").queued();
+    for guess in ["web", run.strip_suffix("-1").unwrap()] {
+        exits(team.bob(&format!("maint run show {guess}")), 2, &format!("did you mean {later} -n plugin-cancel?"));
+    }
+    for list in ["runs", "overrides", "history", "run cancel --all"] {
+        let output = team.cluster.shell_of("bob").run(&format!("kubectl maint {list}"));
+        exits(output, 3, "Name a namespace that you work in with -n.");
+    }
 }
 
 #[test]
