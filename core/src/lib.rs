@@ -1,5 +1,8 @@
 //! Maintenance windows as pure logic. Nothing here does I/O, and the clock is always an argument.
 //!
+//! The structs of [`resources`] gain a field whenever their resource does, so end a literal of one with
+//! `..Default::default()`.
+//!
 //! Each module imports only those that are listed before it:
 //!
 //! | module | holds |

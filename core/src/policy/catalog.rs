@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeSet, HashMap, HashSet},
+    panic::RefUnwindSafe,
     sync::Arc,
 };
 
@@ -29,6 +30,9 @@ pub struct Catalog {
     /// For the sets of windows that have been asked about.
     openings: Mutex<HashMap<Vec<usize>, Opening>>,
 }
+
+// An opening is only noted once it has been worked out, so a panic cannot leave a wrong one behind the lock.
+impl RefUnwindSafe for Catalog {}
 
 /// The windows over one resource, each indexed by one thing that a request must have to concern it.
 #[derive(Debug, Default)]

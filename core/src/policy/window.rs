@@ -1,6 +1,6 @@
 //! A window, read: what it guards, when it is open and how it paces.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, panic::RefUnwindSafe, sync::Arc};
 
 use chrono::TimeDelta;
 use parking_lot::Mutex;
@@ -71,6 +71,9 @@ pub struct Policy {
     /// The latest outlook, and the time for which it was worked out.
     outlook: Mutex<Option<(Time, Arc<Outlook>)>>,
 }
+
+// What is behind each lock is only ever replaced whole, so a panic cannot leave it half written.
+impl RefUnwindSafe for Policy {}
 
 /// A window's claim on a change.
 #[derive(Clone, Debug)]

@@ -347,3 +347,11 @@ fn a_program_written_for_the_first_release_compiles_and_finds_a_closed_window() 
     let facts = Policy::read(&window).facts(&Pacing::default(), false, crate::at("2027-01-09T12:00:00Z"));
     assert_eq!(WINDOW.decide(&facts).state, WindowState::Closed);
 }
+
+#[test]
+fn policies_and_verdicts_still_cross_threads_and_caught_panics() {
+    fn is_shareable<T: Send + Sync + std::panic::UnwindSafe + std::panic::RefUnwindSafe>() {}
+    is_shareable::<(Policy, Guard, Hold, Verdict, Catalog)>();
+    let policy = Policy::read(&MaintenanceWindow::new("night", WindowSpec::default()));
+    assert_eq!(std::panic::catch_unwind(|| policy.name.as_str()).ok(), Some("night"));
+}
