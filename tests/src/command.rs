@@ -29,9 +29,10 @@ impl Shell {
     pub fn new(folders: &[PathBuf]) -> Self {
         let inherited = std::env::var_os("PATH").unwrap_or_default();
         let path = std::env::join_paths(folders.iter().cloned().chain(std::env::split_paths(&inherited)));
-        // A kubectl that collects no garbage starts in a quarter less time, and the tests start thousands.
-        let go = [("GOGC".into(), "off".into()), ("GOMEMLIMIT".into(), "512MiB".into())];
-        Self { variables: go.into_iter().chain([("PATH".into(), path.expect("a PATH"))]).collect() }
+        let shell = Self { variables: vec![("PATH".into(), path.expect("a PATH"))] };
+        // A kubectl that collects no garbage starts in a quarter less time, and the tests start thousands. The
+        // benchmarks, which are release builds, compare us with kubectl as people run it.
+        if cfg!(debug_assertions) { shell.with("GOGC", "off").with("GOMEMLIMIT", "512MiB") } else { shell }
     }
 
     pub fn with(&self, name: &str, value: impl Into<OsString>) -> Self {
