@@ -6,6 +6,7 @@ mod input;
 mod layout;
 mod merging;
 mod released_api;
+mod released_api_a9c9c82;
 mod reviews;
 mod schedules;
 mod simulation;
