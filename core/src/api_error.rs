@@ -57,6 +57,7 @@ impl ApiError {
             (Some(_), ..) => ErrorKind::Refused,
             (_, Some(name), 500) if is_ours(name) => ErrorKind::Unavailable,
             (_, Some(_), 500) => ErrorKind::WebhookFailed,
+            (.., 500) if says(&["conversion webhook for "]) => ErrorKind::WebhookFailed,
             (.., 500) if says(&TOO_LARGE) => ErrorKind::Refused,
             (.., 500) if message.starts_with(MISFIT) => ErrorKind::Refused,
             (.., 404) if names_object => ErrorKind::NotFound,
@@ -80,6 +81,11 @@ impl ApiError {
     /// Whether somebody else has changed or deleted the object since it was read.
     pub fn is_stale(&self) -> bool {
         matches!(self.kind, ErrorKind::Conflict | ErrorKind::NotFound | ErrorKind::NotServed)
+    }
+
+    /// Whether the object, or its whole kind, does not exist.
+    pub fn is_absent(&self) -> bool {
+        matches!(self.kind, ErrorKind::NotFound | ErrorKind::NotServed)
     }
 
     pub fn may_have_landed(&self) -> bool {

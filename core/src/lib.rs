@@ -13,12 +13,14 @@
 //! | [`probe`], [`roster`], [`resources`], `review` | what is stored, and an admission request |
 //! | `schedule` | when a window is open |
 //! | [`calendar`] | an iCalendar file as freezes |
+//! | `tools` | all that is known of Helm, Argo CD and Flux |
 //! | `policy` | what a window guards: rules, [`presets`], scopes, and the webhook's [`registration`] |
 //! | [`change`] | a denied request as something that can be folded and replayed |
 //! | [`queue`] | every decision about runs: enqueueing, readiness, slots, attempts, the forecast |
 //! | [`notify`] | what people are told of, and in which words |
 //! | [`history`] | the record of who let what in |
 //! | [`admission`] | the verdict on a request, and its [`wording`] |
+//! | `released` | adapters that only keep a released path working |
 
 pub mod admission;
 pub mod api_error;
@@ -33,21 +35,22 @@ mod policy;
 pub mod probe;
 mod problem;
 pub mod queue;
+mod released;
 pub mod resources;
 mod review;
 pub mod roster;
 mod schedule;
 pub mod text;
 pub mod time;
+mod tools;
 
 pub use admission::{Cause, Hold, NotQueued, Verdict, wording};
 pub use json::FieldPath;
-pub use policy::{
-    Catalog, Destination, Drain, Guard, Policy, Rule, Scope, Selector, WhenClosed, presets, registration, rewrites,
-};
+pub use policy::{Catalog, Drain, Guard, Policy, Rule, Scope, Selector, WhenClosed, presets, registration, rewrites};
 pub use policy::{Format, Subscription, Unattended, gate_url, matcher, secret_name};
 pub use problem::{BadValue, Problem, keyword, nearest};
 pub use queue::rollout;
 pub use resources::pacing;
 pub use review::{Operation, Review, Unreadable};
 pub use schedule::{Interval, Outlook, Schedule, next_admission};
+pub use tools::argo_cd::Destination;

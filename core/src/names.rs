@@ -50,3 +50,12 @@ pub const MAX_RUN_BYTES: usize = 512 << 10;
 pub const MAX_UNFINISHED_RUNS: usize = 1000;
 /// The most spans and freezes, together, in one window.
 pub const MAX_SPANS: usize = 200;
+
+/// These must be able to delete anything, or namespaces hang in Terminating and orphans pile up.
+pub(crate) const COLLECTORS: [&str; 3] = [
+    "system:serviceaccount:kube-system:namespace-controller",
+    "system:serviceaccount:kube-system:generic-garbage-collector",
+    "system:kube-controller-manager",
+];
+
+pub(crate) const SERVICE_ACCOUNT: &str = "system:serviceaccount:";

@@ -1356,12 +1356,12 @@ spec:
             type: object
           status:
             description: >-
-              What has happened to the run. Everything but `state` and `message` is a fact,
-              and the state follows from the facts.
+              What has happened to the run. Everything but `state`, `stage` and `message` is
+              a fact, and those follow from the facts.
             nullable: true
             properties:
               abandonedAt:
-                description: Since when the attempt's write is no longer admitted, while it may still land.
+                description: Since when a write that may still land is waited for.
                 format: date-time
                 nullable: true
                 type: string
@@ -1509,6 +1509,11 @@ spec:
                   Whether an override let the run start. Alerts that were firing then do not fail
                   its soak.
                 type: boolean
+              reason:
+                description: >-
+                  Why the run has ended, in one word. It is stored before the run's marks or its
+                  payload go.
+                type: string
               rehearsed:
                 description: The generation of this run that has passed a dry run.
                 format: int64
@@ -1518,6 +1523,46 @@ spec:
                 description: How far a release has come since it began.
                 nullable: true
                 properties:
+                  changed:
+                    description: The existing objects that the release changes.
+                    items:
+                      description: >-
+                        What the controller has seen of an object that a release changes. The payload
+                        is untrusted, and this is not.
+                      properties:
+                        new:
+                          description: The same parts as the release wants them.
+                          type: string
+                        object:
+                          default: 0
+                          description: The object's index in `spec.release.objects`.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        old:
+                          description: >-
+                            The parts that really change, as they were, in JSON. Empty if they are those in
+                            the payload.
+                          type: string
+                        stays:
+                          description: Why the rollback cannot.
+                          type: string
+                        undo:
+                          description: Whether the rollback undoes the change.
+                          type: boolean
+                        unproven:
+                          description: >-
+                            Whether they differ from those in the payload and cannot be kept here, so that
+                            the change cannot be undone.
+                          type: boolean
+                        writers:
+                          default: ""
+                          description: >-
+                            A digest of who had last written the fields, just before the release or its
+                            rollback began.
+                          type: string
+                      type: object
+                    type: array
                   rollouts:
                     description: The rollouts that the run waits for.
                     items:
@@ -1605,6 +1650,9 @@ spec:
                   failed:
                     description: Whether the rollback has failed too, which halts the run's windows.
                     type: boolean
+                  reason:
+                    description: The same in one word.
+                    type: string
                   since:
                     default: "1970-01-01T00:00:00Z"
                     description: When it was found to have.
@@ -1618,6 +1666,9 @@ spec:
                 type: object
               rolledBack:
                 description: Whether the change has been undone by a reverse write.
+                type: boolean
+              rolledOut:
+                description: Whether every rollout has been seen complete.
                 type: boolean
               sequence:
                 description: The run's resourceVersion when it was made. Runs start in this order.
@@ -1642,6 +1693,20 @@ spec:
                 required:
                 - since
                 type: object
+              soakGenerations:
+                description: >-
+                  The generation of each object whose pods `soak` counts, when they were last
+                  counted.
+                items:
+                  format: int64
+                  type: integer
+                type: array
+              soaked:
+                description: Whether the soak is over, or there was none.
+                type: boolean
+              stage:
+                description: How far an unfinished run has come in its lifecycle.
+                type: string
               startedAt:
                 description: When the change was written.
                 format: date-time

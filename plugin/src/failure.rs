@@ -59,11 +59,16 @@ impl Failure {
         }
     }
 
+    /// What the failure of a request means.
+    pub fn classify(&self) -> ApiError {
+        let Self::Refused(status) = self else { return ApiError::new(ErrorKind::Unknown, &self.to_string()) };
+        let names_object = status.details.as_ref().is_some_and(|details| !details.name.is_empty());
+        ApiError::from_status(status.code, &refusal(status), names_object)
+    }
+
     /// Whether the API server answered with an error of this kind.
     pub fn is(&self, kind: ErrorKind) -> bool {
-        let Self::Refused(status) = self else { return false };
-        let names_object = status.details.as_ref().is_some_and(|details| !details.name.is_empty());
-        ApiError::from_status(status.code, &status.message, names_object).kind == kind
+        matches!(self, Self::Refused(_)) && self.classify().kind == kind
     }
 
     /// Whether the object, or its whole kind, does not exist.

@@ -3,7 +3,7 @@
 use std::{fmt::Display, fs, process::ExitCode};
 
 use maint_core::{
-    machine::{Machine, RUN, WINDOW},
+    machine::{Machine, RUN, STAGES, WINDOW},
     resources::all_definitions,
 };
 use maint_tests::repository;
@@ -17,8 +17,8 @@ pub fn run(check: bool) -> ExitCode {
     let page = |text: String| format!("<!-- {NOTICE} -->\n{text}");
     let files = [
         ("manifests/base/crds.yaml", crds),
-        ("docs/generated/window-machine.md", page(machine(&WINDOW))),
-        ("docs/generated/run-machine.md", page(machine(&RUN))),
+        ("docs/generated/window-machine.md", page(format!("# The window's state machine\n\n{}", machine(&WINDOW)))),
+        ("docs/generated/run-machine.md", page(run_machine())),
         ("docs/generated/fields.md", page(fields())),
         ("docs/generated/commands.md", page(kubectl_maint::reference())),
     ];
@@ -39,13 +39,17 @@ pub fn run(check: bool) -> ExitCode {
     code
 }
 
+fn run_machine() -> String {
+    let stages = "## Its stages\n\nA second table decides what is done next to a run that has not ended, and gives `status.stage`.";
+    format!("# The run's state machine\n\n{}\n{stages}\n{}", machine(&RUN), machine(&STAGES))
+}
+
 fn machine<F: Default + Clone, S: Copy + Ord + Display, A: Display>(machine: &Machine<F, S, A>) -> String {
     let rows: String =
         machine.table().map(|row| format!("| {} | {} | {} |\n", row.when, row.state, row.action)).collect();
     format!(
-        "# The {}'s state machine\n\nThe first row that holds wins.\n\n| when | state | action |\n| --- | --- | --- |\n{rows}\n\
+        "The first row that holds wins.\n\n| when | state | action |\n| --- | --- | --- |\n{rows}\n\
          Each arrow is one fact changing while the others stay as they are.\n\n```mermaid\n{}```\n",
-        machine.name,
         machine.mermaid()
     )
 }

@@ -16,8 +16,11 @@ const CONFIGURATIONS: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebh
 
 pub enum Reply {
     Allow,
+    /// As soon as this is true.
+    AllowOnce(Arc<AtomicBool>),
     /// A JSON patch.
     Mutate(Value),
+    Deny,
     /// With a 500.
     Fail,
     /// Until the API server gives up.
@@ -43,10 +46,16 @@ impl Neighbour {
             called.store(true, Ordering::Relaxed);
             match if request["kind"]["kind"] == "ConfigMap" { Reply::Allow } else { reply(&request) } {
                 Reply::Allow => {}
+                Reply::AllowOnce(is_time) => {
+                    while !is_time.load(Ordering::Relaxed) {
+                        tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+                    }
+                }
                 Reply::Mutate(patch) => {
                     response["patchType"] = "JSONPatch".into();
                     response["patch"] = BASE64_STANDARD.encode(patch.to_string()).into();
                 }
+                Reply::Deny => response["allowed"] = false.into(),
                 Reply::Fail => return Err(StatusCode::INTERNAL_SERVER_ERROR),
                 Reply::Stall => std::future::pending().await,
             }

@@ -80,7 +80,7 @@ pub fn predicts_denial(warning: &str) -> bool {
 /// Decides what to do with the release `target`, and gives the verdict on it as a whole.
 ///
 /// A release that could be let in only in part goes through the queue, which finishes what it has begun: one that
-/// needs several slots in a window, and one whose window is about to close.
+/// needs several slots in a window, and one whose window is about to close. If it cannot be queued, it is refused.
 pub fn course(
     catalog: &Catalog,
     objects: &[Surveyed],
@@ -96,10 +96,12 @@ pub fn course(
     let is_held = objects.iter().any(|object| object.is_denied || verdict_on(object, now).denies());
     let needs_slots = objects.iter().filter(|object| verdict_on(object, now).needs_slot()).count() > 1;
     let written_by = now + WRITING_TAKES.0 + WRITING_TAKES.1 * objects.len() as i32;
-    let closes_soon = objects.iter().any(|object| verdict_on(object, written_by).effect() == Some(WhenClosed::Queue));
+    let closes_soon = objects.iter().any(|object| verdict_on(object, written_by).denies());
     let whole = judge(catalog, objects.iter().flat_map(|object| object.guards.clone()), now);
-    let fate = if !can_replay {
+    let queueable = if !can_replay {
         Err(NotQueued::DenyOnly)
+    } else if objects.iter().any(|object| verdict_on(object, written_by).effect() == Some(WhenClosed::Deny)) {
+        Err(NotQueued::Denies)
     } else if whole.guards.is_empty() {
         // Only the webhook knows of the window, so its recorder decides.
         Ok(())
@@ -107,9 +109,9 @@ pub fn course(
         let guarded = objects.iter().filter(|object| !object.guards.is_empty()).map(|object| object.target);
         has_no_nodes(guarded).and_then(|()| may_queue(&whole, target, author, now))
     };
-    let course = match fate {
+    let course = match queueable {
         Ok(()) if is_held || needs_slots || closes_soon => Course::Queue,
-        Err(why) if is_held || needs_slots => Course::Refuse(why),
+        Err(why) if is_held || needs_slots || (closes_soon && objects.len() > 1) => Course::Refuse(why),
         _ => Course::Apply,
     };
     (course, whole)

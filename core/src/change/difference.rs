@@ -8,6 +8,7 @@ use std::{
 use serde_json::{Map, Value};
 
 use super::Shape;
+use crate::resources::Step;
 
 /// A place in an object, with list items named by their keys: `spec.containers[app].image`.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -49,6 +50,10 @@ impl Place {
 
     pub(super) fn is_field(&self, names: &[&str]) -> bool {
         matches!(self.0.last(), Some(Segment::Field(name)) if names.contains(&name.as_str()))
+    }
+
+    pub(crate) fn is_replicas(&self) -> bool {
+        self.0.len() == 2 && self.is_field(&["replicas"])
     }
 
     /// Whether this is the annotation that `kubectl rollout restart` sets.
@@ -179,4 +184,8 @@ fn without_common(value: &Value, other: &Value, shape: &Shape) -> Value {
         kept
     };
     items.iter().map(keep).collect()
+}
+
+pub(super) fn sides(step: &Step) -> Option<(Value, Value)> {
+    Some((serde_json::from_str(&step.old).ok()?, serde_json::from_str(&step.new).ok()?))
 }

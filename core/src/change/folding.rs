@@ -10,10 +10,10 @@ use serde_json::{Map, Value};
 
 use super::{
     Difference, Place, Shape,
-    difference::{Items, Segment, by_key, fields},
+    difference::{Items, Segment, by_key, fields, sides},
     differences, fold, merge,
     merge::{merge_except, merged_order},
-    steps::{content, net_differences, replay_except, restate, sides},
+    steps::{content, net_differences, replay_except, restate},
     summary::describe,
 };
 use crate::{

@@ -2,7 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::{Write, only_restarts, ownership::client_side_managers};
+use super::{
+    Write,
+    annotations::{annotate, annotation, has_rollback_receipt, receipt, without_nudge},
+    only_restarts,
+    ownership::client_side_managers,
+};
 use crate::{
     machine::RunState,
     names::{FENCE_MARK, FIELD_MANAGER, LAST_APPLIED, QUEUED_MARK, RECEIPT_MARK},
@@ -11,20 +16,6 @@ use crate::{
 
 /// Every annotation of ours that a target can have.
 const MARKS: [&str; 3] = [QUEUED_MARK, RECEIPT_MARK, FENCE_MARK];
-
-/// The UID of the run whose change `object` got last.
-pub fn receipt(object: &Value) -> Option<&str> {
-    annotation(object, RECEIPT_MARK)
-}
-
-pub fn is_marked(object: &Value) -> bool {
-    annotation(object, QUEUED_MARK).is_some()
-}
-
-/// Whether the last-applied annotation has the trailing space that [`mark`] gives it.
-pub fn is_nudged(object: &Value) -> bool {
-    annotation(object, LAST_APPLIED).is_some_and(|text| text.ends_with(' '))
-}
 
 /// Marks `live` as having `run` queued, so that its edits reach the recorder. None if it is marked already.
 ///
@@ -58,7 +49,7 @@ pub fn unmark_among(run: &MaintenanceRun, live: &Value, others: &[&MaintenanceRu
         clean = without_nudge(live);
         annotate(&mut clean, QUEUED_MARK, None);
     }
-    if receipt(live) == Some(run.uid()) || super::has_rollback_receipt(run, live) {
+    if receipt(live) == Some(run.uid()) || has_rollback_receipt(run, live) {
         annotate(&mut clean, RECEIPT_MARK, None);
     }
     annotate(&mut clean, FENCE_MARK, None);
@@ -103,41 +94,4 @@ fn annotation_write(run: &MaintenanceRun, live: &Value, wanted: Value) -> Option
 fn nudger<'a>(run: &'a MaintenanceRun, live: &'a Value) -> Option<&'a str> {
     let applied = run.spec.steps.iter().find(|step| step.method == Method::ClientSideApply);
     client_side_managers(live).next().or(applied.map(|step| step.manager.as_str()))
-}
-
-/// A merge drops the nudge, which belongs to the run whose mark `live` has.
-pub(super) fn keep_nudge(live: &Value, merged: &mut Value) {
-    if let Some(text) = annotation(merged, LAST_APPLIED).filter(|_| is_marked(live) && is_nudged(live)) {
-        annotate(merged, LAST_APPLIED, Some(&format!("{text} ")));
-    }
-}
-
-pub(super) fn without_nudge(object: &Value) -> Value {
-    let mut clean = object.clone();
-    if let Some(text) = annotation(object, LAST_APPLIED) {
-        annotate(&mut clean, LAST_APPLIED, Some(text.trim_end_matches(' ')));
-    }
-    clean
-}
-
-pub(super) fn annotation<'a>(object: &'a Value, name: &str) -> Option<&'a str> {
-    object["metadata"]["annotations"][name].as_str()
-}
-
-pub(super) fn annotate(object: &mut Value, name: &str, value: Option<&str>) {
-    if annotation(object, name) != value {
-        let mut annotations = object["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
-        match value {
-            Some(value) => annotations.insert(name.to_owned(), value.into()),
-            None => annotations.remove(name),
-        };
-        set_metadata(object, "annotations", annotations.into());
-    }
-}
-
-pub(super) fn set_metadata(object: &mut Value, name: &str, value: Value) {
-    let metadata = object.as_object_mut().map(|top| top.entry("metadata").or_insert(json!({})));
-    if let Some(metadata) = metadata.and_then(Value::as_object_mut).filter(|_| !value.is_null()) {
-        metadata.insert(name.to_owned(), value);
-    }
 }

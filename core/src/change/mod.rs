@@ -1,5 +1,6 @@
 //! A denied request as something that can be stored, folded with others, and replayed on an object that has moved on.
 
+mod annotations;
 mod difference;
 mod field_set;
 mod folding;
@@ -13,16 +14,17 @@ mod steps;
 mod summary;
 mod write;
 
+pub use annotations::{has_rollback_receipt, is_marked, is_nudged, receipt};
 pub use difference::{Difference, Place, differences, prune};
 pub use folding::{Folded, add_request};
-pub use marks::{
-    fence, is_marked, is_nudged, mark, marked_replica_sets, receipt, unmark, unmark_among, unmarking_patch,
-};
+pub use marks::{fence, mark, marked_replica_sets, unmark, unmark_among, unmarking_patch};
 pub use merge::merge;
+pub(crate) use ownership::{is_applied_by, writers};
 pub use ownership::{is_apply_by, restore_ownership};
-pub use reverse::{has_rollback_receipt, restore_reversed_ownership, reversed};
+pub use reverse::{restore_reversed_ownership, reversed};
 pub use reverts::{apply_overrules, changes_template, is_live, is_same_content, last_applied_overrules, undoes_a_part};
 pub use shape::Shape;
+pub(crate) use steps::restate;
 pub use steps::{capture, fold, only_restarts, rebase, replay, replay_except};
 pub use summary::{step_differences, summarize};
 pub use write::Write;

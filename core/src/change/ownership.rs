@@ -2,10 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::{Shape, field_set::FieldSet, merge, steps::sides};
+use super::{Shape, difference::sides, field_set::FieldSet, merge};
 use crate::{
     names::LAST_APPLIED,
     resources::{Method, Step},
+    text::digest,
 };
 
 /// The field manager of `kubectl apply --server-side`.
@@ -105,6 +106,26 @@ pub(super) fn last_applied(object: &Value) -> Option<Value> {
     serde_json::from_str(object["metadata"]["annotations"][LAST_APPLIED].as_str()?).ok()
 }
 
+/// Changes when a server-side kubectl writes the object, and when somebody else takes a field that `step` changes. So it
+/// shows a change that has been made and undone, which the object's content does not.
+pub(crate) fn writers(step: &Step, object: &Value, shape: &Shape) -> String {
+    let (old, new) = sides(step).unwrap_or_default();
+    let describe = |entry: &Value| {
+        let fields = FieldSet::from_json(&entry["fieldsV1"]);
+        let owns = |from, to| !fields.changed(Some(from), Some(to), shape).is_empty();
+        let time = (entry["manager"] == SERVER_SIDE_MANAGER).then_some(&entry["time"]);
+        (time.is_some() || owns(&old, &new) || owns(&new, &old))
+            .then(|| json!([entry["manager"], entry["operation"], time]).to_string())
+    };
+    let mut all: Vec<String> = entries(object).filter_map(describe).collect();
+    all.sort();
+    digest(all.iter().map(String::as_str))
+}
+
+pub(crate) fn is_applied_by(object: &Value, manager: &str) -> bool {
+    !owned(object, manager, "Apply").is_empty()
+}
+
 fn is_entry(entry: &Value, manager: &str, operation: &str) -> bool {
     entry["manager"] == manager && entry["operation"] == operation && entry["subresource"].is_null()
 }
@@ -153,7 +174,7 @@ pub fn restore_ownership(steps: &[Step], written: &Value, shape: &Shape) -> Opti
     }
     let listed = written["metadata"]["managedFields"].as_array()?.iter();
     let found = Owners(listed.map(|entry| (entry.clone(), FieldSet::from_json(&entry["fieldsV1"]))).collect());
-    let like = entries(written).find(|entry| entry["manager"] == **writer)?;
+    let like = entries(written).find(|entry| entry["manager"] == **writer).or(entries(written).next())?;
     let versions = versions(steps, written, shape)?;
     // Where the replay left somebody's later value, the field stays theirs.
     let everything = found.all();

@@ -4,8 +4,8 @@ use serde_json::Value;
 
 use super::{
     Shape, Write,
+    annotations::{annotate, keep_nudge, rollback_receipt},
     field_set::FieldSet,
-    marks::{annotate, receipt},
     restore_ownership,
 };
 use crate::{
@@ -36,15 +36,6 @@ pub fn restore_reversed_ownership(steps: &[Step], written: &Value, shape: &Shape
     restore_ownership(&reverse, written, shape)
 }
 
-fn rollback_receipt(run: &MaintenanceRun) -> String {
-    format!("{}/undone", run.uid())
-}
-
-/// Whether `object` has had the write that undoes `run`.
-pub fn has_rollback_receipt(run: &MaintenanceRun, object: &Value) -> bool {
-    receipt(object).is_some_and(|found| found == rollback_receipt(run))
-}
-
 impl Write {
     /// Turns `live` into `merged`, which is what is left once `steps` are undone.
     pub fn reverse(steps: &[Step], live: &Value, merged: Value) -> Self {
@@ -54,7 +45,7 @@ impl Write {
     /// [`Self::reverse`] for a run, with its receipt.
     pub fn rollback(run: &MaintenanceRun, live: &Value, mut merged: Value) -> Self {
         annotate(&mut merged, RECEIPT_MARK, Some(&rollback_receipt(run)));
-        super::marks::keep_nudge(live, &mut merged);
+        keep_nudge(live, &mut merged);
         Self::reverse(&run.spec.steps, live, merged)
     }
 }

@@ -3,9 +3,11 @@
 use serde_json::Value;
 
 use super::{
-    Shape, differences,
+    Shape,
+    difference::sides,
+    differences,
     ownership::{last_applied, owned, rewrites_last_applied, updated},
-    steps::{content, net_differences, replay, sides},
+    steps::{content, net_differences, replay},
 };
 use crate::resources::Step;
 
@@ -23,7 +25,11 @@ pub fn is_same_content(one: &Value, other: &Value, shape: &Shape) -> bool {
 pub fn undoes_a_part(steps: &[Step], old: &Value, new: &Value, shape: &Shape) -> bool {
     let queued = net_differences(steps, shape);
     let undone = differences(old, new, shape);
-    undone.iter().any(|undone| queued.iter().any(|own| own.place == undone.place && own.new == undone.old))
+    // A count of replicas that comes and goes is an autoscaler's.
+    undone
+        .iter()
+        .filter(|undone| !undone.place.is_replicas())
+        .any(|undone| queued.iter().any(|own| own.place == undone.place && own.new == undone.old))
 }
 
 /// Whether the manifest that was last applied to `object` sets a field that the steps change.

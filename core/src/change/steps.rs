@@ -5,7 +5,8 @@ use std::borrow::Cow;
 use serde_json::{Value, json};
 
 use super::{
-    Difference, Place, Shape, differences, marks::without_nudge, merge, merge::merge_except, ownership, prune,
+    Difference, Place, Shape, annotations::without_nudge, difference::sides, differences, merge, merge::merge_except,
+    ownership, prune,
 };
 use crate::{
     names,
@@ -50,13 +51,9 @@ pub fn capture(old: &Value, new: &Value, named: Option<&str>, shape: &Shape) -> 
 }
 
 /// `step` as the change from `old` to `new`.
-pub(super) fn restate(step: Step, old: &Value, new: &Value, shape: &Shape) -> Step {
+pub(crate) fn restate(step: Step, old: &Value, new: &Value, shape: &Shape) -> Step {
     let (old, new) = prune(&content(old), &content(new), shape);
     Step { old: old.to_string(), new: new.to_string(), ..step }
-}
-
-pub(super) fn sides(step: &Step) -> Option<(Value, Value)> {
-    Some((serde_json::from_str(&step.old).ok()?, serde_json::from_str(&step.new).ok()?))
 }
 
 fn places(step: &Step, shape: &Shape) -> Vec<Place> {

@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 use super::{
     Difference, Shape,
-    difference::{Segment, item_name},
+    difference::{Segment, item_name, sides},
     differences,
-    steps::{net_differences, sides},
+    steps::net_differences,
 };
 use crate::{
     names::RESTARTED_AT,

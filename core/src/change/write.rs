@@ -4,9 +4,9 @@ use serde_json::{Map, Value};
 
 use super::{
     Shape,
-    marks::{annotate, annotation, keep_nudge, set_metadata},
+    annotations::{annotate, annotation, keep_nudge, set_metadata},
+    difference::sides,
     merge, ownership,
-    steps::sides,
 };
 use crate::{
     names::{FIELD_MANAGER, QUEUED_MARK, RECEIPT_MARK},
@@ -42,10 +42,19 @@ impl Write {
         annotate(&mut merged, RECEIPT_MARK, Some(run.uid()));
         if annotation(live, QUEUED_MARK) == Some(run.name()) {
             annotate(&mut merged, QUEUED_MARK, None);
-        } else {
-            keep_nudge(live, &mut merged);
         }
+        keep_nudge(live, &mut merged);
         Self::update(steps.last().map_or(FIELD_MANAGER, |step| &step.manager), live, merged)
+    }
+
+    /// Turns `live` into `merged`, with no receipt.
+    pub(crate) fn merged(manager: &str, live: &Value, mut merged: Value) -> Self {
+        keep_nudge(live, &mut merged);
+        Self::update(manager, live, merged)
+    }
+
+    pub(crate) fn changes(&self, live: &Value) -> bool {
+        !matches!(self, Self::Update { object, .. } if object == live)
     }
 
     /// Sets `managedFields` and nothing else.

@@ -152,6 +152,18 @@ impl<'de: 'a, 'a> Deserialize<'de> for Raw<'a> {
     }
 }
 
+impl<'a> Object<'a> {
+    /// The scalar at `path`.
+    pub fn text_at(&self, path: &[&str]) -> Option<Cow<'a, str>> {
+        let (start, rest) = match path {
+            ["metadata", key, rest @ ..] => (self.metadata.get(key), rest),
+            [key, rest @ ..] => (self.top.get(key), rest),
+            [] => return None,
+        };
+        rest.iter().try_fold(start?, |value, key| value.fields()?.get(key)).and_then(Raw::scalar)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::Value;

@@ -1,11 +1,15 @@
-//! The two state machines. Each is an ordered table from observed facts to a state and an action.
+//! The state machines of windows and runs, and the stages of a run. Each is an ordered table from observed facts to a state and an action.
 
 mod diagram;
+mod reason;
 mod run;
+mod stage;
 mod window;
 
 pub use diagram::Edge;
+pub(crate) use reason::Reason;
 pub use run::{RUN, RunAction, RunFacts, RunState};
+pub use stage::{STAGES, Stage, StageFacts};
 pub use window::{WINDOW, WindowAction, WindowFacts, WindowState};
 
 /// A state machine with no memory: the first row that holds wins.
@@ -69,9 +73,10 @@ mod tests {
     }
 
     #[test]
-    fn every_row_of_both_tables_is_reachable() {
+    fn every_row_of_every_table_is_reachable() {
         assert_eq!(unreachable_rows(&WINDOW), [""; 0]);
         assert_eq!(unreachable_rows(&RUN), [""; 0]);
+        assert_eq!(unreachable_rows(&STAGES), [""; 0]);
     }
 
     #[test]

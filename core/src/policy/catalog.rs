@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use crate::{
     policy::{Guard, Policy},
-    resources::{Author, Labels, Target},
+    resources::{Author, Labels, MAX_TEAM_WINDOWS, Target},
     review::Review,
     schedule::{Schedule, next_admission},
     time::Time,
@@ -51,7 +51,7 @@ type ByLabel = HashMap<String, HashMap<String, Vec<usize>>>;
 impl Catalog {
     pub fn new(policies: impl IntoIterator<Item = Arc<Policy>>) -> Self {
         let mut policies: Vec<_> = policies.into_iter().collect();
-        super::teams::drop_surplus(&mut policies);
+        drop_surplus(&mut policies);
         policies.sort_by(|a, b| a.name.cmp(&b.name));
         let mut by_resource: HashMap<String, ResourceIndex> = HashMap::new();
         for (index, policy) in policies.iter().enumerate() {
@@ -204,4 +204,16 @@ impl ResourceIndex {
             self.others.push(index);
         }
     }
+}
+
+/// Keeps the oldest windows of each namespace. More can be made only while the webhook is down.
+fn drop_surplus(policies: &mut Vec<Arc<Policy>>) {
+    policies.sort_by(|a, b| (a.created, &a.name).cmp(&(b.created, &b.name)));
+    let mut counts: HashMap<String, usize> = HashMap::new();
+    policies.retain(|policy| {
+        let Some(namespace) = policy.namespace() else { return true };
+        let count = counts.entry(namespace.to_owned()).or_default();
+        *count += 1;
+        *count <= MAX_TEAM_WINDOWS
+    });
 }

@@ -5,12 +5,10 @@
 
 use crate::{
     json::{FieldPath, PathStep},
-    policy::{
-        Rule, Scope, Selector,
-        platform::{PLATFORMS, SERVICE_ACCOUNT},
-        rule::COLLECTORS,
-    },
+    names::{COLLECTORS, SERVICE_ACCOUNT},
+    policy::{Rule, Scope, Selector, platform::PLATFORMS},
     review::Operation,
+    tools::Tool,
 };
 
 /// The longest expression for one rule or one scope, so that any match condition stays quick to compile.
@@ -78,7 +76,7 @@ pub(crate) fn fires(rule: &Rule) -> String {
         not(any(rule.except_users.iter().map(|pattern| fits(pattern, USER)))),
         not(any(rule.except_terminating.then(|| TERMINATING.to_owned()))),
         selects(&rule.selector),
-        all(rule.tool.map(super::tool_entries::has_rules_for)),
+        all(rule.tool.map(has_rules_for)),
     ])
 }
 
@@ -285,4 +283,13 @@ fn is_platform_upkeep() -> String {
 /// The length of the longest expression that is made from a scope, its list of namespaces aside.
 pub(crate) fn longest_part(scope: &Scope) -> usize {
     binds(scope).len() + selects(&scope.object_selector).len().max(sheds(&scope.namespace_selector).len())
+}
+
+/// The twin of `Tool::has_rules_for`.
+pub(super) fn has_rules_for(tool: Tool) -> String {
+    match tool {
+        Tool::Helm => "true".into(),
+        Tool::Flux => format!("{USER}.startsWith({})", quote(SERVICE_ACCOUNT)),
+        Tool::ArgoCd => "false".into(),
+    }
 }

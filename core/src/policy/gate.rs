@@ -1,7 +1,8 @@
 //! A gate's address and matchers, read and checked.
 
-use super::unattended::secret_name;
+use super::selector::is_dns_name;
 use crate::{
+    names::COMPONENT,
     problem::{BadValue, Problem},
     resources::AlertmanagerGate,
 };
@@ -85,5 +86,20 @@ fn unquote(text: &str) -> Option<String> {
             '\\' => value.push(characters.next_if(|next| matches!(next, '"' | '\\')).unwrap_or('\\')),
             other => value.push(other),
         }
+    }
+}
+
+/// The name of a Secret that a window may refer to. Our own hold keys, which must never be sent anywhere.
+pub fn secret_name(input: &str) -> Result<String, BadValue> {
+    let name = input.trim();
+    if name.contains("://") {
+        // An address to post to is a secret, so it is not repeated.
+        Err(BadValue::new("…", "is a URL; give the name of a Secret in maint-system that holds it"))
+    } else if !is_dns_name(name) {
+        Err(BadValue::new(input, "is not the name of a Secret"))
+    } else if name.starts_with(COMPONENT) {
+        Err(BadValue::new(input, format!("is not allowed: names that start with {COMPONENT} are the webhook's own")))
+    } else {
+        Ok(name.to_owned())
     }
 }

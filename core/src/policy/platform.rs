@@ -1,10 +1,10 @@
 //! The operators of hosted platforms. Holding their changes to their own namespaces would halt a cluster upgrade.
 
+use crate::names::SERVICE_ACCOUNT;
 use crate::text::fits;
 
 /// For each platform, its namespaces. One of them often updates the others, as OpenShift's version operator does.
 pub(crate) const PLATFORMS: [&[&str]; 2] = [&["openshift-*"], &["gke-managed-*", "gke-gmp-system", "gmp-system"]];
-pub(crate) const SERVICE_ACCOUNT: &str = "system:serviceaccount:";
 
 /// Whether `user` is a service account of the platform that `namespace` belongs to.
 pub(crate) fn is_upkeep(namespace: &str, user: &str) -> bool {

@@ -6,9 +6,10 @@ use std::{
 };
 
 use crate::{
-    policy::{Rule, Tool},
+    policy::Rule,
     problem::{BadValue, keyword},
     resources::ResourceRule,
+    tools::Tool,
 };
 
 /// The preset of a window that names neither presets nor resources.

@@ -12,6 +12,7 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement},
 };
 
+pub use super::job::Job;
 use crate::{
     names,
     policy::{
@@ -35,25 +36,6 @@ const LARGEST_CONFIGURATION: usize = 900_000;
 pub const TIMEOUT_SECONDS: i32 = 10;
 
 const RELABELLED: &str = "object.?metadata.?labels != oldObject.?metadata.?labels";
-
-/// What an entry is for.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Job {
-    /// Allows or denies.
-    Verdict,
-    /// Stores what follows from a verdict, and sees every edit of an object that has a queued run.
-    Recorder,
-}
-
-impl Job {
-    /// The path at which the entry is served. `token` is the recorder's secret.
-    pub fn path(self, token: &str) -> String {
-        match self {
-            Self::Verdict => "/validate".to_owned(),
-            Self::Recorder => format!("/record/{token}"),
-        }
-    }
-}
 
 /// Group, resource with its subresource, and operation.
 type Routes = BTreeSet<(String, String, Operation)>;

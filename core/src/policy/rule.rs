@@ -1,25 +1,16 @@
 //! A rule: the changes to one kind that start an update.
 
+use super::{Selector, Signal, scope::selects};
 use crate::{
     json::{FieldPath, Fields, Object},
-    policy::{
-        Selector, Signal, Tool,
-        selector::{is_dns_label, is_dns_name},
-    },
-    problem::{BadValue, Problem, keyword},
-    resources::{ResourceRule, Target},
+    names::COLLECTORS,
+    resources::Target,
     review::{Operation, Review},
     text::fits,
+    tools::Tool,
 };
 
-/// These must be able to delete anything, or namespaces hang in Terminating and orphans pile up.
-pub(crate) const COLLECTORS: [&str; 3] = [
-    "system:serviceaccount:kube-system:namespace-controller",
-    "system:serviceaccount:kube-system:generic-garbage-collector",
-    "system:kube-controller-manager",
-];
-
-/// A [`ResourceRule`], read and checked.
+/// A [`crate::resources::ResourceRule`], read and checked.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rule {
     pub group: String,
@@ -43,53 +34,6 @@ pub struct Rule {
 }
 
 impl Rule {
-    /// Reads `rule`, which stands at `field`.
-    pub fn read(rule: &ResourceRule, field: &str) -> Result<Self, Problem> {
-        let at = |name: &'static str| move |bad: BadValue| bad.at(format!("{field}.{name}"));
-        let (group, resource, subresource) = read_names(rule, field)?;
-        let names = [("CREATE", Operation::Create), ("UPDATE", Operation::Update), ("DELETE", Operation::Delete)];
-        let operations = rule.operations.iter().map(|name| keyword(name, &names).map_err(at("operations")));
-        let mut operations: Vec<Operation> = operations.collect::<Result<_, _>>()?;
-        if operations.is_empty() {
-            operations.push(if subresource == "eviction" { Operation::Create } else { Operation::Update });
-        }
-        operations.sort();
-        operations.dedup();
-        let narrows = rule.decrease || [&rule.from, &rule.to, &rule.gains].iter().any(|values| !values.is_empty());
-        if rule.fields.is_empty() && narrows {
-            let complaint = "is missing; from, to, gains and decrease need a field";
-            return Err(Problem::new(format!("{field}.fields"), complaint));
-        }
-        if rule.gains.iter().any(|value| value.trim().is_empty()) {
-            return Err(Problem::new(
-                format!("{field}.gains"),
-                "has an empty value; for a field that is removed, use to",
-            ));
-        }
-        let trimmed = |values: &[String]| values.iter().map(|value| value.trim().to_owned()).collect();
-        let read = Self {
-            group,
-            resource,
-            subresource,
-            fields: rule.fields.iter().map(|path| path.parse().map_err(at("fields"))).collect::<Result<_, _>>()?,
-            operations,
-            queue: rule.queue.unwrap_or(true),
-            done: rule.done.as_ref().map(|done| Signal::read(done, &format!("{field}.done"))).transpose()?,
-            from: trimmed(&rule.from),
-            to: trimmed(&rule.to),
-            gains: trimmed(&rule.gains),
-            decrease: rule.decrease,
-            selector: Selector::read(&rule.object_selector, &format!("{field}.objectSelector"))?,
-            except_users: trimmed(&rule.except_users),
-            except_terminating: rule.except_terminating,
-            tool: None,
-        };
-        if crate::policy::cel::fires(&read).len() > crate::policy::cel::LONGEST_PART {
-            return Err(Problem::new(field, "is too long for a match condition; split it into several rules"));
-        }
-        Ok(read)
-    }
-
     pub fn is_for(&self, target: &Target) -> bool {
         self.resource == target.resource && self.group == target.group
     }
@@ -142,7 +86,7 @@ impl Rule {
             && self.tool.is_none_or(|tool| tool.has_rules_for(user))
             && !(self.except_terminating && review.is_terminating())
             && !self.except_users.iter().any(|pattern| fits(pattern, user))
-            && crate::policy::scope::selects(&self.selector, review)
+            && selects(&self.selector, review)
             && self.changes(review.old.as_ref(), review.new.as_ref())
     }
 
@@ -173,22 +117,4 @@ fn same_content(old: &Object, new: &Object) -> bool {
     }
     let (old, new) = (content(old), content(new));
     old.len() == new.len() && old.iter().zip(&new).all(|(a, b)| a.0 == b.0 && a.1.same(b.1))
-}
-
-fn read_names(rule: &ResourceRule, field: &str) -> Result<(String, String, String), Problem> {
-    let (group, name) = (rule.group.trim().to_lowercase(), rule.resource.trim().to_lowercase());
-    let group = if group == "core" { String::new() } else { group };
-    let bad_group = |complaint| Err(BadValue::new(&rule.group, complaint).at(format!("{field}.group")));
-    if !group.is_empty() && !is_dns_name(&group) {
-        return bad_group("is not an API group; write it like apps or example.com, without a version");
-    }
-    if [crate::names::GROUP, "admissionregistration.k8s.io"].contains(&group.as_str()) {
-        return bad_group("cannot be guarded, so that a window can always be mended");
-    }
-    let (resource, subresource) = name.split_once('/').unwrap_or((&name, ""));
-    if !is_dns_label(resource) || (name.contains('/') && !is_dns_label(subresource)) {
-        let complaint = "is not a resource; write its plural name, such as deployments, and put the group in group";
-        return Err(BadValue::new(&rule.resource, complaint).at(format!("{field}.resource")));
-    }
-    Ok((group, resource.to_owned(), subresource.to_owned()))
 }

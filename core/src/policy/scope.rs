@@ -4,18 +4,14 @@ use std::collections::BTreeSet;
 
 use crate::{
     names::SYSTEM_NAMESPACE,
-    policy::{Selector, platform, selector::is_dns_label},
-    problem::{BadValue, Problem},
-    resources::{Author, Labels, Target, WindowSpec},
+    policy::{Selector, platform},
+    resources::{Author, Labels, Target},
     review::Review,
     text::fits,
 };
 
 /// The label that the API server gives every namespace.
 pub(crate) const NAME_LABEL: &str = "kubernetes.io/metadata.name";
-
-/// Each costs the API server a test on every write to a guarded kind.
-const MOST_PATTERNS: usize = 50;
 
 /// A window's `namespaces`, selectors and `exempt`. The default guards as much as a window can without naming names.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -33,40 +29,6 @@ pub struct Scope {
 }
 
 impl Scope {
-    /// Reads what can be read. A selector that cannot be read selects everything.
-    pub(crate) fn read(spec: &WindowSpec, problems: &mut Vec<Problem>) -> Self {
-        // "default,shop" is a problem, and guards both meanwhile.
-        let parts = spec.matches.namespaces.iter().flat_map(|name| name.trim().split([',', ';', ' ']));
-        let namespaces = parts.map(|name| name.trim().to_lowercase()).collect::<BTreeSet<_>>();
-        let complaint = "is not a namespace's name; list each one, with at most one * in it, or use namespaceSelector";
-        let is_usable = |name: &str| is_dns_label(&name.trim().to_lowercase().replacen('*', "x", 1));
-        let unusable = spec.matches.namespaces.iter().filter(|name| !is_usable(name));
-        problems.extend(unusable.map(|name| BadValue::new(name, complaint).at("spec.match.namespaces")));
-        let mut selector = |selector, field| Selector::read(selector, field).map_err(|p| problems.push(p)).ok();
-        let trimmed = |names: &[String]| names.iter().map(|name| name.trim().to_owned()).collect();
-        let scope = Self {
-            patterns: namespaces.iter().filter(|name| name.contains('*') && is_usable(name)).cloned().collect(),
-            namespaces,
-            is_confined: false,
-            namespace_selector: selector(&spec.matches.namespace_selector, "spec.match.namespaceSelector")
-                .unwrap_or_default(),
-            object_selector: selector(&spec.matches.object_selector, "spec.match.objectSelector").unwrap_or_default(),
-            exempt_users: trimmed(&spec.exempt.users),
-            exempt_groups: trimmed(&spec.exempt.groups),
-        };
-        if scope.patterns.len() > MOST_PATTERNS {
-            let complaint = format!("has more than {MOST_PATTERNS} names with a *; use namespaceSelector");
-            problems.push(Problem::new("spec.match.namespaces", complaint));
-            return Self::default();
-        }
-        if crate::policy::cel::longest_part(&scope) > crate::policy::cel::LONGEST_PART {
-            problems
-                .push(Problem::new("spec.match", "its selectors and spec.exempt are too long for a match condition"));
-            return Self { namespaces: scope.namespaces, patterns: scope.patterns, ..Self::default() };
-        }
-        scope
-    }
-
     /// This scope, widened to the namespaces that `other` names.
     pub(crate) fn with_namespaces_of(mut self, other: &Self) -> Self {
         if !self.namespaces.is_empty() {

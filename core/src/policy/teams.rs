@@ -1,67 +1,26 @@
-//! What keeps a namespace's own window to that namespace, and how the windows over one namespace go together.
+//! How the windows over one namespace go together.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::BTreeSet,
     sync::{Arc, LazyLock},
 };
 
-use super::{Catalog, Policy, Rule, WhenClosed, presets};
+use super::{
+    Catalog, Policy, Rule, WhenClosed,
+    team_limits::{CLUSTER_PRESETS, rules_of},
+};
 use crate::{
-    names::SYSTEM_NAMESPACE,
-    problem::{BadValue, Problem},
-    resources::{
-        CLUSTER_ONLY, Labels, MAX_TEAM_WINDOWS, TEAM_PRESETS, WindowSpec, split_window_key, team_presets_rule,
-    },
+    resources::{Labels, split_window_key},
     schedule::{Schedule, next_admission},
     time::Time,
 };
 
-/// These guard work on nodes or on the cluster. No deployment to a namespace touches their kinds.
-const CLUSTER_PRESETS: [&str; 5] = ["nodes", "evictions", "karpenter", "bottlerocket", "oran"];
-/// The one cluster-scoped kind in the presets for teams.
-const CLUSTER_SCOPED: &str = "clusterimagecatalogs";
 /// How many different sets of windows are searched for a common opening.
 const MOST_SEARCHES: usize = 30;
 
-fn rules_of(names: &[&str]) -> Vec<Arc<Rule>> {
-    names.iter().filter_map(|name| presets::rules(name).ok()).flatten().cloned().collect()
-}
-
-/// Whether a namespace's own window may have this rule.
-pub(super) fn is_for_teams(rule: &Arc<Rule>) -> bool {
-    static ALLOWED: LazyLock<Vec<Arc<Rule>>> = LazyLock::new(|| rules_of(&TEAM_PRESETS));
-    rule.resource != CLUSTER_SCOPED && ALLOWED.iter().any(|allowed| Arc::ptr_eq(allowed, rule))
-}
-
-/// What is wrong with `spec` as that of one of `namespace`'s own windows.
-pub(super) fn problems(spec: &WindowSpec, namespace: &str) -> Vec<Problem> {
-    let set = CLUSTER_ONLY.iter().filter(|one| (one.is_set)(spec));
-    let mut problems: Vec<Problem> = set.map(|one| Problem::new(one.field, one.why)).collect();
-    let is_foreign = |name: &&String| CLUSTER_PRESETS.contains(&name.trim().to_lowercase().as_str());
-    for name in spec.matches.presets.iter().filter(is_foreign) {
-        problems.push(BadValue::new(name, format!("is not allowed: {}", team_presets_rule())).at("spec.match.presets"));
-    }
-    if namespace == SYSTEM_NAMESPACE {
-        problems.push(Problem::new("metadata.namespace", format!("{SYSTEM_NAMESPACE} is never guarded")));
-    }
-    problems
-}
-
-/// Keeps the oldest windows of each namespace. More can be made only while the webhook is down.
-pub(super) fn drop_surplus(policies: &mut Vec<Arc<Policy>>) {
-    policies.sort_by(|a, b| (a.created, &a.name).cmp(&(b.created, &b.name)));
-    let mut counts: HashMap<String, usize> = HashMap::new();
-    policies.retain(|policy| {
-        let Some(namespace) = policy.namespace() else { return true };
-        let count = counts.entry(namespace.to_owned()).or_default();
-        *count += 1;
-        *count <= MAX_TEAM_WINDOWS
-    });
-}
-
 /// Those of a run's windows that say whether it soaks and is rolled back. A soak keeps the slot in every window, and a
 /// rollback passes every closing, so a namespace's own window has a say only where none of the cluster's holds the run.
-pub(crate) fn with_a_say(windows: &[Arc<Policy>]) -> impl Iterator<Item = &Arc<Policy>> {
+pub(crate) fn windows_deciding_rollback(windows: &[Arc<Policy>]) -> impl Iterator<Item = &Arc<Policy>> {
     let has_cluster_window = windows.iter().any(|policy| policy.namespace().is_none());
     windows.iter().filter(move |policy| policy.namespace().is_none() || !has_cluster_window)
 }

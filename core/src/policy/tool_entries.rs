@@ -1,6 +1,6 @@
 //! The entries of the webhook configuration for the requests of Helm and Argo CD that no rule describes.
 //!
-//! The conditions are the twins of those in `tools.rs`. They follow a window's namespaces and exemptions, and leave
+//! The conditions are the twins of those in `tools/`. They follow a window's namespaces and exemptions, and leave
 //! its selectors to the webhook.
 
 use std::collections::BTreeSet;
@@ -11,14 +11,19 @@ use k8s_openapi::{
 
 use super::{
     Catalog, Policy, WhenClosed,
-    cel::{self, SUBRESOURCE, TERMINATING, USER, all, any, list, quote},
-    registration::Job,
-    rule::COLLECTORS,
+    cel::{self, SUBRESOURCE, TERMINATING, USER, all, any, has_rules_for, list, quote},
+    job::Job,
+};
+use crate::{
+    names::{self, COLLECTORS},
+    review::Operation,
     tools::{
-        CONTROLLERS, KUSTOMIZE_CONTROLLER, MANAGED_BY, OWN_CLUSTER, OWN_SERVERS, RELEASE_NAME, RELEASE_NAMESPACE, Tool,
+        Tool,
+        argo_cd::{OWN_CLUSTER, OWN_SERVERS},
+        flux::KUSTOMIZE_CONTROLLER,
+        helm::{CONTROLLERS, MANAGED_BY, RELEASE_NAME, RELEASE_NAMESPACE},
     },
 };
-use crate::{names, review::Operation};
 
 /// Scopes that are longer than this together are left to the webhook.
 const LONGEST_SCOPES: usize = 6000;
@@ -92,15 +97,6 @@ pub(super) fn recorded_dry_runs(catalog: &Catalog) -> String {
     }
     let manager = "dyn(request).?options.?fieldManager.orValue('')";
     all([has_rules_for(Tool::Flux), format!("{manager} == {}", quote(KUSTOMIZE_CONTROLLER))])
-}
-
-/// The twin of `Tool::has_rules_for`.
-pub(super) fn has_rules_for(tool: Tool) -> String {
-    match tool {
-        Tool::Helm => "true".into(),
-        Tool::Flux => format!("{USER}.startsWith({})", quote(super::platform::SERVICE_ACCOUNT)),
-        Tool::ArgoCd => "false".into(),
-    }
 }
 
 /// Whether some window that `applies` has `namespace` and binds the user.

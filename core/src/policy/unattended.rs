@@ -5,8 +5,10 @@ use std::str::FromStr;
 use chrono::TimeDelta;
 
 use crate::{
-    names::COMPONENT,
-    policy::{gate::read_gate, selector::is_dns_name},
+    policy::{
+        gate::{read_gate, secret_name},
+        selector::is_dns_name,
+    },
     problem::{BadValue, Problem, keyword},
     resources::{self, Action, AlertmanagerGate, WindowSpec},
     text::fits,
@@ -83,21 +85,6 @@ impl FromStr for Action {
 
     fn from_str(input: &str) -> Result<Self, BadValue> {
         keyword(input, &EVENTS)
-    }
-}
-
-/// The name of a Secret that a window may refer to. Our own hold keys, which must never be sent anywhere.
-pub fn secret_name(input: &str) -> Result<String, BadValue> {
-    let name = input.trim();
-    if name.contains("://") {
-        // An address to post to is a secret, so it is not repeated.
-        Err(BadValue::new("…", "is a URL; give the name of a Secret in maint-system that holds it"))
-    } else if !is_dns_name(name) {
-        Err(BadValue::new(input, "is not the name of a Secret"))
-    } else if name.starts_with(COMPONENT) {
-        Err(BadValue::new(input, format!("is not allowed: names that start with {COMPONENT} are the webhook's own")))
-    } else {
-        Ok(name.to_owned())
     }
 }
 

@@ -11,7 +11,7 @@ use crate::{
     policy::{
         Rule, Scope, Unattended, presets,
         scope::{is_namespace, selects, sheds},
-        teams,
+        team_limits,
     },
     problem::{BadValue, Problem, keyword, nearest},
     resources::{
@@ -107,7 +107,7 @@ impl Policy {
     /// Reads a window that is already known to have `problems`.
     pub fn read_with(window: &MaintenanceWindow, mut problems: Vec<Problem>) -> Self {
         let namespace = window.metadata.namespace.as_deref();
-        problems.extend(namespace.into_iter().flat_map(|namespace| teams::problems(&window.spec, namespace)));
+        problems.extend(namespace.into_iter().flat_map(|namespace| team_limits::problems(&window.spec, namespace)));
         let mut policy = Self::read_spec(&window.spec, problems);
         policy.name = window.key();
         policy.note_freeze_authors(window);
@@ -124,7 +124,7 @@ impl Policy {
         }
         if let Some(namespace) = namespace {
             policy.scope.confine_to(namespace);
-            policy.rules.retain(teams::is_for_teams);
+            policy.rules.retain(team_limits::is_for_teams);
             policy.unattended.gates.clear();
             policy.unattended.subscriptions.clear();
         }

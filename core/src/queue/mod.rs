@@ -1,54 +1,52 @@
 //! Every decision about runs. Each is a function from observed facts to what should be done next; the webhook gathers
 //! the facts and carries out the answers, and the plugin asks the same questions.
 //!
-//! | question | answered in |
+//! Each folder imports only those that are listed before it:
+//!
+//! | folder | answers |
 //! | --- | --- |
-//! | What is known of the cluster? | [`index`] |
-//! | Which run does a denied change join, or supersede? | [`enqueue`] |
-//! | Has a queued change been taken back? | [`withdrawal`] |
-//! | May this run start now, and if not, why? | [`readiness`] |
-//! | Of the runs that may start, which goes first? | [`scheduler`] |
-//! | Who holds a window's slots? | [`slots`] |
-//! | What is the next request for this run, also after a crash? | [`reconcile`] |
-//! | The same, for a run that holds several objects? | [`release`] |
-//! | Is its rollout over? | [`rollout`] |
-//! | Which alerts hold it, and has it soaked? | [`gates`], [`soak`] |
-//! | Is it undone when it fails? | [`rollback`] |
-//! | When will it start? | [`forecast`] |
-//! | When is a held Argo CD or Flux object woken? | [`waking`] |
-//! | What should a window's status say? | [`window_status`] |
-//! | Which finished runs are dropped? | [`surplus`] |
+//! | `record` | What is a run called, which windows hold it, and how is its status changed? |
+//! | [`index`] | What is known of the cluster? |
+//! | `payload` | What is stored of a [`release`]? |
+//! | `intake` | Which run does a change join or supersede ([`enqueue`]), and has it been taken back ([`withdrawal`])? |
+//! | `schedule` | May it start now ([`readiness`]), which goes first ([`scheduler`]), and when ([`forecast`])? |
+//! | `write` | What is written to one object, given what it has become? |
+//! | [`lifecycle`] | What is the next request for this run, also after a crash? |
 
-mod backlog;
-pub mod drains;
-pub mod enqueue;
-pub mod forecast;
-pub mod gates;
-mod holders;
 pub mod index;
-mod naming;
-mod observation;
-pub mod readiness;
-mod reason;
-pub mod reconcile;
-pub mod release;
-mod replay_plan;
-mod retention;
-pub mod rollback;
-pub mod rollout;
-pub mod run_status;
-pub mod scheduler;
-mod settled_windows;
-pub mod signature;
-pub mod slots;
-pub mod soak;
-pub mod waking;
-mod watching;
-pub mod window_status;
-pub mod withdrawal;
+mod intake;
+pub mod lifecycle;
+pub(crate) mod payload;
+mod record;
+mod schedule;
+pub(crate) mod write;
 
-pub use holders::{guards_between, guards_of, holders};
-pub use naming::{Position, position, run_name, run_number};
-pub use reason::reason;
-pub use retention::{HISTORY, surplus};
-pub use watching::may_go_by_watch;
+pub use index::gates;
+pub use intake::{enqueue, withdrawal};
+pub use lifecycle::{may_go_by_watch, rollback, rollout, soak};
+pub use record::{
+    holders::{guards_between, guards_of, holders},
+    naming::{Position, position, run_name, run_number},
+    retention::{HISTORY, surplus},
+    run_status, signature,
+};
+pub use schedule::{drains, forecast, readiness, reason::reason, scheduler, slots, waking, window_status};
+
+pub use crate::released::reconcile;
+
+/// Releases: several objects that one run holds, checks and writes as a whole.
+pub mod release {
+    pub use super::{
+        intake::{
+            release::{new_release_run, release_target},
+            sharing::{AffectedReleases, affected_releases, step_for, takes_the_place_of},
+        },
+        lifecycle::is_announced_write,
+        payload::{
+            Item, MANAGER, MAX_OBJECTS, Payload, PayloadError, PayloadSecrets, annex_namespaces, hide_values,
+            is_payload, is_secret, qualified_name,
+        },
+        record::holders::guarded_namespaces,
+    };
+    pub use crate::released::{Plan, release_reconcile as reconcile};
+}

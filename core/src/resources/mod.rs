@@ -2,6 +2,7 @@
 
 #![allow(clippy::duplicated_attributes, reason = "printer columns repeat their types")]
 
+mod earlier_runs;
 mod history;
 mod overrides;
 pub mod pacing;

@@ -63,6 +63,35 @@ pub struct ReleaseStatus {
     /// The rollouts that the run waits for.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub rollouts: Vec<ReleaseRollout>,
+    /// The existing objects that the release changes.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub changed: Vec<ChangedObject>,
+}
+
+/// What the controller has seen of an object that a release changes. The payload is untrusted, and this is not.
+#[derive(JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct ChangedObject {
+    /// The object's index in `spec.release.objects`.
+    pub object: u32,
+    /// A digest of who had last written the fields, just before the release or its rollback began.
+    pub writers: String,
+    /// The parts that really change, as they were, in JSON. Empty if they are those in the payload.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub old: String,
+    /// The same parts as the release wants them.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub new: String,
+    /// Whether they differ from those in the payload and cannot be kept here, so that the change cannot be undone.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unproven: bool,
+    /// Whether the rollback undoes the change.
+    #[serde(skip_serializing_if = "is_default")]
+    pub undo: bool,
+    /// Why the rollback cannot.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub stays: String,
 }
 
 /// The rollout of one object of a release.

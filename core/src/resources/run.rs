@@ -6,9 +6,9 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Labels, Release, ReleaseStatus, is_default};
+use super::{Labels, Release, ReleaseObject, ReleaseStatus, is_default};
 use crate::{
-    machine::{self, RunFacts, RunState},
+    machine::{self, Reason, RunFacts, RunState, StageFacts},
     names,
     time::Time,
 };
@@ -248,7 +248,7 @@ pub struct Revision {
     pub signal: Option<String>,
 }
 
-/// What has happened to the run. Everything but `state` and `message` is a fact, and the state follows from the facts.
+/// What has happened to the run. Everything but `state`, `stage` and `message` is a fact, and those follow from the facts.
 #[derive(JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct RunStatus {
@@ -258,6 +258,12 @@ pub struct RunStatus {
     /// Why the run is in that state.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub message: String,
+    /// How far an unfinished run has come in its lifecycle.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub stage: String,
+    /// Why the run has ended, in one word. It is stored before the run's marks or its payload go.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub reason: String,
     /// The generation of this run that has passed a dry run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rehearsed: Option<i64>,
@@ -288,7 +294,7 @@ pub struct RunStatus {
     /// When the run is tried again.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retry_at: Option<Time>,
-    /// Since when the attempt's write is no longer admitted, while it may still land.
+    /// Since when a write that may still land is waited for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub abandoned_at: Option<Time>,
     /// The target just before the write. Set first, so that a controller that takes over looks for the receipt.
@@ -312,6 +318,15 @@ pub struct RunStatus {
     /// Set once the rollout is complete, if the run soaks.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub soak: Option<super::Soak>,
+    /// The generation of each object whose pods `soak` counts, when they were last counted.
+    #[serde(skip_serializing_if = "is_default")]
+    pub soak_generations: Vec<i64>,
+    /// Whether every rollout has been seen complete.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rolled_out: bool,
+    /// Whether the soak is over, or there was none.
+    #[serde(skip_serializing_if = "is_default")]
+    pub soaked: bool,
     /// Set once the run has failed, if it is to be undone.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rollback: Option<super::Rollback>,
@@ -397,14 +412,38 @@ impl MaintenanceRun {
 
     /// The objects that the run is about: those of its release, or else its target.
     pub fn object_targets(&self) -> impl Iterator<Item = &Target> {
-        let objects = self.spec.release.iter().flat_map(|release| &release.objects);
-        objects.map(|object| &object.target).chain(self.spec.release.is_none().then_some(&self.spec.target))
+        let objects = self.release_objects().iter().map(|object| &object.target);
+        objects.chain(self.spec.release.is_none().then_some(&self.spec.target))
+    }
+
+    /// Empty unless the run is that of a release.
+    pub fn release_objects(&self) -> &[ReleaseObject] {
+        self.spec.release.as_ref().map_or(&[], |release| &release.objects)
+    }
+
+    pub(crate) fn noun(&self) -> &'static str {
+        if self.spec.release.is_some() { "release" } else { "change" }
     }
 
     /// Whether the change is written; for a release, to every one of its objects.
     pub fn is_written_in_full(&self) -> bool {
-        let written = self.progress().release.as_ref().map_or(0, |progress| progress.written as usize);
-        self.facts().written && self.spec.release.as_ref().is_none_or(|release| written >= release.objects.len())
+        self.stage_facts(self.progress()).written
+    }
+
+    /// How far the run would have come with this status.
+    pub fn stage_facts(&self, status: &RunStatus) -> StageFacts {
+        let facts = self.facts_with(status);
+        let written = status.release.as_ref().map_or(0, |progress| progress.written as usize);
+        StageFacts {
+            attempted: facts.writing || facts.written,
+            started: facts.written,
+            written: facts.written && written >= self.release_objects().len(),
+            rolled_out: status.rolled_out || status.soak.is_some(),
+            soaked: status.soaked,
+            to_undo: status.rollback.is_some(),
+            undone: status.rollback.as_ref().is_some_and(|rollback| rollback.written_at.is_some()),
+            decided: !status.reason.is_empty() || status.outcome.is_some(),
+        }
     }
 
     /// Why somebody asked to cancel the run, if they did.
@@ -437,9 +476,14 @@ impl MaintenanceRun {
 
     fn facts_with(&self, status: &RunStatus) -> RunFacts {
         let written = status.started_at.is_some();
+        let writing = !written && (status.attempt.is_some() || self.spec.mode == Mode::Direct);
+        // A run that has begun keeps its slots until its outcome is recorded.
+        if let Some(reason) = Reason::parse(&status.reason).filter(|_| !written && !writing) {
+            return reason.facts();
+        }
         RunFacts {
             written,
-            writing: !written && (status.attempt.is_some() || self.spec.mode == Mode::Direct),
+            writing,
             blocked: self.spec.mode == Mode::Blocked,
             cancelled: self.cancellation().is_some() || self.metadata.deletion_timestamp.is_some(),
             already_live: status.found_live,

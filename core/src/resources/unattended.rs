@@ -159,6 +159,9 @@ pub struct Soak {
 pub struct Rollback {
     /// Why the run has failed.
     pub cause: String,
+    /// The same in one word.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub reason: String,
     /// When it was found to have.
     pub since: Time,
     /// The target just before the reverse write. Set first, so that a controller that takes over looks for its receipt.

@@ -1,15 +1,15 @@
 //! `apply`.
 
-use std::{collections::BTreeSet, path::Path, time::Duration};
+use std::{collections::BTreeSet, path::Path};
 
 use chrono::TimeDelta;
 use maint_core::{
     BadValue,
     admission::releases::Course,
     machine::RunState,
+    queue::lifecycle::AtOnce,
     queue::release::{Payload, is_secret, qualified_name, release_target, takes_the_place_of},
-    resources::{MaintenanceRun, ObjectChange},
-    rollout::{self, Progress},
+    resources::MaintenanceRun,
     text::hex,
     time::parse_duration,
 };
@@ -32,7 +32,6 @@ use crate::{
 
 /// What the value of a label may be.
 const LONGEST_NAME: usize = 63;
-const POLL: Duration = Duration::from_millis(250);
 
 /// Apply a set of objects as a whole: now if no window holds any of them, and otherwise all together at the opening
 #[derive(Debug, clap::Args)]
@@ -104,17 +103,16 @@ impl Args {
         let name = name.ok_or_else(unnamed)?;
         let cluster = Cluster::connect(flags)?;
         let deadline = deadline(self.timeout);
-        let (survey, mut outcome) = self.send(&cluster, &name, &manifests).await?;
+        let (survey, mut outcome, written) = self.send(&cluster, &name, &manifests).await?;
         let page = || render::release::outcome(&outcome, &cluster.label, &cluster.reader());
         match self.output.format {
             None if outcome.verdict != Outcome::DENIED => terminal::show(&page())?,
             _ => self.output.name_context(&cluster),
         }
-        let answer = match &outcome.run {
+        let answer = match (&outcome.run, written) {
             _ if outcome.verdict == Outcome::DENIED => Err(Failure::Rejected(format!("NOT APPLIED: {}", outcome.why))),
-            _ if !self.wait => Ok(Answer::Yes),
-            None => await_rollouts(&cluster, &survey, deadline).await,
-            Some(name) => match await_run(&cluster, name, deadline).await? {
+            (_, Some(release)) if self.wait => Ok(await_rollouts(&cluster, &survey, release, deadline).await),
+            (Some(name), _) if self.wait => match await_run(&cluster, name, deadline).await? {
                 None => Ok(Answer::No),
                 Some(run) => {
                     outcome.applied = run.state == RunState::Succeeded || run.stored.is_written_in_full();
@@ -126,6 +124,7 @@ impl Args {
                     Ok(conclude(&run))
                 }
             },
+            _ => Ok(Answer::Yes),
         };
         if let Some(format) = self.output.format {
             terminal::print(&render::document(format, &outcome)?)?;
@@ -134,7 +133,12 @@ impl Args {
     }
 
     /// Applies the release, queues it, or does neither.
-    async fn send(&self, cluster: &Cluster, name: &str, manifests: &[Manifest]) -> Result<(Survey, Outcome)> {
+    async fn send(
+        &self,
+        cluster: &Cluster,
+        name: &str,
+        manifests: &[Manifest],
+    ) -> Result<(Survey, Outcome, Option<AtOnce>)> {
         for _ in 0..ATTEMPTS {
             let target = release_target(cluster.namespace(), name);
             let survey = cluster.survey(target, manifests, self.force_conflicts).await?;
@@ -146,6 +150,7 @@ impl Args {
             }
             let payload = survey.payload(hex(&rand::random::<[u8; 16]>()));
             let (course, mut outcome) = survey.decide(&payload, cluster.now());
+            let mut written = None;
             match course {
                 Course::Refuse(_) => {}
                 Course::Apply if self.dry_run => {}
@@ -153,7 +158,7 @@ impl Args {
                     if !withdraw_queued(cluster, &survey).await? {
                         continue;
                     }
-                    cluster.write_release(&survey.objects, &payload.dependents(), self.force_conflicts).await?;
+                    written = Some(write(cluster, &survey, payload).await?);
                     outcome.applied = true;
                 }
                 Course::Queue => {
@@ -161,7 +166,7 @@ impl Args {
                     outcome.run = self.queue(cluster, &survey, &payload).await?;
                 }
             }
-            return Ok((survey, outcome));
+            return Ok((survey, outcome, written));
         }
         Err(Failure::Cluster("an earlier run of this release keeps changing, so nothing was applied; try again".into()))
     }
@@ -212,7 +217,7 @@ async fn withdraw_queued(cluster: &Cluster, survey: &Survey) -> Result<bool> {
     Ok(true)
 }
 
-/// A release that is half written is no ground to build on.
+/// Waits until the previous run has written every object.
 async fn await_writes(cluster: &Cluster, run: &MaintenanceRun) -> Result<()> {
     let is_settled = |run: &MaintenanceRun| run.state() != RunState::Running || run.is_written_in_full();
     match cluster.settle(async || Ok(Some(cluster.run(run.name()).await?).filter(is_settled))).await? {
@@ -223,55 +228,50 @@ async fn await_writes(cluster: &Cluster, run: &MaintenanceRun) -> Result<()> {
     }
 }
 
-/// Follows a release that was applied at once, and so has no run.
-async fn await_rollouts(cluster: &Cluster, survey: &Survey, deadline: Option<Instant>) -> Result<Answer> {
-    let policies: Vec<_> = survey.windows.iter().map(|window| window.policy.clone()).collect();
-    let followed = survey.objects.iter().filter_map(|object| {
-        let target = &object.item.target;
-        let signal = rollout::signal(&policies, target).filter(|_| object.item.change != ObjectChange::Unchanged);
-        let before = object.live.as_ref().map(|live| rollout::revision(live, signal)).unwrap_or_default();
-        (signal.is_some() || target.group == "apps").then_some((target, signal, before))
-    });
-    let mut followed: Vec<_> = followed.collect();
+/// Writes a release that no window holds.
+async fn write(cluster: &Cluster, survey: &Survey, payload: Payload) -> Result<AtOnce> {
+    let seen = survey.objects.iter().map(|object| (object.live.as_ref(), &*object.shape));
+    let windows = survey.windows.iter().map(|window| (window.stored.clone(), window.policy.clone()));
+    let mut release = AtOnce::start(payload, (&survey.target, &survey.author), seen, windows, cluster.now());
+    while let Some(pause) = cluster.drive(&mut release, &survey.objects, false).await {
+        sleep(pause.to_std().unwrap_or_default()).await;
+    }
+    let (run, status) = (release.lifecycle.run(), release.lifecycle.run().progress());
+    if !run.is_written_in_full() {
+        let message = format!("the release {}\nApply again to send the rest.", status.message);
+        // A write that may still land got no answer, which is the cluster's fault.
+        return Err(if status.abandoned_at.is_some() { Failure::Cluster(message) } else { Failure::Rejected(message) });
+    }
+    for kept in &status.kept {
+        terminal::warn(format!("{} is left as somebody else has just set it", kept.field));
+    }
+    Ok(release)
+}
+
+/// Follows a release that was applied at once, and so has no stored run.
+async fn await_rollouts(cluster: &Cluster, survey: &Survey, mut release: AtOnce, deadline: Option<Instant>) -> Answer {
     let mut complete = BTreeSet::new();
     loop {
-        let mut awaited = Vec::new();
-        for (target, signal, before) in &mut followed {
-            let name = qualified_name(target);
-            if complete.contains(&name) {
+        let pause = cluster.drive(&mut release, &survey.objects, true).await;
+        let run = release.lifecycle.run();
+        let rollouts = render::release::rollouts(run);
+        for (name, _) in rollouts.iter().filter(|(name, awaited)| awaited.is_none() && complete.insert(name.clone())) {
+            terminal::note(format!("{name} is rolled out"));
+        }
+        let line = render::release::awaited(&rollouts).unwrap_or_default();
+        match pause {
+            None if run.state() == RunState::Succeeded => return Answer::Yes,
+            None => terminal::note(format!("the release has failed: {}", run.progress().message)),
+            Some(_) if deadline.is_some_and(|deadline| deadline <= Instant::now()) => {
+                terminal::note(format!("Timed out waiting for {line}"));
+            }
+            Some(pause) => {
+                terminal::progress(&line);
+                sleep(pause.to_std().unwrap_or_default()).await;
                 continue;
             }
-            let progress = match cluster.live(target).await {
-                Ok(Some(live)) => {
-                    rollout::note_movement(before, &live, *signal);
-                    rollout::progress(target, &live, *signal, before)
-                }
-                Ok(None) => Progress::Failed("it has been deleted".into()),
-                Err(failure) if failure.is_transient() => Progress::Underway(failure.to_string()),
-                Err(failure) => return Err(failure),
-            };
-            match progress {
-                Progress::Complete => {
-                    terminal::note(format!("{name} is rolled out"));
-                    complete.insert(name);
-                }
-                Progress::Underway(what) => awaited.push((name, Some(what))),
-                Progress::Failed(why) => {
-                    terminal::note(format!("the rollout of {name} has failed: {why}"));
-                    return Ok(Answer::No);
-                }
-            }
         }
-        if awaited.is_empty() {
-            return Ok(Answer::Yes);
-        }
-        let line = render::release::awaited(&awaited).unwrap_or_default();
-        if deadline.is_some_and(|deadline| deadline <= Instant::now()) {
-            terminal::note(format!("Timed out waiting for {line}"));
-            return Ok(Answer::No);
-        }
-        terminal::progress(&line);
-        sleep(POLL).await;
+        return Answer::No;
     }
 }
 

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use clap::ValueEnum;
-use maint_core::machine::{Machine, RUN, WINDOW};
+use maint_core::machine::{Machine, RUN, STAGES, WINDOW};
 use serde_json::{Value, json};
 
 use crate::{
@@ -43,6 +43,8 @@ pub struct Args {
 enum Which {
     Window,
     Run,
+    /// The stages of a run, with its soak and its rollback
+    Lifecycle,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -61,6 +63,7 @@ impl Args {
             return match self.machine {
                 Which::Window => self.show(&WINDOW, None, &reader),
                 Which::Run => self.show(&RUN, None, &reader),
+                Which::Lifecycle => self.show(&STAGES, None, &reader),
             };
         };
         let cluster = Cluster::connect(flags)?;
@@ -78,6 +81,12 @@ impl Args {
                 let when = run.progress().outcome.is_none().then(|| RUN.decide(&run.facts()).when);
                 let place = Place { subject: format!("Run {}", run.key()), state: run.state(), when };
                 self.show(&RUN, Some(place), &cluster.reader())
+            }
+            Which::Lifecycle => {
+                let run = cluster.run(name).await?;
+                let row = STAGES.decide(&run.stage_facts(run.progress()));
+                let place = Place { subject: format!("Run {}", run.key()), state: row.state, when: Some(row.when) };
+                self.show(&STAGES, Some(place), &cluster.reader())
             }
         }
     }

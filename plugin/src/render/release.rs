@@ -33,11 +33,14 @@ pub fn progress(run: &MaintenanceRun) -> Vec<String> {
     let Some((release, progress)) = run.spec.release.as_ref().zip(run.progress().release.as_ref()) else {
         return Vec::new();
     };
+    let record = |at: u32| progress.changed.iter().find(|record| record.object == at);
+    let was_changed = |at: u32| at < progress.written && release.objects[at as usize].change != ObjectChange::Created;
     let describe = |at: u32| match progress.rollouts.iter().find(|one| one.object == at) {
         _ if release.objects[at as usize].change == ObjectChange::Unchanged => "",
+        _ if record(at).is_some_and(|record| !record.stays.is_empty()) => "could not be undone",
+        _ if run.progress().rolled_back && record(at).map_or(was_changed(at), |record| record.undo) => "undone",
         _ if at >= progress.written && run.state().is_finished() => "not written",
         _ if at >= progress.written => "being written",
-        _ if run.progress().rolled_back && release.objects[at as usize].change != ObjectChange::Created => "undone",
         Some(one) if one.complete => "rolled out",
         Some(one) if !one.message.is_empty() => &one.message,
         _ => "written",

@@ -22,7 +22,6 @@ use super::{NamespaceLabels, Window, catalog};
 pub struct Object {
     /// The file that it came from.
     pub source: String,
-    pub manifest: Value,
     pub item: Item,
     pub live: Option<Value>,
     /// What a dry run made of it. None if it needs something that the release has yet to create.
@@ -172,7 +171,7 @@ impl Survey {
         match denial.and_then(|denial| denial.find("maintenance window").map(|at| &denial[at..])) {
             Some(cause) => cause.to_owned(),
             None if verdict.needs_slot() => "a maintenance window paces its changes, and it takes one slot.".into(),
-            None => "a maintenance window is about to close, and only a run is finished past that.".into(),
+            None => "a maintenance window is about to close, and only a queued release is finished past that.".into(),
         }
     }
 }

@@ -1,6 +1,6 @@
-//! The time to queue a large release, against kubectl's dry run of the same files.
+//! A large release: the time to queue it and to apply it, against kubectl's, and what it costs while it waits.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use maint_tests::{Cluster, Team, deployment};
 use serde_json::{Value, json};
@@ -8,10 +8,11 @@ use serde_json::{Value, json};
 use super::{Samples, Target, report};
 
 const ROUNDS: u32 = 7;
+const WAITS: Duration = Duration::from_secs(90);
 const SERVICES: u32 = 50;
 
 /// Four objects for each service, all of which differ between versions.
-fn files(version: u32) -> String {
+fn files(services: u32, version: u32) -> String {
     let service = |number: u32| {
         let name = format!("app-{number}");
         let object = |kind: &str, field: &str, content: Value| {
@@ -25,18 +26,26 @@ fn files(version: u32) -> String {
             object("Secret", "stringData", json!({"token": version.to_string()})),
         ]
     };
-    (0..SERVICES).flat_map(service).map(|object| format!("---\n{object}\n")).collect()
+    (0..services).flat_map(service).map(|object| format!("---\n{object}\n")).collect()
 }
 
 pub fn run(cluster: &Cluster) {
     let team = Team::on(cluster, "release");
     let shell = cluster.shell_of("alice");
     let timed = |arguments: &str, version: u32| {
-        let (input, began) = (files(version), Instant::now());
+        let (input, began) = (files(SERVICES, version), Instant::now());
         let output = team.kubectl(&shell, arguments, input).ok();
         (began.elapsed().as_secs_f64(), output)
     };
     timed("apply --server-side -f -", 0);
+    let at_once = |round: u32| {
+        let (theirs, _) = timed("apply --server-side -f -", 100 + round);
+        (timed("maint apply -f -", 200 + round).0, theirs)
+    };
+    let (ours, theirs): (Vec<f64>, Vec<f64>) = (1..=ROUNDS).map(at_once).unzip();
+    let (ours, theirs) = (Samples(ours), Samples(theirs));
+    report("`maint apply` of 200 objects at once, s", ours.clone(), Target::None);
+    report("`maint apply` at once / `kubectl apply --server-side`", ours.over(&theirs), Target::AtMost(1.0));
     team.close();
     let round = |version: u32| {
         let (theirs, _) = timed("apply --server-side --dry-run=server -f -", version);
@@ -51,4 +60,13 @@ pub fn run(cluster: &Cluster) {
     report("`maint apply` queueing 200 objects, s", ours.clone(), Target::None);
     report("`kubectl apply --server-side --dry-run=server`, s", theirs.clone(), Target::None);
     report("`maint apply` / kubectl's dry run", ours.over(&theirs), Target::AtMost(2.0));
+
+    let queued = team.kubectl(&shell, "maint apply -f - -o json", files(125, 300)).json();
+    team.await_rehearsed(queued["run"].as_str().expect("a run"));
+    let is_read = |entry: &&Value| entry["verb"] == "get" && entry["objectRef"]["namespace"] == "release";
+    let reads = || cluster.audit(maint_core::names::CONTROLLER_USER).iter().filter(is_read).count();
+    let before = reads();
+    std::thread::sleep(WAITS);
+    let rate = (reads() - before) as f64 / WAITS.as_secs_f64();
+    report("reads a second for a waiting release of 500 objects", rate, Target::AtMost(5.0));
 }

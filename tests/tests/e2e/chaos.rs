@@ -187,3 +187,63 @@ fn judge(cluster: &Cluster, winners: &[String], first_opening: Time) {
         );
     }
 }
+
+#[test]
+fn releases_that_share_objects_are_each_written_once_and_in_order_however_replicas_die() {
+    let (count, seed) = (setting("MAINT_CHAOS_RUNS", 30) as usize / 5, setting("MAINT_CHAOS_SEED", 1));
+    let mut dice = StdRng::seed_from_u64(seed);
+    let cluster = Cluster::bare("chaos-releases", &Setup { no_controllers: true, ..Setup::default() });
+    cluster.install("manifests");
+    (0..2).for_each(|_| cluster.add_webhook(FLAGS));
+    widgets(&cluster);
+    let team = Team::on(&cluster, "shop");
+    // Every release has one ConfigMap that none changes, and one of which each changes a key of its own.
+    let files = |number: usize, version: &str| {
+        let map = |name: &str, data: Value| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": data});
+        let keys = (0..count).map(|key| (format!("r{key}"), json!(if key == number { version } else { "1" })));
+        let mut items = vec![map("unchanged", json!({"a": "1"})), map("shared", keys.collect())];
+        items.extend((0..30).map(|own| map(&format!("r{number}-{own}"), json!({"version": version}))));
+        items.push(widget(&format!("w{number}"), &json!({"version": version})));
+        json!({"apiVersion": "v1", "kind": "List", "items": items})
+    };
+    let send =
+        |number, version| team.feed("alice", &format!("maint apply --name r{number} -f -"), &files(number, version));
+    (0..count).for_each(|number| drop(send(number, "1").ok()));
+    let rule = json!({"group": "test.kubemaint.dev", "resource": "widgets", "fields": ["spec.version"]});
+    team.close_with(&json!({"match": {"resources": [rule]}, "queue": {"maxConcurrent": CONCURRENT}}));
+    (0..count).for_each(|number| drop(send(number, "2").ok()));
+    team.runs().iter().for_each(|run| team.await_rehearsed(run["metadata"]["name"].as_str().unwrap()));
+
+    // The leader dies once in each release, when an object that the dice pick has been written.
+    team.open();
+    for number in 0..count {
+        let path = team.path("/api/v1", &format!("configmaps/r{number}-{}", dice.random_range(0..20)));
+        eventually("the next release", || (cluster.api.get(&path)["data"]["version"] == "2").then_some(()));
+        kill_one(&cluster, true);
+    }
+    team.runs().iter().for_each(|run| drop(team.await_run(run["metadata"]["name"].as_str().unwrap(), "Succeeded")));
+    let maps = cluster.api.list(&team.path("/api/v1", "configmaps"));
+    let version = |object: &Value| object["metadata"]["resourceVersion"].as_str().unwrap().parse::<u64>().unwrap();
+    let mut last = 0;
+    for number in 0..count {
+        let own =
+            maps.iter().filter(|map| map["metadata"]["name"].as_str().unwrap().starts_with(&format!("r{number}-")));
+        let widget = cluster.api.get(&team.path(WIDGETS, &format!("widgets/w{number}")));
+        assert!(
+            own.clone().all(|map| map["data"]["version"] == "2" && (last..version(&widget)).contains(&version(map)))
+        );
+        assert_eq!(
+            (own.count(), &widget["spec"]["version"], &widget["metadata"]["generation"]),
+            (30, &json!("2"), &json!(2))
+        );
+        assert_eq!(cluster.api.get(&team.path("/api/v1", "configmaps/shared"))["data"][format!("r{number}")], "2");
+        last = version(&widget);
+    }
+    let mut written = HashSet::new();
+    for entry in cluster.audit("/namespaces/shop/configmaps/r").iter().filter(|it| it["impersonatedUser"].is_object()) {
+        let is_real = entry["verb"] == "patch" && !entry["requestURI"].as_str().unwrap().contains("dryRun");
+        let name = entry["objectRef"]["name"].as_str().unwrap().to_owned();
+        assert!(!is_real || entry["responseStatus"]["code"] != 200 || written.insert(name), "written twice: {entry}");
+    }
+    assert!(written.len() >= count * 29, "only {} writes were logged", written.len());
+}

@@ -201,6 +201,8 @@ fn an_edit_that_reaches_two_recorders_counts_once() {
     team.cluster.set_window("twice-too", &team.spec(&json!({"match": selection})));
     let run = team.alice("set image deploy/web app=nginx:1.27").queued();
     team.await_rehearsed(&run);
+    // The mark makes its controller write the status, and a request that crosses that write is sent twice.
+    team.await_rollout("web");
     assert_eq!(team.alice("set env deploy/web B=1").queued(), run);
     let spec = team.run(&run)["spec"].take();
     assert_eq!(["steps", "requests"].map(|list| spec[list].as_array().unwrap().len()), [2, 2]);

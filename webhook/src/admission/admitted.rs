@@ -4,6 +4,7 @@ use maint_core::{
     Operation, Review,
     machine::RunState,
     queue::withdrawal::{self, Effect, Withdrawal},
+    resources::MaintenanceRun,
     wording,
 };
 
@@ -24,18 +25,24 @@ pub async fn update_queued_runs(store: &Store, schemas: &Schemas, review: &Revie
         return Vec::new();
     }
     let queued: Vec<_> = store.index.read().runs.queued(&review.target).into_iter().cloned().collect();
+    let releases: Vec<_> = {
+        let index = store.index.read();
+        let holding = index.runs.releases_with(&review.target.key()).iter().map(|entry| &entry.run);
+        holding.filter(|run| run.state() == RunState::Queued).cloned().collect()
+    };
     let mut warnings = Vec::new();
-    for run in queued {
+    for run in queued.into_iter().chain(releases) {
         tracing::Span::current().record("run", run.key());
-        let mut result = update_run(store, schemas, review, run.name()).await;
+        let mut result = update_run(store, schemas, review, &run).await;
         for _ in 1..TRIES {
             if result.as_ref().is_err_and(|error| error.is_stale()) {
-                result = update_run(store, schemas, review, run.name()).await;
+                result = update_run(store, schemas, review, &run).await;
             }
         }
         let warning = match result.inspect_err(|error| Failure::WithdrawRun.report(error)) {
             Ok(Some(Effect::Withdraws(Withdrawal::WentLive))) => wording::went_live_warning(&run),
             Ok(Some(Effect::Withdraws(_))) => wording::withdrawn_warning(&run),
+            _ if run.spec.release.is_some() => continue,
             Ok(Some(_)) | Err(_) if review.operation == Operation::Update => wording::pending_warning(&run),
             _ => continue,
         };
@@ -45,8 +52,13 @@ pub async fn update_queued_runs(store: &Store, schemas: &Schemas, review: &Revie
 }
 
 /// Gives what the request did to the run, unless that no longer waits.
-async fn update_run(store: &Store, schemas: &Schemas, review: &Review<'_>, name: &str) -> ApiResult<Option<Effect>> {
-    let run = store.get_run(review.target.home(), name).await?;
+async fn update_run(
+    store: &Store,
+    schemas: &Schemas,
+    review: &Review<'_>,
+    known: &MaintenanceRun,
+) -> ApiResult<Option<Effect>> {
+    let run = store.get_run(known.spec.target.home(), known.name()).await?;
     let Some(run) = run.filter(|run| run.state() == RunState::Queued) else { return Ok(None) };
     let shape = lookups::shape(schemas, review).await?;
     let objects = review.objects();

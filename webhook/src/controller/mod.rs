@@ -1,15 +1,14 @@
 //! The controller, which runs on the one replica that holds the Lease.
 
+mod driver;
 mod gates;
 mod lease;
 mod notifier;
 mod outbound;
-mod reconcile;
+mod payloads;
 mod registration;
-mod release;
 mod retention;
 mod rotation;
-mod run_task;
 mod runs;
 mod scheduler;
 mod target_watches;

@@ -3,7 +3,7 @@
 use chrono::TimeDelta;
 use maint_core::{queue::index::Entry, resources::MaintenanceRun};
 
-use super::{Term, reconcile, release, run_task::RunTask, target_watches::TargetWatches};
+use super::{Term, driver::Driver, target_watches::TargetWatches};
 use crate::{
     api::{ApiResult, Schemas},
     clock::now,
@@ -20,14 +20,9 @@ pub async fn work_on(
 ) -> ApiResult<Option<TimeDelta>> {
     let Some((mut run, is_signed)) = load(store, entry).await? else { return Ok(None) };
     let author = store.as_author(&run).filter(|_| is_signed && !store.index.is_deny_only());
-    let mut task = RunTask { store, schemas, term, author, watches: TargetWatches::default() };
+    let mut driver = Driver { store, schemas, term, author, watches: TargetWatches::default() };
     loop {
-        let is_due = std::mem::take(&mut is_due);
-        let (latest, pause) = if run.spec.release.is_some() {
-            release::reconcile(&mut task, run, is_due).await?
-        } else {
-            reconcile::reconcile(&mut task, run, is_due).await?
-        };
+        let (latest, pause) = driver.drive(run, std::mem::take(&mut is_due)).await?;
         let Some(pause) = pause.filter(|_| latest.facts().written) else { return Ok(pause) };
         tokio::time::sleep(pause.to_std().unwrap_or_default()).await;
         run = latest;

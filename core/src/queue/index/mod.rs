@@ -2,6 +2,7 @@
 //!
 //! Users write most of these objects, so only what is read is kept of them.
 
+pub mod gates;
 mod runs;
 mod windows;
 
@@ -14,11 +15,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 pub use runs::{Entry, RunKey, Runs};
 pub use windows::Windows;
 
-use super::{
-    gates::{Answer, Answers},
-    guards_of, holders,
-    release::guarded_namespaces,
-};
+use gates::{Answer, Answers};
+
+use super::record::holders::{guarded_namespaces, guards_of, holders};
 use crate::{
     names,
     policy::{Catalog, Drain, Policy},

@@ -14,7 +14,7 @@ use crate::{
     machine::RunState,
     names::LAST_APPLIED,
     policy::{Catalog, Policy},
-    queue::{Position, position, run_number},
+    queue::record::naming::{Position, position, run_number},
     resources::{MaintenanceRun, ReleaseObject, Step, Target},
     time::Time,
 };
@@ -84,8 +84,9 @@ impl Entry {
         run.spec.seal = String::new();
         run.spec.signature = String::new();
         if let Some(status) = &mut run.status {
-            status.conflicts = Vec::new();
+            status.conflicts.retain(|_| !is_finished);
             status.release.take_if(|_| is_finished);
+            status.release.iter_mut().for_each(|progress| progress.changed = Vec::new());
         }
         // A copy has none of the spare room that parsing leaves in each list.
         let run = run.clone();

@@ -2,13 +2,17 @@
 
 use std::collections::BTreeMap;
 
+use k8s_openapi::api::core::v1::Secret;
 use kube::Resource;
 use maint_core::{
     api_error::{ApiError, ErrorKind},
-    resources::{MaintenanceRun, MaintenanceWindow},
+    change::Write,
+    resources::{MaintenanceOverride, MaintenanceRun, MaintenanceWindow},
     time::Time,
 };
 use serde_json::{Value, json};
+
+use super::objects::{is_workload, value_of, with_owner};
 
 pub type Answer<T> = Result<T, ApiError>;
 
@@ -62,6 +66,10 @@ pub struct Api {
     pub windows: Table<MaintenanceWindow>,
     pub runs: Table<MaintenanceRun>,
     pub targets: BTreeMap<String, Value>,
+    pub payloads: BTreeMap<String, Secret>,
+    pub overrides: Vec<MaintenanceOverride>,
+    /// An object whose value can no longer be changed by a run, or else not to this one.
+    pub refuses: Option<(&'static str, Option<&'static str>)>,
 }
 
 impl Api {
@@ -76,24 +84,59 @@ impl Api {
         self.windows.put(window, self.version, self.now)
     }
 
-    /// Replaces this very version of a Deployment. A new template starts a rollout.
-    pub fn put_target(&mut self, mut object: Value) -> Answer<Value> {
-        let name = object["metadata"]["name"].as_str().unwrap().to_owned();
-        let Some(stored) = self.targets.get(&name) else { return error(ErrorKind::NotFound) };
-        if stored["metadata"]["resourceVersion"] != object["metadata"]["resourceVersion"] {
-            return error(ErrorKind::Conflict);
+    /// What `write` makes of an object, if it may be made.
+    pub fn dry_run(&self, name: &str, write: &Write) -> Answer<Value> {
+        let stored = self.targets.get(name);
+        let (sent, manager, operation) = match write {
+            Write::Apply { manager, manifest } => (manifest, manager, "Apply"),
+            Write::Update { manager, object, .. } => (object, manager, "Update"),
+        };
+        let differs = |key: &str| {
+            let pinned = &sent["metadata"][key];
+            !pinned.is_null() && stored.is_none_or(|stored| stored["metadata"][key] != *pinned)
+        };
+        let object = match (stored, write) {
+            (None, Write::Update { .. }) => return error(ErrorKind::NotFound),
+            _ if differs("uid") || (stored.is_some() && differs("resourceVersion")) => {
+                return error(ErrorKind::Conflict);
+            }
+            (Some(stored), Write::Apply { .. }) => {
+                let mut object = stored.clone();
+                let part = if is_workload(name) { "spec" } else { "data" };
+                object[part] = sent[part].clone();
+                object
+            }
+            _ => sent.clone(),
+        };
+        let changes = stored.map(value_of) != Some(value_of(&object));
+        let is_refused =
+            |(own, value): (&str, Option<&str>)| own == name && value.is_none_or(|it| it == value_of(&object));
+        if changes && self.refuses.is_some_and(is_refused) {
+            return error(ErrorKind::Refused);
         }
+        Ok(if changes { with_owner(object, manager, operation, self.version) } else { object })
+    }
+
+    /// Creates an object, or replaces whatever version there is. A Deployment's new template starts a rollout.
+    pub fn put_target(&mut self, mut object: Value) -> Value {
+        let name = object["metadata"]["name"].as_str().unwrap().to_owned();
         self.version += 1;
-        let rolls = stored["spec"] != object["spec"];
-        let is_new_generation = rolls || stored["metadata"]["annotations"] != object["metadata"]["annotations"];
-        let generation = json!(stored["metadata"]["generation"].as_i64().unwrap() + i64::from(is_new_generation));
         object["metadata"]["resourceVersion"] = self.version.to_string().into();
-        object["metadata"]["generation"] = generation.clone();
-        object["status"]["observedGeneration"] = generation;
-        if rolls {
-            object["status"]["updatedReplicas"] = 0.into();
+        let stored = self.targets.get(&name).unwrap_or(&Value::Null);
+        if stored.is_null() {
+            object["metadata"]["uid"] = format!("{name}-{}", self.version).into();
+        }
+        if is_workload(&name) {
+            let rolls = stored["spec"] != object["spec"];
+            let is_new = rolls || stored["metadata"]["annotations"] != object["metadata"]["annotations"];
+            let generation = stored["metadata"]["generation"].as_i64().unwrap_or(0) + i64::from(is_new);
+            object["metadata"]["generation"] = generation.into();
+            object["status"]["observedGeneration"] = generation.into();
+            if rolls {
+                object["status"] = json!({"observedGeneration": generation, "replicas": 1, "updatedReplicas": 0, "availableReplicas": 1});
+            }
         }
         self.targets.insert(name, object.clone());
-        Ok(object)
+        object
     }
 }

@@ -15,15 +15,17 @@ use fastrand::Rng;
 use maint_core::{
     api_error::ErrorKind,
     queue::{scheduler::Scheduler, window_status::Enforcement},
+    resources::MaintenanceRun,
     time::Time,
 };
 
 use super::{
     api::{Answer, Api, error},
+    objects::{SETTINGS, TARGETS, manifest, value_of, with_owner},
     promises::Promises,
     replica::Replica,
     second,
-    users::{self, Incident, Setup, TARGETS, Trouble},
+    users::{self, Incident, Setup, Trouble},
 };
 
 /// After this second there are no more faults and one leader. A broken target stays broken for longer.
@@ -45,6 +47,7 @@ pub struct World {
     pub trouble: Option<Trouble>,
     /// Faults in a thousand requests.
     fault_rate: u32,
+    interruptions: u8,
     is_traced: bool,
 }
 
@@ -67,6 +70,16 @@ impl World {
     pub fn trace(&self, what: impl FnOnce() -> String) {
         if self.is_traced {
             println!("{:8.3} v{} {}", (self.api.now - second(0)).as_seconds_f64(), self.api.version, what());
+        }
+    }
+
+    /// Now and then somebody does something between two requests of a release.
+    pub fn interrupt(&mut self) {
+        if self.interruptions > 0 && self.rng.u8(..12) == 0 {
+            self.interruptions -= 1;
+            let (incident, name) = users::interruption(&mut self.rng);
+            self.trace(|| format!("{incident:?} {name}"));
+            users::cause(self, incident, name);
         }
     }
 
@@ -164,11 +177,19 @@ pub fn play(seed: u64, is_traced: bool) -> BTreeSet<String> {
     history.calm_down();
     history.play_until("the runs beside a broken one end", |world| {
         let mut unfinished = world.api.runs.objects.values().filter(|run| run.progress().outcome.is_none());
-        unfinished.all(|run| world.broken.is_some_and(|(name, _)| name == run.spec.target.name))
+        let is_broken =
+            |run: &MaintenanceRun| run.object_targets().any(|it| world.broken.is_some_and(|(name, _)| name == it.name));
+        // A release that waits may have others behind it. One that has begun ends all the same.
+        let is_waiting = |run: &&MaintenanceRun| run.spec.release.is_some() && !run.facts().written;
+        let has_queue = unfinished.clone().filter(is_waiting).any(is_broken);
+        unfinished.all(|run| {
+            if run.facts().written { is_broken(run) && run.spec.release.is_none() } else { has_queue || is_broken(run) }
+        })
     });
     history.world.with(|world| {
         let runs = || world.api.runs.objects.values().map(|run| run.progress());
         let is_passed = |sequence| runs().any(|later| later.sequence > sequence && later.started_at.is_some());
+        world.interruptions = 0;
         if world.broken.take().is_some() && runs().any(|run| run.outcome.is_none() && is_passed(run.sequence)) {
             world.promises.note("a run passed a broken one");
         }
@@ -187,10 +208,14 @@ impl History {
     fn new(seed: u64, is_traced: bool) -> Self {
         let mut rng = Rng::with_seed(seed);
         let (setup, script, fault_rate) = (Setup::draw(&mut rng), users::script(&mut rng), [0, 20, 60][rng.usize(..3)]);
-        let targets = TARGETS.map(|name| (name.to_owned(), users::deployment(name))).into();
-        let mut api = Api { now: second(5), targets, ..Api::default() };
+        let mut api = Api { now: second(5), ..Api::default() };
+        for name in TARGETS.iter().chain(&SETTINGS[..2]) {
+            let mut object = api.put_target(with_owner(manifest(name, "v0"), "kubectl", "Apply", 0));
+            object.get_mut("status").into_iter().for_each(|status| status["updatedReplicas"] = 1.into());
+            api.put_target(object);
+        }
         setup.windows.iter().for_each(|window| drop(api.put_window(window.manifest())));
-        let leaders = rng.usize(1..=2);
+        let (leaders, interruptions) = (rng.usize(1..=2), rng.u8(..4));
         let state = World {
             api,
             setup,
@@ -199,6 +224,7 @@ impl History {
             broken: None,
             trouble: None,
             fault_rate,
+            interruptions,
             is_traced,
         };
         let world = Shared { state: Rc::new(state.into()), spawned: Rc::default(), sleeps_until: Rc::default() };
@@ -262,6 +288,14 @@ impl History {
     fn cause(&mut self, incident: Incident) {
         let name = TARGETS[self.draw(TARGETS.len())];
         self.world.with(|world| world.trace(|| format!("{incident:?} {name}")));
+        if let Incident::Release = incident {
+            self.requests += 1;
+            let (at, value) = (self.draw(2), format!("r{}", self.requests));
+            let replica = self.replicas[at].clone();
+            return self.world.spawn(Some(at), async move {
+                replica.send_release(&value).await;
+            });
+        }
         let Incident::SetImage(authors) = incident else {
             return self.world.with(|world| users::cause(world, incident, name));
         };
@@ -325,11 +359,12 @@ impl History {
             users::resume_windows(api);
             for name in TARGETS {
                 let rolling = api.targets.get(name).filter(|target| target["status"]["updatedReplicas"] == 0);
-                let is_stuck =
-                    |target: &&serde_json::Value| name == "db" && ["v0", "v2"].contains(&users::image_of(target));
+                let is_stuck = |target: &&serde_json::Value| {
+                    value_of(target).ends_with("-bad") || (name == "db" && ["v0", "v2"].contains(&value_of(target)))
+                };
                 if let Some(mut target) = rolling.filter(|target| !is_stuck(target) && rng.bool()).cloned() {
                     target["status"]["updatedReplicas"] = 1.into();
-                    api.put_target(target).unwrap();
+                    api.put_target(target);
                     promises.rollout_ended(name);
                 }
             }

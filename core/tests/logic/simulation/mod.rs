@@ -5,7 +5,10 @@
 
 mod api;
 mod history;
+mod objects;
 mod promises;
+mod recorder;
+mod releases;
 mod replica;
 mod users;
 
@@ -15,7 +18,7 @@ use maint_core::time::Time;
 use parking_lot::Mutex;
 
 /// Each of these must happen in some history, or the simulation has stopped reaching what it is there to test.
-const MUST_HAPPEN: [&str; 18] = [
+const MUST_HAPPEN: &[&str] = &[
     "Succeeded",
     "Failed",
     "Superseded",
@@ -34,6 +37,24 @@ const MUST_HAPPEN: [&str; 18] = [
     "a run passed a broken one",
     "a window was replaced under a run in progress",
     "a queue outlasted an invalid window",
+    "a direct change took a slot",
+    "an override started a run",
+    "a team's window held a run",
+    "a release went live and was undone",
+    "release: RolledOut",
+    "release: FieldChanged",
+    "release: LaterChange",
+    "release: Refused",
+    "release: PartlyWritten",
+    "release: TimedOut",
+    "release: TargetDeleted",
+    "release: Abandoned",
+    "release: SoakFailed",
+    "release: RolledBack",
+    "release: RollbackFailed",
+    "release: a part could not be undone",
+    "release: somebody's later edit stayed",
+    "release: somebody created an object first",
 ];
 
 fn second(n: i64) -> Time {

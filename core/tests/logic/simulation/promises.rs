@@ -3,12 +3,19 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use chrono::TimeDelta;
-use maint_core::{machine::RunState, queue::reason, resources::MaintenanceRun, time::Time};
+use maint_core::{
+    machine::RunState,
+    queue::reason,
+    resources::{MaintenanceRun, Mode, ObjectChange},
+    time::Time,
+};
 use serde_json::Value;
 
 use super::{
     api::Api,
-    users::{RUN_TIMEOUT, SOAK, Setup, Trouble, WindowSetup, image_of},
+    objects::value_of,
+    releases::Releases,
+    users::{RUN_TIMEOUT, SOAK, Setup, Trouble, WindowSetup},
 };
 
 /// No run starts on an older answer of a gate.
@@ -25,6 +32,8 @@ pub struct Replay {
 struct Landed {
     replay: Replay,
     at: Time,
+    /// The windows in which it counts.
+    windows: Vec<&'static str>,
     is_rolling: bool,
     /// The target's image before and after.
     images: [String; 2],
@@ -34,6 +43,9 @@ struct Landed {
 #[derive(Default)]
 pub struct Promises {
     landed: Vec<Landed>,
+    pub releases: Releases,
+    /// The releases whose start is on its way to the API server, by the UID and the version of their runs.
+    pub starting: BTreeMap<String, (Replay, Time)>,
     /// The runs that must never be written, by UID, and why.
     barred: BTreeMap<String, &'static str>,
     /// The API server's version when each window was last replaced, and since which one has been invalid.
@@ -55,7 +67,7 @@ impl Promises {
         self.landed.iter().any(|landed| landed.replay.run.uid() == uid)
     }
 
-    fn bar(&mut self, run: &MaintenanceRun, why: &'static str) {
+    pub fn bar(&mut self, run: &MaintenanceRun, why: &'static str) {
         assert!(!self.has_landed(run.uid()), "{} is written, yet {why}", run.name());
         self.barred.insert(run.uid().to_owned(), why);
     }
@@ -63,6 +75,9 @@ impl Promises {
     /// For each version of a run, and for its deletion.
     pub fn run_changed(&mut self, run: &MaintenanceRun, is_deleted: bool, api: &Api) {
         let status = run.progress();
+        if run.spec.mode == Mode::Direct {
+            return;
+        }
         if status.attempt.is_none() && status.started_at.is_none() {
             assert!(!self.has_landed(run.uid()), "{} is written, and its status denies it", run.name());
             if is_deleted || run.facts().cancelled || status.outcome.is_some() {
@@ -73,9 +88,14 @@ impl Promises {
             assert!(self.has_landed(run.uid()), "{} is not written, and its status says so", run.name());
         }
         let is_undone = self.landed.iter().any(|landed| landed.replay.run.uid() == run.uid() && landed.is_undone);
-        assert!(is_undone || !status.rolled_back, "{} is not undone, and its status says so", run.name());
+        assert!(
+            is_undone || run.spec.release.is_some() || !status.rolled_back,
+            "{} is not undone, and its status says so",
+            run.name()
+        );
         let replaced = run.spec.replaces.as_ref().and_then(|old| api.runs.objects.get(&old.run));
-        if let Some(replaced) = replaced.filter(|_| run.status.is_none() && run.metadata.generation == Some(1)) {
+        let is_new = run.status.is_none() && run.metadata.generation == Some(1) && run.spec.release.is_none();
+        if let Some(replaced) = replaced.filter(|_| is_new) {
             self.bar(replaced, "a denial called it superseded");
         }
     }
@@ -99,7 +119,13 @@ impl Promises {
             self.note("a run passed a held one");
         }
         let mut is_queued = false;
-        for window in setup.windows_of(&run.spec.target.name) {
+        if is_overridden(run, api) {
+            return self.note("an override started a run");
+        }
+        for window in windows_of(run, setup) {
+            if window.is_team {
+                self.note("a team's window held a run");
+            }
             assert!(window.is_open(clock), "{} is sent while {} is closed", run.name(), window.name);
             assert!(!(is_gated && window.is_unattended), "{} is sent past the gate of {}", run.name(), window.name);
             let is_invalid = self.invalid.get(window.name).is_some_and(|since| *since <= began);
@@ -110,29 +136,52 @@ impl Promises {
         assert!(is_queued, "{} is sent, though the windows that queued it are gone", run.name());
     }
 
-    /// Promise 3: at most once. Promise 4: no more at a time, and no more often, than each window says.
     pub fn replay_landed(&mut self, replay: Replay, before: &Value, setup: &Setup, api: &Api) {
-        let run = &replay.run;
+        let images = [before, &api.targets[&replay.run.spec.target.name]].map(|target| value_of(target).to_owned());
+        let windows = windows_of(&replay.run, setup).map(|window| window.name).collect();
+        self.started(Landed { replay, at: api.now, windows, is_rolling: true, images, is_undone: false }, setup, api);
+    }
+
+    /// `at` is when its controller set out to record that.
+    pub fn release_started(&mut self, replay: Replay, at: Time, setup: &Setup, api: &Api) {
+        let (windows, images) =
+            (windows_of(&replay.run, setup).map(|window| window.name).collect(), Default::default());
+        self.started(Landed { replay, at, windows, is_rolling: false, images, is_undone: false }, setup, api);
+    }
+
+    pub fn direct_change_landed(&mut self, run: MaintenanceRun, sent: Time, setup: &Setup, api: &Api) {
+        self.note("a direct change took a slot");
+        self.disturbed.insert(run.spec.target.name.clone());
+        let is_paced = |window: &&WindowSetup| window.paces_direct_changes && !self.replaced.contains_key(window.name);
+        let windows = windows_of(&run, setup).filter(is_paced).map(|window| window.name).collect();
+        let (replay, images) = (Replay { run, began: (sent, api.version) }, Default::default());
+        self.started(Landed { replay, at: api.now, windows, is_rolling: true, images, is_undone: false }, setup, api);
+    }
+
+    /// Promise 3: at most once. Promise 4: no more at a time, and no more often, than each window says.
+    fn started(&mut self, landed: Landed, setup: &Setup, api: &Api) {
+        let run = &landed.replay.run;
         assert!(!self.has_landed(run.uid()), "{} is written twice", run.name());
         assert!(!self.barred.contains_key(run.uid()), "{} is written, yet {}", run.name(), self.barred[run.uid()]);
-        for window in setup.windows_of(&run.spec.target.name) {
-            let is_held = |other: &&Landed| window.guards(&other.replay.run.spec.target.name);
-            let earlier: Vec<&Landed> = self.landed.iter().filter(is_held).collect();
+        for window in setup.windows.iter().filter(|it| landed.windows.contains(&it.name) && !is_overridden(run, api)) {
+            let earlier: Vec<&Landed> =
+                self.landed.iter().filter(|other| other.windows.contains(&window.name)).collect();
             let in_progress = earlier.iter().filter(|other| self.is_in_progress(other, window, setup, api));
+            let in_progress = in_progress.filter(|other| !is_overridden(&other.replay.run, api));
             let in_progress: Vec<&str> = in_progress.map(|other| other.replay.run.name()).collect();
             assert!(in_progress.len() < window.max_concurrent, "{} starts beside {in_progress:?}", run.name());
             // A window's memory of its last start goes with it.
             let is_remembered = |other: &&&Landed| self.replaced.get(window.name) < Some(&other.replay.began.1);
-            if let Some(last) = earlier.last().filter(is_remembered) {
-                let (gap, least) = (api.now - last.at, window.min_interval - setup.skew * 2);
+            let last = earlier.iter().rfind(|other| !is_overridden(&other.replay.run, api));
+            if let Some(last) = last.filter(is_remembered).filter(|_| !window.min_interval.is_zero()) {
+                let (gap, least) = (landed.at - last.at, window.min_interval - setup.skew * 2);
                 assert!(gap >= least, "{} starts {gap} after {}", run.name(), last.replay.run.name());
             }
         }
         if run.progress().failures > 0 {
             self.note("a run was started after a failure");
         }
-        let images = [before, &api.targets[&run.spec.target.name]].map(|target| image_of(target).to_owned());
-        self.landed.push(Landed { replay, at: api.now, is_rolling: true, images, is_undone: false });
+        self.landed.push(landed);
     }
 
     /// Promise 8: a run is undone at most once, only if it was written, and never over somebody's later change.
@@ -141,7 +190,7 @@ impl Promises {
         let landed = landed.unwrap_or_else(|| panic!("{} is undone, and was never written", run.name()));
         assert!(!std::mem::replace(&mut landed.is_undone, true), "{} is undone twice", run.name());
         assert_eq!(
-            [image_of(after), image_of(before)],
+            [value_of(after), value_of(before)],
             landed.images,
             "the rollback of {} is not its reverse",
             run.name()
@@ -168,14 +217,18 @@ impl Promises {
 
     /// Once every run has ended.
     pub fn at_the_end(&mut self, setup: &Setup, api: &Api) {
-        for run in api.runs.objects.values() {
+        for run in api.runs.objects.values().filter(|run| run.spec.mode == Mode::Replay) {
+            if run.spec.release.is_some() {
+                self.happened.extend(self.releases.ended(run, api));
+            }
             let (status, name) = (run.progress(), run.name());
-            let is_unsure = status.message.contains("cannot tell") || !api.targets.contains_key(&run.spec.target.name);
+            let is_gone = run.spec.release.is_none() && !api.targets.contains_key(&run.spec.target.name);
+            let is_unsure = status.message.contains("cannot tell") || is_gone;
             assert!(is_unsure || self.has_landed(run.uid()) == status.started_at.is_some(), "{name}: {status:?}");
             if status.message.contains("cannot tell") {
                 self.disturbed.insert(run.spec.target.name.clone());
             }
-            let soaks = self.replaced.is_empty() && setup.windows_of(&run.spec.target.name).any(|it| it.is_unattended);
+            let soaks = self.replaced.is_empty() && windows_of(run, setup).any(|it| it.is_unattended);
             if let Some(finished) = status.finished_at.filter(|_| soaks && reason(run, None) == "RolledOut") {
                 assert!(
                     status.soak.as_ref().is_some_and(|soak| finished >= soak.since + SOAK - setup.skew * 2),
@@ -188,8 +241,20 @@ impl Promises {
             self.note(&run.state().to_string());
             self.note(reason(run, None));
         }
+        self.disturbed.extend(api.refuses.map(|(name, _)| name.to_owned()));
         for (name, image) in self.newest.iter().filter(|(name, _)| !self.disturbed.contains(*name)) {
-            assert_eq!(image_of(&api.targets[name]), image, "the newest request for {name} has not shipped");
+            assert_eq!(value_of(&api.targets[name]), image, "the newest request for {name} has not shipped");
         }
     }
+}
+
+/// The windows that guard something that `run` changes. A creation is guarded by none.
+fn windows_of<'a>(run: &'a MaintenanceRun, setup: &'a Setup) -> impl Iterator<Item = &'a WindowSetup> {
+    let changed = || run.release_objects().iter().filter(|object| object.change == ObjectChange::Configured);
+    let is_own = move |window: &WindowSetup| run.spec.release.is_none() && window.guards(&run.spec.target.name);
+    setup.windows.iter().filter(move |window| is_own(window) || changed().any(|it| window.guards(&it.target.name)))
+}
+
+fn is_overridden(run: &MaintenanceRun, api: &Api) -> bool {
+    api.overrides.iter().any(|found| found.spec.run_uid.as_deref() == Some(run.uid()))
 }

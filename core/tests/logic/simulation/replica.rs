@@ -11,24 +11,23 @@ use std::{
 use chrono::TimeDelta;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use maint_core::{
-    Policy, Review,
+    Policy,
     admission::judging,
     api_error::ErrorKind,
-    change::{Shape, Write},
+    change::Write,
     machine::RunState,
     pacing::Wait,
     queue::{
-        enqueue::{self, Next, Request, StoredRuns},
         gates::{self, Alert},
         index::{Entry, Index},
+        lifecycle::{Lifecycle, Purpose, Request, TargetRead},
         readiness::{WaitReason, wait_reason},
-        reconcile::{Action, Purpose, Reconciler, TargetRead},
-        run_name,
+        release::{PayloadSecrets, is_announced_write},
         scheduler::{Scheduler, Task},
         slots::{self, Claim},
         withdrawal::RunUpdate,
     },
-    resources::{Author, Labels, MaintenanceRun, MaintenanceWindow},
+    resources::{MaintenanceRun, MaintenanceWindow, RunStatus, split_window_key},
     time::Time,
 };
 use serde_json::Value;
@@ -36,8 +35,9 @@ use serde_json::Value;
 use super::{
     api::{Answer, Api, error},
     history::{Shared, World},
+    objects::{is_workload, value_of},
     promises::Replay,
-    users::target,
+    users::updated,
 };
 
 pub struct Replica {
@@ -48,7 +48,7 @@ pub struct Replica {
     pub wake_at: Cell<Time>,
     pub offset: Cell<TimeDelta>,
     /// The targets of the runs that it has made, as it saw them then.
-    new_targets: RefCell<HashMap<String, Value>>,
+    pub new_targets: RefCell<HashMap<String, Value>>,
     /// How much it has seen of the logs of windows and of runs.
     seen: Cell<(usize, usize)>,
 }
@@ -83,7 +83,7 @@ impl Replica {
         for event in api.windows.log[windows..].iter().take_while(|event| event.at <= windows_until) {
             windows += 1;
             if event.is_deleted {
-                index.windows.retain(|name| Some(name) != event.object.metadata.name.as_deref());
+                index.windows.retain(|name| name != event.object.key());
                 index.windows.publish();
             } else {
                 put_window(index, &event.object);
@@ -96,6 +96,10 @@ impl Replica {
             } else {
                 put_run(index, &event.object, self.now());
             }
+        }
+        for (number, found) in api.overrides.iter().enumerate().skip(index.overrides.len()) {
+            index.put_override(format!("shop/{number}"), found.clone());
+            self.wake_at.take();
         }
         if self.seen.replace((windows, runs)) != (windows, runs) {
             self.wake_at.take();
@@ -147,77 +151,76 @@ impl Replica {
         let began = self.world.with(|world| (world.api.now, world.api.version));
         let remembered = self.new_targets.borrow_mut().remove(run.uid());
         let mut remembered = remembered.filter(|_| !is_due && run.state() == RunState::Queued);
-        let mut reconciler = Reconciler::new(run, true, is_due, self.now());
+        let payload = run.spec.release.as_ref().map(|release| release.payload.clone()).unwrap_or_default();
+        let mut lifecycle = Lifecycle::new(run, true, is_due, self.now());
         loop {
-            let action = reconciler.next(&self.index.borrow(), self.now());
-            let run = reconciler.run();
-            match action {
-                Action::ReadTarget if let Some(copy) = remembered.take() => {
-                    reconciler.on_remembered_target(TargetRead::Found(Arc::new(copy), Arc::default()));
+            if !payload.is_empty() {
+                self.world.with(World::interrupt);
+            }
+            let request = lifecycle.next(&self.index.borrow(), self.now());
+            let replay = || Replay { run: lifecycle.run().clone(), began };
+            match request {
+                Request::Read(_) if let Some(copy) = remembered.take() => {
+                    lifecycle.on_remembered(TargetRead::Found(Arc::new(copy), Arc::default()));
                 }
-                Action::ReadTarget => {
-                    let read = self.world.read(|api| api.targets.get(&run.spec.target.name).cloned()).await;
-                    reconciler.on_target(match read {
-                        Ok(Some(live)) => TargetRead::Found(Arc::new(live), Arc::default()),
-                        Ok(None) => TargetRead::Gone,
-                        Err(error) => TargetRead::Failed(error),
-                    });
+                Request::Read(all) => {
+                    for at in all {
+                        lifecycle.on_read(at, self.read_object(&lifecycle.target(at).name).await);
+                    }
                 }
-                Action::WriteTarget(purpose, write) => {
-                    let written = self.write_target(purpose, write, Replay { run: run.clone(), began }).await;
-                    reconciler.on_write(purpose, written);
+                Request::Write(all) => {
+                    let replay = replay();
+                    for (at, purpose, write) in all {
+                        let written = self.write(&lifecycle.target(at).name, purpose, write, replay.clone()).await;
+                        lifecycle.on_write(at, purpose, written);
+                    }
                 }
-                Action::ReadRun(name) => reconciler.on_run(self.get_run(&name).await),
-                Action::UpdateStatus(status) => {
-                    let stored = self.update_run(run, RunUpdate::Status(status)).await;
-                    reconciler.on_status(stored);
+                Request::ReadPayload => {
+                    let read = self.world.read(|api| api.payloads.get(&payload).cloned()).await;
+                    lifecycle.on_payload(read.map(|main| Some(PayloadSecrets { main: main?, annexes: Vec::new() })));
                 }
-                Action::TakeSlots(windows, claim) => reconciler.on_slots(self.take_slots(&windows, &claim).await),
-                Action::UnmarkReplicaSets(_) => {}
-                Action::ReadServiceAccount { .. } => unreachable!("the authors are people"),
-                Action::Done(result) => return result,
+                Request::DeletePayload => {
+                    let payload = payload.clone();
+                    let deleted = self.world.write(move |world| Ok(world.api.payloads.remove(&payload))).await;
+                    lifecycle.on_payload_deleted(deleted.map(drop));
+                }
+                Request::ReadRun(name) => lifecycle.on_run(self.get_run(&name).await),
+                Request::UpdateStatus(status) => lifecycle.on_status(self.put_status(replay(), *status).await),
+                Request::TakeSlots(windows, claim) => lifecycle.on_slots(self.take_slots(&windows, &claim).await),
+                Request::UnmarkReplicaSets(_) | Request::AdoptPayload => {}
+                Request::Done(result) => return result,
+                other => unreachable!("{other:?}"),
             }
         }
     }
 
-    /// Admission's own look at the window is left out, so that the controller's is tested.
-    async fn write_target(&self, purpose: Purpose, write: Write, replay: Replay) -> Answer<Value> {
-        let Write::Update { object, .. } = write else { unreachable!("the authors send edits") };
-        let (clock, shared) = (self.now(), self.world.clone());
+    async fn write(&self, name: &str, purpose: Purpose, write: Write, replay: Replay) -> Answer<Value> {
+        let (clock, shared, name) = (self.now(), self.world.clone(), name.to_owned());
+        let is_release = replay.run.spec.release.is_some();
         self.world.with(|World { promises, setup, api, trouble, .. }| match purpose {
-            Purpose::Replay => promises.replay_sent(&replay, clock, trouble.as_ref(), setup, api),
+            Purpose::Replay if !is_release => promises.replay_sent(&replay, clock, trouble.as_ref(), setup, api),
             Purpose::Fence => promises.note("fence"),
             _ => {}
         });
-        // Admission may go by a copy of the run that is as old as this one.
-        let (offset, known) = (self.offset.get(), replay.run.clone());
+        let offset = self.offset.get();
         let admitted = async move {
-            let (run, target) = (&replay.run, &replay.run.spec.target);
+            shared.with(|world| admit(&replay.run, &name, purpose, &world.api, offset))?;
+            shared.pass_other_webhooks(&name).await?;
             shared.with(|world| {
-                let stored = world.api.runs.objects.get(run.name()).filter(|stored| stored.uid() == run.uid());
-                let is_fresh = purpose == Purpose::Replay && judging::is_fresh_attempt(&known, world.api.now + offset);
-                let stored = if is_fresh { Some(&known) } else { stored };
-                let is_announced = match purpose {
-                    Purpose::Replay => judging::is_announced_replay,
-                    Purpose::Rollback => judging::is_announced_rollback,
-                    _ => return Ok(()),
-                };
-                let is_admitted = stored.is_some_and(|stored| is_announced(stored, target, &run.spec.author.username));
-                if is_admitted { Ok(()) } else { error(ErrorKind::Held) }
-            })?;
-            shared.pass_other_webhooks(&target.name).await?;
-            shared.with(|world| {
+                let object = world.api.dry_run(&name, &write)?;
                 if purpose == Purpose::DryRun {
                     return Ok(object);
                 }
-                let before = world.api.targets.get(&replay.run.spec.target.name).cloned();
-                let stored = world.api.put_target(object)?;
+                let before = world.api.targets.get(&name).cloned();
+                let stored = world.api.put_target(object);
                 world.trace(|| format!("{purpose:?} of {}: {stored}", replay.run.name()));
+                let World { promises, setup, api, .. } = world;
+                let by = Some((&replay.run, purpose));
+                promises.releases.stored(&name, before.as_ref().map(value_of), Some(value_of(&stored)), by);
                 match (purpose, before) {
-                    (Purpose::Replay, Some(before)) => {
-                        world.promises.replay_landed(replay, &before, &world.setup, &world.api)
-                    }
-                    (Purpose::Rollback, Some(before)) => world.promises.rollback_landed(&replay.run, &before, &stored),
+                    _ if is_release => {}
+                    (Purpose::Replay, Some(before)) => promises.replay_landed(replay, &before, setup, api),
+                    (Purpose::Rollback, Some(before)) => promises.rollback_landed(&replay.run, &before, &stored),
                     _ => {}
                 }
                 Ok(stored)
@@ -226,7 +229,28 @@ impl Replica {
         self.world.send(admitted).await
     }
 
-    async fn take_slots(&self, windows: &[Arc<Policy>], claim: &Claim) -> Answer<Option<Wait>> {
+    async fn read_object(&self, name: &str) -> TargetRead {
+        match self.world.read(|api| api.targets.get(name).cloned()).await {
+            Ok(Some(live)) => TargetRead::Found(Arc::new(live), Arc::default()),
+            Ok(None) => TargetRead::Gone,
+            Err(error) => TargetRead::Failed(error),
+        }
+    }
+
+    /// The start of a release is the status that records it.
+    async fn put_status(&self, replay: Replay, status: RunStatus) -> Answer<MaintenanceRun> {
+        let (run, clock) = (replay.run.clone(), self.now());
+        let begins = run.spec.release.is_some() && !run.facts().written && status.started_at.is_some();
+        if begins {
+            self.world.with(|World { promises, setup, api, trouble, .. }| {
+                promises.replay_sent(&replay, clock, trouble.as_ref(), setup, api);
+                promises.starting.insert(run.uid().to_owned() + run.version(), (replay, api.now));
+            });
+        }
+        self.update_run(&run, RunUpdate::Status(Box::new(status))).await
+    }
+
+    pub async fn take_slots(&self, windows: &[Arc<Policy>], claim: &Claim) -> Answer<Option<Wait>> {
         for policy in windows {
             let mut known = self.index.borrow().windows.get(&policy.name).map(|window| window.as_ref().clone());
             loop {
@@ -239,7 +263,8 @@ impl Replica {
                     Err(error) if error.is_stale() => {}
                     result => break result?,
                 }
-                known = self.world.read(|api| api.windows.objects.get(&policy.name).cloned()).await?;
+                known =
+                    self.world.read(|api| api.windows.objects.get(split_window_key(&policy.name).1).cloned()).await?;
                 if known.iter().flat_map(|window| window.pacing().slots).any(|slot| !slot.started) {
                     self.world.with(|world| world.promises.note("two leaders wanted one slot"));
                 }
@@ -261,27 +286,24 @@ impl Replica {
         Ok(())
     }
 
-    async fn get_run(&self, name: &str) -> Answer<Option<MaintenanceRun>> {
+    pub async fn get_run(&self, name: &str) -> Answer<Option<MaintenanceRun>> {
         self.world.read(|api: &Api| api.runs.objects.get(name).cloned()).await
     }
 
-    async fn update_run(&self, run: &MaintenanceRun, update: RunUpdate) -> Answer<MaintenanceRun> {
-        let mut run = run.clone();
-        match update {
-            RunUpdate::Status(status) => run.status = Some(*status),
-            RunUpdate::Patch(patch) => {
-                let added: Labels = serde_json::from_value(patch["metadata"]["annotations"].clone()).unwrap();
-                run.metadata.annotations.get_or_insert_default().extend(added);
-            }
-        }
+    pub async fn update_run(&self, run: &MaintenanceRun, update: RunUpdate) -> Answer<MaintenanceRun> {
+        let run = updated(run, update);
         let is_deleted = self.index.borrow().runs.get(run.uid()).is_some_and(|entry| entry.deleted_at.is_some());
         if is_deleted { Ok(self.remember(run)) } else { self.save_run(run, None).await }
     }
 
     /// `image` is what the request asks for, if this write queues one.
-    async fn save_run(&self, run: MaintenanceRun, image: Option<String>) -> Answer<MaintenanceRun> {
+    pub async fn save_run(&self, run: MaintenanceRun, image: Option<String>) -> Answer<MaintenanceRun> {
         let stored = self.world.write(move |world| {
+            let starting = world.promises.starting.remove(&(run.uid().to_owned() + run.version()));
             let run = world.api.put_run(run)?;
+            if let Some((replay, at)) = starting.filter(|_| run.facts().written) {
+                world.promises.release_started(replay, at, &world.setup, &world.api);
+            }
             world.trace(|| format!("{} {image:?}: {}", run.name(), serde_json::json!(run.status)));
             world.promises.run_changed(&run, false, &world.api);
             image.inspect(|image| world.promises.request_queued(&run, image));
@@ -297,83 +319,6 @@ impl Replica {
         self.wake_at.take();
         run
     }
-
-    /// An author's request, which goes no further if the windows would let it in.
-    pub async fn set_image(&self, name: &str, user: &str, image: String) -> Option<()> {
-        let (old, deadline) =
-            self.world.with(|world| (world.api.targets.get(name).cloned(), world.api.now + TimeDelta::seconds(8)));
-        let (old, author) = (old?, Author { username: user.into(), ..Author::default() });
-        let mut new = old.clone();
-        new["spec"]["template"] = image.as_str().into();
-        let body = Review::body(&target(name), &author, Some(&old), Some(&new));
-        let mut review = Review::parse(&body).unwrap();
-        review.manager = Some("kubectl-set".into());
-        let request = {
-            let index = self.index.borrow();
-            let guards = index.windows.catalog().guards(&review, &Default::default());
-            let verdict =
-                Some(judging::judge(&index, &review, guards, self.now())).filter(|verdict| verdict.denies())?;
-            judging::queue_request(&review, &verdict, Arc::<Shape>::default()).unwrap()
-        };
-        let mut presumed = enqueue::presumed_runs(&self.index.borrow(), &request, self.now());
-        while self.enqueue(&request, presumed.take(), &image, deadline).await.is_err()
-            && self.world.with(|world| world.api.now < deadline)
-        {}
-        Some(())
-    }
-
-    async fn read_runs(&self, request: &Request) -> Answer<StoredRuns> {
-        let first = enqueue::first_number(&self.index.borrow(), &request.target);
-        let mut names = enqueue::names_to_read(&self.index.borrow(), request, first);
-        let mut stored = StoredRuns { runs: Vec::new(), free_number: first };
-        while let Some(run) = self.get_run(&run_name(&request.target, stored.free_number)).await? {
-            names.extend(stored.runs.pop().map(|earlier| earlier.name().to_owned()));
-            stored.runs.push(run);
-            stored.free_number += 1;
-        }
-        for name in names {
-            stored.runs.extend(self.get_run(&name).await?);
-        }
-        Ok(stored)
-    }
-
-    async fn enqueue(
-        &self,
-        request: &Request,
-        presumed: Option<StoredRuns>,
-        image: &str,
-        deadline: Time,
-    ) -> Answer<()> {
-        let mut stored = match presumed {
-            Some(presumed) => presumed,
-            None => self.read_runs(request).await?,
-        };
-        let run = loop {
-            if self.world.with(|world| world.api.now > deadline) {
-                return Ok(());
-            }
-            let next = enqueue::next(request, &stored, &self.index.borrow(), self.now());
-            match next {
-                Next::Update(at, update) => stored.runs[at] = self.update_run(&stored.runs[at], update).await?,
-                Next::Store(mut run) => {
-                    run.metadata.generation = run.metadata.generation.map(|n| n + 1);
-                    break self.save_run(*run, Some(image.to_owned())).await?;
-                }
-                Next::Queued(_) => return Ok(()),
-                other => unreachable!("{other:?}"),
-            }
-        };
-        // The controller must make up for whichever of these fails.
-        let replaced = stored.runs.iter().find(|old| run.spec.replaces.as_ref().is_some_and(|r| r.run == old.name()));
-        if let Some(replaced) = replaced.filter(|old| old.progress().outcome.is_none()) {
-            drop(self.update_run(replaced, enqueue::superseded(replaced, &run, self.now())).await);
-        }
-        if run.status.is_none() {
-            self.new_targets.borrow_mut().insert(run.uid().to_owned(), request.old.clone());
-            drop(self.update_run(&run, enqueue::first_status(&run, None)).await);
-        }
-        Ok(())
-    }
 }
 
 fn put_window(index: &mut Index, window: &MaintenanceWindow) {
@@ -385,4 +330,23 @@ fn put_window(index: &mut Index, window: &MaintenanceWindow) {
 fn put_run(index: &mut Index, run: &MaintenanceRun, now: Time) {
     let entry = Entry::new(run.clone(), true, index.windows.catalog());
     index.runs.put(entry, false, now);
+}
+
+/// Whether admission takes the write for one that its run has announced. Its look at the windows is left out, so that
+/// the controller's is tested. It may go by a copy of the run that is as old as `known`.
+fn admit(known: &MaintenanceRun, name: &str, purpose: Purpose, api: &Api, offset: TimeDelta) -> Answer<()> {
+    let stored = api.runs.objects.get(known.name()).filter(|stored| stored.uid() == known.uid());
+    let is_fresh = purpose == Purpose::Replay && judging::is_fresh_attempt(known, api.now + offset);
+    let (is_announced, run): (fn(&_, &_, &_) -> bool, _) = match purpose {
+        Purpose::Replay | Purpose::Rollback if !is_workload(name) => return Ok(()),
+        Purpose::Replay | Purpose::Rollback if known.spec.release.is_some() => {
+            (is_announced_write, stored.or(Some(known)))
+        }
+        Purpose::Replay => (judging::is_announced_replay, if is_fresh { Some(known) } else { stored }),
+        Purpose::Rollback => (judging::is_announced_rollback, stored),
+        _ => return Ok(()),
+    };
+    let target = known.object_targets().find(|target| target.name == name).unwrap();
+    let is_admitted = run.is_some_and(|run| is_announced(run, target, &known.spec.author.username));
+    if is_admitted { Ok(()) } else { error(ErrorKind::Held) }
 }

@@ -6,27 +6,39 @@ use chrono::TimeDelta;
 use fastrand::Rng;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1 as meta;
 use maint_core::{
+    Review,
+    change::Shape,
     machine::RunState,
     names::{ABANDON_ANNOTATION, CANCEL_ANNOTATION, HOLD_ANNOTATION, HOLD_UNTIL_ANNOTATION, RESUME_ANNOTATION},
-    resources::{MaintenanceWindow, Target},
+    queue::{
+        index::Index,
+        withdrawal::{self, Effect, RunUpdate},
+    },
+    resources::{Author, Labels, MaintenanceOverride, MaintenanceRun, MaintenanceWindow, OverrideSpec},
     time::{Time, rfc3339, to_timestamp},
 };
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{api::Api, history::World, second};
+use super::{
+    api::Api,
+    history::World,
+    objects::{SETTINGS, TARGETS, manifest, target, value_of, with_owner, with_value},
+    second,
+};
 
-pub const TARGETS: [&str; 3] = ["api", "db", "web"];
 pub const RUN_TIMEOUT: TimeDelta = TimeDelta::seconds(60);
 pub const SOAK: TimeDelta = TimeDelta::seconds(10);
 
 pub struct Setup {
-    pub windows: [WindowSetup; 2],
+    pub windows: Vec<WindowSetup>,
     /// The most that a replica's clock is off by.
     pub skew: TimeDelta,
 }
 
 pub struct WindowSetup {
     pub name: &'static str,
+    /// Whether it is the namespace's own, and not the cluster's.
+    pub is_team: bool,
     /// The target that it leaves out, if any.
     spares: &'static str,
     openings: [(Time, Time); 2],
@@ -34,6 +46,7 @@ pub struct WindowSetup {
     pub min_interval: TimeDelta,
     /// Whether it has a gate and a soak, and undoes failed runs.
     pub is_unattended: bool,
+    pub paces_direct_changes: bool,
 }
 
 /// A time for which the gate has an alert, or else cannot be asked.
@@ -47,24 +60,24 @@ impl Setup {
     pub fn draw(rng: &mut Rng) -> Self {
         let mut window = |name, spares| WindowSetup {
             name,
+            is_team: name == "team",
             spares,
             openings: [(rng.i64(10..14), rng.i64(16..26)), (rng.i64(32..36), 9999)]
                 .map(|(a, b)| (second(a), second(b))),
             max_concurrent: rng.usize(1..=2),
             min_interval: TimeDelta::seconds(rng.i64(0..=1) * 10),
-            is_unattended: rng.u8(..4) == 0,
+            is_unattended: rng.u8(..3) == 0 && name != "team",
+            paces_direct_changes: rng.u8(..4) == 0,
         };
-        Self { windows: [window("all", ""), window("some", "web")], skew: TimeDelta::seconds(rng.i64(0..=1) * 4) }
-    }
-
-    pub fn windows_of<'a>(&'a self, target: &'a str) -> impl Iterator<Item = &'a WindowSetup> {
-        self.windows.iter().filter(move |window| window.guards(target))
+        let mut windows = vec![window("all", ""), window("some", "web"), window("team", "db")];
+        windows.truncate(2 + usize::from(rng.u8(..4) == 0));
+        Self { windows, skew: TimeDelta::seconds(rng.i64(0..=1) * 4) }
     }
 }
 
 impl WindowSetup {
     pub fn guards(&self, target: &str) -> bool {
-        target != self.spares
+        target != self.spares && TARGETS.contains(&target)
     }
 
     pub fn is_open(&self, at: Time) -> bool {
@@ -74,7 +87,7 @@ impl WindowSetup {
     pub fn manifest(&self) -> MaintenanceWindow {
         let guarded: Vec<&str> = TARGETS.into_iter().filter(|target| self.guards(target)).collect();
         let gate = json!({"alertmanager": {"url": "http://alertmanager", "matchers": ["severity=critical"]}});
-        let spec = json!({
+        let mut spec = json!({
             "schedule": self.openings.map(|(from, until)| json!({"from": rfc3339(from), "until": rfc3339(until)})),
             "closeBuffer": "0s",
             "match": {
@@ -86,31 +99,19 @@ impl WindowSetup {
                 "maxConcurrent": self.max_concurrent,
                 "runTimeout": format!("{}s", RUN_TIMEOUT.num_seconds()),
                 "onFailure": "Continue",
+                "paceDirectChanges": self.paces_direct_changes,
                 "rollbackOnFailure": self.is_unattended,
                 "soak": format!("{}s", SOAK.num_seconds() * i64::from(self.is_unattended)),
                 "gates": Vec::from_iter(self.is_unattended.then_some(gate)),
             },
         });
-        MaintenanceWindow::new(self.name, serde_json::from_value(spec).unwrap())
+        if self.is_team {
+            spec["match"]["resources"] = json!([]);
+        }
+        let mut window = MaintenanceWindow::new(self.name, serde_json::from_value(spec).unwrap());
+        window.metadata.namespace = self.is_team.then(|| "shop".into());
+        window
     }
-}
-
-pub fn deployment(name: &str) -> Value {
-    json!({
-        "metadata": {"name": name, "uid": name, "resourceVersion": "0", "generation": 1, "labels": {"app": name}},
-        "spec": {"template": "v0"},
-        "status": {"observedGeneration": 1, "replicas": 1, "updatedReplicas": 1, "availableReplicas": 1},
-    })
-}
-
-pub fn target(name: &str) -> Target {
-    let [group, version, kind, resource, name] = ["apps", "v1", "Deployment", "deployments", name].map(str::to_owned);
-    let (namespace, labels) = (Some("shop".to_owned()), [("app".to_owned(), name.clone())].into());
-    Target { group, version, kind, resource, namespace, uid: name.clone(), name, labels }
-}
-
-pub fn image_of(deployment: &Value) -> &str {
-    deployment["spec"]["template"].as_str().unwrap()
 }
 
 /// Something that happens at a time of its own.
@@ -118,8 +119,16 @@ pub fn image_of(deployment: &Value) -> &str {
 pub enum Incident {
     /// This many authors at once.
     SetImage(usize),
+    Release,
     /// Under an override.
     Hotfix,
+    /// Under an override: the image of a queued release, and then the old one again.
+    TryAndUndo,
+    /// Somebody makes an object that is missing.
+    Create,
+    RunNow,
+    /// The API server refuses to change an object from now on, or else to change it back.
+    Refuse,
     Cancel,
     DeleteRun,
     DeleteRunWithFinalizer,
@@ -147,6 +156,13 @@ pub fn script(rng: &mut Rng) -> Vec<(Time, Incident)> {
     for _ in 0..rng.usize(0..=2) {
         script.push((second(rng.i64(8..40)), others[rng.usize(..others.len())]));
     }
+    if rng.u8(..3) > 0 {
+        script.truncate(rng.usize(..=script.len()));
+        script.extend((0..rng.usize(1..=2)).map(|_| (second(rng.i64(5..30)), Release)).collect::<Vec<_>>());
+    }
+    if rng.u8(..3) == 0 {
+        script.push((second(rng.i64(8..40)), [TryAndUndo, RunNow, Refuse, Refuse][rng.usize(..4)]));
+    }
     if rng.bool() {
         script.push((second(rng.i64(5..40)), [Alert, Alert, GateOutage, Hold, Abandon][rng.usize(..5)]));
     }
@@ -154,11 +170,59 @@ pub fn script(rng: &mut Rng) -> Vec<(Time, Incident)> {
     script
 }
 
+/// What may happen between two requests of a release.
+pub fn interruption(rng: &mut Rng) -> (Incident, &'static str) {
+    use Incident::*;
+    let incident = [Hotfix, Hotfix, Hotfix, Create, DeleteTarget, Refuse, BreakTarget, Abandon][rng.usize(..8)];
+    let name = *rng.choice(&[TARGETS, SETTINGS].concat()).unwrap();
+    (incident, if matches!(incident, Create) { "extra" } else { name })
+}
+
+/// A person's own write, which an override lets in. The recorder tells queued releases of it.
+fn edit(World { api, promises, .. }: &mut World, name: &str, value: &str) {
+    let Some(old) = api.targets.get(name).filter(|old| value_of(old) != value).cloned() else { return };
+    let new = with_owner(with_value(old.clone(), value), "kubectl-edit", "Update", api.version);
+    let body = Review::body(&target(&old), &Author::default(), Some(&old), Some(&new));
+    let (review, objects) = (Review::parse(&body).unwrap(), (old, new));
+    let is_waiting = |run: &&MaintenanceRun| run.spec.release.is_some() && run.state() == RunState::Queued;
+    for run in api.runs.objects.values().filter(is_waiting).cloned().collect::<Vec<_>>() {
+        let effect = withdrawal::by_admitted_request(
+            &run,
+            &review,
+            Some(&objects),
+            &Shape::default(),
+            &Index::default(),
+            api.now,
+        );
+        if let Effect::Withdraws(withdrawal) = effect {
+            api.put_run(updated(&run, withdrawal.update(&run))).unwrap();
+        }
+        if promises.releases.is_undone_by(&run, name, value_of(&objects.0)) {
+            promises.bar(&run, "its image has been live, and was undone");
+            promises.note("a release went live and was undone");
+        }
+    }
+    promises.releases.stored(name, Some(value_of(&objects.0)), Some(value), None);
+    api.put_target(objects.1);
+}
+
+pub fn updated(run: &MaintenanceRun, update: RunUpdate) -> MaintenanceRun {
+    let mut run = run.clone();
+    match update {
+        RunUpdate::Status(status) => run.status = Some(*status),
+        RunUpdate::Patch(patch) => {
+            let added: Labels = serde_json::from_value(patch["metadata"]["annotations"].clone()).unwrap();
+            run.metadata.annotations.get_or_insert_default().extend(added);
+        }
+    }
+    run
+}
+
 /// Carries out an incident that takes one request. It is about the target `name`.
 pub fn cause(world: &mut World, incident: Incident, name: &'static str) {
     let World { api, promises, setup, rng, broken, trouble, .. } = world;
     let window = &setup.windows[rng.usize(..2)];
-    let mut runs = api.runs.objects.values().filter(|run| run.spec.target.name == name);
+    let mut runs = api.runs.objects.values().filter(|run| run.object_targets().any(|own| own.name == name));
     let run = runs.find(|run| run.progress().outcome.is_none()).cloned();
     match (incident, run) {
         (Incident::BreakTarget, _) => return *broken = Some((name, rng.bool())),
@@ -201,15 +265,32 @@ pub fn cause(world: &mut World, incident: Incident, name: &'static str) {
             promises.disturbed.extend(TARGETS.map(str::to_owned));
         }
         (Incident::Hotfix, _) => {
-            if let Some(mut fixed) = api.targets.get(name).cloned() {
-                fixed["spec"]["template"] = ["v0", "hotfix"][rng.usize(..2)].into();
-                api.put_target(fixed).unwrap();
-            }
+            let value = ["v0", "hotfix"][rng.usize(..2)];
+            edit(world, name, value);
         }
-        (Incident::DeleteTarget, _) => drop(api.targets.remove(name)),
+        (Incident::TryAndUndo, Some(run)) if let Some(values) = promises.releases.change_of(&run, name) => {
+            values.iter().rev().flatten().for_each(|value| edit(world, name, value));
+        }
+        (Incident::Create, _) if !api.targets.contains_key(name) => {
+            api.put_target(with_owner(manifest(name, "theirs"), "kubectl-create", "Update", api.version));
+            promises.releases.stored(name, None, Some("theirs"), None);
+        }
+        (Incident::Refuse, _) if api.refuses.is_none() => api.refuses = Some((name, rng.bool().then_some("v0"))),
+        (Incident::RunNow, Some(run)) if run.state() == RunState::Queued => {
+            let (run_uid, until) = (Some(run.uid().into()), api.now + TimeDelta::hours(1));
+            let spec = OverrideSpec { until, run: Some(run.name().into()), run_uid, ..OverrideSpec::default() };
+            let mut made = MaintenanceOverride::new("now", spec);
+            made.metadata.namespace = Some("shop".into());
+            made.metadata.creation_timestamp = Some(meta::Time(to_timestamp(api.now)));
+            api.overrides.push(made);
+        }
+        (Incident::DeleteTarget, _) if let Some(old) = api.targets.remove(name) => {
+            promises.releases.stored(name, Some(value_of(&old)), None, None);
+        }
         (Incident::DeleteRun, Some(run)) => {
             promises.run_changed(&run, true, api);
             api.runs.delete(run.name(), api.now);
+            api.payloads.retain(|name, _| run.spec.release.as_ref().is_none_or(|release| release.payload != *name));
         }
         (Incident::Cancel | Incident::DeleteRunWithFinalizer, Some(mut run)) => {
             match incident {
@@ -223,7 +304,7 @@ pub fn cause(world: &mut World, incident: Incident, name: &'static str) {
         }
         _ => return,
     }
-    promises.disturbed.insert(name.to_owned());
+    world.promises.disturbed.insert(name.to_owned());
 }
 
 /// Mends every invalid window.

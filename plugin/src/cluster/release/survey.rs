@@ -149,8 +149,7 @@ impl Cluster {
                 Some((live, applied)) => Item::existing(target.clone(), manifest, live, applied, &shape),
                 None => Item::created(target.clone(), manifest),
             };
-            let (source, manifest) = ((*source).to_owned(), manifest.clone());
-            objects.push(Object { source, manifest, item, live, applied, shape, denial });
+            objects.push(Object { source: (*source).to_owned(), item, live, applied, shape, denial });
         }
         if refusals.is_empty() {
             return Ok(objects);

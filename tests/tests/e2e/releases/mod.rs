@@ -3,13 +3,22 @@
 
 mod at_once;
 mod folders;
+mod interference;
 mod refusals;
 mod sharing;
+mod undoing;
 mod whole;
 
-use std::{fs, path::PathBuf};
+use std::{
+    fs,
+    path::PathBuf,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
-use maint_tests::{Output, Team, deployment, eventually};
+use maint_tests::{Neighbour, Output, Reply, Team, deployment, eventually, merged};
 use serde_json::{Value, json};
 
 /// What [`objects`] makes, in the order in which a release writes it.
@@ -103,6 +112,34 @@ fn writes(team: &Team) -> Vec<(String, Value)> {
     named.collect()
 }
 
+/// Another webhook that fails the real writes of one Deployment, until it is told to let them go.
+struct Snag(Arc<AtomicBool>, #[allow(dead_code, reason = "it is unregistered when it is dropped")] Neighbour);
+
+impl Snag {
+    fn at(team: &Team, name: &'static str) -> Self {
+        let is_on = Arc::new(AtomicBool::new(true));
+        let seen = is_on.clone();
+        let neighbour = Neighbour::start(team, 5, move |request| {
+            let is_hit = request["name"] == name && request["dryRun"] != true && seen.load(Ordering::Relaxed);
+            if is_hit { Reply::Fail } else { Reply::Allow }
+        });
+        Self(is_on, neighbour)
+    }
+
+    fn await_run(&self, team: &Team, run: &str) {
+        let is_stuck = || team.run(run)["status"]["message"].as_str()?.contains("is tried again").then_some(());
+        eventually("the release to be stuck", is_stuck);
+    }
+
+    fn lift(&self) {
+        self.0.store(false, Ordering::Relaxed);
+    }
+}
+
+fn message(status: &Value) -> &str {
+    status["message"].as_str().unwrap_or_default()
+}
+
 fn payloads(team: &Team) -> Vec<Value> {
     team.cluster.api.list(&team.path("/api/v1", "secrets?labelSelector=kubemaint.dev/release"))
 }
@@ -124,7 +161,7 @@ fn essence(mut object: Value) -> Value {
         *text = text.as_str().unwrap().replace(object["metadata"]["namespace"].as_str().unwrap(), "").into();
     }
     object["metadata"] = json!({"labels": object["metadata"]["labels"], "annotations": annotations, "owners": owners});
-    maint_tests::merged(object, &json!({"status": null, "spec": {"clusterIP": null, "clusterIPs": null}}))
+    merged(object, &json!({"status": null, "spec": {"clusterIP": null, "clusterIPs": null}}))
 }
 
 #[track_caller]

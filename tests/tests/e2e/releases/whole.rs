@@ -1,11 +1,6 @@
 //! A release waits as a whole, and goes in as a whole.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering},
-};
-
-use maint_tests::{Cluster, Neighbour, Reply};
+use maint_tests::Cluster;
 
 use super::*;
 
@@ -113,19 +108,14 @@ fn a_release_that_has_begun_is_finished_past_a_closing_and_a_killed_leader() {
     let team = closed_on_first_version(Team::on(&cluster, "shop"));
     let run = queue(&team, &objects(2));
     let before = writes(&team).len();
-    let is_stuck = Arc::new(AtomicBool::new(true));
-    let stuck = is_stuck.clone();
-    let _neighbour = Neighbour::start(&team, 5, move |request| {
-        let is_last = request["name"] == "worker" && request["dryRun"] != true;
-        if is_last && stuck.load(Ordering::Relaxed) { Reply::Fail } else { Reply::Allow }
-    });
+    let snag = Snag::at(&team, "worker");
     team.open();
     eventually("the first Deployment to be written", || (team.image("web") == "app:2").then_some(()));
     team.close();
     team.alice(&format!("maint run cancel {run}")).fails("the release has begun");
     cluster.webhooks().clear();
     assert_eq!(team.image("worker"), "app:1");
-    is_stuck.store(false, Ordering::Relaxed);
+    snag.lift();
     cluster.add_webhook("");
     team.await_run(&run, "Succeeded");
     assert_eq!(writes(&team)[before..].iter().map(|(name, _)| name).collect::<Vec<_>>(), NAMES);

@@ -227,3 +227,44 @@ fn a_guarded_object_ends_as_its_twin_does_or_its_author_was_told() {
     assert!(failures.is_empty(), "{}", failures.join("\n\n"));
     assert!(seeds.len() < BATCH || tally["equal"] > seeds.len() / 2, "too many were excused: {tally:#?}");
 }
+
+#[test]
+fn a_release_leaves_what_a_server_side_apply_does_whether_it_is_queued_or_not() {
+    let seeds = std::env::var("MAINT_SEQUENCES").unwrap_or("0..12".into());
+    let (first, end) = seeds.split_once("..").expect("FIRST..END");
+    let [team, twin] = ["differential-release", "differential-twin"].map(Team::new);
+    let new = |seed: u64| {
+        let (kind, dice) = (KINDS[seed as usize % 2], StdRng::seed_from_u64(seed));
+        Sequence { kind, name: format!("s{seed}"), dice, log: Vec::new(), excuse: None }
+    };
+    let mut sequences: Vec<Sequence> = (first.parse().unwrap()..end.parse().unwrap()).map(new).collect();
+    sequences.iter_mut().for_each(|sequence| sequence.create([&team, &twin]));
+    for is_queued in [true, false, true] {
+        // An edit first, so that the objects have other managers too.
+        team.open_with(&json!({}));
+        for sequence in sequences.iter_mut().step_by(2) {
+            let variable = sequence.pick(["A", "D"]);
+            let line = format!("set env {}/{} {variable}=3", sequence.kind, sequence.name);
+            [&team, &twin].iter().for_each(|team| drop(team.bob(&line).ok()));
+            sequence.log.push(line);
+        }
+        if is_queued {
+            team.close();
+        }
+        let items: Vec<Value> = sequences.iter_mut().map(Sequence::manifest).collect();
+        let files = json!({"apiVersion": "v1", "kind": "List", "items": items});
+        let outcome = team.feed("alice", "maint apply --force-conflicts -o json -f -", &files).json();
+        twin.feed("alice", "apply --server-side --force-conflicts -f -", &files).ok();
+        assert_eq!(outcome["run"].is_string(), is_queued);
+        if let Some(run) = outcome["run"].as_str() {
+            team.open();
+            eventually("the writes", || (team.run(run)["status"]["release"]["written"] == items.len()).then_some(()));
+            team.alice(&format!("maint run cancel {run} --abandon"));
+            eventually("the run to end", || team.run(run)["status"]["outcome"].as_str().map(drop));
+        }
+        for (sequence, manifest) in sequences.iter_mut().zip(items) {
+            sequence.log.push(format!("maint apply {}", manifest["spec"]));
+            assert_eq!(sequence.compare([&team, &twin]), None, "queued: {is_queued}\n{}", sequence.log.join("\n"));
+        }
+    }
+}

@@ -127,3 +127,41 @@ fn an_undo_after_a_replay_brings_no_mark_back() {
         assert!(!annotations.contains("kubemaint.dev"), "{annotations}");
     }
 }
+
+#[test]
+fn a_restart_still_happens_when_the_same_authors_apply_is_taken_back() {
+    let team = Team::new("restart-stays");
+    team.feed("alice", "apply -f -", &web("app:1", &[])).ok();
+    team.await_rollout("web");
+    team.close();
+    let restart = team.alice("rollout restart deploy/web").queued();
+    let applied = team.feed("alice", "apply -f -", &web("app:2", &[])).queued();
+    team.feed("alice", "apply -f -", &web("app:1", &[])).warns("is withdrawn");
+    team.await_run(&applied, "Cancelled");
+    team.open();
+    team.await_run(&restart, "Succeeded");
+    assert!(team.image("web") == "app:1" && team.deployment("web")["spec"].to_string().contains("restartedAt"));
+}
+
+#[test]
+fn a_replayed_edit_and_its_rollback_leave_the_last_applied_annotation_its_owner() {
+    let team = Team::new("last-applied-owner");
+    let impatient = maint_tests::merged(web("app:1", &[]), &json!({"spec": {"progressDeadlineSeconds": 2}}));
+    team.feed("alice", "apply -f -", &impatient).ok();
+    team.await_rollout("web");
+    let owners = || {
+        let entries = team.deployment("web")["metadata"]["managedFields"].take();
+        let owning = entries.as_array().unwrap().iter().filter(|entry| entry.to_string().contains("last-applied"));
+        (
+            owning.map(|entry| entry["manager"].clone()).collect::<Value>(),
+            team.deployment("web")["metadata"]["annotations"][maint_core::names::LAST_APPLIED].take(),
+        )
+    };
+    let before = owners();
+    assert_eq!(before.0, json!(["kubectl-client-side-apply"]));
+    team.close_with(&json!({"queue": {"rollbackOnFailure": true}}));
+    let run = team.alice("set image deploy/web app=broken").queued();
+    team.await_rehearsed(&run);
+    team.open();
+    assert_eq!((&team.await_run(&run, "Failed")["rolledBack"], owners()), (&json!(true), before));
+}

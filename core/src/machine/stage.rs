@@ -1,0 +1,86 @@
+//! The stages of a run's lifecycle. The lifecycle does whatever this table says.
+
+use std::fmt;
+
+use super::{Fact, Machine, Row};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Stage {
+    Waiting,
+    Starting,
+    Writing,
+    RollingOut,
+    Soaking,
+    Undoing,
+    RollingBack,
+    Finishing,
+}
+
+/// What a run's status says of how far it has come.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct StageFacts {
+    pub attempted: bool,
+    pub started: bool,
+    pub written: bool,
+    pub rolled_out: bool,
+    pub soaked: bool,
+    /// It has failed, and its windows ask for a rollback.
+    pub to_undo: bool,
+    pub undone: bool,
+    /// It is known how the run ends.
+    pub decided: bool,
+}
+
+use Stage::*;
+
+const fn row(
+    when: &'static str,
+    holds: fn(&StageFacts) -> bool,
+    state: Stage,
+    action: &'static str,
+) -> Row<StageFacts, Stage, &'static str> {
+    Row { when, holds, state, action }
+}
+
+pub static STAGES: Machine<StageFacts, Stage, &str> = Machine {
+    name: "lifecycle",
+    rows: &[
+        row("its outcome is decided", |f| f.decided, Finishing, "clean up, record the outcome"),
+        row("the reverse is written", |f| f.undone, RollingBack, "follow the old version"),
+        row("it has failed, and is to be undone", |f| f.to_undo, Undoing, "check and write the reverse"),
+        row("it has no attempt", |f| !f.attempted, Waiting, "check every object"),
+        row("it has not started", |f| !f.started, Starting, "take slots"),
+        row("an object is not written", |f| !f.written, Writing, "write the next objects"),
+        row("a rollout is under way", |f| !f.rolled_out, RollingOut, "follow the rollouts"),
+        row("it has not soaked", |f| !f.soaked, Soaking, "watch pods and alerts"),
+    ],
+    otherwise: row("otherwise", |_| true, Finishing, "succeed"),
+    facts: &[
+        Fact { field: |f| &mut f.attempted, rises: "its turn", falls: Some("nothing was written") },
+        Fact { field: |f| &mut f.started, rises: "has its slots", falls: None },
+        Fact { field: |f| &mut f.written, rises: "all written", falls: None },
+        Fact { field: |f| &mut f.rolled_out, rises: "rollouts complete", falls: None },
+        Fact { field: |f| &mut f.soaked, rises: "soaked", falls: None },
+        Fact { field: |f| &mut f.to_undo, rises: "fails", falls: None },
+        Fact { field: |f| &mut f.undone, rises: "reverse written", falls: None },
+        Fact { field: |f| &mut f.decided, rises: "ends", falls: None },
+    ],
+    possible: |f| {
+        let implies = |later: bool, earlier: bool| earlier || !later;
+        implies(f.started, f.attempted)
+            && implies(f.written, f.started)
+            && implies(f.rolled_out, f.written)
+            && implies(f.soaked, f.rolled_out)
+            && implies(f.to_undo, f.started && !f.soaked)
+            && implies(f.undone, f.to_undo)
+    },
+    is_final: |stage| stage == Finishing,
+};
+
+impl fmt::Display for Stage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}"))
+    }
+}

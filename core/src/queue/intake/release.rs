@@ -1,0 +1,122 @@
+//! The run that a payload becomes.
+
+use k8s_openapi::api::core::v1::Secret;
+use serde_json::{Value, json};
+
+use super::enqueue::{add_windows, new_run};
+use crate::{
+    names::{GROUP, LAST_APPLIED, MAX_RUN_BYTES},
+    policy::{Guard, WhenClosed},
+    queue::{
+        payload::{Item, Payload, is_secret, keys_only},
+        record::naming::run_name,
+    },
+    resources::{Author, MaintenanceRun, Mode, ObjectChange, Release, ReleaseObject, Replaced, Target},
+    text::{printable, shorten},
+    time::Time,
+};
+
+/// How much of a run its objects' differences may take. The rest is for their names and the status.
+const ROOM_FOR_DIFFERENCES: usize = MAX_RUN_BYTES / 4;
+
+/// The target of the runs of the release `name`. No such object exists.
+pub fn release_target(namespace: &str, name: &str) -> Target {
+    Target {
+        group: GROUP.into(),
+        version: "v1alpha1".into(),
+        kind: "Release".into(),
+        resource: "releases".into(),
+        namespace: Some(namespace.into()),
+        name: name.into(),
+        ..Target::default()
+    }
+}
+
+/// The run for `payload`, which `author` is storing as `secret`. `guards` are those of each item. `earlier` are the
+/// release's last runs, and `number` is the first that none of them has.
+pub fn new_release_run(
+    (secret, payload): (&Secret, &Payload),
+    (target, author): (&Target, &Author),
+    guards: &[Vec<Guard>],
+    (earlier, number): (&[MaintenanceRun], u64),
+    now: Time,
+) -> MaintenanceRun {
+    let mut run = new_run(&run_name(target, number), Mode::Replay, target, author, now);
+    let binds = |guard: &&Guard| guard.policy.when_closed != WhenClosed::Warn;
+    add_windows(&mut run.spec, guards.iter().flatten().filter(binds).map(|guard| &guard.policy));
+    let describe = |(item, guards): (&Item, &Vec<Guard>)| describe(item, guards.iter().any(|guard| binds(&guard)));
+    let mut objects: Vec<ReleaseObject> = payload.items.iter().zip(guards).map(describe).collect();
+    drop_largest_differences(&mut objects);
+    run.spec.summary = summary(payload, &objects);
+    let waiting = earlier.iter().rfind(|other| other.progress().outcome.is_none() && !other.facts().written);
+    run.spec.replaces =
+        waiting.map(|other| Replaced { run: other.name().into(), author: other.spec.author.username.clone() });
+    let name = secret.metadata.name.clone().unwrap_or_default();
+    run.spec.release = Some(Release { payload: name, digest: Payload::digest(secret), objects });
+    run
+}
+
+/// A run that names the objects of `payload`, and says nothing of them.
+pub(in crate::queue) fn new_run_for(
+    payload: &Payload,
+    (target, author): (&Target, &Author),
+    now: Time,
+) -> MaintenanceRun {
+    let mut run = new_run("", Mode::Replay, target, author, now);
+    let name = |item: &Item| ReleaseObject { target: item.target.clone(), change: item.change, ..Default::default() };
+    run.spec.release = Some(Release { objects: payload.items.iter().map(name).collect(), ..Release::default() });
+    run
+}
+
+fn describe(item: &Item, guarded: bool) -> ReleaseObject {
+    let parse = |text: &str| serde_json::from_str(text).unwrap_or(json!({}));
+    let sides = match (item.change, &item.step) {
+        (ObjectChange::Created, _) => Some((json!({}), without_identity(item.manifest()))),
+        (ObjectChange::Configured, Some(step)) => Some((parse(&step.old), parse(&step.new))),
+        _ => None,
+    };
+    let show = |mut side: Value, placeholder: &str| {
+        if let Some(Value::Object(annotations)) = side.pointer_mut("/metadata/annotations") {
+            annotations.remove(LAST_APPLIED);
+        }
+        if is_secret(&item.target) { keys_only(&side, placeholder) } else { side }.to_string()
+    };
+    let (old, new) = sides.map(|(old, new)| (show(old, "(old value)"), show(new, "(new value)"))).unwrap_or_default();
+    let target = Target { labels: Default::default(), ..item.target.clone() };
+    ReleaseObject { target, change: item.change, guarded, old, new }
+}
+
+fn without_identity(mut manifest: Value) -> Value {
+    if let Some(Value::Object(metadata)) = manifest.get_mut("metadata") {
+        metadata.retain(|name, _| name != "name" && name != "namespace");
+    }
+    if let Some(fields) = manifest.as_object_mut() {
+        fields.retain(|name, value| name != "apiVersion" && name != "kind" && *value != json!({}));
+    }
+    manifest
+}
+
+fn drop_largest_differences(objects: &mut [ReleaseObject]) {
+    let mut by_size: Vec<&mut ReleaseObject> = objects.iter_mut().collect();
+    // Admission compares later changes with those of guarded objects, so those come first.
+    by_size.sort_by_key(|object| (!object.guarded, object.old.len() + object.new.len()));
+    let mut used = 0;
+    for object in by_size {
+        let size = object.old.len() + object.new.len();
+        if used + size > ROOM_FOR_DIFFERENCES {
+            object.old.clear();
+            object.new.clear();
+        } else {
+            used += size;
+        }
+    }
+}
+
+/// `changes 4 of 5 objects; web app: nginx:1.26 → 1.27`.
+fn summary(payload: &Payload, objects: &[ReleaseObject]) -> String {
+    let changed = objects.iter().filter(|object| object.change != ObjectChange::Unchanged).count();
+    let held = payload.items.iter().zip(objects).filter(|(_, object)| object.guarded && !is_secret(&object.target));
+    let mut parts = vec![format!("changes {changed} of {} objects", objects.len())];
+    parts.extend(held.take(3).map(|(item, _)| format!("{} {}", item.target.name, item.summary)));
+    shorten(&printable(&parts.join("; ")), 200)
+}

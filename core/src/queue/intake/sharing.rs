@@ -1,0 +1,105 @@
+//! Runs of different targets that have an object in common, which takes at least one release.
+//!
+//! The rules are those for two changes to one target: a later held change supersedes the earlier, a manifest withdraws
+//! a queued manifest, an author's own edit comes on top, and a restart ships beside anything. What is not superseded
+//! starts in order, and is merged with what went before it.
+
+use std::collections::HashSet;
+
+use crate::{
+    change::only_restarts,
+    machine::RunState,
+    queue::{
+        index::{Entry, Index},
+        record::{holders::held_targets, naming::sequence},
+    },
+    resources::{Author, MaintenanceRun, Mode, ObjectChange, Step, Target},
+    time::Time,
+};
+
+/// The newer run that supersedes this one, because it changes the same guarded object.
+pub(in crate::queue) fn successor<'a>(index: &'a Index, entry: &Entry) -> Option<&'a MaintenanceRun> {
+    let is_later = |newer: &&MaintenanceRun| {
+        is_proven(newer) && !newer.state().is_finished() && sequence(newer) > sequence(&entry.run)
+    };
+    let others = index.runs.sharing(entry).into_iter().filter(|other| other.is_signed && other.deleted_at.is_none());
+    others.map(|other| &other.run).filter(is_later).find(|newer| takes_the_place_of(newer, &entry.run))
+}
+
+/// Anybody can name any object in a payload. The dry run shows that its author may write them all.
+fn is_proven(run: &MaintenanceRun) -> bool {
+    run.spec.release.is_none() || run.progress().rehearsed.is_some()
+}
+
+/// Whether the later run `newer` supersedes `run`, which has another target.
+pub fn takes_the_place_of(newer: &MaintenanceRun, run: &MaintenanceRun) -> bool {
+    let counts = |run: &MaintenanceRun| run.spec.mode == Mode::Replay && !only_restarts(&run.spec.steps);
+    if !counts(newer) || !counts(run) {
+        return false;
+    }
+    if newer.spec.release.is_none() && comes_on_top(&newer.spec.steps, &newer.spec.author, run) {
+        return false;
+    }
+    let held: HashSet<String> = held_targets(run).map(Target::key).collect();
+    let is_held = |target: &Target| held.contains(&target.key());
+    let is_manifest = run.spec.release.is_some() || run.spec.steps.iter().any(Step::is_whole);
+    held_targets(newer).any(is_held) || (is_manifest && newer.object_targets().any(is_held))
+}
+
+/// Whether `steps` are edits by the author of `release`, which ship after it.
+fn comes_on_top(steps: &[Step], author: &Author, release: &MaintenanceRun) -> bool {
+    let own = &release.spec.author;
+    own.username == author.username && own.uid == author.uid && !steps.iter().any(Step::is_whole)
+}
+
+/// The unfinished runs that change one of the objects that this one changes, and go before it.
+pub(in crate::queue) fn runs_ahead<'a>(index: &'a Index, entry: &Entry, now: Time) -> Vec<&'a MaintenanceRun> {
+    let run = &entry.run;
+    // An edit is made on top of its author's release. Anything else is made from the live objects.
+    let is_basis =
+        |other: &MaintenanceRun| run.spec.release.is_none() && other.spec.author.username == run.spec.author.username;
+    let is_ahead = |other: &&MaintenanceRun| match other.state() {
+        RunState::Running => true,
+        RunState::Queued if sequence(other) >= sequence(run) => false,
+        RunState::Queued => is_basis(other) || (is_proven(other) && other.hold(now).is_none()),
+        _ => false,
+    };
+    let mut ahead: Vec<_> = index.runs.sharing(entry).into_iter().map(|other| &other.run).filter(is_ahead).collect();
+    if !ahead.is_empty() {
+        let own: HashSet<String> = changed_targets(run).map(Target::key).collect();
+        ahead.retain(|other| changed_targets(other).any(|target| own.contains(&target.key())));
+    }
+    ahead
+}
+
+fn changed_targets(run: &MaintenanceRun) -> impl Iterator<Item = &Target> {
+    let changed = run.release_objects().iter().filter(|object| object.change != ObjectChange::Unchanged);
+    changed.map(|object| &object.target).chain(run.spec.release.is_none().then_some(&run.spec.target))
+}
+
+/// The queued releases that hold a change to the object of a denied request, by what the request does to them.
+#[derive(Default)]
+pub struct AffectedReleases {
+    pub superseded: Vec<MaintenanceRun>,
+    pub followed: Vec<MaintenanceRun>,
+}
+
+/// What `author`'s `step` for `target` does to queued releases, once it is queued itself.
+pub fn affected_releases(index: &Index, target: &Target, author: &Author, step: &Step) -> AffectedReleases {
+    let steps = std::slice::from_ref(step);
+    if only_restarts(steps) {
+        return AffectedReleases::default();
+    }
+    let key = target.key();
+    let runs = index.runs.releases_with(&key).iter().filter(|entry| entry.is_signed).map(|entry| &entry.run);
+    let holding = runs.filter(|run| run.state() == RunState::Queued && held_targets(run).any(|held| held.key() == key));
+    let (followed, superseded) = holding.cloned().partition(|run| comes_on_top(steps, author, run));
+    AffectedReleases { superseded, followed }
+}
+
+/// What the release `run` does to `target`, if the run has room to say so. The index does not keep it.
+pub fn step_for(run: &MaintenanceRun, target: &Target) -> Option<Step> {
+    let mut objects = run.spec.release.as_ref()?.objects.iter().filter(|object| !object.new.is_empty());
+    let object = objects.find(|object| object.target.uid == target.uid && object.target.version == target.version)?;
+    Some(Step { old: object.old.clone(), new: object.new.clone(), ..Step::default() })
+}

@@ -1,0 +1,226 @@
+//! The rollouts of a run that is written, its soak, and the rollouts of its rollback.
+
+use chrono::TimeDelta;
+
+use super::{
+    Context, Lifecycle, Request, TargetRead,
+    rollback::Outcome,
+    rollout::{self, Progress},
+    soak::{self, Pods, Soaking},
+};
+use crate::{
+    api_error::ApiError,
+    machine::Reason,
+    queue::{payload::qualified_name, record::run_status::TARGET_DELETED},
+    resources::{ReleaseRollout, Soak},
+    time::{Time, format_duration},
+};
+
+/// An outage is no reason to leave a run half done. But the status is stored between tries, so an error that comes
+/// this often is not one that every request gets.
+pub(super) const MOST_TRIES: u32 = 10;
+
+/// What the rollouts of a run have come to. Each text is about the first object to which it applies.
+#[derive(Default)]
+struct Rollouts {
+    failed: Option<String>,
+    awaited: Option<String>,
+    deleted: Option<String>,
+}
+
+impl Lifecycle {
+    /// A single run keeps the version from before its write in its attempt, or in that of its rollback.
+    fn rollouts(&self) -> Vec<ReleaseRollout> {
+        if self.run.spec.release.is_some() {
+            return self.status.release.iter().flat_map(|progress| progress.rollouts.clone()).collect();
+        }
+        let attempt = self.status.rollback.as_ref().map_or(&self.status.attempt, |rollback| &rollback.attempt);
+        let reserved = self.run.spec.reservation.as_ref().map(|reservation| &reservation.base);
+        let before = attempt.as_ref().or(reserved).cloned().unwrap_or_default();
+        vec![ReleaseRollout { before, ..ReleaseRollout::default() }]
+    }
+
+    fn put_rollouts(&mut self, mut rollouts: Vec<ReleaseRollout>) {
+        if let Some(progress) = &mut self.status.release {
+            progress.rollouts = rollouts;
+        } else if let Some(moved) = rollouts.pop().filter(|one| one.before != self.rollouts()[0].before) {
+            let attempt = self.status.rollback.as_mut().map_or(&mut self.status.attempt, |it| &mut it.attempt);
+            *attempt = Some(moved.before);
+        }
+    }
+
+    fn read_all<'a>(&self, rollouts: impl Iterator<Item = &'a ReleaseRollout>) -> Option<Request> {
+        let unread: Vec<usize> =
+            rollouts.map(|one| one.object as usize).filter(|at| self.object(*at).is_none()).collect();
+        (!unread.is_empty()).then_some(Request::Read(unread))
+    }
+
+    /// `text` with the name of the object, if the run has several.
+    fn naming(&self, at: usize, text: &str) -> String {
+        match self.run.spec.release {
+            Some(_) => format!("{}: {text}", qualified_name(self.target(at))),
+            None => text.to_owned(),
+        }
+    }
+
+    /// Gives the request for the objects, unless they have been read.
+    fn observe_rollouts(&mut self, context: &Context) -> Result<Rollouts, Request> {
+        let mut rollouts = self.rollouts();
+        self.read_all(rollouts.iter().filter(|one| !one.complete)).map_or(Ok(()), Err)?;
+        let mut found = Rollouts::default();
+        for one in rollouts.iter_mut().filter(|one| !one.complete) {
+            let (at, target) = (one.object as usize, self.target(one.object as usize));
+            let (first, message) = match self.object(at) {
+                Some(TargetRead::Found(live, _)) => {
+                    let signal = rollout::signal(&context.observed.windows, target);
+                    rollout::note_movement(&mut one.before, &live, signal);
+                    match rollout::progress(target, &live, signal, &one.before) {
+                        Progress::Failed(why) => (&mut found.failed, why),
+                        Progress::Underway(what) => (&mut found.awaited, what),
+                        Progress::Complete => {
+                            one.complete = true;
+                            one.message.clear();
+                            continue;
+                        }
+                    }
+                }
+                Some(TargetRead::Failed(error)) if !self.namespace_is_going(at, context) => {
+                    (&mut found.awaited, format!("the target cannot be read: {error}"))
+                }
+                _ => (&mut found.deleted, TARGET_DELETED.to_owned()),
+            };
+            first.get_or_insert_with(|| self.naming(at, &message));
+            one.message = message;
+        }
+        self.put_rollouts(rollouts);
+        Ok(found)
+    }
+
+    pub(super) fn follow_rollouts(&mut self, context: &Context) -> Option<Request> {
+        let started = self.status.started_at.unwrap_or(context.now);
+        match self.observe_rollouts(context) {
+            Err(read) => Some(read),
+            Ok(Rollouts { failed: Some(why), .. }) => self.fail(Reason::RolloutFailed, why, context),
+            Ok(Rollouts { awaited: Some(awaited), .. }) => match self.lateness(context) {
+                Some(limit) => {
+                    let why = format!("the rollout did not end within runTimeout ({limit}): {awaited}");
+                    self.fail(Reason::TimedOut, why, context)
+                }
+                None => self.look_again(self.with_count(awaited), started, context.now),
+            },
+            Ok(Rollouts { deleted: Some(why), .. }) => self.end(Reason::TargetDeleted, why),
+            Ok(_) => {
+                self.status.rolled_out = true;
+                self.status.soaked = self.is_at_once || soak::length(&context.observed.windows).is_zero();
+                self.status.message = self.completion_message("");
+                None
+            }
+        }
+    }
+
+    fn with_count(&self, awaited: String) -> String {
+        let Some(progress) = &self.status.release else { return awaited };
+        let done = progress.rollouts.iter().filter(|one| one.complete).count();
+        format!("{done} of {} rollouts are complete; {awaited}", progress.rollouts.len())
+    }
+
+    pub(super) fn soak(&mut self, context: &Context) -> Option<Request> {
+        let (rollouts, windows) = (self.rollouts(), &context.observed.windows);
+        if let Some(read) = self.read_all(rollouts.iter()) {
+            return Some(read);
+        }
+        let earlier = self.status.soak.clone().unwrap_or(Soak { since: context.now, available: Vec::new() });
+        let mut soaking = soak::judge(context.index, &self.run, windows, earlier.since, context.now);
+        let (mut all, mut deleted) = (Vec::new(), Vec::new());
+        for (number, at) in rollouts.iter().map(|one| one.object as usize).enumerate() {
+            let generation = self.status.soak_generations.get(number).copied();
+            let mut pods = earlier.available.get(number).map(|available| Pods { available: *available, generation });
+            match self.object(at) {
+                Some(TargetRead::Found(live, _)) => {
+                    let pods = pods.get_or_insert_with(|| Pods::of(self.target(at), &live));
+                    if let Some(outage) = pods.outage(self.target(at), &live, windows) {
+                        let why = self.naming(at, &outage.why);
+                        soaking = soaking.after(soak::Outage { why, ..outage }, earlier.since, windows, context.now);
+                    }
+                }
+                Some(TargetRead::Failed(_)) if !self.namespace_is_going(at, context) => {}
+                _ => deleted.push(at),
+            }
+            all.push(pods.unwrap_or_default());
+        }
+        self.status.soak = Some(Soak { available: all.iter().map(|pods| pods.available).collect(), ..earlier });
+        self.status.soak_generations = all.iter().map_while(|pods| pods.generation).collect();
+        let is_over = deleted.len() == rollouts.len() || matches!(soaking, Soaking::Passed(_));
+        if let Some(at) = deleted.first().filter(|_| is_over) {
+            return self.end(Reason::TargetDeleted, self.naming(*at, TARGET_DELETED));
+        }
+        match soaking {
+            Soaking::Failed(why) => self.fail(Reason::SoakFailed, why, context),
+            Soaking::Underway(message, pause) => {
+                self.status.message = message;
+                self.save_and_stop(Ok(Some(pause)))
+            }
+            Soaking::Passed(more) => {
+                self.status.soaked = true;
+                self.status.message = self.completion_message(&more);
+                None
+            }
+        }
+    }
+
+    fn completion_message(&self, soaked: &str) -> String {
+        let lead =
+            if self.run.spec.release.is_some() { "the release is rolled out" } else { "the rollout is complete" };
+        let kept: Vec<&str> = self.status.kept.iter().map(|kept| kept.field.as_str()).collect();
+        if kept.is_empty() {
+            return format!("{lead}{soaked}");
+        }
+        format!("{lead}{soaked}; {} was left as somebody else has set it since the run was queued", kept.join(", "))
+    }
+
+    pub(super) fn follow_rollback(&mut self, context: &Context) -> Option<Request> {
+        let found = match self.observe_rollouts(context) {
+            Ok(found) => found,
+            Err(read) => return Some(read),
+        };
+        // A Deployment goes on saying that it has failed until the old version is back, so only time tells.
+        if let Some(awaited) = found.awaited.or(found.failed) {
+            return self.await_rollback(&awaited, context);
+        }
+        let outcome = match found.deleted {
+            Some(why) if self.run.spec.release.is_none() => Outcome::LeftAlone(why),
+            _ => self.undone_in_full(),
+        };
+        self.end_rollback(outcome)
+    }
+
+    /// The run's timeout, if that has passed.
+    pub(super) fn lateness(&self, Context { observed, now, .. }: &Context) -> Option<String> {
+        let limit = rollout::timeout(&observed.windows);
+        let is_late = self.status.started_at.is_some_and(|started| *now - started >= limit);
+        (is_late && !self.is_at_once).then(|| format_duration(limit))
+    }
+
+    /// Counts a failed try, and says whether `error` is one to give up on once the time is over.
+    pub(super) fn is_persistent(&mut self, error: &ApiError) -> bool {
+        self.status.failures = (self.status.failures + 1).min(MOST_TRIES);
+        !error.is_outage() || self.status.failures == MOST_TRIES
+    }
+
+    /// The next look comes soon at first, and later once a second.
+    pub(super) fn look_again(&mut self, message: String, since: Time, now: Time) -> Option<Request> {
+        self.status.message = message;
+        let pause = ((now - since) / 4).clamp(TimeDelta::milliseconds(20), TimeDelta::seconds(1));
+        self.save_and_stop(Ok(Some(pause)))
+    }
+
+    /// In a namespace that is being deleted, the author's rights may go before the object does.
+    pub(super) fn namespace_is_going(&self, at: usize, context: &Context) -> bool {
+        let is_single = self.run.spec.release.is_none();
+        context.index.namespaces.get(self.target(at).home()).map_or(is_single, |namespace| namespace.terminating)
+    }
+
+    pub(super) fn end_with_namespace(&mut self) -> Option<Request> {
+        self.end(Reason::TargetDeleted, "the namespace is being deleted")
+    }
+}

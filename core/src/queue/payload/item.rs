@@ -1,0 +1,158 @@
+//! One object of a release: what its author sent, and what that did to the object that they saw.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::secrets::{is_secret, without_data};
+use crate::{
+    change::{Shape, capture, is_same_content, replay, summarize},
+    names::{GROUP, LAST_APPLIED},
+    policy::{Catalog, Guard},
+    queue::record::holders::guards_of,
+    resources::{Author, Labels, MaintenanceRun, ObjectChange, RunSpec, Step, Target},
+    review::Review,
+    text::digest,
+};
+
+/// The field manager of `kubectl apply --server-side`, under which a release is written.
+pub const MANAGER: &str = "kubectl";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Item {
+    /// With the UID and the labels that its author saw.
+    pub target: Target,
+    pub change: ObjectChange,
+    /// As JSON. Empty if applying it does nothing at all.
+    pub manifest: String,
+    /// What applying it does to the object that its author saw. Read backwards, it undoes that.
+    pub step: Option<Step>,
+    /// The change in a few words.
+    pub summary: String,
+    /// A digest of the object that its author saw, if one apply of the manifest makes the whole change.
+    pub(in crate::queue) base: Option<String>,
+}
+
+/// `deployment/web in shop`.
+pub fn qualified_name(target: &Target) -> String {
+    let place = target.namespace.as_ref().map(|namespace| format!(" in {namespace}"));
+    target.reference() + &place.unwrap_or_default()
+}
+
+impl Item {
+    pub fn created(mut target: Target, manifest: &Value) -> Self {
+        target.labels = labels(manifest);
+        let (change, summary) = (ObjectChange::Created, "created".to_owned());
+        Self { target, change, manifest: manifest.to_string(), step: None, summary, base: None }
+    }
+
+    /// For an object that exists as `live`, and that a dry run of the apply has turned into `applied`.
+    pub fn existing(mut target: Target, manifest: &Value, live: &Value, applied: &Value, shape: &Shape) -> Self {
+        target.labels = labels(live);
+        target.uid = live["metadata"]["uid"].as_str().unwrap_or_default().to_owned();
+        let step = capture(live, applied, Some(MANAGER), shape).unwrap_or_default();
+        let steps = std::slice::from_ref(&step);
+        let wanted = replay(steps, live, shape).unwrap_or_else(|_| applied.clone());
+        let is_same = is_same_content(live, &wanted, shape);
+        let moves_owners = !step.claimed.is_empty() || !step.released.is_empty() || !step.migrated.is_empty();
+        let is_idle = is_same && !moves_owners;
+        Self {
+            change: if is_same { ObjectChange::Unchanged } else { ObjectChange::Configured },
+            manifest: if is_idle { String::new() } else { manifest.to_string() },
+            summary: if is_secret(&target) { String::new() } else { summarize(steps, shape) },
+            base: is_same_content(applied, &wanted, shape).then(|| content_digest(live)),
+            step: (!is_idle).then_some(step),
+            target,
+        }
+    }
+
+    /// For a Secret: the same change with placeholders for its data.
+    pub(super) fn without_values(&self) -> Self {
+        let hidden = |step: &Step| Step {
+            old: without_data(&step.old, "(old value)"),
+            new: without_data(&step.new, "(new value)"),
+            ..step.clone()
+        };
+        let manifest = without_data(&self.manifest, "(new value)");
+        Self { manifest, step: self.step.as_ref().map(hidden), base: None, ..self.clone() }
+    }
+
+    pub fn manifest(&self) -> Value {
+        serde_json::from_str(&self.manifest).ok().filter(Value::is_object).unwrap_or_else(|| json!({}))
+    }
+
+    /// Objects are written in the order of their stages, so that each finds what it refers to.
+    pub fn stage(target: &Target) -> u8 {
+        match (target.group.as_str(), target.resource.as_str()) {
+            ("", "namespaces") | ("apiextensions.k8s.io", _) => 0,
+            ("", "configmaps" | "secrets" | "serviceaccounts") | (_, "roles" | "clusterroles") => 1,
+            ("apps" | "batch", _) | ("", "pods" | "replicationcontrollers") | ("argoproj.io", "rollouts") => 3,
+            // A webhook that is registered before its pods run would refuse the rest.
+            ("admissionregistration.k8s.io" | "apiregistration.k8s.io", _) => 4,
+            _ => 2,
+        }
+    }
+
+    /// Whether it is a Job or a Pod, which controllers remove once they have ended.
+    pub(in crate::queue) fn runs_to_an_end(&self) -> bool {
+        matches!((self.target.group.as_str(), self.target.resource.as_str()), ("batch", "jobs") | ("", "pods"))
+    }
+
+    /// Whether the API server may answer a request for `target` with "not found" as long as `needed` is missing.
+    pub fn is_needed_by(needed: &Target, target: &Target) -> bool {
+        match needed.resource.as_str() {
+            "namespaces" => target.namespace.as_ref() == Some(&needed.name),
+            "customresourcedefinitions" => needed.name == format!("{}.{}", target.resource, target.group),
+            "roles" | "clusterroles" => target.resource.ends_with("rolebindings"),
+            _ => false,
+        }
+    }
+
+    /// The windows that guard the change, going by what is stored of it.
+    pub fn guards(&self, catalog: &Catalog, author: &Author, namespace_labels: &Labels) -> Vec<Guard> {
+        match self.change {
+            ObjectChange::Unchanged => Vec::new(),
+            ObjectChange::Configured => guards_of(catalog, &self.as_run(author), namespace_labels),
+            ObjectChange::Created => self.guards_between(catalog, author, None, &self.manifest(), namespace_labels),
+        }
+    }
+
+    /// The windows that guard the change from `old` to `new`.
+    pub fn guards_between(
+        &self,
+        catalog: &Catalog,
+        author: &Author,
+        old: Option<&Value>,
+        new: &Value,
+        namespace_labels: &Labels,
+    ) -> Vec<Guard> {
+        let body = Review::body(&self.target, author, old, Some(new));
+        Review::parse(&body).map(|review| catalog.guards(&review, namespace_labels)).unwrap_or_default()
+    }
+
+    /// The run that would hold this change alone.
+    pub(in crate::queue) fn as_run(&self, author: &Author) -> MaintenanceRun {
+        let steps = self.step.iter().cloned().collect();
+        let spec = RunSpec { target: self.target.clone(), author: author.clone(), steps, ..RunSpec::default() };
+        MaintenanceRun::new("", spec)
+    }
+}
+
+fn labels(object: &Value) -> Labels {
+    serde_json::from_value(object["metadata"]["labels"].clone()).unwrap_or_default()
+}
+
+/// The parts of an object that people decide.
+pub(in crate::queue) fn content(object: &Value) -> Value {
+    let mut annotations = object["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
+    annotations.retain(|name, _| {
+        name != LAST_APPLIED && name != "deployment.kubernetes.io/revision" && !name.starts_with(GROUP)
+    });
+    let mut fields = object.as_object().cloned().unwrap_or_default();
+    fields.remove("status");
+    fields.insert("metadata".into(), json!({"labels": labels(object), "annotations": annotations}));
+    fields.into()
+}
+
+pub(in crate::queue) fn content_digest(object: &Value) -> String {
+    digest([content(object).to_string().as_str()])
+}

@@ -1,0 +1,14 @@
+//! Which run starts when, and what windows say of that.
+
+mod backlog;
+pub mod drains;
+pub mod forecast;
+pub(super) mod observation;
+mod pacing;
+pub mod readiness;
+pub(super) mod reason;
+pub mod scheduler;
+mod settled_windows;
+pub mod slots;
+pub mod waking;
+pub mod window_status;

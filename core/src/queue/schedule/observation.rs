@@ -1,0 +1,103 @@
+//! The facts about a run that the index shows, without a look at its target.
+
+use std::sync::Arc;
+
+use crate::{
+    change::only_restarts,
+    machine::{RUN, Reason, RunFacts, RunState},
+    policy::Policy,
+    queue::{
+        index::{Entry, Index},
+        intake::sharing,
+        record::{
+            naming::{REQUEST_LASTS, run_number, supersedes},
+            run_status::{ALREADY_LIVE, superseded_message, unmatched_message},
+        },
+    },
+    resources::{MaintenanceRun, Mode},
+    text::printable,
+    time::Time,
+};
+
+pub struct RunObservation {
+    /// The windows in which the run needs a slot.
+    pub windows: Arc<[Arc<Policy>]>,
+    /// Every fact but `due` and those that only the target shows.
+    pub facts: RunFacts,
+    /// When the run expires, if it is still waiting then.
+    pub expires_at: Option<Time>,
+}
+
+impl RunObservation {
+    pub fn of(index: &Index, entry: &Entry, now: Time) -> Self {
+        let run = &entry.run;
+        let known = index.holders(entry);
+        let windows = known.clone().unwrap_or_default();
+        let expires_at = windows.iter().map(|policy| run.spec.requested_at + policy.pace.expire_after).min();
+        let mut facts = run.facts();
+        facts.cancelled |= entry.deleted_at.is_some();
+        if !facts.writing && !facts.written {
+            // Another replica may have queued the run for a window that this one is only about to see.
+            facts.unmatched = known.is_some() && windows.is_empty() && now >= run.spec.requested_at + REQUEST_LASTS;
+            facts.expired = expires_at.is_some_and(|at| now >= at);
+            facts.replaced = successor(index, entry).is_some();
+        }
+        Self { windows, facts, expires_at }
+    }
+
+    /// Why these facts end the run, if they do.
+    pub(in crate::queue) fn ending(&self, index: &Index, entry: &Entry) -> Option<(Reason, String)> {
+        if !RUN.decide(&self.facts).state.is_finished() {
+            return None;
+        }
+        Some(if self.facts.cancelled {
+            let why = entry.run.cancellation().map_or("the run was deleted".into(), printable);
+            (Reason::TakenBack, if why.is_empty() { "cancelled".into() } else { why })
+        } else if let Some(newer) = successor(index, entry) {
+            (Reason::LaterChange, superseded_message(newer))
+        } else if self.facts.unmatched {
+            (Reason::WindowGone, unmatched_message(&entry.run))
+        } else if self.facts.expired {
+            (Reason::WaitedTooLong, "it did not start within expireAfter; send the change again".into())
+        } else {
+            (Reason::AlreadyLive, ALREADY_LIVE.into())
+        })
+    }
+}
+
+fn successor<'a>(index: &'a Index, entry: &'a Entry) -> Option<&'a MaintenanceRun> {
+    let mut signed = index.runs.siblings(entry).filter(|other| other.is_signed).map(|other| &other.run);
+    signed.find(|other| supersedes(other, &entry.run)).or_else(|| sharing::successor(index, entry))
+}
+
+/// The unfinished runs of the same object that go before this one.
+fn runs_ahead<'a>(index: &'a Index, entry: &'a Entry) -> impl Iterator<Item = &'a MaintenanceRun> {
+    index.runs.siblings(entry).map(|other| &other.run).filter(|other| match other.state() {
+        RunState::Running => true,
+        RunState::Queued => other.spec.mode == Mode::Replay && run_number(other) < run_number(&entry.run),
+        _ => false,
+    })
+}
+
+/// A run that must end before this one starts: of the same target, or with an object of a release in common.
+pub(in crate::queue) fn first_ahead<'a>(index: &'a Index, entry: &'a Entry, now: Time) -> Option<&'a MaintenanceRun> {
+    runs_ahead(index, entry).next().or_else(|| sharing::runs_ahead(index, entry, now).first().copied())
+}
+
+/// Whether the run builds on another that is not written yet, so that it cannot be tried on the live target.
+pub(in crate::queue) fn builds_on_unwritten(index: &Index, entry: &Entry, now: Time) -> bool {
+    let is_basis = |other: &MaintenanceRun| !other.facts().written && !only_restarts(&other.spec.steps);
+    // An edit comes on top of its author's release. A release is made from the live objects.
+    let releases = if entry.run.spec.release.is_none() { sharing::runs_ahead(index, entry, now) } else { Vec::new() };
+    let is_being_written = |other: &&MaintenanceRun| !other.is_written_in_full();
+    let has_basis = runs_ahead(index, entry).any(is_basis) || releases.iter().any(is_being_written);
+    has_basis && entry.run.spec.release.is_none() && !only_restarts(&entry.run.spec.steps)
+}
+
+/// Whether a waiting run lacks its state, or its marks and a dry run of what it now holds.
+pub(in crate::queue) fn needs_preparing(index: &Index, entry: &Entry, now: Time) -> bool {
+    let (run, status) = (&entry.run, entry.run.progress());
+    let is_untried = run.spec.mode == Mode::Replay && status.rehearsed != run.metadata.generation;
+    status.state != Some(run.state())
+        || (is_untried && index.replay_blocker.is_none() && !builds_on_unwritten(index, entry, now))
+}

@@ -1,0 +1,111 @@
+//! Taking a slot, which is a compare-and-swap on the window's status.
+
+pub use super::pacing::observed_pacing;
+use super::{
+    pacing::{attempt_version, inherited_attempts, slot_of},
+    readiness::window_wait,
+    window_status::derive_state,
+};
+use crate::{
+    machine::RunState,
+    policy::Policy,
+    queue::index::Index,
+    resources::{
+        MaintenanceRun, MaintenanceWindow, WindowStatus,
+        pacing::{Pace, Pacing, Slot, Wait},
+        precedes,
+    },
+    time::Time,
+};
+
+/// A request for a slot in each of some windows.
+#[derive(Clone, Debug)]
+pub struct Claim {
+    pub slot: Slot,
+    /// For a direct change: the state of the run of the same object that it would overtake.
+    pub ahead: Option<RunState>,
+}
+
+impl Claim {
+    /// For a run whose attempt has just been recorded.
+    pub(in crate::queue) fn for_run(run: &MaintenanceRun, now: Time) -> Self {
+        Self { slot: slot_of(run, now), ahead: None }
+    }
+
+    /// For the direct change with this digest.
+    pub fn for_direct_change(change: String, ahead: Option<RunState>, is_followed: bool, now: Time) -> Self {
+        let id = format!("{change}-{}", now.timestamp_millis());
+        Self { slot: Slot { id, since: now, started: false, change: Some(change), unfollowed: !is_followed }, ahead }
+    }
+}
+
+/// `window` with the slot taken, to be written only over this very version of it; or what keeps the claim out.
+/// A window that has been edited or replaced since `policy` was read has no room. A run is told only that there is no
+/// slot, whatever the cause: it drops its attempt, and `readiness` then says why it waits.
+pub fn take(
+    window: &MaintenanceWindow,
+    policy: &Policy,
+    claim: &Claim,
+    index: &Index,
+    now: Time,
+) -> Result<MaintenanceWindow, Wait> {
+    if window.metadata.generation != Some(policy.generation) || window.metadata.uid.as_ref() != Some(&policy.uid) {
+        return Err(Wait::Slot);
+    }
+    let slot = &claim.slot;
+    let mut pacing = observed_pacing(window, policy, index, now);
+    if let Some(version) = attempt_version(slot) {
+        let is_later = |other: &Slot| attempt_version(other).is_some_and(|later| precedes(version, later));
+        let is_overtaken = pacing.slots.iter().any(|other| other.id == slot.id && is_later(other));
+        pacing.release(&slot.id);
+        let overrides = index.runs.get(&slot.id).map(|entry| index.overrides_for(&entry.run)).unwrap_or_default();
+        let mut with_attempts = pacing.clone();
+        with_attempts.slots.extend(inherited_attempts(&pacing, policy, index, now).filter(|other| other.id != slot.id));
+        if is_overtaken || window_wait(policy, &with_attempts, &overrides, now).is_some() {
+            return Err(Wait::Slot);
+        }
+    } else if let Some(wait) = reservation_wait(&pacing, &policy.pace, slot.change.as_deref(), claim.ahead, now) {
+        return Err(wait);
+    }
+    if !pacing.holds(&slot.id) {
+        pacing.slots.push(slot.clone());
+    }
+    Ok(with_pacing(window, policy, pacing, now))
+}
+
+/// `window` without the reservation `id`, for a direct change that was not admitted after all. None if it has none.
+pub fn give_back(window: &MaintenanceWindow, policy: &Policy, id: &str, now: Time) -> Option<MaintenanceWindow> {
+    let mut pacing = Some(window.pacing()).filter(|pacing| pacing.holds(id))?;
+    pacing.release(id);
+    Some(with_pacing(window, policy, pacing, now))
+}
+
+fn with_pacing(window: &MaintenanceWindow, policy: &Policy, pacing: Pacing, now: Time) -> MaintenanceWindow {
+    let mut status = WindowStatus { pacing, ..window.status.clone().unwrap_or_default() };
+    derive_state(&mut status, policy, now);
+    MaintenanceWindow { status: Some(status), ..window.clone() }
+}
+
+/// Among the runs of one object, the state of the one that a direct change would overtake.
+pub fn run_ahead<'a>(runs: impl Iterator<Item = &'a MaintenanceRun>) -> Option<RunState> {
+    runs.map(MaintenanceRun::state).filter(|state| matches!(state, RunState::Queued | RunState::Running)).max()
+}
+
+/// What keeps a direct change from a slot in one window. It does not overtake a run of its own target, which would
+/// undo it or conflict with it, unless that run waits for somebody to end a halt.
+pub fn direct_change_wait(pacing: &Pacing, pace: &Pace, ahead: Option<RunState>, now: Time) -> Option<Wait> {
+    let follows = ahead == Some(RunState::Running) || (ahead.is_some() && !pacing.halted(pace));
+    pacing.wait_direct(pace, now).or(follows.then_some(Wait::Slot))
+}
+
+/// [`direct_change_wait`], except that a request which is tried again finds the reservation for its `change`.
+pub fn reservation_wait(
+    pacing: &Pacing,
+    pace: &Pace,
+    change: Option<&str>,
+    ahead: Option<RunState>,
+    now: Time,
+) -> Option<Wait> {
+    let is_reserved = change.is_some_and(|change| pacing.reserved_for(change).is_some());
+    direct_change_wait(pacing, pace, ahead, now).filter(|_| !is_reserved)
+}

@@ -1,0 +1,72 @@
+//! All that is known of each tool that people ship with.
+//!
+//! A rule is about one kind, in the object's own namespace. Two things do not fit that: the start of an Argo CD sync,
+//! which counts where the Application deploys to, and the deletion of an object of any kind that a Helm release owns,
+//! which counts where the release is. Such a request is judged a second time, as its [`Review::relocated`] copy.
+
+pub(crate) mod argo_cd;
+pub(crate) mod flux;
+pub(crate) mod helm;
+
+use std::borrow::Cow;
+
+use serde_json::{Value, json};
+
+use crate::{names::SERVICE_ACCOUNT, resources::Target, review::Review, time::Time};
+
+/// The tool that a preset is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Tool {
+    Helm,
+    /// Its rules are Helm's, for service accounts alone: helm-controller is one, or impersonates one.
+    Flux,
+    /// Its rule only names the kind, and never fires by itself.
+    ArgoCd,
+}
+
+impl Tool {
+    pub fn of_preset(name: &str) -> Option<Self> {
+        match name {
+            "helm" => Some(Self::Helm),
+            "flux" => Some(Self::Flux),
+            "argo-cd" => Some(Self::ArgoCd),
+            _ => None,
+        }
+    }
+
+    /// Whether the preset's rules apply to `user`.
+    pub fn has_rules_for(self, user: &str) -> bool {
+        self == Self::Helm || (self == Self::Flux && user.starts_with(SERVICE_ACCOUNT))
+    }
+}
+
+impl Review<'_> {
+    /// The namespace that the object is in, also after [`Self::relocated`].
+    pub(crate) fn own_namespace(&self) -> Option<String> {
+        let stated = self.new.as_ref().or(self.old.as_ref()).and_then(|object| object.metadata.text("namespace"));
+        stated.map(Cow::into_owned).or_else(|| self.target.namespace.clone())
+    }
+
+    /// For the start of a sync or a part of an uninstall: the same request, in the namespace where it counts.
+    pub fn relocated(&self) -> Option<Self> {
+        if self.is_relocated {
+            return None;
+        }
+        let namespace = if self.starts_sync() {
+            self.destination().or_else(|| self.target.namespace.clone())?
+        } else {
+            self.uninstalled_release()?.namespace
+        };
+        let mut moved = self.clone();
+        moved.target.namespace = Some(namespace);
+        moved.is_relocated = true;
+        Some(moved)
+    }
+}
+
+/// The merge patch that wakes `live`. It asks the tool to look again, and says nothing of what to deploy.
+pub fn wake_patch(target: &Target, live: &Value, now: Time) -> Value {
+    let annotations =
+        if target.kind == "Application" { argo_cd::waking(live) } else { flux::waking(target, live, now) };
+    json!({"metadata": {"annotations": annotations}})
+}

@@ -1,0 +1,171 @@
+//! What a replica's recorder does with authors' requests.
+
+use std::sync::Arc;
+
+use chrono::TimeDelta;
+use maint_core::{
+    Policy, Review,
+    admission::{judging, records::direct_run, releases::check_payload},
+    change::{Shape, Write},
+    queue::{
+        enqueue::{self, Next, Request, StoredRuns},
+        release::{Item, MANAGER, Payload, new_release_run, release_target},
+        run_name,
+        slots::{Claim, run_ahead},
+    },
+    resources::Author,
+    time::Time,
+};
+use serde_json::Value;
+
+use super::{
+    api::Answer,
+    history::World,
+    objects::{manifest, target, value_of, with_owner, with_value},
+    replica::Replica,
+};
+
+/// The objects of each release. They have a ConfigMap and a Deployment in common.
+const RELEASES: [(&str, &[&str]); 2] =
+    [("front", &["shared", "flags", "extra", "web", "api"]), ("back", &["shared", "api", "db"])];
+
+/// What the plugin makes of some release's files, in which about two objects in three have `value`.
+fn survey(World { api, rng, .. }: &mut World, value: &str) -> Option<Payload> {
+    let (name, objects) = RELEASES[rng.usize(..2)];
+    let bad = format!("{value}-bad");
+    let mut item = |name: &&str| {
+        let Some(live) = api.targets.get(*name) else {
+            return Some(Item::created(target(&manifest(name, value)), &manifest(name, value)));
+        };
+        let wanted = manifest(name, [value_of(live), value_of(live), value, value, value, &bad][rng.usize(..6)]);
+        let applied = api.dry_run(name, &Write::Apply { manager: MANAGER.into(), manifest: wanted.clone() }).ok()?;
+        Some(Item::existing(target(live), &wanted, live, &applied, &Shape::default()))
+    };
+    Some(Payload::new(name.into(), value.into(), objects.iter().map(&mut item).collect::<Option<_>>()?))
+}
+
+impl Replica {
+    /// `kubectl maint apply`, which goes no further unless a window holds the release.
+    pub async fn send_release(&self, value: &str) -> Option<()> {
+        let payload = self.world.with(|world| survey(world, value))?;
+        let (target, author) =
+            (release_target("shop", &payload.name), Author { username: "dave".into(), ..Author::default() });
+        let secret = payload.to_secrets("shop").unwrap().main;
+        let guards = check_payload(&self.index.borrow(), &payload, &target, &author, self.now()).ok()?;
+        let (mut number, mut earlier) = (enqueue::first_number(&self.index.borrow(), &target), Vec::new());
+        while let Some(run) = self.get_run(&run_name(&target, number)).await.ok()? {
+            earlier.push(run);
+            number += 1;
+        }
+        let run = new_release_run((&secret, &payload), (&target, &author), &guards, (&earlier, number), self.now());
+        self.world.with(|world| {
+            world.promises.releases.sent(&run, &payload);
+            world.promises.disturbed.extend(payload.items.iter().map(|item| item.target.name.clone()));
+            world.api.payloads.insert(secret.metadata.name.clone().unwrap(), secret);
+        });
+        let run = self.save_run(run, None).await.ok()?;
+        self.update_run(&run, enqueue::first_status(&run, None)).await.ok().map(drop)
+    }
+
+    /// Reserves the slots, makes the run that follows the change, and lets the API server store the change.
+    async fn admit_directly(
+        &self,
+        review: &Review<'_>,
+        windows: &[Arc<Policy>],
+        old: &Value,
+        new: Value,
+    ) -> Option<()> {
+        let (sent, ahead) =
+            (self.world.with(|world| world.api.now), run_ahead(self.index.borrow().runs.stored_for(&review.target)));
+        let claim = Claim::for_direct_change(review.change_id(), ahead, true, self.now());
+        self.take_slots(windows, &claim).await.ok().filter(Option::is_none)?;
+        let run = self.save_run(direct_run(review, None, windows, claim.slot.id, self.now()), None).await.ok()?;
+        self.world.with(|World { api, promises, setup, .. }| {
+            let name = &review.target.name;
+            if api.targets.get(name) == Some(old) && api.now - sent < TimeDelta::seconds(10) {
+                promises.releases.stored(name, Some(value_of(old)), Some(value_of(&new)), None);
+                api.put_target(new);
+                promises.direct_change_landed(run, sent, setup, api);
+            }
+        });
+        Some(())
+    }
+
+    /// An author's request, which goes no further if the windows would let it in unpaced.
+    pub async fn set_image(&self, name: &str, user: &str, image: String) -> Option<()> {
+        let (old, deadline) =
+            self.world.with(|world| (world.api.targets.get(name).cloned(), world.api.now + TimeDelta::seconds(8)));
+        let (old, author) = (old?, Author { username: user.into(), ..Author::default() });
+        let new = with_owner(with_value(old.clone(), &image), "kubectl-set", "Update", 0);
+        let body = Review::body(&target(&old), &author, Some(&old), Some(&new));
+        let mut review = Review::parse(&body).unwrap();
+        review.manager = Some("kubectl-set".into());
+        let verdict = {
+            let index = self.index.borrow();
+            judging::judge(&index, &review, index.windows.catalog().guards(&review, &Default::default()), self.now())
+        };
+        if verdict.needs_slot() {
+            return self.admit_directly(&review, &verdict.paced, &old, new).await;
+        }
+        let request =
+            judging::queue_request(&review, Some(&verdict).filter(|it| it.denies())?, Arc::default()).unwrap();
+        let mut presumed = enqueue::presumed_runs(&self.index.borrow(), &request, self.now());
+        while self.enqueue(&request, presumed.take(), &image, deadline).await.is_err()
+            && self.world.with(|world| world.api.now < deadline)
+        {}
+        Some(())
+    }
+
+    async fn read_runs(&self, request: &Request) -> Answer<StoredRuns> {
+        let first = enqueue::first_number(&self.index.borrow(), &request.target);
+        let mut names = enqueue::names_to_read(&self.index.borrow(), request, first);
+        let mut stored = StoredRuns { runs: Vec::new(), free_number: first };
+        while let Some(run) = self.get_run(&run_name(&request.target, stored.free_number)).await? {
+            names.extend(stored.runs.pop().map(|earlier| earlier.name().to_owned()));
+            stored.runs.push(run);
+            stored.free_number += 1;
+        }
+        for name in names {
+            stored.runs.extend(self.get_run(&name).await?);
+        }
+        Ok(stored)
+    }
+
+    async fn enqueue(
+        &self,
+        request: &Request,
+        presumed: Option<StoredRuns>,
+        image: &str,
+        deadline: Time,
+    ) -> Answer<()> {
+        let mut stored = match presumed {
+            Some(presumed) => presumed,
+            None => self.read_runs(request).await?,
+        };
+        let run = loop {
+            if self.world.with(|world| world.api.now > deadline) {
+                return Ok(());
+            }
+            let next = enqueue::next(request, &stored, &self.index.borrow(), self.now());
+            match next {
+                Next::Update(at, update) => stored.runs[at] = self.update_run(&stored.runs[at], update).await?,
+                Next::Store(mut run) => {
+                    run.metadata.generation = run.metadata.generation.map(|n| n + 1);
+                    break self.save_run(*run, Some(image.to_owned())).await?;
+                }
+                Next::Queued(_) => return Ok(()),
+                other => unreachable!("{other:?}"),
+            }
+        };
+        // The controller must make up for whichever of these fails.
+        let replaced = stored.runs.iter().find(|old| run.spec.replaces.as_ref().is_some_and(|r| r.run == old.name()));
+        if let Some(replaced) = replaced.filter(|old| old.progress().outcome.is_none()) {
+            drop(self.update_run(replaced, enqueue::superseded(replaced, &run, self.now())).await);
+        }
+        if run.status.is_none() {
+            self.new_targets.borrow_mut().insert(run.uid().to_owned(), request.old.clone());
+            drop(self.update_run(&run, enqueue::first_status(&run, None)).await);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,205 @@
+//! Carries out the requests of a run's lifecycle.
+
+use std::{sync::Arc, time::Duration};
+
+use chrono::TimeDelta;
+use futures::{StreamExt, stream};
+use k8s_openapi::api::core::v1::ServiceAccount;
+use kube::{Api, Client};
+use maint_core::{
+    Policy,
+    api_error::{ApiError, ErrorKind},
+    change::{Write, marked_replica_sets, unmarking_patch},
+    machine::RunState,
+    names::FIELD_MANAGER,
+    pacing::Wait,
+    queue::{
+        lifecycle::{Lifecycle, Purpose, Request, TargetRead},
+        may_go_by_watch,
+        readiness::honoured_override,
+        release::is_secret,
+        slots::Claim,
+    },
+    resources::{MaintenanceRun, ObjectChange, ReleaseObject},
+    wording,
+};
+use serde_json::Value;
+
+use super::{Term, payloads, target_watches::TargetWatches};
+use crate::{
+    api::{ApiResult, ImpersonatedClient, Schemas, classify, optional, segment},
+    clock::now,
+    metrics::Failure,
+    store::Store,
+};
+
+/// How many reads or dry runs of one run go on at once.
+const AT_ONCE: usize = 8;
+
+pub struct Driver<'a> {
+    pub store: &'a Store,
+    pub schemas: &'a Schemas,
+    pub term: &'a Term,
+    /// None if nothing may be done as the run's author.
+    pub author: Option<ImpersonatedClient>,
+    pub watches: TargetWatches,
+}
+
+impl Driver<'_> {
+    /// Takes a run as far as it can go now. Gives it as it is then, and the time after which to look again, if any.
+    pub async fn drive(&mut self, run: MaintenanceRun, is_due: bool) -> ApiResult<(MaintenanceRun, Option<TimeDelta>)> {
+        let Self { store, schemas, term, ref author, ref mut watches } = *self;
+        let mut as_recorded = store.index.new_targets.take(&run).await.filter(|_| !is_due).map(Arc::new);
+        let mut lifecycle = Lifecycle::new(run, author.is_some(), is_due, now());
+        let as_author = || author.as_ref().ok_or_else(|| ApiError::new(ErrorKind::Refused, "the run has no signature"));
+        let mut has_written = false;
+        loop {
+            term.check()?;
+            let request = lifecycle.next(&store.index.read(), now());
+            let run = lifecycle.run();
+            let at_object = |at| ApiResult::Ok(as_author()?.at(lifecycle.target(at)));
+            match request {
+                Request::Read(_) if let Some(copy) = as_recorded.take().filter(|_| run.state() == RunState::Queued) => {
+                    let copy = read(&at_object(0)?, schemas, None, Some(copy)).await;
+                    lifecycle.on_remembered(copy.unwrap_or_else(TargetRead::Failed));
+                }
+                Request::Read(objects) => {
+                    let may_watch = !has_written && may_go_by_watch(&store.index.read(), run, now());
+                    let mut reads = Vec::new();
+                    for at in objects {
+                        let (author, object) = (at_object(at)?, run.release_objects().get(at));
+                        let watched = if may_watch { watches.latest(&author) } else { None };
+                        reads.push(async move { (at, read(&author, schemas, object, watched).await) });
+                    }
+                    for (at, answer) in together(reads).await {
+                        lifecycle.on_read(at, answer.unwrap_or_else(TargetRead::Failed));
+                    }
+                }
+                Request::Write(all) => {
+                    // A watch would go on showing an object as it was before.
+                    *watches = TargetWatches::default();
+                    has_written = true;
+                    let mut writes = Vec::new();
+                    for (at, purpose, write) in all {
+                        let author = at_object(at)?;
+                        writes.push(async move { (at, purpose, send(&author, purpose, &write).await) });
+                    }
+                    for (at, purpose, answer) in together(writes).await {
+                        lifecycle.on_write(at, purpose, answer);
+                    }
+                }
+                Request::UnmarkReplicaSets(deployment) => {
+                    if let Err(error) = unmark_replica_sets(as_author()?, deployment).await {
+                        Failure::UnmarkReplicaSets.report(error);
+                    }
+                }
+                Request::ReadPayload => lifecycle.on_payload(payloads::read(as_author()?, run).await),
+                Request::AdoptPayload => {
+                    payloads::adopt(as_author()?, run)
+                        .await
+                        .unwrap_or_else(|error| Failure::AdoptPayload.report(error));
+                }
+                Request::DeletePayload => {
+                    let deleted = payloads::delete(as_author()?, run).await;
+                    lifecycle.on_payload_deleted(deleted.inspect_err(|error| Failure::DeletePayload.report(error)));
+                }
+                Request::ReadServiceAccount { namespace, name } => {
+                    lifecycle.on_service_account(service_account_uid(&store.client, &namespace, &name).await);
+                }
+                Request::ReadRun(name) => lifecycle.on_run(store.get_run(run.spec.target.home(), &name).await),
+                Request::UpdateStatus(status) => {
+                    let begins = run.progress().started_at.is_none() && status.started_at.is_some();
+                    let stored = store.put_run_status(run, *status).await;
+                    stored.iter().filter(|_| begins).for_each(|run| report_override(store, run));
+                    lifecycle.on_status(stored);
+                }
+                Request::TakeSlots(windows, claim) => lifecycle.on_slots(take_slots(store, &windows, &claim).await),
+                Request::Done(result) => return result.map(|pause| (run.clone(), pause)),
+                other => return Err(ApiError::new(ErrorKind::Unavailable, &format!("no driver for {other:?}"))),
+            }
+        }
+    }
+}
+
+async fn together<T>(requests: Vec<impl Future<Output = T>>) -> Vec<T> {
+    stream::iter(requests).buffer_unordered(AT_ONCE).collect().await
+}
+
+/// `object` says what a release does to it. `known` is the object, if it need not be read.
+async fn read(
+    author: &ImpersonatedClient,
+    schemas: &Schemas,
+    object: Option<&ReleaseObject>,
+    known: Option<Arc<Value>>,
+) -> ApiResult<TargetRead> {
+    let live = match known {
+        Some(known) => Some(known),
+        None if object.is_none() => author.read().await?.map(Arc::new),
+        // A release may be about to define the kind.
+        None => {
+            author.get().await.map(Arc::new).map(Some).or_else(|it| if it.is_absent() { Ok(None) } else { Err(it) })?
+        }
+    };
+    let Some(live) = live else { return Ok(TargetRead::Gone) };
+    if object.is_some_and(|object| object.change == ObjectChange::Created) {
+        return Ok(TargetRead::Found(live, Arc::default()));
+    }
+    // The schema is read with our own rights, so a failure says nothing about the run.
+    let shape =
+        schemas.shape(author.target()).await.map_err(|error| ApiError { kind: ErrorKind::Unavailable, ..error });
+    Ok(TargetRead::Found(live, shape?))
+}
+
+async fn send(author: &ImpersonatedClient, purpose: Purpose, write: &Write) -> ApiResult<Value> {
+    let written = author.write(write, purpose == Purpose::DryRun).await;
+    if let Some(error) = written.as_ref().err().filter(|error| !error.is_stale()) {
+        // The API server's message may quote a Secret. The run's status has it without the values.
+        let cause = if is_secret(author.target()) { format!("{:?}", error.kind) } else { error.to_string() };
+        Failure::WriteTarget.report(format!("{purpose:?} of {}: {cause}", author.target().key()));
+    }
+    written
+}
+
+async fn service_account_uid(client: &Client, namespace: &str, name: &str) -> ApiResult<Option<String>> {
+    let api: Api<ServiceAccount> = Api::namespaced(client.clone(), &segment(namespace));
+    Ok(api.get_metadata_opt(&segment(name)).await.map_err(classify)?.and_then(|found| found.metadata.uid))
+}
+
+/// Slots that were taken before a window refused are freed when the attempt is aborted.
+async fn take_slots(store: &Store, windows: &[Arc<Policy>], claim: &Claim) -> ApiResult<Option<Wait>> {
+    for policy in windows {
+        if let Some(wait) = store.take_slot(policy, claim).await? {
+            return Ok(Some(wait));
+        }
+    }
+    Ok(None)
+}
+
+fn report_override(store: &Store, run: &MaintenanceRun) {
+    let index = store.index.read();
+    let overrides = index.overrides_for(run);
+    let windows = index.runs.get(run.uid()).and_then(|entry| index.holders(entry)).unwrap_or_default();
+    if let Some(used) = windows.iter().find_map(|policy| honoured_override(&overrides, policy, now())) {
+        let message = format!("run {} was {}", run.name(), wording::override_notice(used));
+        store.override_event(&run.spec.target, run.uid(), &message);
+    }
+}
+
+async fn unmark_replica_sets(author: &ImpersonatedClient, mut deployment: Value) -> ApiResult<()> {
+    let labels = deployment["spec"]["selector"]["matchLabels"].as_object().into_iter().flatten();
+    let selector: Vec<String> =
+        labels.map(|(key, value)| format!("{key}={}", value.as_str().unwrap_or_default())).collect();
+    let marked = marked_replica_sets(&deployment, &author.list_metadata("replicasets", &selector.join(",")).await?);
+    // Until its controller has seen the Deployment without the marks, it would copy them again.
+    for pause in [10, 20, 40, 80, 160, 320].map(Duration::from_millis) {
+        if marked.is_empty() || deployment["status"]["observedGeneration"] == deployment["metadata"]["generation"] {
+            break;
+        }
+        tokio::time::sleep(pause).await;
+        deployment = author.read().await?.unwrap_or_default();
+    }
+    for name in marked {
+        optional(author.patch_other("replicasets", &name, FIELD_MANAGER, &unmarking_patch()).await)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,60 @@
+//! The Secrets that hold a release, read and written as its author.
+
+use maint_core::{
+    change::Write,
+    names::FIELD_MANAGER,
+    queue::release::{PayloadSecrets, annex_namespaces},
+    resources::{MaintenanceRun, Target},
+};
+use serde_json::json;
+
+use crate::api::{ApiResult, ImpersonatedClient, optional};
+
+pub async fn read(author: &ImpersonatedClient, run: &MaintenanceRun) -> ApiResult<Option<PayloadSecrets>> {
+    let read = async |target: Target| {
+        let found = optional(author.at(&target).get().await)?;
+        ApiResult::Ok(found.and_then(|found| serde_json::from_value(found).ok()))
+    };
+    let Some(main) = read(secret(run, run.spec.target.home())).await? else { return Ok(None) };
+    let mut secrets = PayloadSecrets { main, annexes: Vec::new() };
+    for annex in annexes(run) {
+        secrets.annexes.extend(read(annex).await?);
+    }
+    Ok(Some(secrets))
+}
+
+pub async fn adopt(author: &ImpersonatedClient, run: &MaintenanceRun) -> ApiResult<()> {
+    let owner =
+        json!({"apiVersion": "kubemaint.dev/v1alpha1", "kind": "MaintenanceRun", "name": run.name(), "uid": run.uid()});
+    let patch = json!({"metadata": {"ownerReferences": [owner]}});
+    let write = Write::Update { manager: FIELD_MANAGER.into(), patch, object: json!({}) };
+    author.at(&secret(run, run.spec.target.home())).write(&write, false).await.map(drop)
+}
+
+/// One that is refused does not keep the others.
+pub async fn delete(author: &ImpersonatedClient, run: &MaintenanceRun) -> ApiResult<()> {
+    let mut result = Ok(());
+    for target in annexes(run).into_iter().chain([secret(run, run.spec.target.home())]) {
+        match optional(author.at(&target).delete().await) {
+            Err(error) if error.is_outage() => return Err(error),
+            deleted => result = result.and(deleted.map(drop)),
+        }
+    }
+    result
+}
+
+fn annexes(run: &MaintenanceRun) -> Vec<Target> {
+    let objects = run.release_objects().iter().map(|object| (&object.target, object.change));
+    annex_namespaces(run.spec.target.home(), objects).iter().map(|namespace| secret(run, namespace)).collect()
+}
+
+fn secret(run: &MaintenanceRun, namespace: &str) -> Target {
+    Target {
+        version: "v1".into(),
+        kind: "Secret".into(),
+        resource: "secrets".into(),
+        namespace: Some(namespace.to_owned()),
+        name: run.spec.release.as_ref().map(|release| release.payload.clone()).unwrap_or_default(),
+        ..Target::default()
+    }
+}
