@@ -30,7 +30,7 @@ fn files(services: u32, version: u32) -> String {
 }
 
 pub fn run(cluster: &Cluster) {
-    let team = Team::on(cluster, "release");
+    let team = Team::on(cluster, "audited");
     let shell = cluster.shell_of("alice");
     let timed = |arguments: &str, version: u32| {
         let (input, began) = (files(SERVICES, version), Instant::now());
@@ -63,7 +63,7 @@ pub fn run(cluster: &Cluster) {
 
     let queued = team.kubectl(&shell, "maint apply -f - -o json", files(125, 300)).json();
     team.await_rehearsed(queued["run"].as_str().expect("a run"));
-    let is_read = |entry: &&Value| entry["verb"] == "get" && entry["objectRef"]["namespace"] == "release";
+    let is_read = |entry: &&Value| entry["verb"] == "get" && entry["objectRef"]["namespace"] == "audited";
     let reads = || cluster.audit(maint_core::names::CONTROLLER_USER).iter().filter(is_read).count();
     let before = reads();
     std::thread::sleep(WAITS);

@@ -259,7 +259,9 @@ fn a_release_leaves_what_a_server_side_apply_does_whether_it_is_queued_or_not() 
         if let Some(run) = outcome["run"].as_str() {
             team.open();
             eventually("the writes", || (team.run(run)["status"]["release"]["written"] == items.len()).then_some(()));
-            team.alice(&format!("maint run cancel {run} --abandon"));
+            // The run may just have ended by itself.
+            let abandoned = team.alice(&format!("maint run cancel {run} --abandon"));
+            assert!(abandoned.code == 0 || team.run(run)["status"]["outcome"].is_string(), "{abandoned:?}");
             eventually("the run to end", || team.run(run)["status"]["outcome"].as_str().map(drop));
         }
         for (sequence, manifest) in sequences.iter_mut().zip(items) {
