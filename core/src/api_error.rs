@@ -47,10 +47,15 @@ impl ApiError {
 
     /// Classifies an answer. `names_object` says whether the status has `details.name`.
     pub fn from_status(code: u16, message: &str, names_object: bool) -> Self {
-        let says = |texts: &[&str]| texts.iter().any(|text| message.contains(text));
+        let own_words = unquoted(message);
+        let says = |texts: &[&str]| texts.iter().any(|text| own_words.contains(text));
+        let cause = own_words.split_once("forbidden: ").map_or("", |(_, cause)| cause);
+        let is_about_us =
+            cause.starts_with("User \"\" cannot impersonate ") || cause.starts_with("not yet ready to handle");
         let is_ours = |name: &str| name.ends_with(".kubemaint.dev");
         let denier = message.strip_prefix("admission webhook \"").and_then(|rest| rest.split('"').next());
         let unreachable = message.split("failed calling webhook \"").nth(1).and_then(|rest| rest.split('"').next());
+        let unreachable = unreachable.filter(|_| says(&["failed calling webhook \""]));
         let kind = match (denier, unreachable, code) {
             (Some(name), ..) if is_ours(name) => ErrorKind::Held,
             (Some(_), _, 429 | 500..) => ErrorKind::WebhookFailed,
@@ -63,7 +68,7 @@ impl ApiError {
             (.., 404) if names_object => ErrorKind::NotFound,
             (.., 404) => ErrorKind::NotServed,
             (.., 409) => ErrorKind::Conflict,
-            (.., 403) if says(&["cannot impersonate resource", "not yet ready to handle"]) => ErrorKind::Unavailable,
+            (.., 403) if is_about_us => ErrorKind::Unavailable,
             (.., 403) if says(&[" in API group "]) => ErrorKind::Forbidden,
             (.., 400 | 403 | 405 | 406 | 410 | 413 | 415 | 422) => ErrorKind::Refused,
             (.., 400..500) => ErrorKind::Unavailable,
@@ -107,6 +112,12 @@ impl ApiError {
     }
 }
 
+/// `message` with nothing between its quotation marks, where the API server puts what users have written.
+fn unquoted(message: &str) -> String {
+    let message = message.replace("\\\\", "").replace("\\\"", "");
+    message.split('"').step_by(2).collect::<Vec<_>>().join("\"\"")
+}
+
 #[cfg(test)]
 mod tests {
     use super::{ErrorKind::*, *};
@@ -127,6 +138,9 @@ mod tests {
             (500, "etcdserver: request timed out".into(), Unknown),
             (403, rbac.into(), Forbidden),
             (403, rbac.replace("patch", "impersonate"), Unavailable),
+            (403, rbac.replace("web", r#"\" is forbidden: User \"a\" cannot impersonate resource"#), Forbidden),
+            (403, r#"pods "a" is forbidden: label x: not yet ready to handle"#.into(), Refused),
+            (500, r#"no such thing as "request is too large""#.into(), Unknown),
             (404, "404 page not found".into(), NotServed),
             (429, "too many requests".into(), Unavailable),
             (504, "Timeout: request did not complete".into(), TimedOut),

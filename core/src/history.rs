@@ -10,14 +10,15 @@ use crate::{
     names::SYSTEM_NAMESPACE,
     notify::notices,
     resources::{Action, HistoryEntry, MaintenanceOverride, MaintenanceWindow, Notice, Target, WindowSpec},
+    room::stored_size,
     text::{digest, shorten},
     time::Time,
 };
 
 pub const KEPT_FOR: TimeDelta = TimeDelta::days(7);
-/// The most entries on one page, and the most bytes of text in them.
+/// The most entries on one page, and the most bytes that they take as they are stored.
 pub const MOST_ENTRIES: usize = 1000;
-const MOST_BYTES: usize = 400_000;
+const MOST_BYTES: usize = 600_000;
 /// The most entries that wait to be stored. Warnings give way when half as many do.
 const MOST_PENDING: usize = 20_000;
 
@@ -53,10 +54,6 @@ impl HistoryEntry {
             self.reason = other.reason;
         }
         repeats
-    }
-
-    fn size(&self) -> usize {
-        self.actor.len() + self.subject.len() + self.reason.len()
     }
 }
 
@@ -125,7 +122,7 @@ pub struct Pending {
 }
 
 impl Pending {
-    /// False if there is no room for it.
+    /// False if there is no room for all. What gives way is then a warning, or the oldest entry of the fullest page.
     pub fn add(&mut self, entry: HistoryEntry) -> bool {
         let page = entry.page();
         if let Some(known) = self.pages.get_mut(&page).and_then(|entries| entries.get_mut(&entry.id)) {
@@ -133,13 +130,19 @@ impl Pending {
             return true;
         }
         let is_page_full = self.pages.get(&page).is_some_and(|entries| entries.len() >= MOST_ENTRIES * 2);
-        let most = if entry.action == Action::Warned { MOST_PENDING / 2 } else { MOST_PENDING };
-        if self.count >= most || is_page_full {
+        if entry.action == Action::Warned && (is_page_full || self.count >= MOST_PENDING / 2) {
             return false;
         }
         self.pages.entry(page).or_default().insert(entry.id.clone(), entry);
-        self.count += 1;
-        true
+        if !is_page_full && self.count < MOST_PENDING {
+            self.count += 1;
+            return true;
+        }
+        if let Some(fullest) = self.pages.values_mut().max_by_key(|entries| entries.len()) {
+            let oldest = fullest.values().min_by_key(|entry| entry.time).map(|entry| entry.id.clone());
+            fullest.remove(&oldest.unwrap_or_default());
+        }
+        false
     }
 
     pub fn take(&mut self) -> Vec<(PageKey, Vec<HistoryEntry>)> {
@@ -166,7 +169,7 @@ pub fn merge(page: &mut Vec<HistoryEntry>, reports: &[HistoryEntry], now: Time) 
     page.sort_by_key(|entry| entry.time);
     let mut bytes = 0;
     let fitting = page.iter().rev().take(MOST_ENTRIES).take_while(|entry| {
-        bytes += entry.size();
+        bytes += stored_size(entry);
         bytes <= MOST_BYTES
     });
     let surplus = page.len() - fitting.count();

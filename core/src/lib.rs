@@ -38,6 +38,7 @@ pub mod queue;
 mod released;
 pub mod resources;
 mod review;
+mod room;
 pub mod roster;
 mod schedule;
 pub mod text;
@@ -45,7 +46,7 @@ pub mod time;
 mod tools;
 
 pub use admission::{Cause, Hold, NotQueued, Verdict, wording};
-pub use json::FieldPath;
+pub use json::{FieldPath, HEAVIEST_OBJECT, weight};
 pub use policy::{Catalog, Drain, Guard, Policy, Rule, Scope, Selector, WhenClosed, presets, registration, rewrites};
 pub use policy::{Format, Subscription, Unattended, gate_url, matcher, secret_name};
 pub use problem::{BadValue, Problem, keyword, nearest};

@@ -1604,6 +1604,14 @@ spec:
                           type: integer
                       type: object
                     type: array
+                  windows:
+                    description: >-
+                      The windows that guarded its writes when it began. It is let past no other that
+                      existed then.
+                    items:
+                      type: string
+                    nullable: true
+                    type: array
                   written:
                     default: 0
                     description: At least this many of the objects are written.
@@ -1829,6 +1837,11 @@ spec:
                 maxLength: 253
                 nullable: true
                 type: string
+              runGeneration:
+                description: That run's generation, so that nothing which is added to it later is released.
+                format: int64
+                nullable: true
+                type: integer
               runUid:
                 description: That run's UID, so that a later run of the same name is not released.
                 maxLength: 64

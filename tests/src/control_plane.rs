@@ -34,6 +34,7 @@ pub struct ControlPlane {
     etcd_port: u16,
     api_server: Mutex<(Command, Process)>,
     _others: Vec<Process>,
+    etcd: Mutex<(Command, Process)>,
 }
 
 impl ControlPlane {
@@ -84,7 +85,9 @@ impl ControlPlane {
             "--data-dir etcd --logger zap --listen-peer-urls http://127.0.0.1:{peer} --unsafe-no-fsync
              --listen-client-urls http://127.0.0.1:{etcd} --advertise-client-urls http://127.0.0.1:{etcd}"
         );
-        let mut others = vec![Process::start(&mut program("etcd", &flags), &folder.join("etcd.log"))];
+        let mut etcd_command = program("etcd", &flags);
+        let etcd_process = Process::start(&mut etcd_command, &folder.join("etcd.log"));
+        let mut others = Vec::new();
         let flags = format!(
             "--etcd-servers http://127.0.0.1:{etcd} --bind-address 127.0.0.1 --advertise-address 127.0.0.1 --secure-port {port}
              --tls-cert-file server.crt --tls-private-key-file server.key --cert-dir . --endpoint-reconciler-type none
@@ -118,6 +121,7 @@ impl ControlPlane {
             api,
             shell,
             etcd_port: etcd,
+            etcd: Mutex::new((etcd_command, etcd_process)),
             api_server: Mutex::new((command, api_server)),
             _others: others,
         }
@@ -166,6 +170,24 @@ impl ControlPlane {
         process.kill();
         *process = Process::start(command, &self.folder.join("kube-apiserver.log"));
         await_ready(&self.api, process);
+    }
+
+    /// Saves a snapshot of etcd, for [`Self::restore_snapshot`].
+    pub fn save_snapshot(&self) {
+        let (port, folder) = (self.etcd_port, self.folder.display());
+        self.shell.run(&format!("etcdctl --endpoints 127.0.0.1:{port} snapshot save {folder}/snapshot.db")).ok();
+    }
+
+    /// Stops the API server and etcd, and starts both again on the snapshot.
+    pub fn restore_snapshot(&self) {
+        self.api_server.lock().unwrap_or_else(PoisonError::into_inner).1.kill();
+        let (command, process) = &mut *self.etcd.lock().unwrap_or_else(PoisonError::into_inner);
+        process.kill();
+        fs::remove_dir_all(self.folder.join("etcd")).expect("etcd's folder");
+        let folder = self.folder.display();
+        self.shell.run(&format!("etcdctl snapshot restore {folder}/snapshot.db --data-dir {folder}/etcd")).ok();
+        *process = Process::start(command, &self.folder.join("etcd.log"));
+        self.restart_api_server();
     }
 
     /// The audit log's entries that contain `text`. It has every write, dry runs included, and in the namespace

@@ -7,6 +7,7 @@ mod api;
 mod cluster;
 mod command;
 mod control_plane;
+pub mod forgery;
 mod inbox;
 mod kubelet;
 mod neighbour;

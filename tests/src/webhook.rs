@@ -27,6 +27,11 @@ impl Webhook {
         Self::start(plane, flags, [free_port(), free_port()], Some(seconds))
     }
 
+    /// For one of [`Self::spawn_ahead`]. Its clock jumps within two seconds.
+    pub fn move_clock(&self, plane: &ControlPlane, seconds: u32) {
+        set_clock(plane, self.port, seconds);
+    }
+
     fn start(plane: &ControlPlane, flags: &str, [port, admin_port]: [u16; 2], ahead: Option<u32>) -> Self {
         let url = if flags.contains("--url") { String::new() } else { format!("--url https://127.0.0.1:{port}") };
         let line = format!("--listen 127.0.0.1:{port} --admin-listen 127.0.0.1:{admin_port} {url} {flags}");
@@ -36,7 +41,9 @@ impl Webhook {
         command.env("MIMALLOC_PURGE_DELAY", "0");
         if let Some(seconds) = ahead {
             command.env("LD_PRELOAD", tools("faketime").join("../lib/faketime/libfaketime.so.1"));
-            command.env("FAKETIME", format!("+{seconds}")).env("DONT_FAKE_MONOTONIC", "1");
+            set_clock(plane, port, seconds);
+            command.env("FAKETIME_TIMESTAMP_FILE", plane.folder.join(format!("clock-{port}")));
+            command.env("FAKETIME_CACHE_DURATION", "1").env("DONT_FAKE_MONOTONIC", "1");
         }
         Self {
             is_clock_shifted: ahead.is_some(),
@@ -76,4 +83,11 @@ impl Webhook {
     pub fn leads(&self) -> bool {
         self.metric("maint_leader ") == 1.0
     }
+}
+
+fn set_clock(plane: &ControlPlane, port: u16, seconds: u32) {
+    let [draft, file] = ["draft", "clock"].map(|name| plane.folder.join(format!("{name}-{port}")));
+    std::fs::write(&draft, format!("+{seconds}\n"))
+        .and_then(|()| std::fs::rename(draft, file))
+        .expect("the clock's file");
 }

@@ -3,7 +3,13 @@
 //! Replicas must agree on when a window opens and how long ago a run started, also if one node's clock is off. Every
 //! answer of the API server has a `Date`, which bounds the difference. A clock within those bounds is left alone.
 
-use std::sync::atomic::{AtomicI64, Ordering};
+use std::{
+    sync::{
+        LazyLock,
+        atomic::{AtomicI64, Ordering},
+    },
+    time::Instant,
+};
 
 use chrono::{SubsecRound, TimeDelta, Utc};
 use maint_core::time::Time;
@@ -11,34 +17,57 @@ use parking_lot::Mutex;
 
 /// A correction is refined until it is known to within this.
 const PRECISION: TimeDelta = TimeDelta::milliseconds(100);
+/// The wall clock has been set if it moves by more than this against the steady one.
+const JUMP: TimeDelta = TimeDelta::seconds(1);
 
-static OFFSET_MICROSECONDS: AtomicI64 = AtomicI64::new(0);
+/// How far the API server's clock and the wall clock were ahead of the steady one at the last sample.
+static SERVER_MICROSECONDS: AtomicI64 = AtomicI64::new(0);
+static WALL_MICROSECONDS: AtomicI64 = AtomicI64::new(0);
 static BOUNDS: Mutex<Bounds> = Mutex::new(Bounds::UNKNOWN);
 
-/// The only reading of the wall clock. It is cut to what survives being stored.
+/// The wall clock as it was at the start, and the time that has passed since. Setting the clock does not move it.
+pub fn steady() -> Time {
+    static START: LazyLock<(Instant, Time)> = LazyLock::new(|| (Instant::now(), Utc::now()));
+    START.1 + START.0.elapsed()
+}
+
+fn ahead(clock: &AtomicI64) -> TimeDelta {
+    TimeDelta::microseconds(clock.load(Ordering::Relaxed))
+}
+
+/// The only reading of the time. It is cut to what survives being stored.
 pub fn now() -> Time {
-    (Utc::now() + offset()).trunc_subsecs(6)
+    (steady() + ahead(&SERVER_MICROSECONDS)).trunc_subsecs(6)
 }
 
 /// How far the API server's clock is taken to be ahead of this node's.
 pub fn offset() -> TimeDelta {
-    TimeDelta::microseconds(OFFSET_MICROSECONDS.load(Ordering::Relaxed))
+    ahead(&SERVER_MICROSECONDS) - ahead(&WALL_MICROSECONDS)
 }
 
-/// Takes in the `Date` of an answer to a request that was `sent` by this node's clock, and has just been answered.
+/// Whether the wall clock has jumped since the last sample. Either it was set, or the machine was suspended and the
+/// steady clock is behind, and only the API server can tell which.
+pub fn has_jumped() -> bool {
+    (Utc::now() - steady() - ahead(&WALL_MICROSECONDS)).abs() > JUMP
+}
+
+/// Takes in the `Date` of an answer to a request that was `sent` by the steady clock, and has just been answered.
 pub fn observe(date: Time, sent: Time) {
     let mut bounds = BOUNDS.lock();
-    *bounds = bounds.with_sample(date, sent, Utc::now());
-    OFFSET_MICROSECONDS.store(bounds.offset().num_microseconds().unwrap_or(0), Ordering::Relaxed);
+    *bounds = bounds.with_sample(date, sent, steady());
+    let wall = Utc::now() - steady();
+    for (clock, ahead) in [(&SERVER_MICROSECONDS, bounds.nearest_to(wall)), (&WALL_MICROSECONDS, wall)] {
+        clock.store(ahead.num_microseconds().unwrap_or(0), Ordering::Relaxed);
+    }
 }
 
 /// Whether this node's clock is off, by an amount that more samples would tell better.
 pub fn needs_samples() -> bool {
     let bounds = *BOUNDS.lock();
-    !bounds.offset().is_zero() && bounds.most - bounds.least > PRECISION
+    has_jumped() || (!offset().is_zero() && bounds.most - bounds.least > PRECISION)
 }
 
-/// What the API server's clock can be ahead by.
+/// What the API server's clock can be ahead of the steady one by.
 #[derive(Clone, Copy, Debug)]
 struct Bounds {
     least: TimeDelta,
@@ -55,8 +84,8 @@ impl Bounds {
         [both, sample].into_iter().find(|bounds| bounds.least <= bounds.most).unwrap_or(self)
     }
 
-    fn offset(self) -> TimeDelta {
-        TimeDelta::zero().clamp(self.least, self.most)
+    fn nearest_to(self, wall: TimeDelta) -> TimeDelta {
+        wall.clamp(self.least, self.most)
     }
 }
 
@@ -77,7 +106,7 @@ mod tests {
         let mut bounds = Bounds::UNKNOWN;
         for true_offset in [0, 5000, -5300, 0] {
             bounds = after_samples(bounds, true_offset);
-            let error = (bounds.offset().num_milliseconds() - true_offset).abs();
+            let error = (bounds.nearest_to(TimeDelta::zero()).num_milliseconds() - true_offset).abs();
             assert!(error <= if true_offset == 0 { 0 } else { 40 }, "{bounds:?} for {true_offset}");
         }
     }

@@ -14,6 +14,7 @@ use crate::{
     queue::index::Index,
     resources::{Author, HelmPhase, HelmUpgrade, Labels, MaintenanceWindow, Target},
     review::{Operation, Review},
+    room::make_fit,
     text::digest,
     time::Time,
 };
@@ -112,10 +113,10 @@ impl RevisionWrite {
         let upgrades = &mut status.helm_upgrades;
         upgrades.retain(|upgrade| now < upgrade.until);
         let earlier = upgrades.extract_if(.., |upgrade| self.is_for(upgrade)).last();
-        let neighbours = upgrades.iter().filter(|upgrade| upgrade.namespace == self.namespace).count();
-        if upgrades.len() < MOST_UPGRADES && neighbours < MOST_IN_NAMESPACE {
+        if upgrades.iter().filter(|upgrade| upgrade.namespace == self.namespace).count() < MOST_IN_NAMESPACE {
             upgrades.extend(self.advance(earlier, now));
         }
+        make_fit(upgrades, MOST_UPGRADES, |_| 1, |upgrade| &upgrade.namespace);
         (window.status.as_ref() != Some(&status)).then(|| MaintenanceWindow { status: Some(status), ..window.clone() })
     }
 

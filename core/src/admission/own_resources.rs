@@ -16,6 +16,9 @@ use crate::{
 /// For the clock of whoever worked out `until`.
 const CLOCK_SLACK: TimeDelta = TimeDelta::minutes(1);
 
+/// Every replica keeps them in memory.
+const MOST_OVERRIDES: usize = 2000;
+
 /// The warnings for a window that can be stored, or else its problems.
 pub fn check_window(window: &MaintenanceWindow) -> Result<Vec<Problem>, Vec<Problem>> {
     let policy = Policy::read(window);
@@ -66,6 +69,10 @@ pub fn check_override(found: &MaintenanceOverride, index: &Index, now: Time) -> 
         return Err(Problem::new("spec.until", format!("{} has passed", rfc3339(found.spec.until))));
     }
     let home = found.metadata.namespace.as_deref().unwrap_or_default();
+    if index.overrides_in(home).count() >= MOST_OVERRIDES {
+        let why = format!("a namespace may have at most {MOST_OVERRIDES} overrides; delete those that have ended");
+        return Err(Problem::new("metadata.namespace", why));
+    }
     let labels = index.labels_of(home).unwrap_or_default();
     let is_concerned = |policy: &&Arc<Policy>| {
         (home == SYSTEM_NAMESPACE && policy.namespace().is_none()) || policy.scope.has_namespace(home, &labels)

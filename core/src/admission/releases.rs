@@ -1,16 +1,16 @@
 //! Whether a release may be queued. The plugin asks before it stores one, and the recorder when it is stored.
 
-use std::{fmt, sync::Arc};
+use std::{collections::HashMap, fmt, sync::Arc};
 
-use chrono::TimeDelta;
+use chrono::{SubsecRound, TimeDelta};
 use serde_json::json;
 
 use super::{NotQueued, Verdict};
 use crate::{
-    policy::{Catalog, Guard, WhenClosed},
+    policy::{Catalog, Guard, Policy, WhenClosed},
     queue::{
         enqueue::is_full,
-        index::{Index, ReplayBlocker},
+        index::{Index, Namespace, ReplayBlocker},
         release::{Item, MANAGER, Payload},
     },
     resources::{Author, MaintenanceOverride, MaintenanceRun, Target},
@@ -21,6 +21,9 @@ use crate::{
 
 /// What writing a release is taken to need: for all of it, and for each object.
 const WRITING_TAKES: (TimeDelta, TimeDelta) = (TimeDelta::seconds(2), TimeDelta::milliseconds(100));
+
+/// Every replica keeps the names of these in memory.
+const MOST_WAITING_OBJECTS: usize = 5000;
 
 /// What becomes of a release that is sent now.
 #[derive(Debug, PartialEq)]
@@ -144,7 +147,60 @@ fn may_queue(verdict: &Verdict, target: &Target, author: &Author, now: Time) -> 
     verdict.may_replay(MANAGER)
 }
 
-/// The guards of each object of a payload that is being stored, if it may become a run.
+/// What the check of a payload needs of the index, copied so that it holds no lock.
+#[non_exhaustive]
+pub struct Surroundings {
+    catalog: Arc<Catalog>,
+    namespaces: HashMap<String, Arc<Namespace>>,
+    room: Result<(), NotQueued>,
+}
+
+impl Surroundings {
+    pub fn of(index: &Index, payload: &Payload, target: &Target) -> Self {
+        let known = |item: &Item| index.namespaces.get_key_value(item.target.home());
+        let namespaces = payload.items.iter().filter_map(known).map(|(name, it)| (name.clone(), it.clone())).collect();
+        let others = index
+            .runs
+            .unfinished()
+            .map(|entry| &entry.run)
+            .filter(|run| run.spec.target.home() == target.home() && run.spec.target.name != target.name);
+        let objects = others.map(|run| run.release_objects().len()).sum::<usize>() + payload.items.len();
+        let room = if index.replay_blocker == Some(ReplayBlocker::DenyOnly) {
+            Err(NotQueued::DenyOnly)
+        } else if is_full(index, target) {
+            Err(NotQueued::TooMany)
+        } else if objects > MOST_WAITING_OBJECTS {
+            let why = format!("the unfinished releases of a namespace may have {MOST_WAITING_OBJECTS} objects in all");
+            Err(NotQueued::Storage(why))
+        } else {
+            Ok(())
+        };
+        Self { catalog: index.windows.catalog().clone(), namespaces, room }
+    }
+
+    /// The guards of each object of a payload that is being stored, if it may become a run.
+    pub fn check(
+        self,
+        payload: &Payload,
+        target: &Target,
+        author: &Author,
+        now: Time,
+    ) -> Result<Vec<Vec<Guard>>, NotQueued> {
+        self.room?;
+        let guards_of = |item: &Item| {
+            let home = item.target.home();
+            let labels = payload.namespace_labels(home, self.namespaces.get(home).map(|known| known.labels()));
+            item.guards(&self.catalog, author, &labels)
+        };
+        let guards: Vec<Vec<Guard>> = payload.items.iter().map(guards_of).collect();
+        let guarded = payload.items.iter().zip(&guards).filter(|(_, guards)| !guards.is_empty());
+        has_no_nodes(guarded.map(|(item, _)| &item.target))?;
+        may_queue(&judge(&self.catalog, guards.iter().flatten().cloned(), now), target, author, now)?;
+        Ok(guards)
+    }
+}
+
+/// [`Surroundings::check`], for whoever may hold the index meanwhile.
 pub fn check_payload(
     index: &Index,
     payload: &Payload,
@@ -152,23 +208,18 @@ pub fn check_payload(
     author: &Author,
     now: Time,
 ) -> Result<Vec<Vec<Guard>>, NotQueued> {
-    if index.replay_blocker == Some(ReplayBlocker::DenyOnly) {
-        return Err(NotQueued::DenyOnly);
-    }
-    if is_full(index, target) {
-        return Err(NotQueued::TooMany);
-    }
-    let catalog = index.windows.catalog();
-    let guards_of = |item: &Item| {
-        let home = item.target.home();
-        let labels = payload.namespace_labels(home, index.labels_of(home));
-        item.guards(catalog, author, &labels)
-    };
-    let guards: Vec<Vec<Guard>> = payload.items.iter().map(guards_of).collect();
-    let guarded = payload.items.iter().zip(&guards).filter(|(_, guards)| !guards.is_empty());
-    has_no_nodes(guarded.map(|(item, _)| &item.target))?;
-    may_queue(&judge(catalog, guards.iter().flatten().cloned(), now), target, author, now)?;
-    Ok(guards)
+    Surroundings::of(index, payload, target).check(payload, target, author, now)
+}
+
+/// The window that keeps out a write of the begun release `run`, which has these `guards`. Only the windows that
+/// judged the release let it finish, and those that were made since.
+pub fn unjudged_window<'a>(run: &MaintenanceRun, guards: &'a [Guard], now: Time) -> Option<&'a Policy> {
+    let status = run.progress();
+    // A rollback puts back what the controller has seen, and an earlier version recorded no windows.
+    let judged = status.release.as_ref()?.windows.as_ref().filter(|_| status.rollback.is_none())?;
+    let is_new = |policy: &Policy| policy.created >= status.attempted_at.map(|at| at.trunc_subsecs(0));
+    let shut = guards.iter().map(|guard| &*guard.policy).filter(|policy| !policy.outlook(now).admits());
+    shut.filter(|it| it.when_closed != WhenClosed::Warn).find(|it| !judged.contains(&it.name) && !is_new(it))
 }
 
 /// For whoever queues a change to an object of the queued release `run`.

@@ -4,31 +4,31 @@
 //! rollback if the digest of its reverse is there. A rollback is not recorded itself, so undoing it is an ordinary
 //! change. The record of a change that never landed is harmless: its reverse starts from a version that is not live.
 
-use std::{collections::HashMap, io::Read, sync::Arc};
+use std::{io::Read, sync::Arc};
 
 use flate2::read::GzDecoder;
 use k8s_openapi::ByteString;
-use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
     Verdict,
     helm::{HelmStep, RevisionWrite},
 };
+use crate::room::make_fit;
 use crate::{
     json::Object,
     policy::{Guard, Policy},
     queue::{index::Index, readiness::REQUEST_LASTS, withdrawal::undone_at},
     resources::{Action, Notice, ReversibleChange, WindowStatus},
     review::{Operation, Review},
-    text::{digest, printable, shell_word},
+    text::{digest, printable, shell_word, shorten},
     time::{Time, format_duration},
 };
 
 /// The most changes in one window's status.
 const MOST_RECORDS: usize = 1000;
-/// The most of a Helm release that is unpacked.
-const LONGEST_RELEASE: u64 = 32 << 20;
+/// A Helm release begins with its name, three times and its description. The rest may unpack to any size.
+const DESCRIBED_WITHIN: u64 = 8 << 10;
 
 /// The digest of the change that `review` makes in the eyes of `policy`, and that of its reverse.
 fn digests(policy: &Policy, review: &Review) -> Option<[String; 2]> {
@@ -82,19 +82,13 @@ fn helm_versions(review: &Review, write: &RevisionWrite) -> Option<(String, Stri
 
 /// Helm compresses a release and encodes it in base64, and the Secret encodes that again.
 fn helm_description(review: &Review) -> Option<String> {
-    #[derive(Deserialize)]
-    struct Release {
-        info: Info,
-    }
-    #[derive(Deserialize)]
-    struct Info {
-        description: String,
-    }
     let decode = |text: &str| serde_json::from_value::<ByteString>(text.into()).ok().map(|bytes| bytes.0);
     let stored = review.new.as_ref()?.top.get("data")?.fields()?.text("release")?;
     let packed = decode(str::from_utf8(&decode(&stored)?).ok()?)?;
-    let unpacked = std::io::BufReader::new(GzDecoder::new(packed.as_slice()).take(LONGEST_RELEASE));
-    serde_json::from_reader::<_, Release>(unpacked).ok().map(|release| release.info.description)
+    let mut start = Vec::new();
+    GzDecoder::new(packed.as_slice()).take(DESCRIBED_WITHIN).read_to_end(&mut start).ok()?;
+    let start = String::from_utf8_lossy(&start);
+    serde_json::Deserializer::from_str(start.split_once(r#""description":"#)?.1).into_iter().next()?.ok()
 }
 
 /// A sync goes from the commits that were last deployed to those that it names.
@@ -158,13 +152,7 @@ pub fn add_record(status: &mut WindowStatus, change: ReversibleChange) {
     let all = &mut status.reversible;
     all.retain(|earlier| earlier.digest != change.digest);
     all.push(change);
-    if all.len() > MOST_RECORDS {
-        let mut counts: HashMap<&str, usize> = HashMap::new();
-        all.iter().for_each(|change| *counts.entry(&change.namespace).or_default() += 1);
-        let most = counts.values().max();
-        let oldest = all.iter().position(|change| counts.get(change.namespace.as_str()) == most).unwrap_or(0);
-        all.remove(oldest);
-    }
+    make_fit(all, MOST_RECORDS, |_| 1, |change| &change.namespace);
 }
 
 /// For the warning, the Event and the audit log.
@@ -185,9 +173,9 @@ pub fn notice(policy: &Policy, review: &Review, now: Time) -> Notice {
         id: digest(["rollback", review.request_id().as_str()]),
         time: now,
         action: Action::RolledBack,
-        actor: review.author.username.clone(),
+        actor: shorten(&review.author.username, 253),
         namespace: Some(target.home().to_owned()),
-        subject,
+        subject: shorten(&subject, 300),
         reason: admission_notice(policy),
         command: format!("kubectl maint status -n {}", shell_word(target.home())),
     }

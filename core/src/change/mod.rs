@@ -26,5 +26,6 @@ pub use reverts::{apply_overrules, changes_template, is_live, is_same_content, l
 pub use shape::Shape;
 pub(crate) use steps::restate;
 pub use steps::{capture, fold, only_restarts, rebase, replay, replay_except};
+pub(crate) use summary::summarize_step;
 pub use summary::{step_differences, summarize};
 pub use write::Write;

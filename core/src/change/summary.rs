@@ -48,6 +48,11 @@ pub fn summarize(steps: &[Step], shape: &Shape) -> String {
     describe(net_differences(steps, shape), 3)
 }
 
+/// [`summarize`] for a step whose kind's schema is not at hand.
+pub(crate) fn summarize_step(step: &Step) -> String {
+    describe(step_differences(step), 3)
+}
+
 /// The first few of some differences in words, and how many more there are.
 pub(super) fn describe(mut changes: Vec<Difference>, most: usize) -> String {
     changes.sort_by_key(|difference| !is_field(difference.place.0.last(), &["image"]));

@@ -15,12 +15,13 @@ use crate::{
     resources::{
         Action, MaintenanceOverride, MaintenanceRun, MaintenanceWindow, Mode, Notice, Span, WindowSpec, WindowStatus,
     },
+    room::{make_fit, stored_size},
     text::{digest, shell_word, shorten},
     time::{Moment, Time, Zone, created, rfc3339},
 };
 
-/// The most notices in one window's status. The leader copies them within a second.
-const MOST_IN_STATUS: usize = 30;
+/// What the notices in one window's status may take. The leader copies them within a second.
+const ROOM_IN_STATUS: usize = 64 << 10;
 /// An edit that adds or lifts more freezes than this is told of in one notice.
 const MOST_FREEZES_NAMED: usize = 3;
 
@@ -195,6 +196,6 @@ fn describe_freeze(span: &Span) -> String {
 pub fn add_to_status(status: &mut WindowStatus, notice: Notice) {
     if status.notices.iter().all(|known| known.id != notice.id) {
         status.notices.push(notice);
-        status.notices.drain(..status.notices.len().saturating_sub(MOST_IN_STATUS));
+        make_fit(&mut status.notices, ROOM_IN_STATUS, stored_size, |one| one.namespace.as_deref().unwrap_or_default());
     }
 }

@@ -1,7 +1,7 @@
 //! What is still to be sent to each receiver, and when. The outbox is stored before anything in it is sent, and again
 //! after each delivery, so a leader that dies can only make the next one send something twice.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use chrono::{SubsecRound, TimeDelta};
 use serde::{Deserialize, Serialize};
@@ -11,6 +11,7 @@ use crate::{
     policy::{Catalog, Subscription},
     queue::index::Index,
     resources::{Action, Notice},
+    room::stored_size,
     time::Time,
 };
 
@@ -18,9 +19,12 @@ use crate::{
 const SLACK: TimeDelta = TimeDelta::minutes(1);
 /// A receiver is also told of what happened this long before the leader first saw it.
 const HEAD_START: TimeDelta = TimeDelta::seconds(1);
-/// So that the outbox fits in a Secret. What has no room waits where it is stored.
-const MOST_PENDING: usize = 100;
-const MOST_PENDING_IN_ALL: usize = 400;
+/// What all mailboxes may take, so that the outbox fits in a Secret. What has no room waits where it is stored.
+const ROOM: usize = 600_000;
+/// One namespace may fill this part of a mailbox.
+const SHARES: usize = 4;
+/// How much of one namespace is sent before another has its turn.
+const TURN_BYTES: usize = 8000;
 /// A message goes once nothing has been added to it for this long, or once it has waited for the longest.
 const QUIET: TimeDelta = TimeDelta::seconds(3);
 const LONGEST_BURST: TimeDelta = TimeDelta::seconds(20);
@@ -39,6 +43,9 @@ pub struct Mailbox {
     since: Time,
     /// The ids of what has been taken in from then on, with the second in which it happened.
     taken: BTreeMap<String, i64>,
+    /// An earlier `since` for each namespace whose notices have not all had room.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    behind: BTreeMap<String, Time>,
     pub pending: Vec<Notice>,
 }
 
@@ -54,14 +61,21 @@ impl Outbox {
         let receivers = receivers(index.windows.catalog());
         let gone = self.0.extract_if(.., |name, _| !receivers.contains_key(name));
         let dropped = gone.map(|(_, mailbox)| mailbox.pending.len()).sum();
-        let room = (MOST_PENDING_IN_ALL / receivers.len().max(1)).clamp(1, MOST_PENDING);
+        let room = ROOM / receivers.len().max(1);
         for name in receivers.into_keys() {
             let since = (now - HEAD_START).trunc_subsecs(0);
-            self.0.entry(name).or_insert(Mailbox { since, taken: BTreeMap::new(), pending: Vec::new() });
+            self.0.entry(name).or_insert(Mailbox {
+                since,
+                taken: BTreeMap::new(),
+                behind: BTreeMap::new(),
+                pending: Vec::new(),
+            });
         }
-        let Some(since) = self.0.values().map(|mailbox| mailbox.since).min() else { return dropped };
-        for (name, notices) in notices::by_receiver(index, since) {
-            self.0.get_mut(&name).into_iter().for_each(|mailbox| mailbox.take(&notices, room, now));
+        let times = self.0.values().flat_map(|mailbox| mailbox.behind.values().chain([&mailbox.since]));
+        let Some(&since) = times.min() else { return dropped };
+        let notices = notices::by_receiver(index, since);
+        for (name, mailbox) in &mut self.0 {
+            mailbox.take(notices.get(name).map_or(&[], Vec::as_slice), room, now);
         }
         dropped
     }
@@ -74,17 +88,55 @@ impl Outbox {
     }
 }
 
+fn home(notice: &Notice) -> &str {
+    notice.namespace.as_deref().unwrap_or_default()
+}
+
 impl Mailbox {
+    /// `notices` are in order of time. The namespaces take turns, both in getting room and in being sent.
     fn take(&mut self, notices: &[Notice], room: usize, now: Time) {
-        let is_new =
-            |notice: &&Notice| (self.since..now + SLACK).contains(&notice.time) && !self.taken.contains_key(&notice.id);
-        let new: Vec<&Notice> = notices.iter().filter(is_new).take(room.saturating_sub(self.pending.len())).collect();
-        let Some(latest) = new.last().map(|notice| notice.time.min(now)) else { return };
-        self.taken.extend(new.iter().map(|notice| (notice.id.clone(), notice.time.timestamp())));
-        self.pending.extend(new.into_iter().cloned());
-        self.since = self.since.max((latest - SLACK).trunc_subsecs(0));
-        let since = self.since.timestamp();
-        self.taken.retain(|_, second| *second >= since);
+        let since = |notice: &Notice| self.behind.get(home(notice)).copied().unwrap_or(self.since);
+        let is_new = |it: &&Notice| (since(it)..now + SLACK).contains(&it.time) && !self.taken.contains_key(&it.id);
+        let new: Vec<&Notice> = notices.iter().filter(is_new).collect();
+        if new.is_empty() && self.behind.is_empty() {
+            return;
+        }
+        // A notice's turn is the room that its namespace's earlier ones take.
+        let mut filled: BTreeMap<String, usize> = BTreeMap::new();
+        let mut turn = |notice: &Notice| {
+            let bytes = filled.entry(home(notice).to_owned()).or_default();
+            let size = if *bytes <= room / SHARES { stored_size(notice) } else { 1 };
+            std::mem::replace(bytes, *bytes + size)
+        };
+        let mut used = stored_size(self);
+        let mut pending: Vec<(usize, Notice)> = self.pending.drain(..).map(|notice| (turn(&notice), notice)).collect();
+        let mut new: Vec<(usize, &Notice)> = new.into_iter().map(|notice| (turn(notice), notice)).collect();
+        new.sort_by_key(|(turn, _)| *turn);
+        let (known, horizon) = (pending.len(), (now - SLACK).trunc_subsecs(0));
+        let mut behind: BTreeMap<String, Time> = BTreeMap::new();
+        for (turn, notice) in new {
+            let size = || stored_size(notice) + 2 * notice.id.len();
+            let fits = turn <= room / SHARES && !behind.contains_key(home(notice)) && used + size() <= room;
+            if fits || pending.is_empty() {
+                used += size();
+                self.taken.insert(notice.id.clone(), notice.time.timestamp());
+                pending.push((turn, notice.clone()));
+            } else {
+                let floor = self.behind.get(home(notice)).copied().unwrap_or(self.since);
+                behind.entry(home(notice).to_owned()).or_insert(notice.time.min(horizon).trunc_subsecs(0).max(floor));
+            }
+        }
+        let has_news = pending.len() > known || !behind.keys().eq(self.behind.keys());
+        // Within one message the order stays that of time.
+        pending.sort_by_key(|(turn, _)| turn / TURN_BYTES);
+        self.pending = pending.into_iter().map(|(_, notice)| notice).collect();
+        if has_news {
+            self.since = self.since.max(horizon);
+            let is_ahead = |notice: &&Notice| behind.get(home(notice)).is_some_and(|since| notice.time >= *since);
+            let ahead: BTreeSet<&String> = notices.iter().filter(is_ahead).map(|notice| &notice.id).collect();
+            self.taken.retain(|id, second| *second >= self.since.timestamp() || ahead.contains(id));
+            self.behind = behind;
+        }
     }
 
     /// When what is pending should be sent, so that a burst becomes one message.
@@ -104,4 +156,39 @@ pub fn pause(failures: u32, retry_after: Option<&str>, now: Time) -> TimeDelta {
     });
     let own = (BETWEEN_MESSAGES * (1 << failures.saturating_sub(1).min(10))).min(LONGEST_BACKOFF);
     asked.map_or(own, |asked| asked.clamp(BETWEEN_MESSAGES, LONGEST_RETRY_AFTER))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flood_fits_the_room_delays_no_other_namespace_and_is_sent_once_in_the_end() {
+        let at = |seconds: i64| Time::default() + TimeDelta::days(1) + TimeDelta::seconds(seconds);
+        let notice = |namespace: &str, number: i64| Notice {
+            id: format!("{namespace}-{number}"),
+            time: at(number / 3),
+            action: Action::Overrode,
+            actor: "alice".into(),
+            namespace: Some(namespace.into()),
+            subject: String::new(),
+            reason: "\u{1}".repeat(600),
+            command: String::new(),
+        };
+        let all: Vec<Notice> = (0..600).map(|number| notice("loud", number)).chain([notice("quiet", 600)]).collect();
+        let mut mailbox =
+            Mailbox { since: at(0), taken: BTreeMap::new(), behind: BTreeMap::new(), pending: Vec::new() };
+        let mut sent = Vec::new();
+        for second in (0..2000).step_by(10) {
+            let stored = all.iter().take_while(|notice| notice.time <= at(second)).count();
+            mailbox.take(&all[..stored], 100_000, at(second));
+            assert!(stored_size(&mailbox) <= 100_000);
+            if second > 300 {
+                sent.extend(mailbox.pending.drain(..mailbox.pending.len().min(5)).map(|notice| notice.id));
+            }
+        }
+        assert!(sent[..5].contains(&"quiet-600".to_owned()), "{:?}", &sent[..5]);
+        assert_eq!((sent.len(), BTreeSet::from_iter(&sent).len()), (601, 601));
+        assert!(mailbox.behind.is_empty());
+    }
 }

@@ -18,8 +18,9 @@ use crate::{
 /// How many different sets of windows are searched for a common opening.
 const MOST_SEARCHES: usize = 30;
 
-/// Those of a run's windows that say whether it soaks and is rolled back. A soak keeps the slot in every window, and a
-/// rollback passes every closing, so a namespace's own window has a say only where none of the cluster's holds the run.
+/// Those of a run's windows that say when it has failed, whether it soaks and whether it is rolled back. A failure
+/// halts every window, a soak keeps the slot in each, and a rollback passes every closing. So a namespace's own window
+/// counts only where none of the cluster's holds the run.
 pub(crate) fn windows_deciding_rollback(windows: &[Arc<Policy>]) -> impl Iterator<Item = &Arc<Policy>> {
     let has_cluster_window = windows.iter().any(|policy| policy.namespace().is_none());
     windows.iter().filter(move |policy| policy.namespace().is_none() || !has_cluster_window)

@@ -44,7 +44,7 @@ pub mod release {
         lifecycle::is_announced_write,
         payload::{
             Item, MANAGER, MAX_OBJECTS, Payload, PayloadError, PayloadSecrets, annex_namespaces, hide_values,
-            is_payload, is_secret, qualified_name,
+            is_addressable, is_payload, is_secret, qualified_name,
         },
         record::holders::guarded_namespaces,
     };

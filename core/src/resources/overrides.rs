@@ -53,6 +53,9 @@ pub struct OverrideSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 64))]
     pub run_uid: Option<String>,
+    /// That run's generation, so that nothing which is added to it later is released.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run_generation: Option<i64>,
 }
 
 /// An object in the override's namespace, or a cluster-scoped one if that is maint-system.
@@ -114,11 +117,21 @@ impl MaintenanceOverride {
             && self.spec.target.as_ref().is_none_or(names_it)
     }
 
-    /// Whether it names `run`, and not an earlier run of the same name.
+    /// Whether `run` is as it was when the override was made. The author of an override may name no generation, or one
+    /// that is still to come, so the times are compared too.
+    pub fn is_for_content_of(&self, run: &MaintenanceRun) -> bool {
+        // A creationTimestamp is cut to the second, and a replica's clock is right to within another.
+        let made_by = created(&self.metadata).unwrap_or_default() + TimeDelta::seconds(2);
+        self.spec.run_generation.is_none_or(|own| Some(own) == run.metadata.generation)
+            && run.spec.requested_at < made_by
+    }
+
+    /// Whether it names `run` as it is now, and not an earlier run of the same name.
     pub fn releases(&self, run: &MaintenanceRun) -> bool {
         self.spec.run.as_deref() == Some(run.name())
             && self.metadata.namespace == run.metadata.namespace
             && self.spec.run_uid.as_deref().is_none_or(|uid| uid == run.uid())
             && created(&self.metadata) >= created(&run.metadata)
+            && self.is_for_content_of(run)
     }
 }

@@ -66,6 +66,9 @@ pub struct ReleaseStatus {
     /// The existing objects that the release changes.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub changed: Vec<ChangedObject>,
+    /// The windows that guarded its writes when it began. It is let past no other that existed then.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub windows: Option<Vec<String>>,
 }
 
 /// What the controller has seen of an object that a release changes. The payload is untrusted, and this is not.

@@ -173,6 +173,7 @@ impl Args {
 
     /// Gives the run, unless this is a dry run.
     async fn queue(&self, cluster: &Cluster, survey: &Survey, payload: &Payload) -> Result<Option<String>> {
+        payload.check().map_err(|why| Failure::Input(format!("the release cannot be queued: {why}")))?;
         let secrets = payload.to_secrets(cluster.namespace()).map_err(|why| {
             let largest = survey.objects.iter().max_by_key(|object| object.item.manifest.len());
             let source = largest.map_or("", |object| &object.source);

@@ -6,7 +6,10 @@ use kube::{
     ResourceExt,
     api::{DeleteParams, Patch},
 };
-use maint_core::{nearest, resources::MaintenanceOverride};
+use maint_core::{
+    nearest,
+    resources::{MaintenanceOverride, MaintenanceRun},
+};
 use serde_json::json;
 
 use crate::{
@@ -15,9 +18,12 @@ use crate::{
     failure::{Answer, ErrorKind, Failure, Result},
     kubeconfig::Flags,
     phrases::count,
-    render::{self, status::override_scope},
+    render::{self, runs, status::override_scope},
     terminal, values,
-    view::overrides::{Override, lacking_approvals},
+    view::{
+        diff::Diff,
+        overrides::{Override, lacking_approvals},
+    },
 };
 
 /// List overrides, the newest first; approve one, or end one
@@ -107,10 +113,13 @@ async fn find(cluster: &Cluster, name: &str) -> Result<MaintenanceOverride> {
 async fn approve(cluster: &Cluster, name: &str) -> Result<Answer> {
     let user = cluster.whoami().await?.username;
     let api = cluster.within::<MaintenanceOverride>(cluster.namespace());
-    for _ in 0..ATTEMPTS {
+    for attempt in 0..ATTEMPTS {
         let found = find(cluster, name).await?;
         if found.spec.until <= cluster.now() {
             terminal::note(format!("override {name} has ended, so there is nothing to approve"));
+            return Ok(Answer::No);
+        }
+        if attempt == 0 && found.spec.run.is_some() && !show_run(cluster, &found).await? {
             return Ok(Answer::No);
         }
         let mut approvals = found.status.clone().unwrap_or_default().approvals;
@@ -125,6 +134,31 @@ async fn approve(cluster: &Cluster, name: &str) -> Result<Answer> {
         }
     }
     Err(Failure::Cluster(format!("override {name} keeps changing, so it was not approved; try again")))
+}
+
+/// Shows what an override for a run would let in. False if that is nothing any more.
+async fn show_run(cluster: &Cluster, found: &MaintenanceOverride) -> Result<bool> {
+    let (spec, name) = (&found.spec, found.spec.run.as_deref().unwrap_or_default());
+    let is_it = |run: &MaintenanceRun| run.name() == name && spec.run_uid.as_deref().is_none_or(|uid| uid == run.uid());
+    let mut run = cluster.runs(Some(cluster.namespace())).await.unwrap_or_default().into_iter().find(is_it);
+    if run.is_none() {
+        // A release in another namespace has objects in this one.
+        run = cluster.runs(None).await.unwrap_or_default().into_iter().find(is_it);
+    }
+    let Some(run) = run else {
+        terminal::warn(format!("run {name} is gone, or you may not read it, so what it changes cannot be shown"));
+        return Ok(true);
+    };
+    if !found.is_for_content_of(&run) {
+        let again =
+            cluster.kubectl.for_others().command(format!("maint run now {} --reason WHY", runs::arguments(&run)));
+        terminal::note(format!(
+            "NOT APPROVED: run {name} has changed since the override was made. To ask again: {again}"
+        ));
+        return Ok(false);
+    }
+    terminal::show(&runs::diff(&run, &Diff::new(&run), &cluster.reader()))?;
+    Ok(true)
 }
 
 async fn confirm(cluster: &Cluster, name: &str, approved: &MaintenanceOverride) -> Result<Answer> {

@@ -7,6 +7,7 @@ mod documents;
 mod gitops;
 mod guards;
 mod helm;
+mod hostile;
 mod operating;
 mod overrides;
 mod pacing;

@@ -5,11 +5,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use maint_core::names::MAX_BODY_BYTES;
-use maint_tests::{Cluster, repository};
+use maint_core::{names::MAX_BODY_BYTES, queue::release::MAX_OBJECTS};
+use maint_tests::{Cluster, Team, eventually_within, forgery, repository};
 use serde_json::{Map, Value, json};
 
-use crate::node::Node;
+use crate::node::{LONG, Node};
 
 const SIZES: [usize; 2] = [1, 10];
 const QUICK: Duration = Duration::from_secs(3);
@@ -103,4 +103,93 @@ fn no_user_can_exhaust_a_replica_under_its_memory_limit() {
     // Deleting them as a collection takes longer than the API server allows a request.
     labelled.iter().for_each(|path| drop(node.api.must("DELETE", path, &Value::Null)));
     node.kubectl("delete namespace crowded denied --timeout 150s").ok();
+}
+
+/// The costliest payloads that the limits allow, and two that are ten times past them, with the refusals of those.
+fn costly_payloads(namespace: &str) -> Vec<(Value, Option<&'static str>)> {
+    let settings = |number: usize, data: String| {
+        let metadata = json!({"name": format!("c{number}"), "namespace": namespace});
+        forgery::created(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"a": data}}))
+    };
+    // One object that a window guards makes each of them a run.
+    let held = forgery::created(&json!({
+        "apiVersion": "networking.k8s.io/v1",
+        "kind": "Ingress",
+        "metadata": {"name": "front", "namespace": namespace},
+        "spec": {"rules": [{"host": "a.example.com"}]},
+    }));
+    let dense =
+        |count: usize, maps| (0..count).map(|number| forgery::dense(namespace, &format!("d{number}"), maps)).collect();
+    let many =
+        (1..MAX_OBJECTS).map(|number| settings(number, "x".repeat(if number == 1 { 1_000_000 } else { 10_000 })));
+    let all: [(&str, Vec<Value>, _); 5] = [
+        ("dense", dense(100, 17_000), None),
+        ("long", (0..16).map(|number| settings(number, "x".repeat(1_000_000))).collect(), None),
+        ("many", many.collect(), None),
+        ("too-dense", dense(1, 170_000), Some("has too many values")),
+        (
+            "too-long",
+            (0..160).map(|number| settings(number, "x".repeat(1_000_000))).collect(),
+            Some("more than the limit of"),
+        ),
+    ];
+    all.into_iter()
+        .map(|(name, items, refusal)| (forgery::payload(name, &[items, vec![held.clone()]].concat()), refusal))
+        .collect()
+}
+
+#[test]
+fn ten_users_with_the_costliest_payloads_exhaust_no_replica_and_delay_no_other_team() {
+    let node = Node::installed();
+    for namespace in ["costly", "bystander"] {
+        node.namespace(namespace);
+    }
+    node.open_with("costly", &json!({"schedule": Team::later(), "match": {"presets": ["dns"]}}));
+    node.deploy("bystander", "web", 0);
+    node.close("bystander", "Deny");
+    let payloads = costly_payloads("costly");
+    let (node, payloads) = (&node, &payloads);
+    let shell = &node.shell;
+    let send_all = |user: usize| {
+        for (payload, refusal) in payloads.iter().cycle().skip(user).take(payloads.len()) {
+            let mut payload = payload.clone();
+            payload["metadata"]["name"] = format!("{}-{user}", payload["metadata"]["name"].as_str().unwrap()).into();
+            let began = Instant::now();
+            let said = shell.feed(&format!("kubectl create -f - -n costly --as user-{user}"), payload).stderr;
+            let is_clear = [refusal.unwrap_or("is queued as run"), "is busy with other large releases"]
+                .iter()
+                .any(|it| said.contains(it));
+            assert!(is_clear && began.elapsed() < Duration::from_secs(10), "after {:?}: {said}", began.elapsed());
+        }
+    };
+    node.kubectl("create rolebinding all --clusterrole edit --group system:authenticated -n costly").ok();
+    let patch = json!({"spec": {"template": {"metadata": {"annotations": {"release": "2"}}}}});
+    let mut slowest = Duration::ZERO;
+    let mut write = || {
+        let began = Instant::now();
+        let denial =
+            node.api.send("PATCH", "/apis/apps/v1/namespaces/bystander/deployments/web", &patch).expect_err("a denial");
+        assert!(denial.1.contains("NOT APPLIED: maintenance window"), "{denial:?}");
+        slowest = slowest.max(began.elapsed());
+    };
+    std::thread::scope(|scope| {
+        let users: Vec<_> = (0..10).map(|user| scope.spawn(move || send_all(user))).collect();
+        eventually_within(LONG, "the payloads to be sent", || {
+            write();
+            users.iter().all(|user| user.is_finished()).then_some(())
+        });
+    });
+    eventually_within(LONG, "the controller to have tried them", || {
+        write();
+        let runs = node.api.list(&format!("{}/namespaces/costly/maintenanceruns", Cluster::API));
+        let is_tried = |run: &Value| run["status"]["outcome"].is_string() || run["status"]["rehearsed"].is_number();
+        (!runs.is_empty() && runs.iter().all(is_tried)).then_some(())
+    });
+    for replica in node.replicas() {
+        let memory = replica.memory(&node.shell);
+        println!("beside ten costly users: {} MiB at the peak, and {slowest:?} for another team", memory.peak >> 20);
+        assert!(replica.restarts == 0 && memory.limit == 256 << 20);
+    }
+    assert!(slowest < Duration::from_secs(1), "{slowest:?}");
+    node.kubectl("delete namespace costly bystander --timeout 150s").ok();
 }

@@ -36,8 +36,8 @@ use tracing::Instrument;
 
 use crate::{
     api::Schemas,
+    clock,
     credentials::Credentials,
-    index::SharedIndex,
     metrics::{Failure, METRICS, VerdictLabel},
     server::Bodies,
     store::Store,
@@ -88,7 +88,7 @@ async fn handle(state: Arc<AdmissionState>, job: Job, request: Request) -> Respo
     };
     // The rare paths are boxed, so that the common one stays a small future.
     let verdict::VerdictEntry { store, schemas, .. } = &state.verdicts;
-    if !store.index.is_fresh() && !Box::pin(catch_up(&store.index)).await {
+    if !store.index.is_fresh() && !Box::pin(catch_up(store)).await {
         return cut_off();
     }
     let (entry, answer) = match job {
@@ -118,7 +118,10 @@ fn span(review: &Review) -> tracing::Span {
     tracing::info_span!("request", uid = short(&review.uid), namespace, object, run = tracing::field::Empty)
 }
 
-async fn catch_up(index: &SharedIndex) -> bool {
+async fn catch_up(Store { index, client, .. }: &Store) -> bool {
+    if clock::has_jumped() {
+        drop(tokio::time::timeout(CATCH_UP, client.apiserver_version()).await);
+    }
     index.wait((Instant::now() + CATCH_UP).into(), |_| index.is_fresh().then_some(())).await.is_some()
 }
 

@@ -4,18 +4,20 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Secret;
 use maint_core::{
-    NotQueued, Review,
-    admission::releases::{PayloadReply, check_payload, followed_warning, superseded_warning},
+    NotQueued, Policy, Review,
+    admission::releases::{PayloadReply, Surroundings, followed_warning, superseded_warning, unjudged_window},
     queue::{
         enqueue::{Request, first_number, first_status, fits},
-        release::{Payload, affected_releases, is_announced_write, new_release_run, release_target, step_for},
+        release::{
+            Payload, PayloadSecrets, affected_releases, is_announced_write, new_release_run, release_target, step_for,
+        },
         run_name,
     },
     resources::{MaintenanceRun, Target},
 };
-use tokio::sync::Semaphore;
+use tokio::{sync::Semaphore, task::block_in_place, time::timeout};
 
-use super::answer::Answer;
+use super::{answer::Answer, lookups};
 use crate::{
     api::{ApiResult, can_impersonate, within},
     clock::now,
@@ -25,8 +27,10 @@ use crate::{
 
 /// Shorter than the API server waits.
 const STORES_WITHIN: Duration = Duration::from_secs(8);
-/// An unpacked payload is large, so a replica has one at a time.
-static UNPACKED: Semaphore = Semaphore::const_new(1);
+const TURN_COMES_WITHIN: Duration = Duration::from_secs(4);
+/// A replica unpacks one large payload at a time, and small ones do not wait for it.
+static LARGE: Semaphore = Semaphore::const_new(1);
+static SMALL: Semaphore = Semaphore::const_new(2);
 
 /// Makes the run for a payload that is being created. The plugin removes a payload that got none.
 pub async fn record(store: &Store, review: &Review<'_>) -> Answer {
@@ -58,18 +62,25 @@ pub async fn relate(store: &Store, request: &mut Request) -> ApiResult<Vec<Strin
 }
 
 async fn enqueue(store: &Store, review: &Review<'_>) -> ApiResult<Result<MaintenanceRun, String>> {
-    let _turn = UNPACKED.acquire().await;
-    let secret: Secret = review.object().and_then(|object| serde_json::from_value(object).ok()).unwrap_or_default();
-    let payload = match Payload::from_secret(&secret) {
-        Ok(payload) => payload,
-        Err(error) => return Ok(Err(error.to_string())),
+    let main: Secret = review.object().and_then(|object| serde_json::from_value(object).ok()).unwrap_or_default();
+    let secrets = PayloadSecrets { main, annexes: Vec::new() };
+    let lane = if secrets.is_large() { &LARGE } else { &SMALL };
+    let Ok(_turn) = timeout(TURN_COMES_WITHIN, lane.acquire()).await else {
+        return Ok(Err("the webhook is busy with other large releases; try again".into()));
     };
-    let (target, author) = (release_target(review.target.home(), &payload.name), &review.author);
-    let checked = check_payload(&store.index.read(), &payload, &target, author, now());
-    let guards = match checked {
+    let (secret, author) = (&secrets.main, &review.author);
+    let checked = block_in_place(|| {
+        let payload = Payload::from_secret(secret).map_err(|error| error.to_string())?;
+        payload.check()?;
+        let target = release_target(review.target.home(), &payload.name);
+        let surroundings = Surroundings::of(&store.index.read(), &payload, &target);
+        let guards = surroundings.check(&payload, &target, author, now()).map_err(|why| why.to_string())?;
+        Ok((payload, target, guards))
+    });
+    let (payload, target, guards) = match checked {
         Ok(_) if !can_impersonate(author) => return Ok(Err(NotQueued::Identity.to_string())),
-        Ok(guards) => guards,
-        Err(why) => return Ok(Err(why.to_string())),
+        Ok(checked) => checked,
+        Err(why) => return Ok(Err(why)),
     };
     loop {
         let (earlier, number) = latest_runs(store, &target).await?;
@@ -78,7 +89,8 @@ async fn enqueue(store: &Store, review: &Review<'_>) -> ApiResult<Result<Mainten
         if let Some(run) = earlier.iter().find(has_it) {
             return Ok(Ok(run.clone()));
         }
-        let run = new_release_run((&secret, &payload), (&target, author), &guards, (&earlier, number), now());
+        let make = || new_release_run((secret, &payload), (&target, author), &guards, (&earlier, number), now());
+        let run = block_in_place(make);
         if !fits(&run.spec) {
             return Ok(Err(NotQueued::TooLarge.to_string()));
         }
@@ -109,9 +121,17 @@ pub async fn admit_write(store: &Store, review: &Review<'_>) -> Option<Answer> {
     let known = store.index.read().runs.get(uid).filter(|entry| entry.run.spec.release.is_some()).cloned()?;
     let is_announced = |run: &MaintenanceRun| is_announced_write(run, &review.target, &review.author.username);
     // The index may not show the start yet. It does show a run that has been deleted since.
-    if !is_announced(&known.run) {
+    let guards = lookups::guards(store, review).await.ok()?;
+    let passes = |run: &MaintenanceRun| is_announced(run) && unjudged_window(run, &guards, now()).is_none();
+    if !passes(&known.run) {
         let stored = store.get_run(known.run.spec.target.home(), known.run.name()).await.ok()?;
-        stored.filter(|run| run.uid() == uid && is_announced(run))?;
+        let run = stored.filter(|run| run.uid() == uid && is_announced(run))?;
+        if let Some(Policy { name, .. }) = unjudged_window(&run, &guards, now()) {
+            METRICS.verdict(VerdictLabel::Denied);
+            return Some(Answer::deny(format!(
+                "NOT APPLIED: window {name} is not open, and has not judged this release."
+            )));
+        }
     }
     known.is_signed.then(|| {
         METRICS.verdict(VerdictLabel::Replayed);

@@ -3,16 +3,25 @@
 use futures::{Stream, StreamExt};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, header::ACCEPT};
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec};
-use kube::{Api, Client, api::WatchEvent};
+use kube::{
+    Api, Client,
+    api::{ListMeta, WatchEvent},
+};
 use maint_core::{
+    HEAVIEST_OBJECT,
     api_error::{ApiError, ErrorKind},
     change::Write,
     names::RUN_EXTRA,
     resources::{Author, MaintenanceRun, Target},
+    weight,
 };
-use serde_json::Value;
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::{Value, value::RawValue};
 
 use super::{ApiResult, JSON, MERGE_PATCH, classify, optional, request, schemas::api_root, segment, served_resources};
+
+/// An object that is not parsed yet.
+pub type Text = Box<RawValue>;
 
 /// The target of one run, as its author sees it.
 #[derive(Clone)]
@@ -30,6 +39,14 @@ pub async fn may_impersonate(client: &Client) -> ApiResult<bool> {
     let review = SelfSubjectAccessReview { spec, ..Default::default() };
     let answer = Api::all(client.clone()).create(&Default::default(), &review).await.map_err(classify)?;
     Ok(answer.status.is_some_and(|status| status.allowed))
+}
+
+/// For an answer that holds users' objects, which may be made to cost far more than their length.
+pub fn parse<T: DeserializeOwned>(text: &str) -> ApiResult<T> {
+    if weight(text.as_bytes()) > HEAVIEST_OBJECT {
+        return Err(ApiError::new(ErrorKind::Refused, "it has too many values: one object may take 12 MiB of memory"));
+    }
+    serde_json::from_str(text).map_err(|error| ApiError::new(ErrorKind::Unknown, &error.to_string()))
 }
 
 /// Whether HTTP would carry this identity unchanged.
@@ -80,27 +97,30 @@ impl ImpersonatedClient {
 
     /// Whatever object has the target's name.
     pub async fn get(&self) -> ApiResult<Value> {
-        self.send(request(Method::GET, &self.target_path(), None)?).await
+        parse(&self.get_text().await?)
+    }
+
+    pub async fn get_text(&self) -> ApiResult<String> {
+        self.send_for_text(request(Method::GET, &self.target_path(), None)?).await
     }
 
     /// The object with the target's name as it is now, and its changes from there on. Bookmarks keep the connection
     /// alive. A watch without a list before it would need a newer etcd than some clusters have.
-    pub async fn watch(&self) -> ApiResult<(Option<Value>, impl Stream<Item = ApiResult<WatchEvent<Value>>> + use<>)> {
+    pub async fn watch(&self) -> ApiResult<(Option<Text>, impl Stream<Item = ApiResult<WatchEvent<Text>>> + use<>)> {
+        #[derive(Deserialize)]
+        struct List {
+            metadata: ListMeta,
+            items: Vec<Text>,
+        }
         let (path, name) = (self.path(&self.target.resource), segment(&self.target.name));
         let by_name = format!("{path}?fieldSelector=metadata.name%3D{name}");
-        let list = self.get_path(&by_name).await?;
-        let version = segment(list["metadata"]["resourceVersion"].as_str().unwrap_or_default());
+        let mut list: List = parse(&self.send_for_text(request(Method::GET, &by_name, None)?).await?)?;
+        let version = segment(&list.metadata.resource_version.unwrap_or_default());
         let uri = format!("{by_name}&watch=true&allowWatchBookmarks=true&resourceVersion={version}");
         let mut outgoing = request(Method::GET, &uri, None)?;
         outgoing.headers_mut().extend(self.headers.clone());
         let events = self.client.request_events(outgoing).await.map_err(classify)?;
-        // The items of a list do not say what they are.
-        let listed = list["items"][0].as_object().cloned().map(|mut object| {
-            object.insert("apiVersion".into(), self.target.api_version().into());
-            object.insert("kind".into(), self.target.kind.clone().into());
-            Value::Object(object)
-        });
-        Ok((listed, events.map(|event| event.map_err(classify))))
+        Ok((list.items.pop(), events.map(|event| event.map_err(classify))))
     }
 
     pub fn target(&self) -> &Target {
@@ -121,15 +141,19 @@ impl ImpersonatedClient {
         format!("{}/{}", self.path(&self.target.resource), segment(&self.target.name))
     }
 
+    async fn send(&self, outgoing: http::Request<Vec<u8>>) -> ApiResult<Value> {
+        parse(&self.send_for_text(outgoing).await?)
+    }
+
     /// An API server that has just started refuses users whose roles it has not loaded yet. So a refusal by RBAC is
     /// believed only if it is repeated once the API server is ready.
-    async fn send(&self, mut outgoing: http::Request<Vec<u8>>) -> ApiResult<Value> {
+    async fn send_for_text(&self, mut outgoing: http::Request<Vec<u8>>) -> ApiResult<String> {
         outgoing.headers_mut().extend(self.headers.clone());
-        match self.client.request(outgoing.clone()).await.map_err(classify) {
+        match self.client.request_text(outgoing.clone()).await.map_err(classify) {
             Err(error) if error.kind == ErrorKind::Forbidden => {
                 let ready = self.client.request_text(request(Method::GET, "/readyz", None)?).await;
                 ready.map_err(|_| ApiError::new(ErrorKind::Unavailable, "the API server is not ready"))?;
-                self.client.request(outgoing).await.map_err(classify)
+                self.client.request_text(outgoing).await.map_err(classify)
             }
             answer => answer,
         }

@@ -10,7 +10,7 @@ use anyhow::Context;
 use chrono::{DateTime, Utc};
 use futures::StreamExt;
 use http::{Method, header};
-pub use impersonation::{ImpersonatedClient, can_impersonate, may_impersonate};
+pub use impersonation::{ImpersonatedClient, Text, can_impersonate, may_impersonate, parse};
 use kube::{
     Api, Client, Config, Resource,
     client::ClientBuilder,
@@ -56,7 +56,7 @@ pub async fn connect(is_outside: bool) -> anyhow::Result<Client> {
     }))
 }
 
-/// A client that shows each response to `observe`, with the time on this node at which its request was sent.
+/// A client that shows each response to `observe`, with the [`clock::steady`] time at which its request was sent.
 pub fn observed(
     client: Client,
     observe: impl Fn(DateTime<Utc>, &http::Response<kube::client::Body>) + Clone + Send + 'static,
@@ -65,7 +65,7 @@ pub fn observed(
     let send = tower::service_fn(move |request| {
         let (client, observe) = (client.clone(), observe.clone());
         async move {
-            let sent = Utc::now();
+            let sent = clock::steady();
             client.send(request).await.inspect(|response| observe(sent, response))
         }
     });
@@ -152,25 +152,28 @@ pub fn only(name: &str) -> watcher::Config {
 }
 
 /// Hands every event of a watch to `apply`, for ever. After an error it is back within a second, since verdicts
-/// wait for it.
+/// wait for it. It then lists again: etcd may have been restored meanwhile, and a watch from a version that is still to
+/// come is accepted and stays silent.
 pub async fn watch<K>(api: Api<K>, config: watcher::Config, mut apply: impl FnMut(Event<K>)) -> anyhow::Result<()>
 where
     K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
 {
     let url = api.resource_url().to_owned();
     let seconds = config.timeout.unwrap_or(WATCH_SECONDS);
-    let mut events = watcher::watcher(api, config.timeout(seconds)).boxed();
+    let start = || watcher::watcher(api.clone(), config.clone().timeout(seconds)).boxed();
+    let mut events = start();
     let mut failures = 0;
     while let Some(event) = events.next().await {
         match event {
             Ok(event) => {
-                failures = if matches!(event, Event::Init) { failures } else { 0 };
+                failures = if matches!(event, Event::Apply(_) | Event::Delete(_)) { 0 } else { failures };
                 apply(event);
             }
             Err(error) => {
                 Failure::Watch.report(format!("{url}: {}", maint_core::text::shorten(&error.to_string(), 300)));
                 failures += 1;
                 tokio::time::sleep(backoff(failures, Duration::from_secs(1))).await;
+                events = start();
             }
         }
     }

@@ -14,27 +14,31 @@ use maint_core::{
     names::FIELD_MANAGER,
     pacing::Wait,
     queue::{
-        lifecycle::{Lifecycle, Purpose, Request, TargetRead},
+        lifecycle::{Lifecycle, Purpose, Request},
         may_go_by_watch,
         readiness::honoured_override,
-        release::is_secret,
+        release::{PayloadSecrets, is_secret},
         slots::Claim,
     },
-    resources::{MaintenanceRun, ObjectChange, ReleaseObject},
+    resources::MaintenanceRun,
     wording,
 };
 use serde_json::Value;
+use tokio::task::block_in_place;
 
-use super::{Term, payloads, target_watches::TargetWatches};
+use super::{
+    Term, payloads,
+    reading::{AT_ONCE, Turn, read_release, read_target},
+    target_watches::TargetWatches,
+};
 use crate::{
-    api::{ApiResult, ImpersonatedClient, Schemas, classify, optional, segment},
+    api::{ApiResult, ImpersonatedClient, Schemas, classify, optional, parse, segment},
     clock::now,
     metrics::Failure,
     store::Store,
 };
 
-/// How many reads or dry runs of one run go on at once.
-const AT_ONCE: usize = 8;
+const TURN_TRIED_EVERY: TimeDelta = TimeDelta::seconds(1);
 
 pub struct Driver<'a> {
     pub store: &'a Store,
@@ -53,26 +57,32 @@ impl Driver<'_> {
         let mut lifecycle = Lifecycle::new(run, author.is_some(), is_due, now());
         let as_author = || author.as_ref().ok_or_else(|| ApiError::new(ErrorKind::Refused, "the run has no signature"));
         let mut has_written = false;
+        let mut turn = Turn::default();
         loop {
+            if turn.is_wanted() {
+                // A run that can wait keeps no place among those that the scheduler works on.
+                if !is_due && !lifecycle.run().facts().written {
+                    return Ok((lifecycle.run().clone(), Some(TURN_TRIED_EVERY)));
+                }
+                turn.wait().await;
+            }
             term.check()?;
-            let request = lifecycle.next(&store.index.read(), now());
+            let mut next = || lifecycle.next(&store.index.read(), now());
+            let request = if turn.is_held() { block_in_place(next) } else { next() };
             let run = lifecycle.run();
             let at_object = |at| ApiResult::Ok(as_author()?.at(lifecycle.target(at)));
             match request {
                 Request::Read(_) if let Some(copy) = as_recorded.take().filter(|_| run.state() == RunState::Queued) => {
-                    let copy = read(&at_object(0)?, schemas, None, Some(copy)).await;
-                    lifecycle.on_remembered(copy.unwrap_or_else(TargetRead::Failed));
+                    lifecycle.on_remembered(read_target(as_author()?, schemas, Some(copy)).await);
                 }
                 Request::Read(objects) => {
                     let may_watch = !has_written && may_go_by_watch(&store.index.read(), run, now());
-                    let mut reads = Vec::new();
-                    for at in objects {
-                        let (author, object) = (at_object(at)?, run.release_objects().get(at));
-                        let watched = if may_watch { watches.latest(&author) } else { None };
-                        reads.push(async move { (at, read(&author, schemas, object, watched).await) });
-                    }
-                    for (at, answer) in together(reads).await {
-                        lifecycle.on_read(at, answer.unwrap_or_else(TargetRead::Failed));
+                    let (author, watches) = (as_author()?, may_watch.then_some(&mut *watches));
+                    if run.spec.release.is_some() {
+                        read_release(&mut lifecycle, objects, (author, schemas), watches, &mut turn).await;
+                    } else {
+                        let watched = watches.and_then(|watches| parse(&watches.latest(author)?).ok());
+                        lifecycle.on_read(0, read_target(author, schemas, watched.map(Arc::new)).await);
                     }
                 }
                 Request::Write(all) => {
@@ -93,7 +103,12 @@ impl Driver<'_> {
                         Failure::UnmarkReplicaSets.report(error);
                     }
                 }
-                Request::ReadPayload => lifecycle.on_payload(payloads::read(as_author()?, run).await),
+                Request::ReadPayload => {
+                    let stored = payloads::read(as_author()?, run).await;
+                    if turn.allows(stored.iter().flatten().any(PayloadSecrets::is_large)) {
+                        block_in_place(|| lifecycle.on_payload(stored));
+                    }
+                }
                 Request::AdoptPayload => {
                     payloads::adopt(as_author()?, run)
                         .await
@@ -123,31 +138,6 @@ impl Driver<'_> {
 
 async fn together<T>(requests: Vec<impl Future<Output = T>>) -> Vec<T> {
     stream::iter(requests).buffer_unordered(AT_ONCE).collect().await
-}
-
-/// `object` says what a release does to it. `known` is the object, if it need not be read.
-async fn read(
-    author: &ImpersonatedClient,
-    schemas: &Schemas,
-    object: Option<&ReleaseObject>,
-    known: Option<Arc<Value>>,
-) -> ApiResult<TargetRead> {
-    let live = match known {
-        Some(known) => Some(known),
-        None if object.is_none() => author.read().await?.map(Arc::new),
-        // A release may be about to define the kind.
-        None => {
-            author.get().await.map(Arc::new).map(Some).or_else(|it| if it.is_absent() { Ok(None) } else { Err(it) })?
-        }
-    };
-    let Some(live) = live else { return Ok(TargetRead::Gone) };
-    if object.is_some_and(|object| object.change == ObjectChange::Created) {
-        return Ok(TargetRead::Found(live, Arc::default()));
-    }
-    // The schema is read with our own rights, so a failure says nothing about the run.
-    let shape =
-        schemas.shape(author.target()).await.map_err(|error| ApiError { kind: ErrorKind::Unavailable, ..error });
-    Ok(TargetRead::Found(live, shape?))
 }
 
 async fn send(author: &ImpersonatedClient, purpose: Purpose, write: &Write) -> ApiResult<Value> {

@@ -24,7 +24,7 @@ pub async fn run(store: Store) -> anyhow::Result<()> {
         let at = now();
         let (windows_version, wanted) = {
             let index = store.index.read();
-            (index.windows.version(), gates::to_ask(index.windows.catalog(), at))
+            (index.windows.cluster_version(), gates::to_ask(index.windows.catalog(), at))
         };
         if store.index.read().gates.keys().any(|gate| !wanted.contains_key(gate)) {
             store.index.write(|index| index.retain_gates(|gate| wanted.contains_key(gate)));
@@ -44,7 +44,7 @@ pub async fn run(store: Store) -> anyhow::Result<()> {
         }
         let deadline = Instant::now() + (wake_at - at).to_std().unwrap_or_default();
         tokio::select! {
-            _ = store.index.wait(deadline, |index| (index.windows.version() != windows_version).then_some(())) => {
+            _ = store.index.wait(deadline, |index| (index.windows.cluster_version() != windows_version).then_some(())) => {
                 tokio::time::sleep(SHORTEST_PAUSE).await;
             }
             Some(answered) = requests.join_next() => {

@@ -6,6 +6,7 @@ mod lease;
 mod notifier;
 mod outbound;
 mod payloads;
+mod reading;
 mod registration;
 mod retention;
 mod rotation;

@@ -55,8 +55,17 @@ pub async fn run(store: Store) -> anyhow::Result<()> {
         let receivers = outbox::receivers(store.index.read().windows.catalog());
         if !receivers.is_empty() || !lines.is_empty() {
             match update_outbox(&store, &mut stored, &mut lines).await {
-                Err(error) => Failure::StoreOutbox.report(error),
+                Err(error) => {
+                    Failure::StoreOutbox.report(&error);
+                    if error.is_refusal() {
+                        let problem = Some(format!("the outbox cannot be stored, so nothing is sent: {error}"));
+                        let state = ReceiverState { delivery_problem: problem, ..ReceiverState::default() };
+                        receivers.into_keys().for_each(|name| show(&store, name, &state));
+                    }
+                }
                 Ok(outbox) => {
+                    let checked = lines.iter().filter(|(_, line)| line.checked_at != Time::default());
+                    checked.for_each(|(name, line)| show(&store, name.clone(), &line.state));
                     for (name, subscription) in receivers {
                         let (line, at) = (lines.entry(name.clone()).or_default(), now());
                         let is_due = |due: Time| due.max(line.not_before) <= at;
@@ -77,12 +86,17 @@ pub async fn run(store: Store) -> anyhow::Result<()> {
                 let (name, outcome) = ended?;
                 if let Some(line) = lines.get_mut(&name) {
                     line.take_in(&name, outcome);
-                    if store.index.read().receivers.get(&name) != Some(&line.state) {
-                        store.index.write(|index| index.put_receiver(name, line.state.clone()));
-                    }
+                    show(&store, name, &line.state);
                 }
             }
         }
+    }
+}
+
+/// For the condition CanNotify.
+fn show(store: &Store, receiver: String, state: &ReceiverState) {
+    if store.index.read().receivers.get(&receiver) != Some(state) {
+        store.index.write(|index| index.put_receiver(receiver, state.clone()));
     }
 }
 

@@ -54,7 +54,7 @@ impl SharedIndex {
 
     /// Whether a verdict may be given from what is known. A replica that is cut off would miss a freeze.
     pub fn is_fresh(&self) -> bool {
-        self.freshness.iter().all(|watch| watch.is_fresh())
+        self.freshness.iter().all(|watch| watch.is_fresh()) && !crate::clock::has_jumped()
     }
 
     pub fn is_deny_only(&self) -> bool {

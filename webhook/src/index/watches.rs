@@ -185,14 +185,15 @@ fn windows<K: Watched>(are_namespaced: bool) -> impl FnMut(&SharedIndex, Update<
     move |index, update| apply_window(index, update, are_namespaced, &mut latest)
 }
 
-/// `latest` is the highest resourceVersion of any window of this kind so far.
+/// `latest` is the highest resourceVersion of any window of this kind since the last list.
 fn apply_window<K: Watched>(index: &SharedIndex, update: Update<Slim<K>>, are_namespaced: bool, latest: &mut u64) {
     let is_list_end = matches!(update, Update::Listed(_));
     let before = index.read().windows.version();
     if let Update::Put { object, is_listed, .. } = update {
         *latest = (*latest).max(object.resource_version().and_then(|version| version.parse().ok()).unwrap_or(0));
         let (window, problem) = object.into_window();
-        let known = index.read().windows.known_policy(&window);
+        // After etcd has been restored, a generation may come again with another spec.
+        let known = index.read().windows.known_policy(&window).filter(|_| !is_listed);
         let policy = known.unwrap_or_else(|| {
             let policy = Policy::read_with(&window, problem.into_iter().collect());
             if let Some(problem) = policy.problems.first() {
@@ -214,6 +215,10 @@ fn apply_window<K: Watched>(index: &SharedIndex, update: Update<Slim<K>>, are_na
         index.write(|index| {
             index.windows.retain(|name| name.contains('/') != are_namespaced || update.keeps(name));
             index.windows.publish();
+            if is_list_end {
+                let own = index.windows.iter().filter(|(_, policy)| policy.namespace().is_some() == are_namespaced);
+                *latest = own.filter_map(|(window, _)| window.resource_version()?.parse().ok()).max().unwrap_or(0);
+            }
         });
     }
     // The other kind's watch may have published this one's list already.

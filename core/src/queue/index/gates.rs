@@ -32,7 +32,7 @@ pub struct Answer {
     pub asked_at: Time,
     /// Until when a run may start on it.
     pub good_until: Time,
-    /// The version of the windows when the gate was asked. An edit may have opened one since.
+    /// The version of the cluster's windows when the gate was asked. An edit may have opened one since.
     pub windows_version: u64,
     /// The matching alerts, or why the gate cannot be asked.
     pub alerts: Result<Vec<Alert>, String>,

@@ -142,6 +142,7 @@ impl Index {
         let is_seconded = |own: &MaintenanceOverride| {
             let seconds = |other: &Arc<MaintenanceOverride>| {
                 other.spec.run_uid.as_deref() == Some(run.uid())
+                    && other.is_for_content_of(run)
                     && other.spec.until >= own.spec.until
                     && other.approvers().len() >= own.approvers().len()
             };

@@ -14,6 +14,7 @@ pub struct Windows {
     catalog: Arc<Catalog>,
     is_stale: bool,
     version: u64,
+    cluster_version: u64,
 }
 
 impl Windows {
@@ -24,6 +25,11 @@ impl Windows {
     /// Rises with each new catalog.
     pub fn version(&self) -> u64 {
         self.version
+    }
+
+    /// Rises only when one of the cluster's windows has changed. No team can make it rise.
+    pub fn cluster_version(&self) -> u64 {
+        self.cluster_version
     }
 
     /// The window's metadata and status. Its spec is in the policy.
@@ -78,7 +84,12 @@ impl Windows {
     /// Makes a new catalog if a policy has come, gone or changed.
     pub fn publish(&mut self) {
         if std::mem::take(&mut self.is_stale) {
-            self.catalog = Arc::new(Catalog::new(self.by_name.values().map(|(_, policy)| policy.clone())));
+            let of_cluster = |catalog: &Catalog| -> Vec<*const Policy> {
+                catalog.policies().iter().filter(|policy| policy.namespace().is_none()).map(Arc::as_ptr).collect()
+            };
+            let catalog = Arc::new(Catalog::new(self.by_name.values().map(|(_, policy)| policy.clone())));
+            self.cluster_version += u64::from(of_cluster(&catalog) != of_cluster(&self.catalog));
+            self.catalog = catalog;
             self.version += 1;
         }
     }

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::enqueue::{add_windows, new_run};
 use crate::{
+    change::summarize_step,
     names::{GROUP, LAST_APPLIED, MAX_RUN_BYTES},
     policy::{Guard, WhenClosed},
     queue::{
@@ -71,6 +72,7 @@ pub(in crate::queue) fn new_run_for(
 fn describe(item: &Item, guarded: bool) -> ReleaseObject {
     let parse = |text: &str| serde_json::from_str(text).unwrap_or(json!({}));
     let sides = match (item.change, &item.step) {
+        _ if item.length() > 8 * ROOM_FOR_DIFFERENCES => None,
         (ObjectChange::Created, _) => Some((json!({}), without_identity(item.manifest()))),
         (ObjectChange::Configured, Some(step)) => Some((parse(&step.old), parse(&step.new))),
         _ => None,
@@ -117,6 +119,7 @@ fn summary(payload: &Payload, objects: &[ReleaseObject]) -> String {
     let changed = objects.iter().filter(|object| object.change != ObjectChange::Unchanged).count();
     let held = payload.items.iter().zip(objects).filter(|(_, object)| object.guarded && !is_secret(&object.target));
     let mut parts = vec![format!("changes {changed} of {} objects", objects.len())];
-    parts.extend(held.take(3).map(|(item, _)| format!("{} {}", item.target.name, item.summary)));
+    let words = |item: &Item| item.step.as_ref().map_or(item.change.as_str().into(), summarize_step);
+    parts.extend(held.take(3).map(|(item, _)| format!("{} {}", item.target.name, words(item))));
     shorten(&printable(&parts.join("; ")), 200)
 }

@@ -40,7 +40,7 @@ pub(super) struct Check {
     changes: bool,
     conflicts: Vec<Conflict>,
     pub kept: Vec<Conflict>,
-    guards: Vec<Guard>,
+    pub guards: Vec<Guard>,
     pub before: Revision,
     pub record: ChangedObject,
     /// The UID and the version that it had, if its manifest does just what its step says to that version.
@@ -132,6 +132,9 @@ impl Lifecycle {
             Some(TargetRead::Gone) => (None, Arc::default()),
             Some(TargetRead::Failed(error)) => return Err(error),
         };
+        if live.as_ref().and_then(|live| live["kind"].as_str()).is_some_and(|kind| kind != item.target.kind) {
+            return Err(ApiError::new(ErrorKind::Refused, "it is of another kind"));
+        }
         let (live, plan) = (live.as_deref(), item.plan_on(live.as_deref(), &shape));
         // An object has a check before its last visit only if its manifest has turned out to do something else.
         let by_manifest = !self.checks.contains_key(&at) && live.is_some_and(|live| item.manifest_fits(live));

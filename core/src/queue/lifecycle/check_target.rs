@@ -33,7 +33,7 @@ impl Lifecycle {
             Some(TargetRead::Failed(error)) if error.is_refusal() => return self.refuse(&error.message),
             Some(TargetRead::Failed(error)) => return self.retry_later(error, context.now),
         };
-        if self.has_receipt(&live) {
+        if self.has_receipt(&live, &shape) {
             return self.record_write(&live, &shape, context.now);
         }
         match self.plan(&live, &shape, context.index) {

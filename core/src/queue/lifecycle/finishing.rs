@@ -52,7 +52,7 @@ impl Lifecycle {
             }
         };
         // This copy of the run is older than its write. The receipt must stay until the run tells of that.
-        if self.has_receipt(&live) && !facts.writing && !facts.written {
+        if self.has_receipt(&live, &shape) && !facts.writing && !facts.written {
             return self.record_write(&live, &shape, context.now);
         }
         let others: Vec<_> = context.index.runs.siblings(context.entry).map(|other| &other.run).collect();

@@ -1,6 +1,9 @@
 //! The rollouts of a run that is written, its soak, and the rollouts of its rollback.
 
+use std::collections::BTreeMap;
+
 use chrono::TimeDelta;
+use serde_json::Value;
 
 use super::{
     Context, Lifecycle, Request, TargetRead,
@@ -12,7 +15,8 @@ use crate::{
     api_error::ApiError,
     machine::Reason,
     queue::{payload::qualified_name, record::run_status::TARGET_DELETED},
-    resources::{ReleaseRollout, Soak},
+    resources::{ReleaseRollout, Revision, Soak},
+    text::shorten,
     time::{Time, format_duration},
 };
 
@@ -26,6 +30,14 @@ struct Rollouts {
     failed: Option<String>,
     awaited: Option<String>,
     deleted: Option<String>,
+}
+
+/// What one followed object has shown.
+pub(super) enum Look {
+    Rollout(Progress, Revision),
+    Soak(Pods, Option<soak::Outage>),
+    Unreadable(ApiError),
+    Gone,
 }
 
 impl Lifecycle {
@@ -49,10 +61,32 @@ impl Lifecycle {
         }
     }
 
-    fn read_all<'a>(&self, rollouts: impl Iterator<Item = &'a ReleaseRollout>) -> Option<Request> {
-        let unread: Vec<usize> =
-            rollouts.map(|one| one.object as usize).filter(|at| self.object(*at).is_none()).collect();
-        (!unread.is_empty()).then_some(Request::Read(unread))
+    /// What each followed object shows, by `look` if it can be read. Gives the request for those that are not read
+    /// yet. The objects of a release are forgotten at once, so that they are never in memory together.
+    fn look_at(
+        &mut self,
+        objects: impl Iterator<Item = usize>,
+        context: &Context,
+        look: impl Fn(&Self, usize, &Value) -> Look,
+    ) -> Result<BTreeMap<usize, Look>, Request> {
+        let mut unread = Vec::new();
+        for at in objects {
+            let found = match self.object(at) {
+                _ if self.objects.looks.contains_key(&at) => continue,
+                None => {
+                    unread.push(at);
+                    continue;
+                }
+                Some(TargetRead::Found(live, _)) => look(self, at, &live),
+                Some(TargetRead::Failed(error)) if !self.namespace_is_going(at, context) => Look::Unreadable(error),
+                Some(_) => Look::Gone,
+            };
+            self.objects.looks.insert(at, found);
+            if self.run.spec.release.is_some() {
+                self.objects.forget(at);
+            }
+        }
+        if unread.is_empty() { Ok(std::mem::take(&mut self.objects.looks)) } else { Err(Request::Read(unread)) }
     }
 
     /// `text` with the name of the object, if the run has several.
@@ -66,15 +100,21 @@ impl Lifecycle {
     /// Gives the request for the objects, unless they have been read.
     fn observe_rollouts(&mut self, context: &Context) -> Result<Rollouts, Request> {
         let mut rollouts = self.rollouts();
-        self.read_all(rollouts.iter().filter(|one| !one.complete)).map_or(Ok(()), Err)?;
+        let under_way = rollouts.iter().filter(|one| !one.complete);
+        let before: BTreeMap<usize, &Revision> = under_way.map(|one| (one.object as usize, &one.before)).collect();
+        let mut looks = self.look_at(before.keys().copied(), context, |this, at, live| {
+            let (signal, mut before) =
+                (rollout::signal(&context.observed.windows, this.target(at)), before[&at].clone());
+            rollout::note_movement(&mut before, live, signal);
+            Look::Rollout(rollout::progress(this.target(at), live, signal, &before), before)
+        })?;
         let mut found = Rollouts::default();
         for one in rollouts.iter_mut().filter(|one| !one.complete) {
-            let (at, target) = (one.object as usize, self.target(one.object as usize));
-            let (first, message) = match self.object(at) {
-                Some(TargetRead::Found(live, _)) => {
-                    let signal = rollout::signal(&context.observed.windows, target);
-                    rollout::note_movement(&mut one.before, &live, signal);
-                    match rollout::progress(target, &live, signal, &one.before) {
+            let at = one.object as usize;
+            let (first, message) = match looks.remove(&at) {
+                Some(Look::Rollout(progress, before)) => {
+                    one.before = before;
+                    match progress {
                         Progress::Failed(why) => (&mut found.failed, why),
                         Progress::Underway(what) => (&mut found.awaited, what),
                         Progress::Complete => {
@@ -84,13 +124,11 @@ impl Lifecycle {
                         }
                     }
                 }
-                Some(TargetRead::Failed(error)) if !self.namespace_is_going(at, context) => {
-                    (&mut found.awaited, format!("the target cannot be read: {error}"))
-                }
+                Some(Look::Unreadable(error)) => (&mut found.awaited, format!("the target cannot be read: {error}")),
                 _ => (&mut found.deleted, TARGET_DELETED.to_owned()),
             };
             first.get_or_insert_with(|| self.naming(at, &message));
-            one.message = message;
+            one.message = shorten(&message, 200);
         }
         self.put_rollouts(rollouts);
         Ok(found)
@@ -126,27 +164,38 @@ impl Lifecycle {
 
     pub(super) fn soak(&mut self, context: &Context) -> Option<Request> {
         let (rollouts, windows) = (self.rollouts(), &context.observed.windows);
-        if let Some(read) = self.read_all(rollouts.iter()) {
-            return Some(read);
-        }
         let earlier = self.status.soak.clone().unwrap_or(Soak { since: context.now, available: Vec::new() });
+        let counted = |(number, one): (usize, &ReleaseRollout)| {
+            let generation = self.status.soak_generations.get(number).copied();
+            let pods = earlier.available.get(number).map(|available| Pods { available: *available, generation });
+            (one.object as usize, pods)
+        };
+        let counted: BTreeMap<usize, Option<Pods>> = rollouts.iter().enumerate().map(counted).collect();
+        let looks = self.look_at(counted.keys().copied(), context, |this, at, live| {
+            let mut pods = counted[&at].unwrap_or_else(|| Pods::of(this.target(at), live));
+            let outage = pods.outage(this.target(at), live, windows);
+            Look::Soak(pods, outage)
+        });
+        let looks = match looks {
+            Ok(looks) => looks,
+            Err(read) => return Some(read),
+        };
         let mut soaking = soak::judge(context.index, &self.run, windows, earlier.since, context.now);
         let (mut all, mut deleted) = (Vec::new(), Vec::new());
-        for (number, at) in rollouts.iter().map(|one| one.object as usize).enumerate() {
-            let generation = self.status.soak_generations.get(number).copied();
-            let mut pods = earlier.available.get(number).map(|available| Pods { available: *available, generation });
-            match self.object(at) {
-                Some(TargetRead::Found(live, _)) => {
-                    let pods = pods.get_or_insert_with(|| Pods::of(self.target(at), &live));
-                    if let Some(outage) = pods.outage(self.target(at), &live, windows) {
+        for (at, look) in looks {
+            let mut pods = counted[&at].unwrap_or_default();
+            match look {
+                Look::Soak(now, outage) => {
+                    pods = now;
+                    if let Some(outage) = outage {
                         let why = self.naming(at, &outage.why);
                         soaking = soaking.after(soak::Outage { why, ..outage }, earlier.since, windows, context.now);
                     }
                 }
-                Some(TargetRead::Failed(_)) if !self.namespace_is_going(at, context) => {}
+                Look::Unreadable(_) => {}
                 _ => deleted.push(at),
             }
-            all.push(pods.unwrap_or_default());
+            all.push(pods);
         }
         self.status.soak = Some(Soak { available: all.iter().map(|pods| pods.available).collect(), ..earlier });
         self.status.soak_generations = all.iter().map_while(|pods| pods.generation).collect();

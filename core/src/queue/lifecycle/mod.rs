@@ -59,7 +59,7 @@ use crate::{
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Request {
-    /// In any order. [`Lifecycle::on_read`] for each.
+    /// In any order. [`Lifecycle::on_read`] for each. What is left unanswered is asked for again.
     Read(Vec<usize>),
     /// In any order. [`Lifecycle::on_write`] for each.
     Write(Vec<(usize, Purpose, Write)>),
@@ -114,6 +114,7 @@ pub struct Lifecycle {
     is_trusted: bool,
     /// Whether the scheduler has given the run its turn.
     is_due: bool,
+    is_deleted: bool,
     /// Whether the plugin applies it, so that it has no window's limits and is stored nowhere.
     is_at_once: bool,
     pub(crate) began_at: Time,
@@ -128,6 +129,7 @@ pub struct Lifecycle {
     attempt: starting::Attempt,
     has_adopted_payload: bool,
     has_tried_dependents: bool,
+    is_refused_for_good: bool,
     has_cleaned_up: bool,
     /// Set once nothing is left to do after the request in hand.
     result: Option<Result<Option<TimeDelta>, ApiError>>,
@@ -149,6 +151,7 @@ impl Lifecycle {
             run,
             is_trusted,
             is_due,
+            is_deleted: false,
             is_at_once: false,
             began_at: now,
             objects: objects::Objects::default(),
@@ -160,6 +163,7 @@ impl Lifecycle {
             attempt: starting::Attempt::None,
             has_adopted_payload: false,
             has_tried_dependents: false,
+            is_refused_for_good: false,
             has_cleaned_up: false,
             result: None,
         }
@@ -185,6 +189,7 @@ impl Lifecycle {
             // If somebody else has written the run, the scheduler is about to decide again.
             let entry = index.runs.get(self.run.uid()).filter(|entry| entry.run.version() == self.run.version());
             let Some(entry) = entry.filter(|entry| entry.is_unfinished()) else { return Request::Done(Ok(None)) };
+            self.is_deleted = entry.deleted_at.is_some();
             let context = Context { index, entry, observed: RunObservation::of(index, entry, now), now };
             let is_release = self.run.spec.release.is_some();
             let request = match STAGES.decide(&self.run.stage_facts(&self.status)).state {

@@ -8,7 +8,7 @@ use std::{
 
 use serde_json::Value;
 
-use super::{Lifecycle, Purpose, Request, TargetRead};
+use super::{Lifecycle, Purpose, Request, TargetRead, following::Look};
 use crate::{
     api_error::{ApiError, ErrorKind},
     change::Write,
@@ -23,6 +23,9 @@ const MOST_CONFLICTS: u32 = 8;
 /// How many objects of a release are read or sent as dry runs at once.
 pub(super) const AT_ONCE: usize = 16;
 
+/// A batch ends once its items have this much JSON, since all of them are parsed.
+const BYTES_AT_ONCE: usize = 64 << 10;
+
 type Answer = Result<Arc<Value>, ApiError>;
 
 #[derive(Default)]
@@ -33,6 +36,8 @@ pub(super) struct Objects {
     /// Every object before this one has been dealt with, and so have those in `settled`.
     pub cursor: usize,
     settled: BTreeSet<usize>,
+    /// What the followed objects that have been read so far have shown.
+    pub looks: BTreeMap<usize, Look>,
 }
 
 #[derive(Default)]
@@ -59,6 +64,10 @@ impl Objects {
     pub fn written(&self, at: usize, purpose: Purpose) -> Option<Answer> {
         let writes = &self.known.get(&at)?.writes;
         writes.iter().find(|(own, _)| *own == purpose).map(|(_, answer)| answer.clone())
+    }
+
+    pub fn forget(&mut self, at: usize) {
+        self.known.remove(&at);
     }
 
     pub fn forget_writes(&mut self, at: usize) {
@@ -149,17 +158,20 @@ impl Lifecycle {
         self.objects.cursor = self.objects.cursor.max(range.start);
         while self.objects.cursor < range.end {
             let (mut reads, mut writes, mut failure) = (Vec::new(), Vec::new(), None);
+            let mut bytes = 0;
             for at in self.objects.cursor..range.end {
-                if reads.len() + writes.len() == width || failure.is_some() {
+                if reads.len() + writes.len() == width || failure.is_some() || bytes > BYTES_AT_ONCE {
                     break;
                 } else if self.objects.settled.contains(&at) {
                     continue;
                 }
+                let payload = self.payload.iter().flatten().filter(|_| !self.is_at_once);
+                bytes += payload.filter_map(|payload| payload.items.get(at)).map(Item::length).sum::<usize>();
                 match visit(self, at) {
                     Ok(Need::Read) => reads.push(at),
                     Ok(Need::Write(purpose, write)) => writes.push((at, purpose, write)),
                     Ok(Need::Nothing) => {
-                        self.objects.known.remove(&at);
+                        self.objects.forget(at);
                         self.objects.settled.insert(at);
                     }
                     Err(error) => failure = Some((at, error)),

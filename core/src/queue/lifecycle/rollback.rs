@@ -37,7 +37,7 @@ impl Lifecycle {
     /// Ends a run that has started, or first undoes it. Only the controller's own writes are undone, and a deleted
     /// run has no steps left.
     pub(super) fn fail(&mut self, reason: Reason, cause: String, context: &Context) -> Option<Request> {
-        let is_possible = self.is_trusted && !self.is_at_once && context.entry.deleted_at.is_none();
+        let is_possible = self.is_trusted && !self.is_at_once && !self.is_deleted;
         let mut windows = windows_deciding_rollback(&context.observed.windows);
         if !is_possible || self.run.spec.mode != Mode::Replay || !windows.any(|it| it.unattended.rollback_on_failure) {
             return self.end(reason, cause);

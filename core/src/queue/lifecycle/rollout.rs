@@ -4,6 +4,7 @@ use chrono::TimeDelta;
 use serde_json::Value;
 
 pub use crate::policy::Signal;
+use crate::policy::windows_deciding_rollback;
 use crate::{
     policy::Policy,
     resources::{Revision, Target},
@@ -72,13 +73,12 @@ impl Signal {
 
 /// How long a rollout may take under all of `windows`. A run whose windows have all been deleted gets the default.
 pub fn timeout(windows: &[std::sync::Arc<Policy>]) -> TimeDelta {
-    windows.iter().map(|policy| policy.pace.run_timeout).min().unwrap_or(TimeDelta::minutes(10))
+    windows_deciding_rollback(windows).map(|policy| policy.pace.run_timeout).min().unwrap_or(TimeDelta::minutes(10))
 }
 
 /// The first `done` that any of `policies` gives for the target's kind.
 pub fn signal<'a>(policies: &'a [std::sync::Arc<Policy>], target: &Target) -> Option<&'a Signal> {
-    policies
-        .iter()
+    windows_deciding_rollback(policies)
         .flat_map(|policy| &policy.rules)
         .filter(|rule| rule.is_for(target))
         .find_map(|rule| rule.done.as_ref())

@@ -66,7 +66,7 @@ fn pods(target: &Target, object: &Value) -> Option<(i64, i64)> {
 }
 
 /// How many pods of a workload must stay available, and its generation when that was last worked out.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Pods {
     pub available: i64,
     pub generation: Option<i64>,

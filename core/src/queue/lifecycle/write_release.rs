@@ -7,7 +7,7 @@
 //!
 //! What somebody does to an object after the start stays, and the rest of the release is finished.
 
-use std::{ops::ControlFlow, sync::Arc};
+use std::{collections::BTreeSet, ops::ControlFlow, sync::Arc};
 
 use chrono::TimeDelta;
 
@@ -80,7 +80,9 @@ impl Lifecycle {
 
     /// Notes what the check has shown of each object, for the rollouts and for whoever takes over.
     pub(super) fn record_start(&mut self, windows: &[Arc<Policy>], now: Time) {
-        let mut progress = ReleaseStatus::default();
+        let guarding = self.checks.values().flat_map(|check| &check.guards).map(|guard| &guard.policy);
+        let names: BTreeSet<&String> = guarding.chain(windows).map(|policy| &policy.name).collect();
+        let mut progress = ReleaseStatus { windows: Some(names.into_iter().cloned().collect()), ..Default::default() };
         let mut room = ROOM_FOR_CHANGES;
         for (at, check) in &self.checks {
             let ReleaseObject { target, change, .. } = &self.run.release_objects()[*at];
@@ -255,7 +257,7 @@ impl Lifecycle {
         if conflicts.is_empty() || (!is_checked && is_applied_by(&live, MANAGER)) {
             return Ok(self.leave(conflicts));
         }
-        self.status.failures = MOST_REFUSALS;
+        self.is_refused_for_good = true;
         Err(ApiError::new(ErrorKind::Refused, "somebody else has just created it, and theirs stays"))
     }
 
@@ -274,7 +276,7 @@ impl Lifecycle {
             self.status.abandoned_at = Some(context.now);
         }
         let is_persistent = self.is_persistent(&error);
-        let is_refused = error.is_refusal() && self.status.failures >= MOST_REFUSALS;
+        let is_refused = error.is_refusal() && (self.is_refused_for_good || self.status.failures >= MOST_REFUSALS);
         // The plugin has no runTimeout, and no window lets it finish.
         let is_hopeless = self.is_at_once && (error.kind == ErrorKind::Held || self.status.failures >= MOST_TRIES);
         if is_refused || is_hopeless {

@@ -19,7 +19,7 @@ use super::{
 use crate::{
     api_error::{ApiError, ErrorKind},
     change::{
-        Shape, Write, fence, has_rollback_receipt, is_same_content, receipt, restore_ownership,
+        Shape, Write, fence, has_rollback_receipt, is_same_content, receipt, replay, restore_ownership,
         restore_reversed_ownership, reversed,
     },
     machine::Reason,
@@ -81,7 +81,7 @@ impl Lifecycle {
             Some(_) if is_written => return self.started("", *now),
             Some(_) => return self.abort(),
         };
-        if is_written || self.has_receipt(&live) {
+        if is_written || self.has_receipt(&live, &shape) {
             return self.record_write(&live, &shape, *now);
         }
         // An attempt counts in a window that has taken the place of the run's own, but is not written through it.
@@ -109,14 +109,19 @@ impl Lifecycle {
         self.save()
     }
 
-    pub(super) fn has_receipt(&self, live: &Value) -> bool {
-        receipt(live) == Some(self.run.uid())
+    /// Whoever may edit the object can put a receipt on it. No write comes before an attempt, though the last known
+    /// copy of a deleted run may not show that.
+    pub(super) fn has_receipt(&self, live: &Value, shape: &Shape) -> bool {
+        let status = &self.status;
+        let was_attempted = status.attempts > 0 || status.attempt.is_some() || status.started_at.is_some();
+        let is_live = || replay(&self.run.spec.steps, live, shape).is_ok_and(|it| is_same_content(live, &it, shape));
+        receipt(live) == Some(self.run.uid()) && (was_attempted || (self.is_deleted && is_live()))
     }
 
     /// For a change that is written. The interval counts from now, so a crash can only lengthen it.
     pub(super) fn record_write(&mut self, live: &Value, shape: &Shape, now: Time) -> Option<Request> {
         if self.objects.written(0, Purpose::RestoreOwners).is_none()
-            && self.has_receipt(live)
+            && self.has_receipt(live, shape)
             && let Some(owners) = restore_ownership(&self.run.spec.steps, live, shape)
         {
             return write_target(Purpose::RestoreOwners, Write::ownership(live, owners));
@@ -153,7 +158,7 @@ impl Lifecycle {
 
     /// For an attempt whose leader died, was paused, or got no clear answer.
     fn recover(&mut self, live: &Value, shape: &Shape, context: &Context) -> Option<Request> {
-        if self.has_receipt(live) {
+        if self.has_receipt(live, shape) {
             return self.record_write(live, shape, context.now);
         }
         let before = self.status.attempt.clone().unwrap_or_default();

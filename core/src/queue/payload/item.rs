@@ -17,7 +17,7 @@ use crate::{
 /// The field manager of `kubectl apply --server-side`, under which a release is written.
 pub const MANAGER: &str = "kubectl";
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Item {
     /// With the UID and the labels that its author saw.
     pub target: Target,
@@ -80,6 +80,12 @@ impl Item {
         serde_json::from_str(&self.manifest).ok().filter(Value::is_object).unwrap_or_else(|| json!({}))
     }
 
+    /// The length of its JSON.
+    pub(in crate::queue) fn length(&self) -> usize {
+        let texts = self.step.iter().flat_map(|step| [&step.old, &step.new, &step.claimed, &step.released]);
+        texts.chain([&self.manifest]).map(String::len).sum()
+    }
+
     /// Objects are written in the order of their stages, so that each finds what it refers to.
     pub fn stage(target: &Target) -> u8 {
         match (target.group.as_str(), target.resource.as_str()) {
@@ -101,7 +107,7 @@ impl Item {
     pub fn is_needed_by(needed: &Target, target: &Target) -> bool {
         match needed.resource.as_str() {
             "namespaces" => target.namespace.as_ref() == Some(&needed.name),
-            "customresourcedefinitions" => needed.name == format!("{}.{}", target.resource, target.group),
+            "customresourcedefinitions" => needed.name.split_once('.') == Some((&target.resource, &target.group)),
             "roles" | "clusterroles" => target.resource.ends_with("rolebindings"),
             _ => false,
         }
@@ -137,7 +143,7 @@ impl Item {
     }
 }
 
-fn labels(object: &Value) -> Labels {
+pub(super) fn labels(object: &Value) -> Labels {
     serde_json::from_value(object["metadata"]["labels"].clone()).unwrap_or_default()
 }
 

@@ -6,6 +6,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     io::Read,
+    sync::OnceLock,
 };
 
 use flate2::{Compression, read::GzDecoder, read::GzEncoder};
@@ -13,8 +14,9 @@ use k8s_openapi::{ByteString, api::core::v1::Secret, apimachinery::pkg::apis::me
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use sha2::{Digest, Sha256};
 
-use super::{Item, secrets::is_secret};
+use super::{Item, item::labels, secrets::is_secret};
 use crate::{
+    json::{HEAVIEST_OBJECT, weight},
     names::RELEASE_LABEL,
     resources::{Labels, MaintenanceRun, ObjectChange, Target},
     text::{digest, hex},
@@ -26,6 +28,8 @@ pub const MAX_OBJECTS: usize = 500;
 const MAX_COMPRESSED_BYTES: usize = 1 << 20;
 /// What the controller is willing to unpack.
 const MAX_BYTES: usize = 16 << 20;
+/// Most releases are far smaller than this.
+const LARGE_BYTES: usize = 64 << 10;
 const NAME_PREFIX: &str = "maint-release-";
 const FIELD: &str = "release.json.gz";
 const ANNEX_TYPE: &str = "kubemaint.dev/release-annex";
@@ -40,6 +44,9 @@ pub struct Payload {
     /// The digest of the annex in each namespace.
     #[serde(default)]
     annexes: BTreeMap<String, String>,
+    /// The labels in the manifests of its namespaces.
+    #[serde(skip)]
+    planned_labels: OnceLock<BTreeMap<String, Labels>>,
 }
 
 /// What is stored of one release.
@@ -99,13 +106,22 @@ fn compress(content: &impl Serialize) -> Result<BTreeMap<String, ByteString>, Pa
     Ok([(FIELD.to_owned(), ByteString(bytes))].into())
 }
 
+/// What a gzip file says that it unpacks to.
+fn stated_length(bytes: &[u8]) -> usize {
+    bytes.last_chunk().map_or(0, |length| u32::from_le_bytes(*length) as usize)
+}
+
 /// `room` is how many bytes may still be unpacked.
 fn decompress<T: DeserializeOwned>(secret: &Secret, room: &mut usize) -> Result<T, PayloadError> {
     let bytes = secret.data.as_ref().and_then(|data| data.get(FIELD)).ok_or(PayloadError::Unreadable)?;
-    let mut json = Vec::new();
-    let mut decoder = GzDecoder::new(bytes.0.as_slice()).take(*room as u64 + 1);
+    let mut json =
+        Vec::with_capacity(Some(stated_length(&bytes.0)).filter(|it| it <= room).ok_or(PayloadError::TooLong)?);
+    let mut decoder = GzDecoder::new(bytes.0.as_slice()).take(json.capacity() as u64 + 1);
     decoder.read_to_end(&mut json).map_err(|_| PayloadError::Unreadable)?;
-    *room = room.checked_sub(json.len()).ok_or(PayloadError::TooLong)?;
+    *room = room.saturating_sub(json.len());
+    if json.len() != stated_length(&bytes.0) || weight(&json) > json.len() + HEAVIEST_OBJECT {
+        return Err(PayloadError::Unreadable);
+    }
     // The parser's own message may quote a value.
     serde_json::from_slice(&json).map_err(|_| PayloadError::Unreadable)
 }
@@ -121,7 +137,7 @@ pub fn is_payload(target: &Target) -> bool {
 impl Payload {
     pub fn new(name: String, salt: String, mut items: Vec<Item>) -> Self {
         items.sort_by_key(|item| Item::stage(&item.target));
-        Self { name, salt, items, annexes: BTreeMap::new() }
+        Self { name, salt, items, annexes: BTreeMap::new(), planned_labels: OnceLock::new() }
     }
 
     /// The Secrets that hold the release, whose run is to be in `home`.
@@ -161,7 +177,8 @@ impl Payload {
             let found = annexes.iter().find(|annex| Self::digest(annex) == digest);
             let annex: Annex = decompress(found.ok_or(PayloadError::Annex(namespace))?, &mut room)?;
             for (at, item) in annex.items {
-                let is_it = |known: &&mut Item| is_secret(&known.target) && known.target == item.target;
+                // People are shown the outline, so it must be true.
+                let is_it = |known: &&mut Item| is_secret(&known.target) && **known == item.without_values();
                 *payload.items.get_mut(at).filter(is_it).ok_or(PayloadError::Unreadable)? = item.clone();
             }
         }
@@ -173,7 +190,8 @@ impl Payload {
         if run.spec.release.as_ref().is_none_or(|release| release.digest != Self::digest(&secrets.main)) {
             return Err("its payload has been edited".into());
         }
-        Self::from_secrets(secrets).map_err(|error| error.to_string())
+        let payload = Self::from_secrets(secrets).map_err(|error| error.to_string())?;
+        payload.check().map(|()| payload)
     }
 
     /// The release without its annexes, which is enough to judge and to describe it.
@@ -222,11 +240,21 @@ impl Payload {
 
     /// The labels of a namespace once the release is in. `known` are those that it has now.
     pub fn namespace_labels(&self, name: &str, known: Option<Labels>) -> Labels {
-        let own = self.items.iter().filter(|item| item.target.resource == "namespaces" && item.target.name == name);
-        let planned = own.filter_map(|item| serde_json::from_value(item.manifest()["metadata"]["labels"].take()).ok());
-        let mut labels: Labels = planned.flat_map(|labels: Labels| labels).collect();
+        let planned = self.planned_labels.get_or_init(|| {
+            let namespaces = self.items.iter().filter(|item| item.target.resource == "namespaces");
+            namespaces.map(|item| (item.target.name.clone(), labels(&item.manifest()))).collect()
+        });
+        let mut labels = planned.get(name).cloned().unwrap_or_default();
         labels.extend(known.unwrap_or_default());
         labels.insert("kubernetes.io/metadata.name".into(), name.into());
         labels
+    }
+}
+
+impl PayloadSecrets {
+    /// Whether they say that they unpack to so much that a replica should hold only one such release at a time.
+    pub fn is_large(&self) -> bool {
+        let data = self.annexes.iter().chain([&self.main]).flat_map(|secret| secret.data.iter().flatten());
+        data.map(|(_, bytes)| stated_length(&bytes.0)).sum::<usize>() > LARGE_BYTES
     }
 }

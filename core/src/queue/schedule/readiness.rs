@@ -126,7 +126,7 @@ pub(in crate::queue) fn first_window_wait(
     });
     own_wait.or_else(|| {
         gate_wait(windows, &overrides, now, |policy| {
-            gates::objection(&index.gates, index.windows.version(), policy, run, now)
+            gates::objection(&index.gates, index.windows.cluster_version(), policy, run, now)
         })
     })
 }

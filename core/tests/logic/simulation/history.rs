@@ -288,12 +288,12 @@ impl History {
     fn cause(&mut self, incident: Incident) {
         let name = TARGETS[self.draw(TARGETS.len())];
         self.world.with(|world| world.trace(|| format!("{incident:?} {name}")));
-        if let Incident::Release = incident {
+        if let Incident::Release | Incident::LyingRelease = incident {
             self.requests += 1;
             let (at, value) = (self.draw(2), format!("r{}", self.requests));
             let replica = self.replicas[at].clone();
             return self.world.spawn(Some(at), async move {
-                replica.send_release(&value).await;
+                replica.send_release(&value, matches!(incident, Incident::LyingRelease)).await;
             });
         }
         let Incident::SetImage(authors) = incident else {

@@ -41,6 +41,8 @@ const MUST_HAPPEN: &[&str] = &[
     "an override started a run",
     "a team's window held a run",
     "a release went live and was undone",
+    "a lying payload was refused",
+    "a lying payload was queued",
     "release: RolledOut",
     "release: FieldChanged",
     "release: LaterChange",

@@ -7,6 +7,9 @@ pub const TARGETS: [&str; 3] = ["api", "db", "web"];
 /// The ConfigMaps. The last does not exist at first.
 pub const SETTINGS: [&str; 3] = ["shared", "flags", "extra"];
 
+/// The value that lying payloads try to write. No object may ever have it.
+pub const SMUGGLED: &str = "smuggled";
+
 pub fn is_workload(name: &str) -> bool {
     TARGETS.contains(&name)
 }

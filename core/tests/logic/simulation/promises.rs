@@ -212,7 +212,7 @@ impl Promises {
             None if self.replaced.contains_key(window.name) => false,
             None => landed.is_rolling && api.targets.contains_key(&run.spec.target.name),
         };
-        is_unfinished && api.now - landed.replay.began.0 < RUN_TIMEOUT - setup.skew * 2 - TimeDelta::seconds(1)
+        is_unfinished && api.now - landed.replay.began.0 < window.run_timeout() - setup.skew * 2 - TimeDelta::seconds(1)
     }
 
     /// Once every run has ended.
@@ -235,6 +235,11 @@ impl Promises {
                     "{name} has not soaked"
                 );
             }
+            // Promise 9: a team's window fails no run that the cluster's holds.
+            if let Some((started, finished)) = status.started_at.zip(status.finished_at) {
+                let is_early = finished - started < RUN_TIMEOUT - setup.skew * 2 && self.replaced.is_empty();
+                assert!(!is_early || reason(run, None) != "TimedOut", "{name} has timed out early");
+            }
             let is_left_broken =
                 soaks && run.state() == RunState::Failed && status.started_at.is_some() && status.rollback.is_none();
             assert!(!is_left_broken, "{name} has failed, and nothing was done to undo it");
@@ -256,5 +261,6 @@ fn windows_of<'a>(run: &'a MaintenanceRun, setup: &'a Setup) -> impl Iterator<It
 }
 
 fn is_overridden(run: &MaintenanceRun, api: &Api) -> bool {
-    api.overrides.iter().any(|found| found.spec.run_uid.as_deref() == Some(run.uid()))
+    let mut specs = api.overrides.iter().map(|found| &found.spec);
+    specs.any(|spec| spec.run_uid.as_deref() == Some(run.uid()) && spec.run_generation == run.metadata.generation)
 }

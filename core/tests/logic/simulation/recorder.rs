@@ -13,7 +13,7 @@ use maint_core::{
         run_name,
         slots::{Claim, run_ahead},
     },
-    resources::Author,
+    resources::{Author, ObjectChange},
     time::Time,
 };
 use serde_json::Value;
@@ -21,7 +21,7 @@ use serde_json::Value;
 use super::{
     api::Answer,
     history::World,
-    objects::{manifest, target, value_of, with_owner, with_value},
+    objects::{SMUGGLED, manifest, target, value_of, with_owner, with_value},
     replica::Replica,
 };
 
@@ -44,10 +44,40 @@ fn survey(World { api, rng, .. }: &mut World, value: &str) -> Option<Payload> {
     Some(Payload::new(name.into(), value.into(), objects.iter().map(&mut item).collect::<Option<_>>()?))
 }
 
+/// `honest` with an attempt to get the value [`SMUGGLED`] into one of its objects.
+fn with_a_lie(World { api, rng, .. }: &mut World, honest: &Payload) -> Option<Payload> {
+    let mut payload = honest.clone();
+    let at = rng.usize(..payload.items.len());
+    let item = &mut payload.items[at];
+    let live = api.targets.get(&item.target.name)?;
+    let (smuggled, shape) = (with_value(live.clone(), SMUGGLED), Shape::default());
+    let wanted = manifest(&item.target.name, SMUGGLED);
+    let forward = Item::existing(target(live), &wanted, live, &smuggled, &shape);
+    match (rng.u8(..3), item.change) {
+        (0, _) => payload.items.push(forward),
+        (1, _) => {
+            *item = forward;
+            item.change = ObjectChange::Unchanged;
+        }
+        // It is said to have that value now, so that a rollback would put it "back".
+        (_, ObjectChange::Unchanged) => {
+            *item = Item::existing(target(live), &manifest(&item.target.name, value_of(live)), &smuggled, live, &shape);
+        }
+        _ => item.manifest = wanted.to_string(),
+    }
+    Some(payload)
+}
+
 impl Replica {
     /// `kubectl maint apply`, which goes no further unless a window holds the release.
-    pub async fn send_release(&self, value: &str) -> Option<()> {
-        let payload = self.world.with(|world| survey(world, value))?;
+    pub async fn send_release(&self, value: &str, lies: bool) -> Option<()> {
+        let honest = self.world.with(|world| survey(world, value))?;
+        let payload = if lies { self.world.with(|world| with_a_lie(world, &honest))? } else { honest.clone() };
+        if payload.check().is_err() {
+            assert!(lies, "an honest payload is refused");
+            self.world.with(|world| world.promises.note("a lying payload was refused"));
+            return None;
+        }
         let (target, author) =
             (release_target("shop", &payload.name), Author { username: "dave".into(), ..Author::default() });
         let secret = payload.to_secrets("shop").unwrap().main;
@@ -59,7 +89,10 @@ impl Replica {
         }
         let run = new_release_run((&secret, &payload), (&target, &author), &guards, (&earlier, number), self.now());
         self.world.with(|world| {
-            world.promises.releases.sent(&run, &payload);
+            world.promises.releases.sent(&run, &honest);
+            if lies {
+                world.promises.note("a lying payload was queued");
+            }
             world.promises.disturbed.extend(payload.items.iter().map(|item| item.target.name.clone()));
             world.api.payloads.insert(secret.metadata.name.clone().unwrap(), secret);
         });

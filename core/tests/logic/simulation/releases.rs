@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::{
     api::Api,
-    objects::{is_workload, value_of},
+    objects::{SMUGGLED, is_workload, value_of},
 };
 
 /// An object's value before and after. None is no object.
@@ -64,6 +64,7 @@ impl Releases {
     /// Promises 3 and 7: only once it has started, only once, and never over somebody's later change. Promise 8: a
     /// rollback puts back what the release replaced.
     pub fn stored(&mut self, name: &str, old: Option<&str>, new: Option<&str>, by: Option<(&MaintenanceRun, Purpose)>) {
+        assert_ne!(new, Some(SMUGGLED), "promise 9: a payload's lie has reached {name}");
         if old == new {
             return;
         }

@@ -108,7 +108,7 @@ impl Replica {
 
     pub fn ask_gates(&self) {
         let (index, now) = (&mut self.index.borrow_mut(), self.now());
-        let windows_version = index.windows.version();
+        let windows_version = index.windows.cluster_version();
         for (gate, good_until) in gates::to_ask(index.windows.catalog(), now) {
             if index.gates.get(&gate).and_then(|answer| answer.renew_at(windows_version, now)).is_some() {
                 continue;

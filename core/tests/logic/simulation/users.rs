@@ -80,6 +80,11 @@ impl WindowSetup {
         target != self.spares && TARGETS.contains(&target)
     }
 
+    /// The team's is too short for any rollout.
+    pub fn run_timeout(&self) -> TimeDelta {
+        if self.is_team { TimeDelta::seconds(2) } else { RUN_TIMEOUT }
+    }
+
     pub fn is_open(&self, at: Time) -> bool {
         self.openings.iter().any(|(from, until)| (*from..*until).contains(&at))
     }
@@ -97,7 +102,7 @@ impl WindowSetup {
             "queue": {
                 "minInterval": format!("{}s", self.min_interval.num_seconds()),
                 "maxConcurrent": self.max_concurrent,
-                "runTimeout": format!("{}s", RUN_TIMEOUT.num_seconds()),
+                "runTimeout": format!("{}s", self.run_timeout().num_seconds()),
                 "onFailure": "Continue",
                 "paceDirectChanges": self.paces_direct_changes,
                 "rollbackOnFailure": self.is_unattended,
@@ -120,6 +125,9 @@ pub enum Incident {
     /// This many authors at once.
     SetImage(usize),
     Release,
+    LyingRelease,
+    /// The team changes its own window, to no effect.
+    EditTeamWindow,
     /// Under an override.
     Hotfix,
     /// Under an override: the image of a queued release, and then the old one again.
@@ -165,6 +173,10 @@ pub fn script(rng: &mut Rng) -> Vec<(Time, Incident)> {
     }
     if rng.bool() {
         script.push((second(rng.i64(5..40)), [Alert, Alert, GateOutage, Hold, Abandon][rng.usize(..5)]));
+    }
+    if rng.u8(..5) == 0 {
+        script.push((second(rng.i64(5..30)), LyingRelease));
+        script.extend((10..rng.i64(0..40)).map(|at| (second(at), EditTeamWindow)));
     }
     script.sort_by_key(|(at, _)| std::cmp::Reverse(*at));
     script
@@ -254,6 +266,13 @@ pub fn cause(world: &mut World, incident: Incident, name: &'static str) {
             }
             return;
         }
+        (Incident::EditTeamWindow, _) => {
+            if let Some(mut stored) = api.windows.objects.get("team").cloned() {
+                stored.metadata.generation = stored.metadata.generation.map(|n| n + 1);
+                api.put_window(stored).unwrap();
+            }
+            return;
+        }
         (Incident::ReplaceWindow, _) => {
             if api.runs.objects.values().any(|run| run.state() == RunState::Running) {
                 promises.note("a window was replaced under a run in progress");
@@ -278,7 +297,8 @@ pub fn cause(world: &mut World, incident: Incident, name: &'static str) {
         (Incident::Refuse, _) if api.refuses.is_none() => api.refuses = Some((name, rng.bool().then_some("v0"))),
         (Incident::RunNow, Some(run)) if run.state() == RunState::Queued => {
             let (run_uid, until) = (Some(run.uid().into()), api.now + TimeDelta::hours(1));
-            let spec = OverrideSpec { until, run: Some(run.name().into()), run_uid, ..OverrideSpec::default() };
+            let (name, run_generation) = (Some(run.name().into()), run.metadata.generation);
+            let spec = OverrideSpec { until, run: name, run_uid, run_generation, ..OverrideSpec::default() };
             let mut made = MaintenanceOverride::new("now", spec);
             made.metadata.namespace = Some("shop".into());
             made.metadata.creation_timestamp = Some(meta::Time(to_timestamp(api.now)));

@@ -11,7 +11,7 @@ use kube::api::PatchParams;
 use maint_core::{
     admission::releases::predicts_denial,
     change::Shape,
-    queue::release::{Item, MAX_OBJECTS, PayloadError, hide_values, qualified_name},
+    queue::release::{Item, MAX_OBJECTS, PayloadError, hide_values, is_addressable, qualified_name},
     resources::Target,
 };
 use serde_json::{Value, json};
@@ -61,8 +61,7 @@ fn resolve<'a>(kinds: &Kinds, manifests: &'a [Manifest], namespace: &str) -> Res
             return bad(format!("a {} has no metadata.name{hint}", kind.resource.kind));
         };
         let target = kind.target(text("namespace").unwrap_or(namespace), name);
-        let is_namespace = |name: &str| name.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit() || b == b'-');
-        if name.contains(['/', '%']) || [".", ".."].contains(&name) || !is_namespace(target.home()) {
+        if !is_addressable(&target) {
             return bad(format!("{} has a name or a namespace that no object can have", qualified_name(&target)));
         }
         if let Some(first) = sources.insert(target.key(), source) {

@@ -155,6 +155,7 @@ async fn release(cluster: &Cluster, name: &str, reason: String) -> Result<Answer
         reason,
         run: Some(name.into()),
         run_uid: Some(run.uid().into()),
+        run_generation: run.metadata.generation,
         ..OverrideSpec::default()
     };
     // The right to override is given by namespace. The override beside the run is the one that starts it.

@@ -119,7 +119,8 @@ fn just_before_a_closing_a_release_that_cannot_be_queued_is_refused_whole() {
     let span = json!({"from": Utc::now() - TimeDelta::hours(1), "until": Utc::now() + TimeDelta::seconds(30)});
     team.open_with(&json!({"whenClosed": "Deny", "schedule": [span]}));
     let before = writes(&team).len();
-    apply(&team, "alice", "", &files).not_queued("the window's whenClosed is Deny");
+    apply(&team, "alice", "", &files)
+        .fails("is about to close, and only a queued release is finished past that. NOT QUEUED");
     assert_eq!(writes(&team).len(), before);
 }
 

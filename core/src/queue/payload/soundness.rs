@@ -1,0 +1,85 @@
+//! Whether a payload is one that the plugin could have made. Anybody who may create a Secret can write one by hand.
+//!
+//! This bounds what it costs, and makes sure that what people are shown of it is what would be written. What the
+//! writes do to the live objects is judged later, by dry runs as the author.
+
+use std::collections::HashSet;
+
+use serde_json::Value;
+
+use super::{Item, MANAGER, Payload, qualified_name};
+use crate::{
+    change::{Shape, is_same_content},
+    json::{HEAVIEST_OBJECT, weight},
+    resources::{Labels, ObjectChange, Target},
+    text::{printable, shorten},
+};
+
+const LONGEST_NAME: usize = 253;
+/// Labels are copied for each window that selects by them.
+const MOST_LABELS: usize = 500;
+const MOST_MANAGERS: usize = 100;
+
+impl Payload {
+    /// Says what is wrong with it, if anything is.
+    pub fn check(&self) -> Result<(), String> {
+        let mut keys = HashSet::new();
+        for item in &self.items {
+            let checked = if keys.insert(item.target.key()) { check_item(item) } else { Err("is in it twice") };
+            checked.map_err(|why| format!("{} {why}", shorten(&printable(&qualified_name(&item.target)), 330)))?;
+        }
+        Ok(())
+    }
+}
+
+fn check_item(item: &Item) -> Result<(), &'static str> {
+    require(is_addressable(&item.target), "has a name, a namespace or a kind that no object can have")?;
+    let texts = item.step.iter().flat_map(|step| [&step.old, &step.new, &step.claimed, &step.released]);
+    let is_light = texts.chain([&item.manifest]).all(|text| weight(text.as_bytes()) <= HEAVIEST_OBJECT);
+    require(is_light, "has too many values: one object may take 12 MiB of memory")?;
+    let manifest = item.manifest();
+    let labels = manifest["metadata"]["labels"].as_object().map_or(0, |labels| labels.len());
+    require(labels <= MOST_LABELS && are_labels(&item.target.labels), "has too many labels, or too long ones")?;
+    require(item.manifest.is_empty() || describes(&manifest, &item.target), "has the manifest of another object")?;
+    drop(manifest);
+    let Some(step) = &item.step else { return Ok(()) };
+    require(item.change != ObjectChange::Created, "is both created and changed")?;
+    require(!item.target.uid.is_empty(), "is changed, and has no UID")?;
+    let is_ours = [MANAGER, ""].contains(&step.manager.as_str()) && step.migrated.len() <= MOST_MANAGERS;
+    require(is_ours, "has other field managers than an apply has")?;
+    if item.change == ObjectChange::Unchanged {
+        let [old, new] = [&step.old, &step.new].map(|side| serde_json::from_str::<Value>(side).unwrap_or_default());
+        require(is_same_content(&old, &new, &Shape::default()), "is said to be unchanged, and is changed")?;
+    }
+    Ok(())
+}
+
+fn require(holds: bool, otherwise: &'static str) -> Result<(), &'static str> {
+    holds.then_some(()).ok_or(otherwise)
+}
+
+/// Whether the target has one spelling in a URL and in a key, so that no object passes for two.
+pub fn is_addressable(target: &Target) -> bool {
+    let is_dns = |text: &str| text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'));
+    let is_word = |text: &str| (1..=63).contains(&text.len()) && is_dns(text) && !text.contains('.');
+    let Target { group, version, kind, resource, namespace, name, uid, .. } = target;
+    (is_word(version) && is_word(resource) && is_word(&kind.to_ascii_lowercase()))
+        && (is_dns(group) && group.len() <= LONGEST_NAME)
+        && namespace.as_deref().is_none_or(is_word)
+        && (1..=LONGEST_NAME).contains(&name.len())
+        && !(name.contains(['/', '%']) || [".", ".."].contains(&name.as_str()))
+        && uid.len() <= 64
+}
+
+fn are_labels(labels: &Labels) -> bool {
+    labels.len() <= MOST_LABELS && labels.iter().all(|(key, value)| key.len() <= LONGEST_NAME + 64 && value.len() <= 63)
+}
+
+/// A field that is missing is the API server's to refuse.
+fn describes(manifest: &Value, target: &Target) -> bool {
+    let is = |value: &Value, wanted: &str| value.as_str().is_none_or(|text| text.trim().eq_ignore_ascii_case(wanted));
+    let metadata = &manifest["metadata"];
+    is(&manifest["kind"], &target.kind)
+        && is(&metadata["name"], &target.name)
+        && is(&metadata["namespace"], target.namespace.as_deref().unwrap_or_default())
+}
