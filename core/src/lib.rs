@@ -13,7 +13,7 @@
 //! | [`probe`], [`roster`], [`resources`], `review` | what is stored, and an admission request |
 //! | `schedule` | when a window is open |
 //! | [`calendar`] | an iCalendar file as freezes |
-//! | `tools` | all that is known of Helm, Argo CD and Flux |
+//! | `tools` | all that is known of Helm, Argo CD, Flux and kubectl |
 //! | `policy` | what a window guards: rules, [`presets`], scopes, and the webhook's [`registration`] |
 //! | [`change`] | a denied request as something that can be folded and replayed |
 //! | [`queue`] | every decision about runs: enqueueing, readiness, slots, attempts, the forecast |
@@ -54,4 +54,4 @@ pub use queue::rollout;
 pub use resources::pacing;
 pub use review::{Operation, Review, Unreadable};
 pub use schedule::{Interval, Outlook, Schedule, next_admission};
-pub use tools::argo_cd::Destination;
+pub use tools::{argo_cd::Destination, undoing_tool};

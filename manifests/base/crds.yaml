@@ -1123,6 +1123,15 @@ spec:
                             The parts that change, as they were, in JSON. For display: a Secret has only its keys, and what is too large
                             is left out.
                           type: string
+                        phase:
+                          description: When it does that, unless it is with the ordinary objects.
+                          enum:
+                          - before
+                          - main
+                          - list
+                          - after
+                          - prune
+                          type: string
                         target:
                           description: The object.
                           properties:
@@ -1164,9 +1173,20 @@ spec:
                       - target
                       type: object
                     type: array
+                  parts:
+                    description: How many further Secrets hold what did not fit into that one.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
                   payload:
                     description: The name of that Secret.
                     type: string
+                  place:
+                    description: The `status.sequence` of the queued run whose place this one has taken.
+                    format: uint64
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
                 required:
                 - digest
                 - objects
@@ -1563,6 +1583,26 @@ spec:
                           type: string
                       type: object
                     type: array
+                  hook:
+                    description: The latest hook that has had its turn.
+                    nullable: true
+                    properties:
+                      created:
+                        description: Whether its Job or Pod has been seen. It is then never made again.
+                        type: boolean
+                      object:
+                        default: 0
+                        description: Its index in `spec.release.objects`.
+                        format: uint32
+                        minimum: 0.0
+                        type: integer
+                      user:
+                        default: ""
+                        description: >-
+                          The user name of its service account, whose changes need no slot of their own
+                          while it runs.
+                        type: string
+                    type: object
                   rollouts:
                     description: The rollouts that the run waits for.
                     items:
@@ -1604,6 +1644,20 @@ spec:
                           type: integer
                       type: object
                     type: array
+                  since:
+                    description: >-
+                      When the latest hook began or ended, or the pruning began. `runTimeout` then
+                      counts from here.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  uids:
+                    additionalProperties:
+                      type: string
+                    description: >-
+                      The UIDs of the objects that it has created, by their index, until they are on
+                      its list.
+                    type: object
                   windows:
                     description: >-
                       The windows that guarded its writes when it began. It is let past no other that
@@ -2180,10 +2234,10 @@ spec:
                     - message: >-
                         a namespaced window cannot guard cluster-scoped kinds or evictions; its presets
                         are workloads, dns, helm, argo-cd, flux, argo-rollouts, cluster-api,
-                        cloudnative-pg
+                        cloudnative-pg, kubectl-apply
                       rule: >-
                         self.all(name, name.trim().lowerAscii() in
-                        ["workloads","dns","helm","argo-cd","flux","argo-rollouts","cluster-api","cloudnative-pg"])
+                        ["workloads","dns","helm","argo-cd","flux","argo-rollouts","cluster-api","cloudnative-pg","kubectl-apply"])
                   resources:
                     description: Rules of your own, for any kind.
                     items:

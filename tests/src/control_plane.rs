@@ -107,7 +107,7 @@ impl ControlPlane {
         if !setup.no_controllers {
             let flags = "--kubeconfig admin.kubeconfig --secure-port 0 --leader-elect=false --use-service-account-credentials
                 --service-account-private-key-file accounts.key --root-ca-file server.crt --kube-api-qps 200 --kube-api-burst 400
-                --controllers deployment,replicaset,statefulset,daemonset,namespace,garbagecollector,clusterrole-aggregation,disruption,nodelifecycle,resourcequota,horizontalpodautoscaling";
+                --controllers deployment,replicaset,statefulset,daemonset,job,namespace,garbagecollector,clusterrole-aggregation,disruption,nodelifecycle,resourcequota,horizontalpodautoscaling";
             others.push(Process::start(
                 &mut program("kube-controller-manager", flags),
                 &folder.join("kube-controller-manager.log"),

@@ -69,14 +69,19 @@ impl Drop for Kubelet {
     }
 }
 
-/// A pod whose image has `broken` in its name never becomes ready.
+/// A pod whose image has `broken` in its name never becomes ready. One with `succeeds` or `fails` ends so.
 async fn look_after(client: kube::Client, pod: &Pod) {
     let api = kube::Api::<Pod>::namespaced(client, &pod.namespace().unwrap_or_default());
-    let images = pod.spec.iter().flat_map(|spec| &spec.containers).filter_map(|container| container.image.as_ref());
-    let running = pod.status.as_ref().and_then(|status| status.phase.as_deref()) == Some("Running");
+    let images = || pod.spec.iter().flat_map(|spec| &spec.containers).filter_map(|container| container.image.as_ref());
+    let has = |word: &str| images().any(|image| image.contains(word));
+    let running =
+        pod.status.as_ref().and_then(|status| status.phase.as_deref()).is_some_and(|phase| phase != "Pending");
     if pod.metadata.deletion_timestamp.is_some() {
         drop(api.delete(&pod.name_any(), &DeleteParams::default().grace_period(0)).await);
-    } else if !running && !images.into_iter().any(|image| image.contains("broken")) {
+    } else if !running && (has("succeeds") || has("fails")) {
+        let status = Patch::Merge(json!({"status": {"phase": if has("fails") { "Failed" } else { "Succeeded" }}}));
+        drop(api.patch_status(&pod.name_any(), &Default::default(), &status).await);
+    } else if !running && !has("broken") {
         let ready = json!({
             "type": "Ready",
             "status": "True",

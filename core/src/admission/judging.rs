@@ -12,7 +12,7 @@ use crate::{
     queue::{
         drains::is_draining,
         enqueue::{self, Request},
-        index::{Index, ReplayBlocker},
+        index::{Entry, Index, ReplayBlocker},
         rollback,
     },
     resources::{MaintenanceOverride, MaintenanceRun, Mode, Target},
@@ -36,6 +36,12 @@ pub fn judge(index: &Index, review: &Review, mut guards: Vec<Guard>, now: Time) 
     // An uninstall that needed a slot for each of its objects would stop after the first.
     if review.is_relocated && review.operation == Operation::Delete {
         verdict.paced.clear();
+    }
+    // A hook's run has the slot for what the hook changes.
+    if !verdict.paced.is_empty() {
+        let is_own = |entry: &&Arc<Entry>| entry.is_signed && entry.run.hook_user() == Some(&review.author.username);
+        let slots: Vec<&str> = index.runs.running().filter(is_own).map(|entry| entry.run.slot()).collect();
+        verdict.paced.retain(|policy| !slots.iter().any(|slot| index.windows.pacing(&policy.name).holds(slot)));
     }
     verdict
 }

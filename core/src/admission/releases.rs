@@ -12,6 +12,7 @@ use crate::{
         enqueue::is_full,
         index::{Index, Namespace, ReplayBlocker},
         release::{Item, MANAGER, Payload},
+        rollout,
     },
     resources::{Author, MaintenanceOverride, MaintenanceRun, Target},
     review::Review,
@@ -92,15 +93,30 @@ pub fn course(
     can_replay: bool,
     now: Time,
 ) -> (Course, Verdict) {
+    course_with_waits(catalog, objects, overrides, (target, author), (can_replay, 0), now)
+}
+
+/// [`course`] for a release that waits so many times between its first write and its last: for each hook, and for its
+/// rollouts if something follows them. Each wait may take one `runTimeout`.
+pub fn course_with_waits(
+    catalog: &Catalog,
+    objects: &[Surveyed],
+    overrides: &[Arc<MaintenanceOverride>],
+    (target, author): (&Target, &Author),
+    (can_replay, waits): (bool, usize),
+    now: Time,
+) -> (Course, Verdict) {
     let verdict_on = |object: &Surveyed, at| {
         let covering: Vec<_> = overrides.iter().filter(|found| found.covers(object.target)).cloned().collect();
         Verdict::new(catalog, object.guards.clone(), &covering, at)
     };
     let is_held = objects.iter().any(|object| object.is_denied || verdict_on(object, now).denies());
     let needs_slots = objects.iter().filter(|object| verdict_on(object, now).needs_slot()).count() > 1;
-    let written_by = now + WRITING_TAKES.0 + WRITING_TAKES.1 * objects.len() as i32;
-    let closes_soon = objects.iter().any(|object| verdict_on(object, written_by).denies());
     let whole = judge(catalog, objects.iter().flat_map(|object| object.guards.clone()), now);
+    let windows: Vec<_> = whole.guards.iter().map(|guard| guard.policy.clone()).collect();
+    let written_by =
+        now + WRITING_TAKES.0 + WRITING_TAKES.1 * objects.len() as i32 + rollout::timeout(&windows) * waits as i32;
+    let closes_soon = objects.iter().any(|object| verdict_on(object, written_by).denies());
     let queueable = if !can_replay {
         Err(NotQueued::DenyOnly)
     } else if objects.iter().any(|object| verdict_on(object, written_by).effect() == Some(WhenClosed::Deny)) {
@@ -232,7 +248,8 @@ pub fn superseded_warning(run: &MaintenanceRun) -> String {
     ))
 }
 
-/// For whoever queues an edit of an object of their own queued release `run`.
+/// For whoever queues an edit of an object of the queued release `run`.
 pub fn followed_warning(run: &MaintenanceRun) -> String {
-    printable(&format!("this change ships after your release {} (run {})", run.spec.target.name, run.key()))
+    let (name, author) = (&run.spec.target.name, &run.spec.author.username);
+    printable(&format!("this change ships after release {name} (run {} by {author})", run.key()))
 }

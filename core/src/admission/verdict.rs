@@ -14,6 +14,7 @@ use crate::{
     review::{Operation, Review},
     schedule::{Schedule, next_admission},
     time::Time,
+    tools::Tool,
 };
 
 /// The answer for one change at one time. With no `holds` and no `paced`, the change is admitted.
@@ -155,6 +156,9 @@ impl Verdict {
         if review.run().is_some() {
             return Err(NotQueued::Replay);
         }
+        if self.holds_plain_apply(review) {
+            return Err(NotQueued::Never("a plain kubectl apply"));
+        }
         if let Some(what) = never_stored(review) {
             return Err(NotQueued::Never(what));
         }
@@ -179,6 +183,12 @@ impl Verdict {
         };
         let patience = self.queues().map(|guard| guard.policy.pace.expire_after).min().unwrap_or(TimeDelta::zero());
         self.opens.or_else(hoped_for).filter(|opens| *opens < now + patience).map(drop).ok_or(NotQueued::Expires)
+    }
+
+    /// Whether the preset `kubectl-apply` holds the request, and so the other objects of its command.
+    pub(super) fn holds_plain_apply(&self, review: &Review) -> bool {
+        let is_shut = |hold: &Hold| matches!(hold.cause, Cause::Shut(_)) && hold.policy.has_tool(Tool::Kubectl);
+        self.deciding().any(is_shut) && review.is_plain_apply()
     }
 
     /// Whether every window would replay a change by this field manager.

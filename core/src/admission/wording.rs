@@ -175,10 +175,12 @@ pub fn unmarked_warning(run: &MaintenanceRun, error: &ApiError) -> String {
 /// kubectl goes on with the other objects of a command when one is denied. A deletion does not say which client sent it.
 fn other_objects(review: &Review, verdict: &Verdict) -> Option<&'static str> {
     let is_apply = matches!(review.manager.as_deref(), Some("kubectl" | "kubectl-client-side-apply"));
-    if is_apply && review.operation != Operation::Delete && review.run().is_none() {
+    if verdict.holds_plain_apply(review) {
+        None
+    } else if is_apply && review.operation != Operation::Delete && review.run().is_none() {
         Some("Other objects in the same command were not held. To hold them together: kubectl maint apply -f PATH")
     } else if review.operation == Operation::Delete && !is_part_of_release(review, verdict) {
-        Some("Other objects in the same command were not held. kubectl maint apply holds a set, but deletes nothing.")
+        Some("Other objects in the same command were not held. To hold them together: kubectl maint apply --prune")
     } else {
         None
     }
@@ -189,6 +191,7 @@ fn is_part_of_release(review: &Review, verdict: &Verdict) -> bool {
     let user = &review.author.username;
     let holds_helm = || verdict.deciding().any(|hold| hold.policy.tools().any(|tool| tool.has_rules_for(user)));
     review.is_relocated
+        || verdict.holds_plain_apply(review)
         || gitops::held_flux_object(review, verdict).is_some()
         || ((review.uninstalled_release().is_some() || is_uninstall_hook(review)) && holds_helm())
 }
@@ -204,6 +207,12 @@ fn tool_advice(review: &Review, verdict: &Verdict, why: &NotQueued) -> Option<St
     let woken = if *why == NotQueued::DenyOnly { "goes in at its first retry after" } else { "is woken at" };
     if let Some(object) = gitops::held_flux_object(review, verdict) {
         return Some(format!("{object} {woken} the opening."));
+    }
+    if verdict.holds_plain_apply(review) {
+        return Some(format!(
+            "To queue the files as one release: kubectl maint apply -f PATH{}",
+            namespace_flag(review.target.home())
+        ));
     }
     if review.is_relocated && review.starts_sync() {
         return Some(format!(
@@ -311,6 +320,11 @@ pub fn override_notice(used: &MaintenanceOverride) -> String {
     let (name, spec) = (used.metadata.name.as_deref().unwrap_or_default(), &used.spec);
     let (until, reason) = (rfc3339(spec.until), shorten(&spec.reason, 200));
     harmless(&format!("let in by override {name} of {}, until {until}: {reason}", spec.created_by))
+}
+
+/// For a queued change to the `live` object, if some tool manages that.
+pub fn managed_warning(target: &Target, live: &serde_json::Value) -> Option<String> {
+    Some(harmless(&format!("{} belongs to {}", target.reference(), crate::tools::undoing_tool(live)?)))
 }
 
 /// For an admitted edit of a target that has a queued run.

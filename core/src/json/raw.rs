@@ -153,6 +153,13 @@ impl<'de: 'a, 'a> Deserialize<'de> for Raw<'a> {
 }
 
 impl<'a> Object<'a> {
+    /// Whether both have the same fields, apart from `metadata` and `status`.
+    pub fn has_content_of(&self, other: &Self) -> bool {
+        let content = |object: &Self| Fields(object.top.0.iter().filter(|(key, _)| key != "status").cloned().collect());
+        let (own, other) = (content(self).sorted(), content(other).sorted());
+        own.len() == other.len() && own.iter().zip(&other).all(|(a, b)| a.0 == b.0 && a.1.same(b.1))
+    }
+
     /// The scalar at `path`.
     pub fn text_at(&self, path: &[&str]) -> Option<Cow<'a, str>> {
         let (start, rest) = match path {

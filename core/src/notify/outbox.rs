@@ -101,6 +101,7 @@ impl Mailbox {
         if new.is_empty() && self.behind.is_empty() {
             return;
         }
+        let horizon = new.last().map_or(self.since, |latest| (latest.time.min(now) - SLACK).trunc_subsecs(0));
         // A notice's turn is the room that its namespace's earlier ones take.
         let mut filled: BTreeMap<String, usize> = BTreeMap::new();
         let mut turn = |notice: &Notice| {
@@ -112,7 +113,7 @@ impl Mailbox {
         let mut pending: Vec<(usize, Notice)> = self.pending.drain(..).map(|notice| (turn(&notice), notice)).collect();
         let mut new: Vec<(usize, &Notice)> = new.into_iter().map(|notice| (turn(notice), notice)).collect();
         new.sort_by_key(|(turn, _)| *turn);
-        let (known, horizon) = (pending.len(), (now - SLACK).trunc_subsecs(0));
+        let known = pending.len();
         let mut behind: BTreeMap<String, Time> = BTreeMap::new();
         for (turn, notice) in new {
             let size = || stored_size(notice) + 2 * notice.id.len();

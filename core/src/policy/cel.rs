@@ -290,6 +290,6 @@ pub(super) fn has_rules_for(tool: Tool) -> String {
     match tool {
         Tool::Helm => "true".into(),
         Tool::Flux => format!("{USER}.startsWith({})", quote(SERVICE_ACCOUNT)),
-        Tool::ArgoCd => "false".into(),
+        Tool::ArgoCd | Tool::Kubectl => "false".into(),
     }
 }

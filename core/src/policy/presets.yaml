@@ -92,6 +92,10 @@ flux: *helm
 argo-cd:
   - {group: argoproj.io, resource: applications, fields: [operation], queue: false}
 
+# The rule stands for every namespaced kind. What is guarded is a plain `kubectl apply`, and no other command.
+kubectl-apply:
+  - {resource: services, operations: [CREATE, UPDATE]}
+
 # The controller writes the whole Rollout back in its own spelling. A paused canary may wait for a person for ever.
 argo-rollouts:
   - group: argoproj.io

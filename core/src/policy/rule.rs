@@ -2,7 +2,7 @@
 
 use super::{Selector, Signal, scope::selects};
 use crate::{
-    json::{FieldPath, Fields, Object},
+    json::{FieldPath, Object},
     names::COLLECTORS,
     resources::Target,
     review::{Operation, Review},
@@ -92,7 +92,7 @@ impl Rule {
 
     fn changes(&self, old: Option<&Object>, new: Option<&Object>) -> bool {
         if self.fields.is_empty() {
-            return old.zip(new).is_none_or(|(old, new)| !same_content(old, new));
+            return old.zip(new).is_none_or(|(old, new)| !old.has_content_of(new));
         }
         self.fields.iter().any(|path| {
             let (before, after) = (path.pick(old), path.pick(new));
@@ -109,12 +109,4 @@ impl Rule {
                     || before.integer().zip(after.integer()).is_none_or(|(before, after)| after < before))
         })
     }
-}
-
-fn same_content(old: &Object, new: &Object) -> bool {
-    fn content<'a>(object: &Object<'a>) -> Vec<(std::borrow::Cow<'a, str>, crate::json::Raw<'a>)> {
-        Fields(object.top.0.iter().filter(|(key, _)| key != "status").cloned().collect()).sorted()
-    }
-    let (old, new) = (content(old), content(new));
-    old.len() == new.len() && old.iter().zip(&new).all(|(a, b)| a.0 == b.0 && a.1.same(b.1))
 }

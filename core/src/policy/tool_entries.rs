@@ -1,4 +1,4 @@
-//! The entries of the webhook configuration for the requests of Helm and Argo CD that no rule describes.
+//! The entries of the webhook configuration for the requests of Helm, Argo CD and kubectl that no rule describes.
 //!
 //! The conditions are the twins of those in `tools/`. They follow a window's namespaces and exemptions, and leave
 //! its selectors to the webhook.
@@ -22,6 +22,7 @@ use crate::{
         argo_cd::{OWN_CLUSTER, OWN_SERVERS},
         flux::KUSTOMIZE_CONTROLLER,
         helm::{CONTROLLERS, MANAGED_BY, RELEASE_NAME, RELEASE_NAMESPACE},
+        kubectl::APPLY_MANAGERS,
     },
 };
 
@@ -30,6 +31,7 @@ const LONGEST_SCOPES: usize = 6000;
 /// Names cost little to compile, but a condition has at most 100,000 characters.
 const LONGEST_TEAM_LISTS: usize = 80_000;
 const OWN_NAMESPACE: &str = "request.?namespace.orValue('')";
+const MANAGER: &str = "dyn(request).?options.?fieldManager.orValue('')";
 
 /// What an entry is made from.
 pub(super) struct ToolEntry {
@@ -79,6 +81,16 @@ pub(super) fn tool_entries(catalog: &Catalog) -> Vec<ToolEntry> {
         add("argo-cd", Job::Verdict, &applications, None, sync.clone());
         add("recorder-argo-cd", Job::Recorder, &applications, None, sync);
 
+        let for_kubectl = |policy: &Policy| policy.has_tool(Tool::Kubectl).to_string();
+        let apply = all([applies_plainly(), scopes(&windows, OWN_NAMESPACE, for_kubectl)]);
+        add(
+            "kubectl-apply",
+            Job::Verdict,
+            &[Operation::Create, Operation::Update].map(|how| ("*", "*", how)),
+            None,
+            apply,
+        );
+
         let release = format!("{}.orValue('')", annotation(RELEASE_NAMESPACE));
         let uninstall = all([uninstalls(), scopes(&windows, &release, for_helm)]);
         add("helm-uninstall", Job::Verdict, &[("*", "*", Operation::Delete)], Some((MANAGED_BY, "Helm")), uninstall);
@@ -95,8 +107,7 @@ pub(super) fn recorded_dry_runs(catalog: &Catalog) -> String {
     if !catalog.with_tools().any(|policy| policy.has_tool(Tool::Flux)) {
         return "false".into();
     }
-    let manager = "dyn(request).?options.?fieldManager.orValue('')";
-    all([has_rules_for(Tool::Flux), format!("{manager} == {}", quote(KUSTOMIZE_CONTROLLER))])
+    all([has_rules_for(Tool::Flux), format!("{MANAGER} == {}", quote(KUSTOMIZE_CONTROLLER))])
 }
 
 /// Whether some window that `applies` has `namespace` and binds the user.
@@ -131,6 +142,16 @@ fn teams(windows: &[&Policy], namespace: &str, applies: impl Fn(&Policy) -> Stri
     };
     let exact = any(listed.iter().map(each));
     if exact.len() <= LONGEST_TEAM_LISTS { exact } else { any(listed.into_keys()) }
+}
+
+/// Whether it changes anything is left to the webhook.
+fn applies_plainly() -> String {
+    all([
+        format!("{MANAGER} in {}", list(APPLY_MANAGERS)),
+        format!("{OWN_NAMESPACE} != '' && request.resource.resource != 'namespaces'"),
+        format!("request.resource.group != {}", quote(names::GROUP)),
+        format!("!request.userInfo.?extra[?{}].hasValue()", quote(names::RUN_EXTRA)),
+    ])
 }
 
 fn starts_sync() -> String {

@@ -2,8 +2,13 @@
 
 use std::sync::Arc;
 
-use super::{Guard, Policy, scope::selects};
-use crate::{resources::Labels, review::Review, tools::Tool};
+use super::{Catalog, Guard, Policy, presets, scope::selects};
+use crate::{
+    resources::{Author, Labels, Target},
+    review::Review,
+    time::Time,
+    tools::Tool,
+};
 
 impl Policy {
     pub(crate) fn tools(&self) -> impl Iterator<Item = Tool> {
@@ -12,6 +17,12 @@ impl Policy {
 
     pub(crate) fn has_tool(&self, tool: Tool) -> bool {
         self.tools().any(|own| own == tool)
+    }
+
+    fn has_in_scope(&self, target: &Target, user: &Author, namespace_labels: &Labels) -> bool {
+        target.namespace.as_ref().is_some_and(|name| self.scope.has_namespace(name, namespace_labels))
+            && target.group != crate::names::GROUP
+            && !self.scope.exempts_in(target, user)
     }
 
     /// Whether this window guards a relocated request.
@@ -29,4 +40,44 @@ impl Policy {
             && !self.scope.exempts_in(&review.target, &review.author);
         (is_guarded && is_in_scope).then(|| Guard { policy: self.clone(), queueable: false, unlabels: false })
     }
+}
+
+impl Catalog {
+    /// [`Self::guards`], and for a plain `kubectl apply` also the windows with that preset which are shut at `now`.
+    /// An open one does not count, or each object of an apply would need a slot.
+    pub fn guards_at(&self, review: &Review, namespace_labels: &Labels, now: Time) -> Vec<Guard> {
+        let mut guards = self.guards(review, namespace_labels);
+        let holds = |policy: &&Arc<Policy>| {
+            policy.has_tool(Tool::Kubectl)
+                && policy.has_in_scope(&review.target, &review.author, namespace_labels)
+                && !policy.outlook(now).admits()
+                && selects(&policy.scope.object_selector, review)
+                && review.is_plain_apply()
+        };
+        for policy in self.with_tools().filter(|_| !review.is_relocated).filter(holds) {
+            guards.retain(|guard| guard.policy.name != policy.name);
+            let at = guards.partition_point(|guard| guard.policy.name < policy.name);
+            guards.insert(at, Guard { policy: policy.clone(), queueable: false, unlabels: false });
+        }
+        guards
+    }
+
+    /// The windows that hold a release for any change to `target`, since they would deny a plain apply of it.
+    pub(crate) fn guards_of_any_apply(&self, target: &Target, user: &Author, namespace_labels: &Labels) -> Vec<Guard> {
+        let applying = self.with_tools().filter(|policy| policy.has_tool(Tool::Kubectl));
+        let selecting = applying.filter(|policy| policy.scope.object_selector.matches(&target.labels));
+        selecting.filter(|policy| policy.has_in_scope(target, user, namespace_labels)).map(queueing).collect()
+    }
+
+    /// The windows that hold a hook: those with `workloads` over its namespace. Nobody knows which objects it changes.
+    pub(crate) fn guards_of_hook(&self, target: &Target, user: &Author, namespace_labels: &Labels) -> Vec<Guard> {
+        let workloads = presets::rules(presets::DEFAULT).unwrap_or_default();
+        let has_them = |policy: &&Arc<Policy>| workloads.iter().all(|rule| policy.rules.contains(rule));
+        let over = self.policies().iter().filter(|policy| policy.has_in_scope(target, user, namespace_labels));
+        over.filter(has_them).map(queueing).collect()
+    }
+}
+
+fn queueing(policy: &Arc<Policy>) -> Guard {
+    Guard { policy: policy.clone(), queueable: true, unlabels: false }
 }

@@ -36,15 +36,16 @@ pub use crate::released::reconcile;
 
 /// Releases: several objects that one run holds, checks and writes as a whole.
 pub mod release {
-    pub use super::{
+    pub use crate::queue::{
         intake::{
             release::{new_release_run, release_target},
             sharing::{AffectedReleases, affected_releases, step_for, takes_the_place_of},
         },
         lifecycle::is_announced_write,
         payload::{
-            Item, MANAGER, MAX_OBJECTS, Payload, PayloadError, PayloadSecrets, annex_namespaces, hide_values,
-            is_addressable, is_payload, is_secret, qualified_name,
+            HOOK_ANNOTATION, Item, Listed, MANAGER, MAX_OBJECTS, Payload, PayloadError, PayloadSecrets, Timing,
+            Untried, annex_namespaces, hide_values, is_addressable, is_payload, is_secret, list_manifest, list_target,
+            part_name, qualified_name, read_list, sort_for_writing, why_kept,
         },
         record::holders::guarded_namespaces,
     };

@@ -12,7 +12,7 @@ use crate::{
     policy::Policy,
     queue::{
         index::Index,
-        lifecycle::{Lifecycle, Request},
+        lifecycle::{Call, Lifecycle, Request},
         slots::Claim,
     },
     resources::{MaintenanceRun, RunStatus, pacing::Wait},
@@ -55,9 +55,8 @@ impl Reconciler {
     pub fn next(&mut self, index: &Index, now: Time) -> Action {
         match self.0.next(index, now) {
             Request::Read(_) => Action::ReadTarget,
-            Request::Write(mut all) => {
-                let (_, purpose, write) = all.swap_remove(0);
-                Action::WriteTarget(purpose, write)
+            Request::Write(ref all) if let [(_, purpose, Call::Write(write))] = &all[..] => {
+                Action::WriteTarget(*purpose, write.clone())
             }
             Request::ReadServiceAccount { namespace, name } => Action::ReadServiceAccount { namespace, name },
             Request::ReadRun(name) => Action::ReadRun(name),

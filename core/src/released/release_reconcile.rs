@@ -12,7 +12,7 @@ use crate::{
     policy::Policy,
     queue::{
         index::Index,
-        lifecycle::{Lifecycle, Purpose, Request, TargetRead},
+        lifecycle::{Call, Lifecycle, Purpose, Request, TargetRead},
         payload::PayloadSecrets,
         slots::Claim,
     },
@@ -67,12 +67,14 @@ impl ReleaseReconciler {
             Request::DeletePayload => Action::DeletePayload,
             Request::ReadServiceAccount { namespace, name } => Action::ReadServiceAccount { namespace, name },
             Request::Read(objects) => Action::Read(objects),
-            Request::Write(mut all) if all[0].1 != Purpose::DryRun => {
-                let (object, purpose, write) = all.swap_remove(0);
-                self.1 = purpose;
+            Request::Write(ref all) if let Some(mut writes) = all.iter().map(plain).collect::<Option<Vec<_>>>() => {
+                self.1 = all[0].1;
+                if self.1 == Purpose::DryRun {
+                    return Action::DryRun(writes);
+                }
+                let (object, write) = writes.swap_remove(0);
                 Action::Write(object, write)
             }
-            Request::Write(all) => Action::DryRun(all.into_iter().map(|(object, _, write)| (object, write)).collect()),
             Request::UpdateStatus(status) => Action::UpdateStatus(status),
             Request::TakeSlots(windows, claim) => Action::TakeSlots(windows, claim),
             Request::Done(result) => Action::Done(result),
@@ -100,4 +102,8 @@ impl ReleaseReconciler {
         on_status(MaintenanceRun);
         on_slots(Option<Wait>);
     }
+}
+
+fn plain((object, _, call): &(usize, Purpose, Call)) -> Option<(usize, Write)> {
+    if let Call::Write(write) = call { Some((*object, write.clone())) } else { None }
 }

@@ -6,6 +6,7 @@ mod earlier_runs;
 mod history;
 mod overrides;
 pub mod pacing;
+mod progress;
 mod release;
 mod run;
 mod teams;
@@ -46,3 +47,4 @@ pub fn precedes(a: &str, b: &str) -> bool {
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
+pub(crate) use teams::team_presets;

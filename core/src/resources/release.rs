@@ -1,9 +1,12 @@
 //! What a run stores of a release: several objects that are held and written as a whole.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Revision, Target, is_default};
+use crate::time::Time;
 
 /// The objects of a release. Their manifests are in a Secret beside the run.
 #[derive(JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -14,6 +17,12 @@ pub struct Release {
     pub digest: String,
     /// In the order in which they are written.
     pub objects: Vec<ReleaseObject>,
+    /// How many further Secrets hold what did not fit into that one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub parts: u32,
+    /// The `status.sequence` of the queued run whose place this one has taken.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub place: Option<u64>,
 }
 
 /// One object of a release.
@@ -23,6 +32,9 @@ pub struct ReleaseObject {
     pub target: Target,
     /// What the release does to it.
     pub change: ObjectChange,
+    /// When it does that, unless it is with the ordinary objects.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub phase: Phase,
     /// Whether a window guarded that change when the release was queued.
     #[serde(default, skip_serializing_if = "is_default")]
     pub guarded: bool,
@@ -42,6 +54,49 @@ pub enum ObjectChange {
     Configured,
     #[default]
     Unchanged,
+}
+
+/// When an object of a release has its turn. They are in the order of a release's writes.
+#[derive(JsonSchema, Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Phase {
+    Before,
+    #[default]
+    Main,
+    // The ConfigMap that lists the release's objects.
+    List,
+    After,
+    // The object is deleted.
+    Prune,
+}
+
+impl Target {
+    /// Whether it is a Job or a Pod.
+    pub fn runs_to_an_end(&self) -> bool {
+        matches!((self.group.as_str(), self.resource.as_str()), ("batch", "jobs") | ("", "pods"))
+    }
+}
+
+impl Phase {
+    /// Whether `target` is a hook in this phase: it is made anew, and the release waits until it has ended.
+    pub fn runs(self, target: &Target) -> bool {
+        matches!(self, Self::Before | Self::After) && target.runs_to_an_end()
+    }
+}
+
+impl ReleaseObject {
+    /// Whether the release says what the object is to be. That leaves out hooks, deletions and its list.
+    pub fn is_applied(&self) -> bool {
+        !matches!(self.phase, Phase::List | Phase::Prune) && !self.phase.runs(&self.target)
+    }
+}
+
+impl Release {
+    /// How many objects have had their turn once `phase` is over.
+    pub fn end_of(&self, phase: Phase) -> usize {
+        self.objects.iter().rposition(|object| object.phase <= phase).map_or(0, |last| last + 1)
+    }
 }
 
 impl ObjectChange {
@@ -69,6 +124,29 @@ pub struct ReleaseStatus {
     /// The windows that guarded its writes when it began. It is let past no other that existed then.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub windows: Option<Vec<String>>,
+    /// The latest hook that has had its turn.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hook: Option<HookStatus>,
+    /// When the latest hook began or ended, or the pruning began. `runTimeout` then counts from here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub since: Option<Time>,
+    /// The UIDs of the objects that it has created, by their index, until they are on its list.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub uids: BTreeMap<String, String>,
+}
+
+/// A hook that is about to run, runs, or has run.
+#[derive(JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct HookStatus {
+    /// Its index in `spec.release.objects`.
+    pub object: u32,
+    /// Whether its Job or Pod has been seen. It is then never made again.
+    #[serde(skip_serializing_if = "is_default")]
+    pub created: bool,
+    /// The user name of its service account, whose changes need no slot of their own while it runs.
+    pub user: String,
 }
 
 /// What the controller has seen of an object that a release changes. The payload is untrusted, and this is not.

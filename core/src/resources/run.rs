@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Labels, Release, ReleaseObject, ReleaseStatus, is_default};
 use crate::{
-    machine::{self, Reason, RunFacts, RunState, StageFacts},
+    machine::{self, Reason, RunFacts, RunState},
     names,
     time::Time,
 };
@@ -425,27 +425,6 @@ impl MaintenanceRun {
         if self.spec.release.is_some() { "release" } else { "change" }
     }
 
-    /// Whether the change is written; for a release, to every one of its objects.
-    pub fn is_written_in_full(&self) -> bool {
-        self.stage_facts(self.progress()).written
-    }
-
-    /// How far the run would have come with this status.
-    pub fn stage_facts(&self, status: &RunStatus) -> StageFacts {
-        let facts = self.facts_with(status);
-        let written = status.release.as_ref().map_or(0, |progress| progress.written as usize);
-        StageFacts {
-            attempted: facts.writing || facts.written,
-            started: facts.written,
-            written: facts.written && written >= self.release_objects().len(),
-            rolled_out: status.rolled_out || status.soak.is_some(),
-            soaked: status.soaked,
-            to_undo: status.rollback.is_some(),
-            undone: status.rollback.as_ref().is_some_and(|rollback| rollback.written_at.is_some()),
-            decided: !status.reason.is_empty() || status.outcome.is_some(),
-        }
-    }
-
     /// Why somebody asked to cancel the run, if they did.
     pub fn cancellation(&self) -> Option<&str> {
         self.metadata.annotations.as_ref()?.get(names::CANCEL_ANNOTATION).map(String::as_str)
@@ -474,7 +453,7 @@ impl MaintenanceRun {
         self.facts_with(self.progress())
     }
 
-    fn facts_with(&self, status: &RunStatus) -> RunFacts {
+    pub(super) fn facts_with(&self, status: &RunStatus) -> RunFacts {
         let written = status.started_at.is_some();
         let writing = !written && (status.attempt.is_some() || self.spec.mode == Mode::Direct);
         // A run that has begun keeps its slots until its outcome is recorded.

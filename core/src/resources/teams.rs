@@ -16,6 +16,12 @@ use super::{MaintenanceWindow, WindowSpec};
 /// The presets that a namespace's own window may have: those for namespaced kinds, without evictions.
 pub const TEAM_PRESETS: [&str; 8] =
     ["workloads", "dns", "helm", "argo-cd", "flux", "argo-rollouts", "cluster-api", "cloudnative-pg"];
+
+/// Those, and the presets that came after that array's length was released.
+pub(crate) fn team_presets() -> Vec<&'static str> {
+    [&TEAM_PRESETS[..], &["kubectl-apply"]].concat()
+}
+
 /// The most windows that one namespace may have of its own.
 pub const MAX_TEAM_WINDOWS: usize = 10;
 
@@ -67,7 +73,7 @@ pub const CLUSTER_ONLY: [ClusterOnly; 5] = [
 
 /// What is said of any other preset.
 pub fn team_presets_rule() -> String {
-    let names = TEAM_PRESETS.join(", ");
+    let names = team_presets().join(", ");
     format!("a namespaced window cannot guard cluster-scoped kinds or evictions; its presets are {names}")
 }
 
@@ -184,7 +190,7 @@ impl NamespacedMaintenanceWindow {
         let presets = &mut spec["properties"]["match"]["properties"]["presets"];
         presets["maxItems"] = json!(20);
         presets["items"]["maxLength"] = json!(63);
-        let rule = format!("self.all(name, name.trim().lowerAscii() in {})", json!(TEAM_PRESETS));
+        let rule = format!("self.all(name, name.trim().lowerAscii() in {})", json!(team_presets()));
         presets["x-kubernetes-validations"] = json!([{"rule": rule, "message": team_presets_rule()}]);
         let forbid = |ClusterOnly { field, why, rule, .. }: &ClusterOnly| {
             let message = format!("{field}: {why}");

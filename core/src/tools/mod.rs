@@ -7,12 +7,19 @@
 pub(crate) mod argo_cd;
 pub(crate) mod flux;
 pub(crate) mod helm;
+pub(crate) mod kubectl;
 
 use std::borrow::Cow;
 
 use serde_json::{Value, json};
 
-use crate::{names::SERVICE_ACCOUNT, resources::Target, review::Review, time::Time};
+use crate::{
+    names::SERVICE_ACCOUNT,
+    resources::Target,
+    review::Review,
+    text::{printable, shorten},
+    time::Time,
+};
 
 /// The tool that a preset is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,6 +29,8 @@ pub(crate) enum Tool {
     Flux,
     /// Its rule only names the kind, and never fires by itself.
     ArgoCd,
+    /// The same, and it guards every kind.
+    Kubectl,
 }
 
 impl Tool {
@@ -30,6 +39,7 @@ impl Tool {
             "helm" => Some(Self::Helm),
             "flux" => Some(Self::Flux),
             "argo-cd" => Some(Self::ArgoCd),
+            "kubectl-apply" => Some(Self::Kubectl),
             _ => None,
         }
     }
@@ -69,4 +79,26 @@ pub fn wake_patch(target: &Target, live: &Value, now: Time) -> Value {
     let annotations =
         if target.kind == "Application" { argo_cd::waking(live) } else { flux::waking(target, live, now) };
     json!({"metadata": {"annotations": annotations}})
+}
+
+/// Says which tool manages the live `object`, and what of it will undo a change that it did not make.
+pub fn undoing_tool(object: &Value) -> Option<String> {
+    let find =
+        |part: &str, key: &str| object["metadata"][part][key].as_str().map(|text| shorten(&printable(text), 100));
+    let (label, annotation) = (|key| find("labels", key), |key| find("annotations", key));
+    let tracked = annotation("argocd.argoproj.io/tracking-id").and_then(|id| Some(id.split_once(':')?.0.to_owned()));
+    Some(if let Some(name) = label("kustomize.toolkit.fluxcd.io/name") {
+        format!("Flux's Kustomization {name}, whose next reconciliation will undo this; commit the change instead")
+    } else if let Some(name) = label("helm.toolkit.fluxcd.io/name") {
+        format!(
+            "Flux's HelmRelease {name}, whose next upgrade or drift correction will undo this; change its values instead"
+        )
+    } else if let Some(name) = tracked.or_else(|| label("argocd.argoproj.io/instance")) {
+        format!("Argo CD's Application {name}, whose next sync will undo this; commit the change instead")
+    } else {
+        let name = annotation(helm::RELEASE_NAME)?;
+        format!(
+            "Helm release {name}, whose history will not have this, and whose next upgrade or rollback will undo it"
+        )
+    })
 }

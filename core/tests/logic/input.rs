@@ -164,7 +164,7 @@ fn field_paths() {
 #[test]
 fn every_preset_is_valid_and_a_window_with_problems_still_guards_what_it_can() {
     let all = policy("all", json!({"match": {"presets": presets::names().map(str::to_uppercase).collect::<Vec<_>>()}}));
-    assert_eq!((presets::names().count(), all.problems.len()), (13, 0));
+    assert_eq!((presets::names().count(), all.problems.len()), (14, 0));
 
     let selector = json!({"matchLabels": {"a b": "c"}});
     let broken = policy(

@@ -80,6 +80,13 @@ impl Kinds {
         })
     }
 
+    /// `target` in the version that the cluster prefers. None if it has no such kind.
+    pub fn served(&self, target: &Target) -> Option<Target> {
+        let kind =
+            self.0.iter().find(|it| it.resource.group == target.group && it.resource.plural == target.resource)?;
+        Some(Target { version: kind.resource.version.clone(), ..target.clone() })
+    }
+
     /// The kind of a manifest, or what is wrong with it.
     pub fn of_manifest(&self, Manifest { source, object }: &Manifest) -> Result<&Kind> {
         let [api_version, kind] = ["apiVersion", "kind"].map(|field| object[field].as_str().unwrap_or_default().trim());

@@ -8,7 +8,7 @@ mod managers;
 mod marks;
 mod namespaces;
 mod parts;
-mod release;
+pub mod release;
 mod replicas;
 mod runs;
 mod subjects;

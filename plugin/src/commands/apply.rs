@@ -9,7 +9,7 @@ use maint_core::{
     machine::RunState,
     queue::lifecycle::AtOnce,
     queue::release::{Payload, is_secret, qualified_name, release_target, takes_the_place_of},
-    resources::MaintenanceRun,
+    resources::{MaintenanceRun, Phase},
     text::hex,
     time::parse_duration,
 };
@@ -21,7 +21,7 @@ use super::{
     wait::{await_run, conclude, deadline},
 };
 use crate::{
-    cluster::{ATTEMPTS, Cluster, Settled},
+    cluster::{ATTEMPTS, Cluster, Settled, release::Options},
     commands::Output,
     failure::{Answer, Failure, Result},
     kubeconfig::Flags,
@@ -41,6 +41,8 @@ const LONGEST_NAME: usize = 63;
   kubectl maint apply -f manifests/ -n shop
   # In a pipeline: follow it to the end of its rollouts
   kubectl maint apply -k overlays/prod --name shop --wait --timeout 8h
+  # Also delete what has left the files
+  kubectl maint apply -f manifests/ --prune
   # See what would happen
   kubectl maint apply -f manifests/ -R --dry-run")]
 pub struct Args {
@@ -52,6 +54,9 @@ pub struct Args {
     /// Take over fields that other field managers own, as in `kubectl apply --server-side`
     #[arg(long)]
     force_conflicts: bool,
+    /// Delete the objects that the last `--prune` of this release had and this one lacks, once it has succeeded
+    #[arg(long)]
+    prune: bool,
     /// Say what would happen, and store nothing
     #[arg(long)]
     dry_run: bool,
@@ -96,14 +101,15 @@ impl Args {
         if let Some(namespace) = flags.given_namespace() {
             warn_of_other_namespaces(&manifests, namespace);
         }
-        if self.timeout.is_some() && !self.wait {
-            terminal::warn("--timeout is ignored without --wait");
-        }
         let unnamed = || Failure::Input(format!("{}: this gives the release no name; use --name", path.display()));
         let name = name.ok_or_else(unnamed)?;
         let cluster = Cluster::connect(flags)?;
         let deadline = deadline(self.timeout);
-        let (survey, mut outcome, written) = self.send(&cluster, &name, &manifests).await?;
+        let (survey, mut outcome, written) = self.send(&cluster, &name, &manifests, deadline).await?;
+        let has_waited = written.is_some() && survey.objects.iter().any(|object| object.item.phase != Phase::Main);
+        if self.timeout.is_some() && !self.wait && !has_waited {
+            terminal::warn("--timeout is ignored without --wait");
+        }
         let page = || render::release::outcome(&outcome, &cluster.label, &cluster.reader());
         match self.output.format {
             None if outcome.verdict != Outcome::DENIED => terminal::show(&page())?,
@@ -111,7 +117,9 @@ impl Args {
         }
         let answer = match (&outcome.run, written) {
             _ if outcome.verdict == Outcome::DENIED => Err(Failure::Rejected(format!("NOT APPLIED: {}", outcome.why))),
-            (_, Some(release)) if self.wait => Ok(await_rollouts(&cluster, &survey, release, deadline).await),
+            (_, Some(release)) if self.wait || survey.goes_on_after_rollouts() => {
+                Ok(await_rollouts(&cluster, &survey, release, deadline).await)
+            }
             (Some(name), _) if self.wait => match await_run(&cluster, name, deadline).await? {
                 None => Ok(Answer::No),
                 Some(run) => {
@@ -138,16 +146,19 @@ impl Args {
         cluster: &Cluster,
         name: &str,
         manifests: &[Manifest],
+        deadline: Option<Instant>,
     ) -> Result<(Survey, Outcome, Option<AtOnce>)> {
         for _ in 0..ATTEMPTS {
             let target = release_target(cluster.namespace(), name);
-            let survey = cluster.survey(target, manifests, self.force_conflicts).await?;
+            let survey =
+                cluster.survey(target, manifests, Options { force: self.force_conflicts, prune: self.prune }).await?;
             let is_being_written =
                 |run: &&MaintenanceRun| run.state() == RunState::Running && !run.is_written_in_full();
             if let Some(run) = survey.own_runs().find(is_being_written).filter(|_| !self.dry_run) {
                 await_writes(cluster, run).await?;
                 continue;
             }
+            survey.warnings().into_iter().for_each(terminal::warn);
             let payload = survey.payload(hex(&rand::random::<[u8; 16]>()));
             let (course, mut outcome) = survey.decide(&payload, cluster.now());
             let mut written = None;
@@ -158,7 +169,7 @@ impl Args {
                     if !withdraw_queued(cluster, &survey).await? {
                         continue;
                     }
-                    written = Some(write(cluster, &survey, payload).await?);
+                    written = Some(write(cluster, &survey, payload, deadline).await?);
                     outcome.applied = true;
                 }
                 Course::Queue => {
@@ -230,16 +241,22 @@ async fn await_writes(cluster: &Cluster, run: &MaintenanceRun) -> Result<()> {
 }
 
 /// Writes a release that no window holds.
-async fn write(cluster: &Cluster, survey: &Survey, payload: Payload) -> Result<AtOnce> {
+async fn write(cluster: &Cluster, survey: &Survey, payload: Payload, deadline: Option<Instant>) -> Result<AtOnce> {
     let seen = survey.objects.iter().map(|object| (object.live.as_ref(), &*object.shape));
-    let windows = survey.windows.iter().map(|window| (window.stored.clone(), window.policy.clone()));
+    let windows = survey.own_windows().map(|window| (window.stored.clone(), window.policy.clone()));
     let mut release = AtOnce::start(payload, (&survey.target, &survey.author), seen, windows, cluster.now());
     while let Some(pause) = cluster.drive(&mut release, &survey.objects, false).await {
+        let message = &release.lifecycle.run().progress().message;
+        if deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+            return Err(Failure::Rejected(format!("timed out: {message}\nApply again to send the rest.")));
+        }
+        terminal::progress(message);
         sleep(pause.to_std().unwrap_or_default()).await;
     }
     let (run, status) = (release.lifecycle.run(), release.lifecycle.run().progress());
     if !run.is_written_in_full() {
-        let message = format!("the release {}\nApply again to send the rest.", status.message);
+        let lead = if status.reason == "HookFailed" { "the release has stopped: " } else { "the release " };
+        let message = format!("{lead}{}\nApply again to send the rest.", status.message);
         // A write that may still land got no answer, which is the cluster's fault.
         return Err(if status.abandoned_at.is_some() { Failure::Cluster(message) } else { Failure::Rejected(message) });
     }
@@ -259,8 +276,12 @@ async fn await_rollouts(cluster: &Cluster, survey: &Survey, mut release: AtOnce,
         for (name, _) in rollouts.iter().filter(|(name, awaited)| awaited.is_none() && complete.insert(name.clone())) {
             terminal::note(format!("{name} is rolled out"));
         }
-        let line = render::release::awaited(&rollouts).unwrap_or_default();
+        let line = render::release::awaited(&rollouts).unwrap_or_else(|| run.progress().message.clone());
         match pause {
+            None if run.state() == RunState::Succeeded && survey.goes_on_after_rollouts() => {
+                terminal::note(&run.progress().message);
+                return Answer::Yes;
+            }
             None if run.state() == RunState::Succeeded => return Answer::Yes,
             None => terminal::note(format!("the release has failed: {}", run.progress().message)),
             Some(_) if deadline.is_some_and(|deadline| deadline <= Instant::now()) => {

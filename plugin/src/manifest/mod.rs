@@ -1,4 +1,5 @@
-//! Files of Kubernetes objects, read as people and their editors save them.
+//! Files of Kubernetes objects. Those that are to be applied are read by kubectl, in `sources.rs`. Windows are read here,
+//! so that they can be checked where there is no kubectl.
 
 mod sources;
 
@@ -8,7 +9,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use serde_json::Value;
 pub use sources::Sources;
 
@@ -23,18 +24,22 @@ pub struct Manifest {
 
 /// Every object in `paths`. `-` is standard input, and a folder stands for the YAML and JSON files in it.
 pub fn read(paths: &[PathBuf]) -> Result<Vec<Manifest>> {
-    non_empty(read_files(paths, false)?)
+    non_empty(read_files(paths)?)
 }
 
-fn read_files(paths: &[PathBuf], recursive: bool) -> Result<Vec<Manifest>> {
+fn read_files(paths: &[PathBuf]) -> Result<Vec<Manifest>> {
     let mut manifests = Vec::new();
     for path in paths {
-        for file in files(path, recursive).map_err(|error| unreadable(path, &error))? {
-            let source = if file == Path::new("-") { "standard input".to_owned() } else { file.display().to_string() };
-            manifests.extend(from_bytes(&source, &contents(&file).map_err(|error| unreadable(&file, &error))?)?);
+        for file in files(path, false).map_err(|error| unreadable(path, &error))? {
+            manifests
+                .extend(from_bytes(&source_name(&file), &contents(&file).map_err(|error| unreadable(&file, &error))?)?);
         }
     }
     Ok(manifests)
+}
+
+fn source_name(file: &Path) -> String {
+    if file == Path::new("-") { "standard input".to_owned() } else { file.display().to_string() }
 }
 
 fn from_bytes(source: &str, bytes: &[u8]) -> Result<Vec<Manifest>> {
@@ -58,7 +63,7 @@ fn files(path: &Path, recursive: bool) -> io::Result<Vec<PathBuf>> {
         return Ok(vec![path.to_owned()]);
     }
     let is_manifest = |file: &Path| {
-        file.extension().is_some_and(|end| ["yaml", "yml", "json"].iter().any(|known| end.eq_ignore_ascii_case(known)))
+        file.extension().is_some_and(|end| ["yaml", "yml", "json"].iter().any(|it| end.eq_ignore_ascii_case(it)))
     };
     let mut found = Vec::new();
     for entry in fs::read_dir(path)? {
@@ -88,8 +93,7 @@ fn decode(bytes: &[u8]) -> String {
     let unmarked: &Encoding = match bytes {
         [0, _, ..] => UTF_16BE,
         [_, 0, ..] => UTF_16LE,
-        _ if str::from_utf8(bytes).is_ok() => UTF_8,
-        _ => WINDOWS_1252,
+        _ => UTF_8,
     };
     // Files that were joined with `cat` have a mark at the start of each.
     unmarked.decode(bytes).0.replace("\r\n", "\n").replace("\n\u{feff}", "\n")
@@ -102,10 +106,17 @@ pub fn parse(text: &str) -> Result<Vec<Value>, String> {
     let options = serde_saphyr::options! { budget: None, with_snippet: false, legacy_octal_numbers: true };
     let documents = as_json.or_else(|_| serde_saphyr::from_multiple_with_options(text, options));
     let mut objects = Vec::new();
-    for document in documents.map_err(|error| format!("not YAML or JSON: {error}{}", hidden_cause(text)))? {
+    for document in documents
+        .map_err(|error| format!("not YAML or JSON: {}{}", without_advice(&error.to_string()), hidden_cause(text)))?
+    {
         unpack(document, &mut objects)?;
     }
     Ok(objects)
+}
+
+/// The parser ends some messages with advice for programmers.
+fn without_advice(message: &str) -> String {
+    message.replace(", set DuplicateKeyPolicy in Options if acceptable", "")
 }
 
 /// Text that was copied from a web page or a chat may hold spaces that only look like YAML's.
@@ -149,7 +160,7 @@ mod tests {
             utf16(&format!("\u{feff}{CLEAN}"), u16::to_le_bytes),
             utf16(&format!("\u{feff}{CLEAN}"), u16::to_be_bytes),
             utf16(CLEAN, u16::to_le_bytes),
-            WINDOWS_1252.encode(CLEAN).0.into(),
+            [b"# Gr\xf6\xdfe\n", CLEAN.as_bytes()].concat(),
             format!("---\n# nothing\n---\n{CLEAN}---\n").into_bytes(),
             r#"{"kind": "A", "note": "Größe"} {"kind": "B"}"#.into(),
             r#"{"kind": "List", "items": [{"kind": "A", "note": "Größe"}, {"kind": "B"}]}"#.into(),
@@ -163,6 +174,7 @@ mod tests {
 
     #[test]
     fn a_key_that_is_given_twice_is_refused() {
-        assert!(parse("kind: A\nstop: 1\nstop: 2\n").unwrap_err().contains("stop"));
+        let refusal = parse("kind: A\nstop: 1\nstop: 2\n").unwrap_err();
+        assert!(refusal.contains("stop") && !refusal.contains("DuplicateKeyPolicy"), "{refusal}");
     }
 }

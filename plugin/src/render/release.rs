@@ -2,12 +2,15 @@
 
 use maint_core::{
     queue::release::qualified_name,
-    resources::{MaintenanceRun, ObjectChange},
+    resources::{MaintenanceRun, ObjectChange, Phase},
     text::shell_word,
 };
 
 use super::{Line, Page, Reader, Tone, table::Table};
-use crate::view::release::{ObjectRecord, Outcome};
+use crate::{
+    phrases::count,
+    view::release::{ObjectRecord, Outcome},
+};
 
 /// Each object of a begun release that has a rollout, with what that waits for unless it is complete.
 pub fn rollouts(run: &MaintenanceRun) -> Vec<(String, Option<String>)> {
@@ -37,9 +40,23 @@ pub fn progress(run: &MaintenanceRun) -> Vec<String> {
     let was_changed = |at: u32| at < progress.written && release.objects[at as usize].change != ObjectChange::Created;
     let describe = |at: u32| match progress.rollouts.iter().find(|one| one.object == at) {
         _ if release.objects[at as usize].change == ObjectChange::Unchanged => "",
+        _ if release.objects[at as usize].phase == Phase::Prune => match record(at) {
+            Some(_) => "kept",
+            None if at < progress.written => "deleted",
+            None => "not deleted",
+        },
+        _ if !release.objects[at as usize].is_applied() => {
+            match progress.hook.as_ref().filter(|hook| hook.object == at) {
+                _ if at < progress.written => "succeeded",
+                Some(_) if run.state().is_finished() || run.progress().rollback.is_some() => "did not succeed",
+                Some(_) => "running",
+                None => "not run",
+            }
+        }
         _ if record(at).is_some_and(|record| !record.stays.is_empty()) => "could not be undone",
         _ if run.progress().rolled_back && record(at).map_or(was_changed(at), |record| record.undo) => "undone",
         _ if at >= progress.written && run.state().is_finished() => "not written",
+        _ if at >= progress.written && !["Writing", ""].contains(&run.progress().stage.as_str()) => "waits",
         _ if at >= progress.written => "being written",
         Some(one) if one.complete => "rolled out",
         Some(one) if !one.message.is_empty() => &one.message,
@@ -48,19 +65,37 @@ pub fn progress(run: &MaintenanceRun) -> Vec<String> {
     (0..release.objects.len() as u32).map(describe).map(str::to_owned).collect()
 }
 
+/// What changes, and one line for the rest.
 pub fn objects(page: &mut Page, objects: &[ObjectRecord], progress: &[String]) {
     let mut table = Table::new(["NAMESPACE", "OBJECT", "CHANGE", if progress.is_empty() { "" } else { "PROGRESS" }]);
-    for (at, object) in objects.iter().enumerate() {
-        let tone = if object.change == ObjectChange::Unchanged { Tone::Faint } else { Tone::Plain };
+    let changed: Vec<&ObjectRecord> = objects.iter().filter(|object| !object.is_unchanged()).collect();
+    for object in &changed {
         let guarded = if object.guarded { ", guarded" } else { "" };
+        let why = object.note.as_ref().filter(|_| ["skipped", "kept"].contains(&object.change));
         table.row([
             object.namespace.as_deref().unwrap_or("-").into(),
             format!("{}/{}", object.kind.to_lowercase(), object.name).into(),
-            Line::new(tone, object.change.as_str()).then(Tone::Caution, guarded),
-            progress.get(at).cloned().unwrap_or_default().into(),
+            Line::new(Tone::Plain, change(object))
+                .then(Tone::Caution, guarded)
+                .then(Tone::Faint, why.map(|why| format!(": {why}")).unwrap_or_default()),
+            progress.get(object.at).cloned().unwrap_or_default().into(),
         ]);
     }
-    table.write(page);
+    if !changed.is_empty() {
+        table.write(page);
+    }
+    unchanged(page, objects.len() - changed.len());
+}
+
+/// `created, hook before`.
+pub fn change(object: &ObjectRecord) -> String {
+    object.change.to_owned() + &object.hook.map(|when| format!(", hook {when}")).unwrap_or_default()
+}
+
+pub fn unchanged(page: &mut Page, number: usize) {
+    if number > 0 {
+        page.push(Line::new(Tone::Faint, format!("{} unchanged.", count(number, "object"))));
+    }
 }
 
 /// What `apply` prints, unless it is refused.

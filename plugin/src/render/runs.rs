@@ -3,7 +3,7 @@
 use maint_core::{
     machine::RunState,
     queue::readiness::WaitReason,
-    resources::{MaintenanceRun, Mode, ObjectChange},
+    resources::{MaintenanceRun, Mode},
     text::{shell_word, shorten},
     time::format_roughly,
 };
@@ -182,14 +182,18 @@ pub fn diff(run: &MaintenanceRun, diff: &Diff, reader: &Reader) -> Page {
         ));
         changes(&mut page, &step.changes);
     }
-    for found in &diff.objects {
-        let is_changed = found.object.change != ObjectChange::Unchanged;
+    let (same, changed): (Vec<_>, Vec<_>) = diff.objects.iter().partition(|found| found.object.is_unchanged());
+    for found in changed {
         page.gap();
-        page.push(Line::new(Tone::Faint, format!("{}: {}", found.object.qualified, found.object.change.as_str())));
-        if is_changed && found.changes.is_empty() {
+        page.push(Line::new(Tone::Faint, format!("{}: {}", found.object.qualified, release::change(&found.object))));
+        if found.object.change != "pruned" && found.changes.is_empty() {
             page.paragraph("The run holds no details of this change.");
         }
         changes(&mut page, &found.changes);
+    }
+    if !same.is_empty() {
+        page.gap();
+        release::unchanged(&mut page, same.len());
     }
     conflicts(&mut page, diff);
     page

@@ -312,7 +312,7 @@ fn a_run_that_cannot_start_does_not_hold_up_the_forecast_of_others() {
     let mut stored = waiting();
     stored.push(run("data/db-00001", "carol", 999, json!({}), json!({})));
     stored.push(run("shop/old-00002", "carol", 14 * 24 * 60 - 1, json!({}), json!({})));
-    stored.push(run("shop/now-00003", "carol", 1, json!({}), json!({})));
+    stored.push(run("shop/now-00003", "carol", 30, json!({}), json!({})));
     let all = json!(queue(
         stored,
         &windows,

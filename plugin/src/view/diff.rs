@@ -42,13 +42,13 @@ pub struct Change {
 impl<'a> Diff<'a> {
     pub fn new(run: &'a MaintenanceRun) -> Self {
         let step = |step: &'a Step| StepDiff { manager: &step.manager, changes: changes(step) };
-        let object = |object: &ReleaseObject| ObjectDiff {
-            object: ObjectRecord::new(&object.target, object.change, object.guarded),
-            changes: changes(&Step { old: object.old.clone(), new: object.new.clone(), ..Step::default() }),
+        let object = |object: ObjectRecord| {
+            let ReleaseObject { old, new, .. } = run.release_objects()[object.at].clone();
+            ObjectDiff { object, changes: changes(&Step { old, new, ..Step::default() }) }
         };
         Self {
             steps: run.spec.steps.iter().map(step).collect(),
-            objects: run.spec.release.iter().flat_map(|release| &release.objects).map(object).collect(),
+            objects: ObjectRecord::of_run(run).into_iter().map(object).collect(),
             conflicts: &run.progress().conflicts,
         }
     }

@@ -1,21 +1,26 @@
 //! A release as `apply` has found it, and what is to become of it.
 
-use std::sync::Arc;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use maint_core::{
     Guard, Review, Verdict,
-    admission::releases::{Course, Surveyed, course},
+    admission::releases::{Course, Surveyed, course_with_waits},
     change::Shape,
     machine::RunState,
-    queue::release::{Item, Payload, qualified_name},
-    resources::{Author, CAN_REPLAY, MaintenanceOverride, MaintenanceRun, ObjectChange, Target},
+    names::SYSTEM_NAMESPACE,
+    queue::release::{HOOK_ANNOTATION, Item, Payload, qualified_name},
+    resources::{Author, CAN_REPLAY, MaintenanceOverride, MaintenanceRun, ObjectChange, Phase, ReleaseObject, Target},
     time::Time,
-    wording,
+    undoing_tool, wording,
 };
 use serde::Serialize;
 use serde_json::Value;
 
 use super::{NamespaceLabels, Window, catalog};
+use crate::phrases::some_of;
 
 /// One object, with what the cluster has said of it.
 #[derive(Debug)]
@@ -23,12 +28,51 @@ pub struct Object {
     /// The file that it came from.
     pub source: String,
     pub item: Item,
+    /// Its place among the hooks.
+    pub weight: i64,
     pub live: Option<Value>,
     /// What a dry run made of it. None if it needs something that the release has yet to create.
     pub applied: Option<Value>,
     pub shape: Arc<Shape>,
     /// The webhook's warning about that dry run, if it would deny the change.
     pub denial: Option<String>,
+    /// Why it could not be checked, if the release has to make room for it first.
+    pub unchecked: Option<String>,
+}
+
+/// An object that is named and not touched.
+#[derive(Debug)]
+pub struct LeftOut {
+    target: Target,
+    word: &'static str,
+    why: String,
+}
+
+impl Object {
+    /// One that is in no file.
+    pub fn bare(source: &str, item: Item, live: Option<Value>) -> Self {
+        Self {
+            source: source.into(),
+            item,
+            weight: 0,
+            live,
+            applied: None,
+            shape: Arc::default(),
+            denial: None,
+            unchecked: None,
+        }
+    }
+}
+
+impl LeftOut {
+    pub fn skipped(target: Target, why: &str) -> Self {
+        Self { target, word: "skipped", why: why.into() }
+    }
+
+    /// It has left the release, and is not pruned.
+    pub fn kept(target: Target, why: String) -> Self {
+        Self { target, word: "kept", why }
+    }
 }
 
 /// What the decision on a release depends on.
@@ -37,6 +81,7 @@ pub struct Survey {
     pub author: Author,
     /// In the order in which they are written.
     pub objects: Vec<Object>,
+    pub left_out: Vec<LeftOut>,
     pub windows: Vec<Window>,
     pub overrides: Vec<MaintenanceOverride>,
     /// Those that the user may read, in the namespaces of the release and its objects.
@@ -71,8 +116,18 @@ pub struct ObjectRecord {
     pub kind: String,
     pub namespace: Option<String>,
     pub name: String,
-    pub change: ObjectChange,
+    /// created, configured, unchanged or pruned; and for one that is not touched, skipped or kept.
+    pub change: &'static str,
     pub guarded: bool,
+    /// before or after, for an object with a hook's annotation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hook: Option<&'static str>,
+    /// Why it is skipped or kept, or could not be checked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+    /// Its index in the release.
+    #[serde(skip)]
+    pub at: usize,
     /// `deployment/web in shop`.
     #[serde(skip)]
     pub qualified: String,
@@ -83,21 +138,85 @@ impl Outcome {
 }
 
 impl ObjectRecord {
-    pub fn new(target: &Target, change: ObjectChange, guarded: bool) -> Self {
+    /// None for the release's list, which is ours.
+    pub fn new(at: usize, ReleaseObject { target, change, phase, guarded, .. }: &ReleaseObject) -> Option<Self> {
         let Target { kind, namespace, name, .. } = target.clone();
-        Self { kind, namespace, name, change, guarded, qualified: qualified_name(target) }
+        let (change, hook) = match phase {
+            Phase::List => return None,
+            Phase::Prune => ("pruned", None),
+            Phase::Before => (change.as_str(), Some("before")),
+            Phase::After => (change.as_str(), Some("after")),
+            _ => (change.as_str(), None),
+        };
+        Some(Self {
+            kind,
+            namespace,
+            name,
+            change,
+            guarded: *guarded,
+            hook,
+            note: None,
+            at,
+            qualified: qualified_name(target),
+        })
+    }
+
+    pub fn is_unchanged(&self) -> bool {
+        self.change == ObjectChange::Unchanged.as_str()
     }
 
     /// Empty unless `run` is that of a release.
     pub fn of_run(run: &MaintenanceRun) -> Vec<Self> {
-        let objects = run.spec.release.iter().flat_map(|release| &release.objects);
-        objects.map(|object| Self::new(&object.target, object.change, object.guarded)).collect()
+        run.release_objects().iter().enumerate().filter_map(|(at, object)| Self::new(at, object)).collect()
     }
 }
 
 impl Survey {
     pub fn payload(&self, salt: String) -> Payload {
         Payload::new(self.target.name.clone(), salt, self.objects.iter().map(|object| object.item.clone()).collect())
+    }
+
+    /// Whether something follows its rollouts, so that they have to be waited for.
+    pub fn goes_on_after_rollouts(&self) -> bool {
+        self.objects.iter().any(|object| object.item.phase >= Phase::After)
+    }
+
+    fn waits(&self) -> usize {
+        self.objects.iter().filter(|object| object.item.is_hook()).count() + usize::from(self.goes_on_after_rollouts())
+    }
+
+    /// What its author should know, whatever becomes of it.
+    pub fn warnings(&self) -> Vec<String> {
+        let changed = || self.objects.iter().filter(|object| object.item.change != ObjectChange::Unchanged);
+        let mut by_tool: BTreeMap<String, Vec<String>> = BTreeMap::new();
+        for Object { item, live, .. } in changed() {
+            if let Some(tool) = live.as_ref().and_then(undoing_tool) {
+                by_tool.entry(tool).or_default().push(item.target.reference());
+            }
+        }
+        let managed = by_tool.into_iter().map(|(tool, names)| {
+            format!("{} belong{} to {tool}", some_of(&names, 3), if names.len() == 1 { "s" } else { "" })
+        });
+        let unchecked = changed().filter_map(|Object { item, unchecked, .. }| {
+            Some(format!("{} could not be checked beforehand: {}", qualified_name(&item.target), unchecked.as_ref()?))
+        });
+        let jobs =
+            changed().map(|object| &object.item).filter(|it| it.phase == Phase::Main && it.target.resource == "jobs");
+        let jobs = jobs.map(|item| {
+            let advice = format!("to make it a hook, give it the annotation {HOOK_ANNOTATION}: before (or after)");
+            format!("{} starts with the workloads, and is not waited for; {advice}", item.target.reference())
+        });
+        managed.chain(unchecked).chain(jobs).collect()
+    }
+
+    /// The windows that say how long its hooks may take and when its rollouts are complete.
+    pub fn own_windows(&self) -> impl Iterator<Item = &Window> {
+        let homes: BTreeSet<&str> = self.objects.iter().map(|object| object.item.target.home()).collect();
+        let is_over = move |window: &&Window, home: &str| match self.namespace_labels.get(home) {
+            Some(labels) => window.policy.scope.has_namespace(home, labels),
+            None => window.policy.scope.names(home) || home == SYSTEM_NAMESPACE,
+        };
+        self.windows.iter().filter(move |window| homes.iter().any(|home| is_over(window, home)))
     }
 
     /// The earlier runs of this release that have not ended.
@@ -114,6 +233,9 @@ impl Survey {
             let known = self.namespace_labels.get(item.target.home());
             let labels = payload.namespace_labels(item.target.home(), known.cloned());
             let mut guards = item.guards(&catalog, &self.author, &labels);
+            if let Some(live) = live.as_ref().filter(|_| item.phase == Phase::Prune) {
+                guards.extend(item.guards_of_deletion(&catalog, &self.author, live, &labels));
+            }
             if let Some(applied) = applied {
                 guards.extend(item.guards_between(&catalog, &self.author, live.as_ref(), applied, &labels));
                 guards.retain(|guard| !self.is_rollback(guard, &item.target, live.as_ref(), applied, now));
@@ -126,10 +248,19 @@ impl Survey {
         let surveyed: Vec<Surveyed> = surveyed.collect();
         let overrides: Vec<_> = self.overrides.iter().cloned().map(Arc::new).collect();
         let sender = (&self.target, &self.author);
-        let (course, verdict) = course(&catalog, &surveyed, &overrides, sender, self.can_replay(), now);
+        let (course, verdict) =
+            course_with_waits(&catalog, &surveyed, &overrides, sender, (self.can_replay(), self.waits()), now);
         let record = |(object, found): (&Object, &Surveyed)| {
-            ObjectRecord::new(found.target, object.item.change, found.is_denied || !found.guards.is_empty())
+            let (Item { target, change, phase, .. }, guarded) =
+                (&object.item, found.is_denied || !found.guards.is_empty());
+            let stored =
+                ReleaseObject { target: target.clone(), change: *change, phase: *phase, guarded, ..Default::default() };
+            Some(ObjectRecord { note: object.unchecked.clone(), ..ObjectRecord::new(0, &stored)? })
         };
+        let left_out = self.left_out.iter().filter_map(|LeftOut { target, word, why }| {
+            let named = ObjectRecord::new(0, &ReleaseObject { target: target.clone(), ..Default::default() })?;
+            Some(ObjectRecord { change: word, note: Some(why.clone()), ..named })
+        });
         let (word, why) = match &course {
             Course::Apply => ("Admitted", String::new()),
             Course::Queue => ("Queued", self.why_held(&verdict, now)),
@@ -143,7 +274,7 @@ impl Survey {
             verdict: word,
             why,
             state: None,
-            objects: self.objects.iter().zip(&surveyed).map(record).collect(),
+            objects: self.objects.iter().zip(&surveyed).filter_map(record).chain(left_out).collect(),
             may_run_now: verdict.may_override(),
         };
         (course, outcome)

@@ -4,6 +4,7 @@
 mod availability;
 mod bodies;
 mod exhaustion;
+mod hooks;
 mod installing;
 mod node;
 mod releases;

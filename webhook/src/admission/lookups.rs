@@ -53,7 +53,7 @@ pub async fn guards(store: &Store, review: &Review<'_>) -> ApiResult<Vec<Guard>>
         Some(namespace) => namespace.labels(),
         None => Box::pin(fetch_namespace(&store.client, name, &catalog)).await?.labels(),
     };
-    Ok(catalog.guards(review, &labels))
+    Ok(catalog.guards_at(review, &labels, crate::clock::now()))
 }
 
 /// For a namespace that is newer than the index, or has more labels than it keeps.

@@ -126,6 +126,7 @@ impl Recorder {
                 let outcome = enqueue(&self.store, &request, deadline, warnings).await?;
                 if matches!(outcome, RecorderOutcome::Queued(_)) {
                     warnings.extend(about_releases);
+                    warnings.extend(wording::managed_warning(&request.target, &request.old));
                 }
                 Ok(outcome)
             }

@@ -11,14 +11,17 @@ use maint_core::{
     HEAVIEST_OBJECT,
     api_error::{ApiError, ErrorKind},
     change::Write,
-    names::RUN_EXTRA,
+    names::{RELEASE_LABEL, RUN_EXTRA},
+    queue::{lifecycle::Call, release::MANAGER},
     resources::{Author, MaintenanceRun, Target},
     weight,
 };
 use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::{Value, value::RawValue};
+use serde_json::{Value, json, value::RawValue};
 
 use super::{ApiResult, JSON, MERGE_PATCH, classify, optional, request, schemas::api_root, segment, served_resources};
+
+const APPLY: &str = "application/apply-patch+yaml";
 
 /// An object that is not parsed yet.
 pub type Text = Box<RawValue>;
@@ -194,7 +197,7 @@ impl ImpersonatedClient {
         let uri = |manager| format!("{}?fieldManager={}{dry_run}", self.target_path(), segment(manager));
         match write {
             Write::Apply { manager, manifest } => {
-                let body = ("application/apply-patch+yaml", manifest);
+                let body = (APPLY, manifest);
                 self.send(request(Method::PATCH, &format!("{}&force=true", uri(manager)), Some(body))?).await
             }
             Write::Update { manager, patch, object } => {
@@ -206,6 +209,34 @@ impl ImpersonatedClient {
                 }
             }
         }
+    }
+
+    pub async fn call(&self, call: &Call, is_dry_run: bool) -> ApiResult<Value> {
+        let query = format!("?fieldManager={MANAGER}{}", if is_dry_run { "&dryRun=All" } else { "" });
+        let outgoing = match call {
+            Call::Write(write) => return self.write(write, is_dry_run).await,
+            Call::ApplyUnforced(manifest) => {
+                request(Method::PATCH, &(self.target_path() + &query), Some((APPLY, manifest)))
+            }
+            Call::Create(manifest) => {
+                request(Method::POST, &(self.path(&self.target.resource) + &query), Some((JSON, manifest)))
+            }
+            Call::Delete(uid) => {
+                let dry_run = Vec::from_iter(is_dry_run.then_some("All"));
+                let options =
+                    json!({"preconditions": {"uid": uid}, "propagationPolicy": "Background", "dryRun": dry_run});
+                request(Method::DELETE, &self.target_path(), Some((JSON, &options)))
+            }
+            other => Err(ApiError::new(ErrorKind::Unavailable, &format!("no request for {other:?}"))),
+        };
+        self.send(outgoing?).await
+    }
+
+    /// A few of the lists of releases in the target's namespace, from the `continue` token on.
+    pub async fn lists(&self, token: &str) -> ApiResult<Value> {
+        let (home, label, token) = (segment(self.target.home()), segment(RELEASE_LABEL), segment(token));
+        self.get_path(&format!("/api/v1/namespaces/{home}/configmaps?labelSelector={label}&limit=4&continue={token}"))
+            .await
     }
 
     /// The metadata of the objects of another resource beside the target that have these labels.

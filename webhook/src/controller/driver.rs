@@ -9,12 +9,12 @@ use kube::{Api, Client};
 use maint_core::{
     Policy,
     api_error::{ApiError, ErrorKind},
-    change::{Write, marked_replica_sets, unmarking_patch},
+    change::{marked_replica_sets, unmarking_patch},
     machine::RunState,
     names::FIELD_MANAGER,
     pacing::Wait,
     queue::{
-        lifecycle::{Lifecycle, Purpose, Request},
+        lifecycle::{Call, Lifecycle, Purpose, Request},
         may_go_by_watch,
         readiness::honoured_override,
         release::{PayloadSecrets, is_secret},
@@ -109,6 +109,7 @@ impl Driver<'_> {
                         block_in_place(|| lifecycle.on_payload(stored));
                     }
                 }
+                Request::ReadLists(token) => lifecycle.on_lists(as_author()?.lists(&token).await),
                 Request::AdoptPayload => {
                     payloads::adopt(as_author()?, run)
                         .await
@@ -140,8 +141,8 @@ async fn together<T>(requests: Vec<impl Future<Output = T>>) -> Vec<T> {
     stream::iter(requests).buffer_unordered(AT_ONCE).collect().await
 }
 
-async fn send(author: &ImpersonatedClient, purpose: Purpose, write: &Write) -> ApiResult<Value> {
-    let written = author.write(write, purpose == Purpose::DryRun).await;
+async fn send(author: &ImpersonatedClient, purpose: Purpose, call: &Call) -> ApiResult<Value> {
+    let written = author.call(call, purpose == Purpose::DryRun).await;
     if let Some(error) = written.as_ref().err().filter(|error| !error.is_stale()) {
         // The API server's message may quote a Secret. The run's status has it without the values.
         let cause = if is_secret(author.target()) { format!("{:?}", error.kind) } else { error.to_string() };

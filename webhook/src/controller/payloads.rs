@@ -3,7 +3,7 @@
 use maint_core::{
     change::Write,
     names::FIELD_MANAGER,
-    queue::release::{PayloadSecrets, annex_namespaces},
+    queue::release::{PayloadSecrets, annex_namespaces, part_name},
     resources::{MaintenanceRun, Target},
 };
 use serde_json::json;
@@ -18,7 +18,9 @@ pub async fn read(author: &ImpersonatedClient, run: &MaintenanceRun) -> ApiResul
     let Some(main) = read(secret(run, run.spec.target.home())).await? else { return Ok(None) };
     let mut secrets = PayloadSecrets { main, annexes: Vec::new() };
     for annex in annexes(run) {
-        secrets.annexes.extend(read(annex).await?);
+        if !secrets.is_overfull() {
+            secrets.annexes.extend(read(annex).await?);
+        }
     }
     Ok(Some(secrets))
 }
@@ -28,7 +30,10 @@ pub async fn adopt(author: &ImpersonatedClient, run: &MaintenanceRun) -> ApiResu
         json!({"apiVersion": "kubemaint.dev/v1alpha1", "kind": "MaintenanceRun", "name": run.name(), "uid": run.uid()});
     let patch = json!({"metadata": {"ownerReferences": [owner]}});
     let write = Write::Update { manager: FIELD_MANAGER.into(), patch, object: json!({}) };
-    author.at(&secret(run, run.spec.target.home())).write(&write, false).await.map(drop)
+    for target in parts(run).chain([secret(run, run.spec.target.home())]) {
+        author.at(&target).write(&write, false).await?;
+    }
+    Ok(())
 }
 
 /// One that is refused does not keep the others.
@@ -45,7 +50,17 @@ pub async fn delete(author: &ImpersonatedClient, run: &MaintenanceRun) -> ApiRes
 
 fn annexes(run: &MaintenanceRun) -> Vec<Target> {
     let objects = run.release_objects().iter().map(|object| (&object.target, object.change));
-    annex_namespaces(run.spec.target.home(), objects).iter().map(|namespace| secret(run, namespace)).collect()
+    annex_namespaces(run.spec.target.home(), objects)
+        .iter()
+        .map(|namespace| secret(run, namespace))
+        .chain(parts(run))
+        .collect()
+}
+
+fn parts(run: &MaintenanceRun) -> impl Iterator<Item = Target> {
+    let main = secret(run, run.spec.target.home());
+    let count = run.spec.release.as_ref().map_or(0, |release| release.parts as usize);
+    (1..=count).map(move |number| Target { name: part_name(&main.name, number), ..main.clone() })
 }
 
 fn secret(run: &MaintenanceRun, namespace: &str) -> Target {

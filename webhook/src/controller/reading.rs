@@ -87,9 +87,10 @@ pub async fn read_release(
     }
     drop(answers);
     for (at, answer) in batch {
-        let is_new = lifecycle.run().release_objects()[at].change == ObjectChange::Created;
+        let object = &lifecycle.run().release_objects()[at];
+        let needs_no_shape = object.change == ObjectChange::Created || !object.is_applied();
         let read = match answer.and_then(|text| parse(&text)) {
-            Ok(live) if is_new => Ok(TargetRead::Found(Arc::new(live), Arc::default())),
+            Ok(live) if needs_no_shape => Ok(TargetRead::Found(Arc::new(live), Arc::default())),
             Ok(live) => with_shape(&author.at(lifecycle.target(at)), schemas, Arc::new(live)).await,
             // A release may be about to define the kind.
             Err(error) if error.is_absent() => Ok(TargetRead::Gone),

@@ -10,9 +10,9 @@ use crate::{
     policy::{Guard, WhenClosed},
     queue::{
         payload::{Item, Payload, is_secret, keys_only},
-        record::naming::run_name,
+        record::naming::{place, run_name},
     },
-    resources::{Author, MaintenanceRun, Mode, ObjectChange, Release, ReleaseObject, Replaced, Target},
+    resources::{Author, MaintenanceRun, Mode, ObjectChange, Phase, Release, ReleaseObject, Replaced, Target},
     text::{printable, shorten},
     time::Time,
 };
@@ -53,7 +53,13 @@ pub fn new_release_run(
     run.spec.replaces =
         waiting.map(|other| Replaced { run: other.name().into(), author: other.spec.author.username.clone() });
     let name = secret.metadata.name.clone().unwrap_or_default();
-    run.spec.release = Some(Release { payload: name, digest: Payload::digest(secret), objects });
+    run.spec.release = Some(Release {
+        payload: name,
+        digest: Payload::digest(secret),
+        objects,
+        parts: payload.part_count(),
+        place: waiting.and_then(place),
+    });
     run
 }
 
@@ -64,7 +70,12 @@ pub(in crate::queue) fn new_run_for(
     now: Time,
 ) -> MaintenanceRun {
     let mut run = new_run("", Mode::Replay, target, author, now);
-    let name = |item: &Item| ReleaseObject { target: item.target.clone(), change: item.change, ..Default::default() };
+    let name = |item: &Item| ReleaseObject {
+        target: item.target.clone(),
+        change: item.change,
+        phase: item.phase,
+        ..Default::default()
+    };
     run.spec.release = Some(Release { objects: payload.items.iter().map(name).collect(), ..Release::default() });
     run
 }
@@ -73,7 +84,10 @@ fn describe(item: &Item, guarded: bool) -> ReleaseObject {
     let parse = |text: &str| serde_json::from_str(text).unwrap_or(json!({}));
     let sides = match (item.change, &item.step) {
         _ if item.length() > 8 * ROOM_FOR_DIFFERENCES => None,
-        (ObjectChange::Created, _) => Some((json!({}), without_identity(item.manifest()))),
+        _ if item.manifest.is_empty() && item.step.is_none() => None,
+        (ObjectChange::Created, _) | (ObjectChange::Configured, None) => {
+            Some((json!({}), without_identity(item.manifest())))
+        }
         (ObjectChange::Configured, Some(step)) => Some((parse(&step.old), parse(&step.new))),
         _ => None,
     };
@@ -85,7 +99,7 @@ fn describe(item: &Item, guarded: bool) -> ReleaseObject {
     };
     let (old, new) = sides.map(|(old, new)| (show(old, "(old value)"), show(new, "(new value)"))).unwrap_or_default();
     let target = Target { labels: Default::default(), ..item.target.clone() };
-    ReleaseObject { target, change: item.change, guarded, old, new }
+    ReleaseObject { target, change: item.change, phase: item.phase, guarded, old, new }
 }
 
 fn without_identity(mut manifest: Value) -> Value {
@@ -116,10 +130,21 @@ fn drop_largest_differences(objects: &mut [ReleaseObject]) {
 
 /// `changes 4 of 5 objects; web app: nginx:1.26 → 1.27`.
 fn summary(payload: &Payload, objects: &[ReleaseObject]) -> String {
-    let changed = objects.iter().filter(|object| object.change != ObjectChange::Unchanged).count();
-    let held = payload.items.iter().zip(objects).filter(|(_, object)| object.guarded && !is_secret(&object.target));
-    let mut parts = vec![format!("changes {changed} of {} objects", objects.len())];
+    let applied = || objects.iter().filter(|object| object.is_applied());
+    let changed = applied().filter(|object| object.change != ObjectChange::Unchanged).count();
+    let hooks = payload.items.iter().filter(|item| item.is_hook()).count();
+    let pruned = objects.iter().filter(|object| object.phase == Phase::Prune).count();
+    let mut held: Vec<_> = payload
+        .items
+        .iter()
+        .zip(objects)
+        .filter(|(_, object)| object.guarded && object.is_applied() && !is_secret(&object.target))
+        .collect();
+    held.sort_by_key(|(item, _)| Item::stage(&item.target) != 3);
+    let mut parts = vec![format!("changes {changed} of {} objects", applied().count())];
+    parts.extend((hooks > 0).then(|| format!("runs {hooks} hook{}", if hooks == 1 { "" } else { "s" })));
+    parts.extend((pruned > 0).then(|| format!("prunes {pruned}")));
     let words = |item: &Item| item.step.as_ref().map_or(item.change.as_str().into(), summarize_step);
-    parts.extend(held.take(3).map(|(item, _)| format!("{} {}", item.target.name, words(item))));
+    parts.extend(held.into_iter().take(3).map(|(item, _)| format!("{} {}", item.target.name, words(item))));
     shorten(&printable(&parts.join("; ")), 200)
 }

@@ -1,7 +1,7 @@
 //! Runs of different targets that have an object in common, which takes at least one release.
 //!
 //! The rules are those for two changes to one target: a later held change supersedes the earlier, a manifest withdraws
-//! a queued manifest, an author's own edit comes on top, and a restart ships beside anything. What is not superseded
+//! a queued manifest, an edit comes on top, and a restart ships beside anything. What is not superseded
 //! starts in order, and is merged with what went before it.
 
 use std::collections::HashSet;
@@ -11,7 +11,7 @@ use crate::{
     machine::RunState,
     queue::{
         index::{Entry, Index},
-        record::{holders::held_targets, naming::sequence},
+        record::naming::sequence,
     },
     resources::{Author, MaintenanceRun, Mode, ObjectChange, Step, Target},
     time::Time,
@@ -27,37 +27,41 @@ pub(in crate::queue) fn successor<'a>(index: &'a Index, entry: &Entry) -> Option
 }
 
 /// Anybody can name any object in a payload. The dry run shows that its author may write them all.
-fn is_proven(run: &MaintenanceRun) -> bool {
+pub(in crate::queue) fn is_proven(run: &MaintenanceRun) -> bool {
     run.spec.release.is_none() || run.progress().rehearsed.is_some()
 }
 
 /// Whether the later run `newer` supersedes `run`, which has another target.
 pub fn takes_the_place_of(newer: &MaintenanceRun, run: &MaintenanceRun) -> bool {
     let counts = |run: &MaintenanceRun| run.spec.mode == Mode::Replay && !only_restarts(&run.spec.steps);
-    if !counts(newer) || !counts(run) {
+    if !counts(newer) || !counts(run) || is_edit(newer) {
         return false;
     }
-    if newer.spec.release.is_none() && comes_on_top(&newer.spec.steps, &newer.spec.author, run) {
-        return false;
-    }
-    let held: HashSet<String> = held_targets(run).map(Target::key).collect();
-    let is_held = |target: &Target| held.contains(&target.key());
-    let is_manifest = run.spec.release.is_some() || run.spec.steps.iter().any(Step::is_whole);
-    held_targets(newer).any(is_held) || (is_manifest && newer.object_targets().any(is_held))
+    let held: HashSet<String> = applied(run).filter(|(_, is_held)| *is_held).map(|(target, _)| target.key()).collect();
+    applied(newer).any(|(target, is_held)| (is_held || !is_edit(run)) && held.contains(&target.key()))
 }
 
-/// Whether `steps` are edits by the author of `release`, which ship after it.
-fn comes_on_top(steps: &[Step], author: &Author, release: &MaintenanceRun) -> bool {
-    let own = &release.spec.author;
-    own.username == author.username && own.uid == author.uid && !steps.iter().any(Step::is_whole)
+/// The objects of which the run says what they are to be, and whether a window guards that.
+fn applied(run: &MaintenanceRun) -> impl Iterator<Item = (&Target, bool)> {
+    let objects = run.release_objects().iter().filter(|object| object.is_applied());
+    objects
+        .map(|object| (&object.target, object.guarded))
+        .chain(run.spec.release.is_none().then_some((&run.spec.target, true)))
+}
+
+/// Whether the run is no manifest. An edit ships after the releases that were queued before it, whoever makes it.
+fn is_edit(run: &MaintenanceRun) -> bool {
+    run.spec.release.is_none() && !run.spec.steps.iter().any(Step::is_whole)
 }
 
 /// The unfinished runs that change one of the objects that this one changes, and go before it.
 pub(in crate::queue) fn runs_ahead<'a>(index: &'a Index, entry: &Entry, now: Time) -> Vec<&'a MaintenanceRun> {
     let run = &entry.run;
-    // An edit is made on top of its author's release. Anything else is made from the live objects.
-    let is_basis =
-        |other: &MaintenanceRun| run.spec.release.is_none() && other.spec.author.username == run.spec.author.username;
+    // An edit is made on top of a release. Anything else is made from the live objects.
+    let is_basis = |other: &MaintenanceRun| {
+        run.spec.release.is_none()
+            && (other.spec.author.username == run.spec.author.username || (is_edit(run) && is_proven(other)))
+    };
     let is_ahead = |other: &&MaintenanceRun| match other.state() {
         RunState::Running => true,
         RunState::Queued if sequence(other) >= sequence(run) => false,
@@ -92,8 +96,10 @@ pub fn affected_releases(index: &Index, target: &Target, author: &Author, step: 
     }
     let key = target.key();
     let runs = index.runs.releases_with(&key).iter().filter(|entry| entry.is_signed).map(|entry| &entry.run);
-    let holding = runs.filter(|run| run.state() == RunState::Queued && held_targets(run).any(|held| held.key() == key));
-    let (followed, superseded) = holding.cloned().partition(|run| comes_on_top(steps, author, run));
+    let holds_it = |run: &MaintenanceRun| applied(run).any(|(own, is_held)| is_held && own.key() == key);
+    let counts = |run: &MaintenanceRun| is_proven(run) || run.spec.author.username == author.username;
+    let holding = runs.filter(|run| run.state() == RunState::Queued && holds_it(run) && counts(run));
+    let (superseded, followed) = holding.cloned().partition(|_| step.is_whole());
     AffectedReleases { superseded, followed }
 }
 

@@ -27,7 +27,7 @@ pub struct AtOnce {
 
 impl AtOnce {
     /// Starts the release `target`. `seen` has each object as it was when the payload was made from its dry run.
-    /// `windows` only say when a rollout is complete.
+    /// `windows` only say when a rollout is complete, and how long a hook may take.
     pub fn start<'a>(
         payload: Payload,
         (target, author): (&Target, &Author),
@@ -45,7 +45,7 @@ impl AtOnce {
         let mut lifecycle = Lifecycle { is_at_once: true, ..Lifecycle::new(run, true, false, now) };
         for (at, (item, (live, shape))) in payload.items.iter().zip(seen).enumerate() {
             let mut check = match (item.plan_on(live, shape), live) {
-                (ObjectPlan::Merge(merged), Some(live)) => {
+                (ObjectPlan::Merge(merged), Some(live)) if item.is_ordinary() => {
                     Check::of_merge(item, live, shape, merged, item.manifest_fits(live))
                 }
                 _ => Check::default(),

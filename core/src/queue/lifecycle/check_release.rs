@@ -24,7 +24,7 @@ use crate::{
         schedule::scheduler::RECHECK_EVERY,
         write::{Merged, ObjectPlan},
     },
-    resources::{ChangedObject, Conflict, Revision},
+    resources::{ChangedObject, Conflict, Phase, Revision},
     time::Time,
 };
 
@@ -37,14 +37,19 @@ const RECHECKED: usize = 100;
 #[derive(Default)]
 pub(super) struct Check {
     /// Whether writing it would change anything.
-    changes: bool,
-    conflicts: Vec<Conflict>,
+    pub changes: bool,
+    pub conflicts: Vec<Conflict>,
     pub kept: Vec<Conflict>,
     pub guards: Vec<Guard>,
     pub before: Revision,
     pub record: ChangedObject,
     /// The UID and the version that it had, if its manifest does just what its step says to that version.
     pub manifest_fits: Option<Value>,
+}
+
+pub(super) enum Checked {
+    Needs(Need),
+    Done(Check),
 }
 
 impl Check {
@@ -102,7 +107,8 @@ impl Lifecycle {
         if !conflicts.is_empty() {
             return self.end_in_conflict(conflicts);
         }
-        if range.len() == count && !self.checks.values().any(|check| check.changes) {
+        let has_only_hooks = payload.items.iter().all(|item| item.phase != Phase::Main);
+        if range.len() == count && !has_only_hooks && !self.checks.values().any(|check| check.changes) {
             return self.end(Reason::AlreadyLive, "the objects already have this release");
         }
         if !is_thorough {
@@ -135,51 +141,81 @@ impl Lifecycle {
         if live.as_ref().and_then(|live| live["kind"].as_str()).is_some_and(|kind| kind != item.target.kind) {
             return Err(ApiError::new(ErrorKind::Refused, "it is of another kind"));
         }
-        let (live, plan) = (live.as_deref(), item.plan_on(live.as_deref(), &shape));
+        let live = live.as_deref();
+        let checked = match item.phase {
+            _ if item.is_ordinary() => self.check_apply(at, payload, (live, &shape), sends)?,
+            // Nothing is known of these without a dry run.
+            _ if !sends => {
+                Checked::Done(Check { changes: !item.is_hook() && item.phase != Phase::List, ..Check::default() })
+            }
+            Phase::Prune => self.check_deletion(at, item, live)?,
+            Phase::List => match self.write_list(at, payload, Purpose::DryRun)? {
+                Need::Nothing => Checked::Done(Check::default()),
+                need => Checked::Needs(need),
+            },
+            _ if item.is_hook() => self.check_hook(at, payload, live)?,
+            _ => self.check_untried(at, payload, live)?,
+        };
+        let mut check = match checked {
+            Checked::Needs(need) => return Ok(need),
+            Checked::Done(check) => check,
+        };
+        if sends {
+            let (catalog, author) = (context.index.windows.catalog(), &self.run.spec.author);
+            let labels = payload.namespace_labels(item.target.home(), context.index.labels_of(item.target.home()));
+            check.guards = item.guards(catalog, author, &labels);
+            // The payload is untrusted, so what the API server has shown is judged too.
+            let applied = self.objects.written(at, Purpose::DryRun).and_then(Result::ok).filter(|new| new.is_object());
+            let old = live.filter(|_| !item.is_hook());
+            let deleted = live.filter(|_| item.phase == Phase::Prune || item.is_hook());
+            check.guards.extend(applied.iter().flat_map(|new| item.guards_between(catalog, author, old, new, &labels)));
+            check.guards.extend(deleted.iter().flat_map(|old| item.guards_of_deletion(catalog, author, old, &labels)));
+            let signal = rollout::signal(&context.observed.windows, &item.target);
+            check.before = live.map(|live| rollout::revision(live, signal)).unwrap_or_default();
+        }
+        self.checks.insert(at, check);
+        Ok(Need::Nothing)
+    }
+
+    fn check_apply(
+        &mut self,
+        at: usize,
+        payload: &Payload,
+        (live, shape): (Option<&Value>, &Shape),
+        sends: bool,
+    ) -> Result<Checked, ApiError> {
+        let item = &payload.items[at];
+        let plan = item.plan_on(live, shape);
         // An object has a check before its last visit only if its manifest has turned out to do something else.
         let by_manifest = !self.checks.contains_key(&at) && live.is_some_and(|live| item.manifest_fits(live));
+        let dry_run = |write| Ok(Checked::Needs(Need::Write(Purpose::DryRun, write)));
         let applied = match (self.objects.written(at, Purpose::DryRun), &plan, live) {
             (_, ObjectPlan::Skip | ObjectPlan::Conflicts(_), _) => None,
             _ if !sends => None,
             // An object that needs no write gets an empty patch, which shows that the author may write it.
             (None, ObjectPlan::Merge(merged), Some(live)) if !by_manifest => {
-                return Ok(Need::Write(Purpose::DryRun, Write::merged(MANAGER, live, merged.object.clone())));
+                return dry_run(Write::merged(MANAGER, live, merged.object.clone()));
             }
-            (None, ..) => return Ok(Need::Write(Purpose::DryRun, item.apply(live))),
-            (Some(Err(error)), ObjectPlan::Create, _) if error.is_absent() && payload.prepares_for(&item.target) => {
-                None
-            }
+            (None, ..) => return dry_run(item.apply(live)),
+            (Some(Err(error)), ObjectPlan::Create, _) if payload.excuses(item, &error) => None,
             (Some(answer), ..) => Some(answer?),
         };
-        let mut check = match (plan, live, applied.as_deref()) {
+        Ok(Checked::Done(match (plan, live, applied.as_deref()) {
             (ObjectPlan::Merge(merged), _, Some(applied))
-                if by_manifest && !is_same_content(&merged.object, applied, &shape) =>
+                if by_manifest && !is_same_content(&merged.object, applied, shape) =>
             {
                 self.checks.insert(at, Check::default());
                 self.objects.forget_writes(at);
-                return self.check_object(at, payload, sends, context);
+                return self.check_apply(at, payload, (live, shape), sends);
             }
-            (ObjectPlan::Merge(merged), Some(live), _) => Check::of_merge(item, live, &shape, merged, by_manifest),
+            (ObjectPlan::Merge(merged), Some(live), _) => Check::of_merge(item, live, shape, merged, by_manifest),
             (ObjectPlan::Exists, Some(live), Some(applied)) => {
                 Check { conflicts: item.conflicts_with_existing(live, applied), ..Check::default() }
             }
             (ObjectPlan::Conflicts(conflicts), ..) => Check { conflicts, ..Check::default() },
             (ObjectPlan::Skip, ..) => Check::default(),
             _ => Check { changes: true, ..Check::default() },
-        };
-        if sends {
-            // The payload is untrusted, so the dry run is judged too.
-            let (catalog, author) = (context.index.windows.catalog(), &self.run.spec.author);
-            let labels = payload.namespace_labels(item.target.home(), context.index.labels_of(item.target.home()));
-            check.guards = item.guards(catalog, author, &labels);
-            check
-                .guards
-                .extend(applied.iter().flat_map(|new| item.guards_between(catalog, author, live, new, &labels)));
-            let signal = rollout::signal(&context.observed.windows, &item.target);
-            check.before = live.map(|live| rollout::revision(live, signal)).unwrap_or_default();
-        }
-        self.checks.insert(at, check);
-        Ok(Need::Nothing)
+        }))
     }
 
     /// The windows that hold the writes which have passed their dry runs, and those among them that guard an object in

@@ -15,7 +15,7 @@ use crate::{
     api_error::ApiError,
     machine::Reason,
     queue::{payload::qualified_name, record::run_status::TARGET_DELETED},
-    resources::{ReleaseRollout, Revision, Soak},
+    resources::{Phase, ReleaseRollout, Revision, Soak},
     text::shorten,
     time::{Time, format_duration},
 };
@@ -135,7 +135,8 @@ impl Lifecycle {
     }
 
     pub(super) fn follow_rollouts(&mut self, context: &Context) -> Option<Request> {
-        let started = self.status.started_at.unwrap_or(context.now);
+        let since = self.status.release.as_ref().and_then(|progress| progress.since);
+        let started = since.or(self.status.started_at).unwrap_or(context.now);
         match self.observe_rollouts(context) {
             Err(read) => Some(read),
             Ok(Rollouts { failed: Some(why), .. }) => self.fail(Reason::RolloutFailed, why, context),
@@ -151,7 +152,7 @@ impl Lifecycle {
                 self.status.rolled_out = true;
                 self.status.soaked = self.is_at_once || soak::length(&context.observed.windows).is_zero();
                 self.status.message = self.completion_message("");
-                None
+                self.go_on(context.now)
             }
         }
     }
@@ -212,14 +213,20 @@ impl Lifecycle {
             Soaking::Passed(more) => {
                 self.status.soaked = true;
                 self.status.message = self.completion_message(&more);
-                None
+                self.go_on(context.now)
             }
         }
     }
 
-    fn completion_message(&self, soaked: &str) -> String {
+    pub(super) fn completion_message(&self, soaked: &str) -> String {
         let lead =
             if self.run.spec.release.is_some() { "the release is rolled out" } else { "the rollout is complete" };
+        let is_pruned = |at: usize| self.run.release_objects().get(at).is_some_and(|it| it.phase == Phase::Prune);
+        let records = self.status.release.iter().flat_map(|progress| &progress.changed);
+        let spared = records.filter(|record| is_pruned(record.object as usize)).take(3);
+        let spared = spared
+            .map(|it| format!("; {} was not pruned: {}", qualified_name(self.target(it.object as usize)), it.stays));
+        let soaked = soaked.to_owned() + &spared.collect::<String>();
         let kept: Vec<&str> = self.status.kept.iter().map(|kept| kept.field.as_str()).collect();
         if kept.is_empty() {
             return format!("{lead}{soaked}");
@@ -243,11 +250,23 @@ impl Lifecycle {
         self.end_rollback(outcome)
     }
 
-    /// The run's timeout, if that has passed.
-    pub(super) fn lateness(&self, Context { observed, now, .. }: &Context) -> Option<String> {
+    /// The run's timeout, if that has passed. What the plugin applies itself has its user to give up.
+    pub(super) fn lateness(&self, context: &Context) -> Option<String> {
+        self.time_is_over(context).filter(|_| !self.is_at_once)
+    }
+
+    pub(super) fn time_is_over(&self, Context { observed, now, .. }: &Context) -> Option<String> {
         let limit = rollout::timeout(&observed.windows);
-        let is_late = self.status.started_at.is_some_and(|started| *now - started >= limit);
-        (is_late && !self.is_at_once).then(|| format_duration(limit))
+        let since = self.status.release.as_ref().and_then(|progress| progress.since).or(self.status.started_at);
+        since.is_some_and(|since| *now - since >= limit).then(|| format_duration(limit))
+    }
+
+    /// What follows the rollouts or the soak has a `runTimeout` of its own. It begins only once their end is stored, since
+    /// another leader may have seen them fail.
+    fn go_on(&mut self, now: Time) -> Option<Request> {
+        let count = self.run.release_objects().len();
+        self.status.release.as_mut().filter(|progress| (progress.written as usize) < count)?.since = Some(now);
+        self.save()
     }
 
     /// Counts a failed try, and says whether `error` is one to give up on once the time is over.

@@ -8,6 +8,8 @@
 //! | --- | --- | --- | --- |
 //! | Waiting | `waiting.rs` | `check_target.rs` | `check_release.rs` |
 //! | Starting, Writing | `starting.rs` | `write_target.rs` | `write_release.rs` |
+//! | HooksBefore, HooksAfter | | | `write_release.rs`, `hooks.rs` |
+//! | Pruning | | | `pruning.rs` |
 //! | RollingOut, Soaking, RollingBack | `following.rs` | | |
 //! | Undoing | `rollback.rs` | `write_target.rs` | `undo_release.rs` |
 //! | Finishing | `finishing.rs` | | |
@@ -19,12 +21,15 @@ mod check_release;
 mod check_target;
 mod finishing;
 mod following;
+mod hooks;
 mod objects;
+mod pruning;
 pub mod rollback;
 pub mod rollout;
 pub mod soak;
 mod starting;
 mod undo_release;
+mod untried;
 mod waiting;
 mod watching;
 mod write_release;
@@ -62,7 +67,9 @@ pub enum Request {
     /// In any order. [`Lifecycle::on_read`] for each. What is left unanswered is asked for again.
     Read(Vec<usize>),
     /// In any order. [`Lifecycle::on_write`] for each.
-    Write(Vec<(usize, Purpose, Write)>),
+    Write(Vec<(usize, Purpose, Call)>),
+    /// The next few lists of releases in the run's namespace, from this `continue` token on. [`Lifecycle::on_lists`].
+    ReadLists(String),
     /// Takes our annotations off the ReplicaSets of this Deployment. It needs no answer.
     UnmarkReplicaSets(Value),
     /// With its annexes. [`Lifecycle::on_payload`].
@@ -81,6 +88,18 @@ pub enum Request {
     TakeSlots(Vec<Arc<Policy>>, Claim),
     /// Gives the time after which to look again, if the run must be looked at even when nothing changes.
     Done(Result<Option<TimeDelta>, ApiError>),
+}
+
+/// One request that changes an object.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Call {
+    Write(Write),
+    /// A server-side apply that takes no field from another manager.
+    ApplyUnforced(Value),
+    Create(Value),
+    /// Only if the object has this UID. What it owns is deleted in the background.
+    Delete(String),
 }
 
 /// What a write to an object is for.
@@ -124,6 +143,7 @@ pub struct Lifecycle {
     /// None until it is read. An error says why it cannot be had.
     payload: Option<Result<Arc<Payload>, ApiError>>,
     checks: BTreeMap<usize, check_release::Check>,
+    lists: pruning::Lists,
     account_uid: Option<Option<String>>,
     read_run: Option<Option<Box<MaintenanceRun>>>,
     attempt: starting::Attempt,
@@ -158,6 +178,7 @@ impl Lifecycle {
             plan: None,
             payload: None,
             checks: BTreeMap::new(),
+            lists: pruning::Lists::default(),
             account_uid: None,
             read_run: None,
             attempt: starting::Attempt::None,
@@ -184,6 +205,7 @@ impl Lifecycle {
         loop {
             if let Some(result) = self.result.take() {
                 self.objects = objects::Objects::default();
+                self.lists = pruning::Lists::default();
                 return Request::Done(result);
             }
             // If somebody else has written the run, the scheduler is about to decide again.
@@ -198,7 +220,8 @@ impl Lifecycle {
                 Stage::Starting if is_release => self.start_release(&context),
                 Stage::Starting => self.start_target(&context),
                 _ if self.run.is_abandoned() => self.end(Reason::Abandoned, run_status::abandoned_message(&self.run)),
-                Stage::Writing => self.write_release(&context),
+                Stage::HooksBefore | Stage::Writing | Stage::HooksAfter => self.write_release(&context),
+                Stage::Pruning => self.prune(&context),
                 Stage::RollingOut => self.follow_rollouts(&context),
                 Stage::Soaking => self.soak(&context),
                 Stage::Undoing if is_release => self.undo_release(&context),

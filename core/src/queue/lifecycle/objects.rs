@@ -8,7 +8,7 @@ use std::{
 
 use serde_json::Value;
 
-use super::{Lifecycle, Purpose, Request, TargetRead, following::Look};
+use super::{Call, Lifecycle, Purpose, Request, TargetRead, following::Look};
 use crate::{
     api_error::{ApiError, ErrorKind},
     change::Write,
@@ -52,6 +52,7 @@ struct Object {
 pub(super) enum Need {
     Read,
     Write(Purpose, Write),
+    Call(Purpose, Call),
     Nothing,
 }
 
@@ -96,6 +97,12 @@ impl Lifecycle {
 
     /// `answer` is the object as the write left it.
     pub fn on_write(&mut self, at: usize, purpose: Purpose, answer: Result<Value, ApiError>) {
+        let is_hook = self.run.release_objects().get(at).is_some_and(|object| object.phase.runs(&object.target));
+        let answer = match answer {
+            // The API server looks for the name last, so an earlier hook of that name hides no other refusal.
+            Err(error) if is_hook && purpose == Purpose::DryRun && error.kind == ErrorKind::Conflict => Ok(Value::Null),
+            answer => answer,
+        };
         let object = self.objects.known.entry(at).or_default();
         let shape = match &object.read {
             Some(TargetRead::Found(_, shape)) => Some(shape.clone()),
@@ -169,7 +176,8 @@ impl Lifecycle {
                 bytes += payload.filter_map(|payload| payload.items.get(at)).map(Item::length).sum::<usize>();
                 match visit(self, at) {
                     Ok(Need::Read) => reads.push(at),
-                    Ok(Need::Write(purpose, write)) => writes.push((at, purpose, write)),
+                    Ok(Need::Write(purpose, write)) => writes.push((at, purpose, Call::Write(write))),
+                    Ok(Need::Call(purpose, call)) => writes.push((at, purpose, call)),
                     Ok(Need::Nothing) => {
                         self.objects.forget(at);
                         self.objects.settled.insert(at);
@@ -202,11 +210,23 @@ pub(super) fn read_target() -> Option<Request> {
 }
 
 pub(super) fn write_target(purpose: Purpose, write: Write) -> Option<Request> {
-    Some(Request::Write(vec![(0, purpose, write)]))
+    Some(Request::Write(vec![(0, purpose, Call::Write(write))]))
 }
 
 /// `error` with the name of the object, and without its values if it is a Secret.
 pub(super) fn about(item: &Item, error: &ApiError) -> ApiError {
     let message = hide_values(&error.message, &item.manifest());
     ApiError::new(error.kind, &format!("{}: {message}", qualified_name(&item.target)))
+}
+
+impl Need {
+    /// The request for one object by itself.
+    pub fn request(self, at: usize) -> Option<Request> {
+        match self {
+            Self::Read => Some(Request::Read(vec![at])),
+            Self::Write(purpose, write) => Some(Request::Write(vec![(at, purpose, Call::Write(write))])),
+            Self::Call(purpose, call) => Some(Request::Write(vec![(at, purpose, call)])),
+            Self::Nothing => None,
+        }
+    }
 }

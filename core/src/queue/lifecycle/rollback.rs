@@ -93,14 +93,16 @@ impl Lifecycle {
         rollback.failed = matches!(outcome, Outcome::Failed(_));
         let Rollback { cause, reason, .. } = rollback.clone();
         let reason = Reason::parse(&reason).unwrap_or_else(|| self.run.failure_of_earlier_version(&cause));
+        let has_run_hooks = self.status.release.as_ref().is_some_and(|progress| progress.hook.is_some());
+        let hooks = if has_run_hooks { ". What its hooks did is not undone" } else { "" };
         match outcome {
             Outcome::Done(more) => {
-                self.end(reason, format!("{cause}. It was rolled back, and the old version is back{more}"))
+                self.end(reason, format!("{cause}. It was rolled back, and the old version is back{more}{hooks}"))
             }
-            Outcome::LeftAlone(why) => self.end(reason, format!("{cause}. It was not rolled back: {why}")),
+            Outcome::LeftAlone(why) => self.end(reason, format!("{cause}. It was not rolled back: {why}{hooks}")),
             Outcome::Failed(why) => self.end(
                 Reason::RollbackFailed,
-                format!("{cause}. THE ROLLBACK FAILED TOO, so its windows are halted: {why}"),
+                format!("{cause}. THE ROLLBACK FAILED TOO, so its windows are halted: {why}{hooks}"),
             ),
         }
     }

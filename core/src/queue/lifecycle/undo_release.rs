@@ -17,7 +17,7 @@ use crate::{
         payload::{Item, MANAGER, hide_values, qualified_name},
         write::merge_around_others,
     },
-    resources::{ChangedObject, Conflict, ObjectChange, ReleaseRollout, Revision},
+    resources::{ChangedObject, Conflict, ObjectChange, Phase, ReleaseRollout, Revision},
     text::shorten,
 };
 
@@ -39,14 +39,17 @@ impl Lifecycle {
             Some(Err(error)) => return self.retry_rollback(error, context),
         };
         let is_checked = self.rollback().attempt.is_some();
-        if self.progress().changed.is_empty() {
+        if self.progress().windows.is_none() && self.progress().changed.is_empty() {
             // An earlier version began this release.
             let changed = (0..payload.items.len()).filter(|at| payload.items[*at].change == ObjectChange::Configured);
             let record = |at| ChangedObject { object: at as u32, undo: is_checked, ..ChangedObject::default() };
             self.progress().changed = changed.map(record).collect();
         }
-        // Past the count, objects may have been written too.
-        let range = 0..payload.items.len().min(self.progress().written as usize + RECORD_EVERY);
+        // Past the count, objects may have been written too, unless the release was waiting for something.
+        let written = self.progress().written as usize;
+        let next = payload.items.iter().skip(written).take(RECORD_EVERY);
+        let is_timely = |item: &&Item| !item.is_hook() && (item.phase < Phase::After || self.status.rolled_out);
+        let range = 0..written + next.take_while(is_timely).count();
         let visited = if is_checked {
             self.each_object(range, 1, |this, at| this.undo_object(at, &payload.items[at], context))
         } else {
@@ -75,6 +78,9 @@ impl Lifecycle {
     /// Notes whether the object is to be undone, or why it cannot be.
     fn check_reverse(&mut self, at: usize, item: &Item, context: &Context) -> Result<Need, Obstacle> {
         let is_counted = at < self.progress().written as usize;
+        if let Some(record) = self.record_of(at).filter(|_| item.untried.is_some() && is_counted) {
+            record.stays = "it could not be tried beforehand, so its reverse is not known".into();
+        }
         let Some((step, record)) = self.step_of(at, item).zip(self.record_of(at)) else { return Ok(Need::Nothing) };
         record.undo = false;
         record.stays.clear();

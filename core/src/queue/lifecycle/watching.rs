@@ -13,7 +13,14 @@ pub fn may_go_by_watch(index: &Index, run: &MaintenanceRun, now: Time) -> bool {
     let deadline = match (&status.rollback, &status.soak) {
         (Some(rollback), _) => rollback.written_at.map(|at| at + rollout::timeout(&windows)),
         (None, Some(soaking)) => Some(soaking.since + soak::length(&windows)),
-        (None, None) => status.started_at.map(|at| at + rollout::timeout(&windows)),
+        (None, None) => status
+            .release
+            .as_ref()
+            .and_then(|it| it.since)
+            .or(status.started_at)
+            .map(|at| at + rollout::timeout(&windows)),
     };
-    run.is_written_in_full() && deadline.is_some_and(|deadline| now + TimeDelta::seconds(1) < deadline)
+    let facts = run.stage_facts(status);
+    let only_follows = facts.written && (!facts.rolled_out || facts.hooks_after) && !facts.soaked;
+    only_follows && deadline.is_some_and(|deadline| now + TimeDelta::seconds(1) < deadline)
 }

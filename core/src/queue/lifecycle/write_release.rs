@@ -10,6 +10,7 @@
 use std::{collections::BTreeSet, ops::ControlFlow, sync::Arc};
 
 use chrono::TimeDelta;
+use serde_json::Value;
 
 use super::{
     Context, Lifecycle, Purpose, Request, TargetRead,
@@ -28,8 +29,8 @@ use crate::{
         schedule::readiness::is_open_for,
     },
     resources::{
-        ChangedObject, Conflict, MaintenanceRun, ObjectChange, ReleaseObject, ReleaseRollout, ReleaseStatus, Step,
-        Target,
+        ChangedObject, Conflict, MaintenanceRun, ObjectChange, Phase, ReleaseObject, ReleaseRollout, ReleaseStatus,
+        Step, Target,
     },
     time::Time,
 };
@@ -85,11 +86,14 @@ impl Lifecycle {
         let mut progress = ReleaseStatus { windows: Some(names.into_iter().cloned().collect()), ..Default::default() };
         let mut room = ROOM_FOR_CHANGES;
         for (at, check) in &self.checks {
-            let ReleaseObject { target, change, .. } = &self.run.release_objects()[*at];
+            let object @ ReleaseObject { target, change, phase, .. } = &self.run.release_objects()[*at];
+            if !object.is_applied() {
+                continue;
+            }
             let is_changed = *change != ObjectChange::Unchanged;
             // `--wait` is also for a release that is sent again while its rollouts are under way.
             let is_followed = target.group == "apps" && (is_changed || self.is_at_once);
-            if is_followed || (is_changed && rollout::signal(windows, target).is_some()) {
+            if *phase != Phase::After && (is_followed || (is_changed && rollout::signal(windows, target).is_some())) {
                 let before = check.before.clone();
                 progress.rollouts.push(ReleaseRollout { object: *at as u32, before, ..ReleaseRollout::default() });
             }
@@ -129,7 +133,9 @@ impl Lifecycle {
 
     pub(super) fn write_release(&mut self, context: &Context) -> Option<Request> {
         let first = self.progress().written as usize;
-        if self.checks.is_empty() && self.status.failures == 0 {
+        let is_hook = self.run.release_objects().get(first).is_some_and(|next| next.phase.runs(&next.target));
+        let follows_own_wait = self.progress().since.is_some_and(|since| since >= self.began_at);
+        if self.checks.is_empty() && self.status.failures == 0 && !is_hook && !follows_own_wait {
             // The leader before may have a write on its way.
             self.status.abandoned_at.get_or_insert(context.now);
         }
@@ -143,6 +149,8 @@ impl Lifecycle {
         };
         let visited = if payload.first_dependent() == Some(first) && !self.has_tried_dependents {
             self.try_dependents(&payload, first)
+        } else if payload.items[first].is_hook() {
+            return self.run_hook(first, &payload, context);
         } else {
             self.write_objects(&payload, first)
         };
@@ -152,15 +160,15 @@ impl Lifecycle {
         }
     }
 
-    /// What lives in a new namespace or is of a new kind could not be tried before the start. It is tried as soon as
+    /// What lives in a new namespace or is of a new or changed kind could not be tried before the start. It is tried as soon as
     /// those exist, while nothing that a pod reads has changed.
     fn try_dependents(&mut self, payload: &Payload, first: usize) -> Result<Option<Request>, (usize, ApiError)> {
         let dependents = payload.dependents();
         let request = self.each_object(first..payload.items.len(), AT_ONCE, |this, at| {
-            match this.objects.written(at, Purpose::DryRun) {
-                None if dependents.contains(&at) => Ok(Need::Write(Purpose::DryRun, payload.items[at].apply(None))),
-                Some(Err(error)) => Err(error),
-                _ => Ok(Need::Nothing),
+            if dependents.contains(&at) {
+                this.send_untried(at, &payload.items[at], Purpose::DryRun)
+            } else {
+                Ok(Need::Nothing)
             }
         })?;
         if request.is_none() {
@@ -170,35 +178,62 @@ impl Lifecycle {
         Ok(request)
     }
 
-    /// The controller writes one object after the other. The plugin, whose user waits, writes those of a stage together.
+    /// The controller writes one object after the other. The plugin, whose user waits, writes those of a rank together.
     fn write_objects(&mut self, payload: &Payload, first: usize) -> Result<Option<Request>, (usize, ApiError)> {
-        let (count, stage) = (payload.items.len(), |at: usize| Item::stage(&payload.items[at].target));
-        let tried_at = payload.first_dependent();
+        let (items, tried_at) = (&payload.items, payload.first_dependent());
         let is_apart = |at: usize| {
-            if self.is_at_once { stage(at) != stage(first) } else { at == first + RECORD_EVERY || tried_at == Some(at) }
+            let is_due =
+                if self.is_at_once { items[at].rank() != items[first].rank() } else { at == first + RECORD_EVERY };
+            is_due || tried_at == Some(at) || items[at].phase != Phase::Main || items[first].phase != Phase::Main
         };
-        let end = (first + 1..count).find(|at| is_apart(*at)).unwrap_or(count);
+        let end = (first + 1..items.len()).find(|at| is_apart(*at)).unwrap_or(items.len());
         let width = if self.is_at_once { AT_ONCE } else { 1 };
-        let visited = self.each_object(first..end, width, |this, at| this.write_object(at, &payload.items[at]));
+        let visited = self.each_object(first..end, width, |this, at| match &items[at] {
+            item if item.is_ordinary() => this.write_object(at, item),
+            item if item.phase == Phase::List => this.write_list(at, payload, Purpose::Replay),
+            item => this.send_untried(at, item, Purpose::Replay),
+        });
         if matches!(visited, Ok(Some(_))) {
             return visited;
         }
-        let written = self.objects.cursor;
-        if written > first {
-            self.status.failures = 0;
-        }
-        if written == count {
-            self.status.abandoned_at = None;
-        }
-        self.progress().written = written as u32;
-        self.status.message = format!("{written} of {count} objects are written");
+        self.note_written(self.objects.cursor);
         visited.map(|_| self.save())
     }
 
+    /// Notes that so many objects have had their turn.
+    pub(super) fn note_written(&mut self, written: usize) {
+        let phase = |at: usize| self.run.release_objects().get(at).map(|object| object.phase);
+        let (count, next) = (self.run.release_objects().len(), phase(written));
+        let is_listed = next.is_none_or(|next| next > Phase::List);
+        if written > self.progress().written as usize {
+            self.status.failures = 0;
+            self.status.abandoned_at.take_if(|_| next != Some(Phase::Main));
+        }
+        self.progress().written = written as u32;
+        self.progress().uids.retain(|_, _| !is_listed);
+        self.status.message = if written == count && self.status.rolled_out {
+            self.completion_message(if self.status.soak.is_some() { ", and has soaked" } else { "" })
+        } else {
+            format!("{written} of {count} objects are written")
+        };
+    }
+
+    /// The list of the release's objects has their UIDs.
+    fn note_created(&mut self, at: usize, live: &Value) -> Need {
+        if self.run.release_objects().iter().rev().any(|object| object.phase == Phase::List) {
+            self.progress().uids.insert(at.to_string(), live["metadata"]["uid"].as_str().unwrap_or_default().into());
+        }
+        Need::Nothing
+    }
+
     fn write_object(&mut self, at: usize, item: &Item) -> Result<Need, ApiError> {
-        let is_written = self.objects.written(at, Purpose::Replay).transpose()?.is_some();
+        let written = self.objects.written(at, Purpose::Replay).transpose()?;
+        let is_written = written.is_some();
         if item.change == ObjectChange::Created {
-            return if is_written { Ok(Need::Nothing) } else { self.create_object(at, item) };
+            return match written {
+                Some(created) => Ok(self.note_created(at, &created)),
+                None => self.create_object(at, item),
+            };
         }
         let Some(step) = self.step_of(at, item) else { return Ok(Need::Nothing) };
         let checked = self.checks.get(&at).and_then(|check| check.manifest_fits.as_ref());
@@ -255,7 +290,8 @@ impl Lifecycle {
         };
         let conflicts = item.conflicts_with_existing(&live, &applied);
         if conflicts.is_empty() || (!is_checked && is_applied_by(&live, MANAGER)) {
-            return Ok(self.leave(conflicts));
+            self.leave(conflicts);
+            return Ok(self.note_created(at, &live));
         }
         self.is_refused_for_good = true;
         Err(ApiError::new(ErrorKind::Refused, "somebody else has just created it, and theirs stays"))
@@ -271,7 +307,7 @@ impl Lifecycle {
         Need::Nothing
     }
 
-    fn try_again(&mut self, error: ApiError, context: &Context) -> Option<Request> {
+    pub(super) fn try_again(&mut self, error: ApiError, context: &Context) -> Option<Request> {
         if error.may_have_landed() {
             self.status.abandoned_at = Some(context.now);
         }
@@ -294,6 +330,13 @@ impl Lifecycle {
     /// What follows may depend on the object that cannot be written, so it is left as it is.
     fn stop_short(&mut self, reason: Reason, why: &str, context: &Context) -> Option<Request> {
         let (written, count) = (self.progress().written, self.run.release_objects().len());
+        let next = self.run.release_objects().get(written as usize);
+        if next.is_some_and(|next| next.phase == Phase::Prune) {
+            return self
+                .end(Reason::PruneFailed, format!("the release is rolled out, but its pruning has stopped: {why}"));
+        } else if next.is_some_and(|next| next.phase.runs(&next.target)) {
+            return self.fail(Reason::HookFailed, format!("a hook could not be run: {why}"), context);
+        }
         let is_unsure = self.status.abandoned_at.is_some() && self.payload().is_some_and(|payload| payload.is_err());
         let at_least = if is_unsure { "at least " } else { "" };
         self.fail(reason, format!("stopped after {at_least}{written} of {count} objects: {why}"), context)

@@ -9,7 +9,7 @@ use crate::{
     names::{GROUP, LAST_APPLIED},
     policy::{Catalog, Guard},
     queue::record::holders::guards_of,
-    resources::{Author, Labels, MaintenanceRun, ObjectChange, RunSpec, Step, Target},
+    resources::{Author, Labels, MaintenanceRun, ObjectChange, Phase, RunSpec, Step, Target},
     review::Review,
     text::digest,
 };
@@ -30,6 +30,23 @@ pub struct Item {
     pub summary: String,
     /// A digest of the object that its author saw, if one apply of the manifest makes the whole change.
     pub(in crate::queue) base: Option<String>,
+    #[serde(default, skip_serializing_if = "is_main")]
+    pub phase: Phase,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub untried: Option<Untried>,
+}
+
+/// For an object that the API server refuses until the release has made room for it. It has no step, and its `base` is
+/// the object that its author saw.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Untried {
+    /// Whether its apply takes over the fields of other managers.
+    pub force: bool,
+}
+
+fn is_main(phase: &Phase) -> bool {
+    *phase == Phase::Main
 }
 
 /// `deployment/web in shop`.
@@ -42,7 +59,58 @@ impl Item {
     pub fn created(mut target: Target, manifest: &Value) -> Self {
         target.labels = labels(manifest);
         let (change, summary) = (ObjectChange::Created, "created".to_owned());
-        Self { target, change, manifest: manifest.to_string(), step: None, summary, base: None }
+        Self {
+            target,
+            change,
+            manifest: manifest.to_string(),
+            step: None,
+            summary,
+            base: None,
+            phase: Phase::Main,
+            untried: None,
+        }
+    }
+
+    /// For an object whose dry run is refused, and which exists as `live` unless it is new.
+    pub fn untried(target: Target, manifest: &Value, live: Option<&Value>, force: bool) -> Self {
+        let mut item = Self { untried: Some(Untried { force }), ..Self::created(target, manifest) };
+        if let Some(live) = live {
+            item.change = ObjectChange::Configured;
+            item.target.uid = live["metadata"]["uid"].as_str().unwrap_or_default().to_owned();
+            item.base = (live["apiVersion"] == manifest["apiVersion"]).then(|| content_digest(live));
+        }
+        item
+    }
+
+    /// For an object that has left the release.
+    pub fn pruned(mut target: Target, live: &Value) -> Self {
+        target.labels = labels(live);
+        Self { phase: Phase::Prune, change: ObjectChange::Configured, ..Self::bare(target) }
+    }
+
+    /// For the release's list, whose content follows from the other items.
+    pub fn list(target: Target, change: ObjectChange) -> Self {
+        Self { phase: Phase::List, change, ..Self::bare(target) }
+    }
+
+    fn bare(target: Target) -> Self {
+        Self { target: target.clone(), manifest: String::new(), ..Self::created(target, &Value::Null) }
+    }
+
+    /// Whether it is a hook that is run.
+    pub fn is_hook(&self) -> bool {
+        self.phase.runs(&self.target)
+    }
+
+    /// Whether it is created, or else changed by its step.
+    pub(in crate::queue) fn is_ordinary(&self) -> bool {
+        let is_blind = self.untried.is_some() && self.change == ObjectChange::Configured;
+        !matches!(self.phase, Phase::List | Phase::Prune) && !self.is_hook() && !is_blind
+    }
+
+    /// The item without what it writes, for a payload that has no room for that.
+    pub(super) fn outline(&self) -> Self {
+        Self { manifest: String::new(), step: None, ..self.clone() }
     }
 
     /// For an object that exists as `live`, and that a dry run of the apply has turned into `applied`.
@@ -61,6 +129,8 @@ impl Item {
             summary: if is_secret(&target) { String::new() } else { summarize(steps, shape) },
             base: is_same_content(applied, &wanted, shape).then(|| content_digest(live)),
             step: (!is_idle).then_some(step),
+            phase: Phase::Main,
+            untried: None,
             target,
         }
     }
@@ -82,44 +152,41 @@ impl Item {
 
     /// The length of its JSON.
     pub(in crate::queue) fn length(&self) -> usize {
+        self.texts().map(String::len).sum()
+    }
+
+    pub(super) fn texts(&self) -> impl Iterator<Item = &String> {
         let texts = self.step.iter().flat_map(|step| [&step.old, &step.new, &step.claimed, &step.released]);
-        texts.chain([&self.manifest]).map(String::len).sum()
-    }
-
-    /// Objects are written in the order of their stages, so that each finds what it refers to.
-    pub fn stage(target: &Target) -> u8 {
-        match (target.group.as_str(), target.resource.as_str()) {
-            ("", "namespaces") | ("apiextensions.k8s.io", _) => 0,
-            ("", "configmaps" | "secrets" | "serviceaccounts") | (_, "roles" | "clusterroles") => 1,
-            ("apps" | "batch", _) | ("", "pods" | "replicationcontrollers") | ("argoproj.io", "rollouts") => 3,
-            // A webhook that is registered before its pods run would refuse the rest.
-            ("admissionregistration.k8s.io" | "apiregistration.k8s.io", _) => 4,
-            _ => 2,
-        }
-    }
-
-    /// Whether it is a Job or a Pod, which controllers remove once they have ended.
-    pub(in crate::queue) fn runs_to_an_end(&self) -> bool {
-        matches!((self.target.group.as_str(), self.target.resource.as_str()), ("batch", "jobs") | ("", "pods"))
-    }
-
-    /// Whether the API server may answer a request for `target` with "not found" as long as `needed` is missing.
-    pub fn is_needed_by(needed: &Target, target: &Target) -> bool {
-        match needed.resource.as_str() {
-            "namespaces" => target.namespace.as_ref() == Some(&needed.name),
-            "customresourcedefinitions" => needed.name.split_once('.') == Some((&target.resource, &target.group)),
-            "roles" | "clusterroles" => target.resource.ends_with("rolebindings"),
-            _ => false,
-        }
+        texts.chain([&self.manifest])
     }
 
     /// The windows that guard the change, going by what is stored of it.
     pub fn guards(&self, catalog: &Catalog, author: &Author, namespace_labels: &Labels) -> Vec<Guard> {
-        match self.change {
-            ObjectChange::Unchanged => Vec::new(),
-            ObjectChange::Configured => guards_of(catalog, &self.as_run(author), namespace_labels),
-            ObjectChange::Created => self.guards_between(catalog, author, None, &self.manifest(), namespace_labels),
+        let target = &self.target;
+        let mut guards = match (self.phase, self.change) {
+            (Phase::List, _) | (_, ObjectChange::Unchanged) => return Vec::new(),
+            (Phase::Prune, _) => self.guards_of_deletion(
+                catalog,
+                author,
+                &json!({"metadata": {"labels": target.labels}}),
+                namespace_labels,
+            ),
+            (_, ObjectChange::Configured) => guards_of(catalog, &self.as_run(author), namespace_labels),
+            _ if self.manifest.is_empty() => catalog.covering(target, author, namespace_labels),
+            _ => self.guards_between(catalog, author, None, &self.manifest(), namespace_labels),
+        };
+        if self.is_hook() {
+            guards.extend(catalog.guards_of_hook(target, author, namespace_labels));
         }
+        guards.extend(catalog.guards_of_any_apply(target, author, namespace_labels));
+        guards
+    }
+
+    /// The windows that guard the deletion of `live`.
+    pub fn guards_of_deletion(&self, catalog: &Catalog, author: &Author, live: &Value, labels: &Labels) -> Vec<Guard> {
+        let body = Review::body(&self.target, author, Some(live), None);
+        let guards = Review::parse(&body).map(|review| catalog.guards(&review, labels)).unwrap_or_default();
+        guards.into_iter().map(|guard| Guard { queueable: true, ..guard }).collect()
     }
 
     /// The windows that guard the change from `old` to `new`.

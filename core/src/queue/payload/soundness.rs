@@ -7,11 +7,11 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::{Item, MANAGER, Payload, qualified_name};
+use super::{Item, MANAGER, Payload, list::is_never_pruned, list_target, qualified_name};
 use crate::{
     change::{Shape, is_same_content},
     json::{HEAVIEST_OBJECT, weight},
-    resources::{Labels, ObjectChange, Target},
+    resources::{Labels, ObjectChange, Phase, Target},
     text::{printable, shorten},
 };
 
@@ -23,19 +23,52 @@ const MOST_MANAGERS: usize = 100;
 impl Payload {
     /// Says what is wrong with it, if anything is.
     pub fn check(&self) -> Result<(), String> {
-        let mut keys = HashSet::new();
+        let (mut keys, mut latest) = (HashSet::new(), Phase::Before);
         for item in &self.items {
-            let checked = if keys.insert(item.target.key()) { check_item(item) } else { Err("is in it twice") };
+            // A hook may run both before and after.
+            let is_first = keys.insert((item.target.key(), item.is_hook().then_some(item.phase == Phase::After)));
+            let checked = require(is_first, "is in it twice")
+                .and_then(|()| check_item(item))
+                .and_then(|()| self.check_place(item, &mut latest));
             checked.map_err(|why| format!("{} {why}", shorten(&printable(&qualified_name(&item.target)), 330)))?;
         }
-        Ok(())
+        let is_both = |item: &&Item| item.is_hook() && keys.contains(&(item.target.key(), None));
+        self.items
+            .iter()
+            .find(is_both)
+            .map_or(Ok(()), |item| Err(format!("{} is in it twice", item.target.reference())))
+    }
+
+    /// `latest` is the phase that the items before it have reached.
+    fn check_place(&self, item: &Item, latest: &mut Phase) -> Result<(), &'static str> {
+        let is_early = item.phase == Phase::Main && *latest == Phase::Before && item.change == ObjectChange::Created;
+        require(item.phase >= *latest, "is out of order")?;
+        *latest = if is_early { *latest } else { item.phase };
+        let (target, is_bare) = (&item.target, item.manifest.is_empty() && item.step.is_none());
+        let list =
+            list_target(&Target { name: self.name.clone(), namespace: target.namespace.clone(), ..Target::default() });
+        match item.phase {
+            Phase::Prune if is_never_pruned(target) => Err("is of a kind that is never pruned"),
+            Phase::Prune => {
+                require(is_bare && !target.uid.is_empty() && item.change == ObjectChange::Configured, "is no deletion")
+            }
+            Phase::List => require(is_bare && *target == list, "is not the list of this release"),
+            _ if item.is_hook() && item.change != ObjectChange::Created => Err("is a hook, and is not made anew"),
+            _ if item.untried.is_none() => Ok(()),
+            _ => {
+                let has_room = self.items.iter().any(|other| other.may_make_room_for(target, false));
+                require(
+                    has_room && item.step.is_none() && item.change != ObjectChange::Unchanged,
+                    "has not been tried, for no reason",
+                )
+            }
+        }
     }
 }
 
 fn check_item(item: &Item) -> Result<(), &'static str> {
     require(is_addressable(&item.target), "has a name, a namespace or a kind that no object can have")?;
-    let texts = item.step.iter().flat_map(|step| [&step.old, &step.new, &step.claimed, &step.released]);
-    let is_light = texts.chain([&item.manifest]).all(|text| weight(text.as_bytes()) <= HEAVIEST_OBJECT);
+    let is_light = item.texts().all(|text| weight(text.as_bytes()) <= HEAVIEST_OBJECT);
     require(is_light, "has too many values: one object may take 12 MiB of memory")?;
     let manifest = item.manifest();
     let labels = manifest["metadata"]["labels"].as_object().map_or(0, |labels| labels.len());

@@ -2,6 +2,9 @@
 //!
 //! A Secret's values stay in its own namespace. For a Secret elsewhere the payload has only the keys, and the rest is
 //! in an annex: a Secret of the payload's name in that namespace.
+//!
+//! If the payload is too large for one Secret, it has only outlines of its largest items. Those are compressed together
+//! and cut into parts, each of which is a Secret beside it.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -18,20 +21,25 @@ use super::{Item, item::labels, secrets::is_secret};
 use crate::{
     json::{HEAVIEST_OBJECT, weight},
     names::RELEASE_LABEL,
-    resources::{Labels, MaintenanceRun, ObjectChange, Target},
+    resources::{Labels, MaintenanceRun, ObjectChange, Phase, Target},
     text::{digest, hex},
 };
 
 /// The most objects in one release.
-pub const MAX_OBJECTS: usize = 500;
-/// What the API server lets one Secret hold.
-const MAX_COMPRESSED_BYTES: usize = 1 << 20;
-/// What the controller is willing to unpack.
-const MAX_BYTES: usize = 16 << 20;
+pub const MAX_OBJECTS: usize = 1000;
+/// What the API server lets one Secret hold, and what a payload and its parts may.
+const SECRET_BYTES: usize = 1 << 20;
+const MAX_COMPRESSED_BYTES: usize = 4 << 20;
+/// What the controller is willing to unpack, and how much of that admission is.
+const MAX_BYTES: usize = 32 << 20;
+const MAX_MAIN_BYTES: usize = 16 << 20;
 /// Most releases are far smaller than this.
 const LARGE_BYTES: usize = 64 << 10;
 const NAME_PREFIX: &str = "maint-release-";
 const FIELD: &str = "release.json.gz";
+/// For a payload with hooks, deletions, untried items or parts, which an earlier version must not take for a plain one.
+const FIELD_V2: &str = "release.v2.json.gz";
+const PART_FIELD: &str = "part";
 const ANNEX_TYPE: &str = "kubemaint.dev/release-annex";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -44,6 +52,9 @@ pub struct Payload {
     /// The digest of the annex in each namespace.
     #[serde(default)]
     annexes: BTreeMap<String, String>,
+    /// The digest of each part.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    parts: Vec<String>,
     /// The labels in the manifests of its namespaces.
     #[serde(skip)]
     planned_labels: OnceLock<BTreeMap<String, Labels>>,
@@ -68,9 +79,9 @@ struct Annex {
 pub enum PayloadError {
     #[error("it has {0} objects, and the limit is {MAX_OBJECTS}")]
     TooMany(usize),
-    #[error("it takes {} KiB compressed, and the limit is the 1,024 KiB that one Secret holds", .0.div_ceil(1024))]
+    #[error("it takes {} KiB compressed, and the limit is 4,096 KiB, of which the Secrets for another namespace may take 1,024", .0.div_ceil(1024))]
     TooLarge(usize),
-    #[error("it takes more than the limit of 16 MiB before compression")]
+    #[error("it takes more than the limit of 32 MiB before compression")]
     TooLong,
     #[error("its payload cannot be read")]
     Unreadable,
@@ -92,18 +103,24 @@ pub fn annex_namespaces<'a>(home: &str, objects: impl Iterator<Item = (&'a Targe
     &with_secrets - &left_out
 }
 
-fn compress(content: &impl Serialize) -> Result<BTreeMap<String, ByteString>, PayloadError> {
+/// The name of the Secret with this part, counted from 1, of the payload `name`.
+pub fn part_name(name: &str, number: usize) -> String {
+    format!("{name}-{number}")
+}
+
+/// `room` is how many bytes may still be packed.
+fn compress(content: &impl Serialize, room: &mut usize) -> Result<Vec<u8>, PayloadError> {
     let json = serde_json::to_vec(content).map_err(|_| PayloadError::Unreadable)?;
-    if json.len() > MAX_BYTES {
-        return Err(PayloadError::TooLong);
-    }
+    *room = room.checked_sub(json.len()).ok_or(PayloadError::TooLong)?;
     let mut bytes = Vec::new();
     let mut encoder = GzEncoder::new(json.as_slice(), Compression::default());
     encoder.read_to_end(&mut bytes).map_err(|_| PayloadError::Unreadable)?;
-    if bytes.len() > MAX_COMPRESSED_BYTES {
-        return Err(PayloadError::TooLarge(bytes.len()));
-    }
-    Ok([(FIELD.to_owned(), ByteString(bytes))].into())
+    Ok(bytes)
+}
+
+fn packed(secret: &Secret) -> &[u8] {
+    let data = |field: &str| secret.data.as_ref()?.get(field);
+    [FIELD, FIELD_V2, PART_FIELD].into_iter().find_map(data).map_or(&[], |bytes| &bytes.0)
 }
 
 /// What a gzip file says that it unpacks to.
@@ -112,14 +129,12 @@ fn stated_length(bytes: &[u8]) -> usize {
 }
 
 /// `room` is how many bytes may still be unpacked.
-fn decompress<T: DeserializeOwned>(secret: &Secret, room: &mut usize) -> Result<T, PayloadError> {
-    let bytes = secret.data.as_ref().and_then(|data| data.get(FIELD)).ok_or(PayloadError::Unreadable)?;
-    let mut json =
-        Vec::with_capacity(Some(stated_length(&bytes.0)).filter(|it| it <= room).ok_or(PayloadError::TooLong)?);
-    let mut decoder = GzDecoder::new(bytes.0.as_slice()).take(json.capacity() as u64 + 1);
-    decoder.read_to_end(&mut json).map_err(|_| PayloadError::Unreadable)?;
-    *room = room.saturating_sub(json.len());
-    if json.len() != stated_length(&bytes.0) || weight(&json) > json.len() + HEAVIEST_OBJECT {
+fn decompress<T: DeserializeOwned>(bytes: &[u8], room: &mut usize) -> Result<T, PayloadError> {
+    let length = stated_length(bytes);
+    *room = room.checked_sub(length).ok_or(PayloadError::TooLong)?;
+    let mut json = Vec::with_capacity(length);
+    GzDecoder::new(bytes).take(length as u64).read_to_end(&mut json).map_err(|_| PayloadError::Unreadable)?;
+    if weight(&json) > json.len() + HEAVIEST_OBJECT {
         return Err(PayloadError::Unreadable);
     }
     // The parser's own message may quote a value.
@@ -136,23 +151,26 @@ pub fn is_payload(target: &Target) -> bool {
 
 impl Payload {
     pub fn new(name: String, salt: String, mut items: Vec<Item>) -> Self {
-        items.sort_by_key(|item| Item::stage(&item.target));
-        Self { name, salt, items, annexes: BTreeMap::new(), planned_labels: OnceLock::new() }
+        if items.iter().all(|item| item.phase == Phase::Main) {
+            items.sort_by_key(|item| Item::stage(&item.target));
+        }
+        Self { name, salt, items, annexes: BTreeMap::new(), parts: Vec::new(), planned_labels: OnceLock::new() }
     }
 
     /// The Secrets that hold the release, whose run is to be in `home`.
     pub fn to_secrets(&self, home: &str) -> Result<PayloadSecrets, PayloadError> {
-        let secret = |namespace: &str, type_: &str, data| {
+        let name = format!("{NAME_PREFIX}{}", digest([self.salt.as_str()]));
+        let secret = |namespace: &str, name: &str, type_: &str, field: &str, bytes: &[u8]| {
             let metadata = ObjectMeta {
-                name: Some(format!("{NAME_PREFIX}{}", digest([self.salt.as_str()]))),
+                name: Some(name.to_owned()),
                 namespace: Some(namespace.to_owned()),
                 labels: Some([(RELEASE_LABEL.to_owned(), self.name.clone())].into()),
                 ..ObjectMeta::default()
             };
-            Secret { metadata, data: Some(data), type_: Some(type_.into()), ..Secret::default() }
+            let data = Some([(field.to_owned(), ByteString(bytes.to_vec()))].into());
+            Secret { metadata, data, type_: Some(type_.into()), ..Secret::default() }
         };
-        let mut main = self.clone();
-        let mut annexes = Vec::new();
+        let (mut main, mut annexes, mut room) = (self.clone(), Vec::new(), MAX_BYTES);
         for namespace in annex_namespaces(home, self.items.iter().map(|item| (&item.target, item.change))) {
             let mut annex = Annex { salt: digest([self.salt.as_str(), &namespace]), items: BTreeMap::new() };
             for (at, item) in main.items.iter_mut().enumerate() {
@@ -160,29 +178,90 @@ impl Payload {
                     annex.items.insert(at, std::mem::replace(item, item.without_values()));
                 }
             }
-            let stored = secret(&namespace, ANNEX_TYPE, compress(&annex)?);
+            let stored = secret(&namespace, &name, ANNEX_TYPE, FIELD, &compress(&annex, &mut room)?);
             main.annexes.insert(namespace, Self::digest(&stored));
             annexes.push(stored);
         }
         // With the first salt, whoever reads only the payload could test guesses against an annex's digest.
         main.salt = digest([self.salt.as_str(), ""]);
-        Ok(PayloadSecrets { main: secret(home, RELEASE_LABEL, compress(&main)?), annexes })
+        let mut overflow = Annex { salt: String::new(), items: BTreeMap::new() };
+        // The digests of the parts are still to be added.
+        let fits =
+            |main: &Self| compress(main, &mut (MAX_MAIN_BYTES - 1024)).ok().filter(|it| it.len() < SECRET_BYTES - 1024);
+        let mut bytes = fits(&main);
+        while bytes.is_none() && main.outline_largest(&mut overflow) {
+            bytes = fits(&main);
+        }
+        if !overflow.items.is_empty() {
+            for part in compress(&overflow, &mut room)?.chunks(SECRET_BYTES) {
+                annexes.push(secret(home, &part_name(&name, main.parts.len() + 1), ANNEX_TYPE, PART_FIELD, part));
+                main.parts.extend(annexes.last().map(Self::digest));
+            }
+            bytes = None;
+        }
+        let bytes = bytes.map_or_else(|| compress(&main, &mut room), Ok)?;
+        let is_plain =
+            main.parts.is_empty() && main.items.iter().all(|it| it.phase == Phase::Main && it.untried.is_none());
+        let main = secret(home, &name, RELEASE_LABEL, if is_plain { FIELD } else { FIELD_V2 }, &bytes);
+        let sizes = || annexes.iter().chain([&main]).map(|secret| packed(secret).len());
+        if sizes().sum::<usize>() > MAX_COMPRESSED_BYTES || sizes().any(|size| size > SECRET_BYTES) {
+            return Err(PayloadError::TooLarge(sizes().sum()));
+        }
+        Ok(PayloadSecrets { main, annexes })
+    }
+
+    /// Moves the largest items to `overflow`, until a third of the bytes have gone. False if none is left to move.
+    fn outline_largest(&mut self, overflow: &mut Annex) -> bool {
+        let mut to_move = self.items.iter().map(Item::length).sum::<usize>().div_ceil(3);
+        let mut by_size: Vec<(usize, &mut Item)> = self.items.iter_mut().enumerate().collect();
+        by_size.sort_by_key(|(_, item)| std::cmp::Reverse(item.length()));
+        let has_any = to_move > 0;
+        for (at, item) in by_size {
+            if to_move > 0 {
+                to_move = to_move.saturating_sub(item.length());
+                overflow.items.insert(at, std::mem::replace(item, item.outline()));
+            }
+        }
+        has_any
+    }
+
+    pub(in crate::queue) fn part_count(&self) -> u32 {
+        self.parts.len() as u32
+    }
+
+    /// Tells this turn of the item with this index from any other.
+    pub(in crate::queue) fn id_of(&self, at: usize) -> String {
+        digest([self.salt.as_str(), &at.to_string()])
     }
 
     /// The whole release, with the values of all its Secrets.
     pub fn from_secrets(PayloadSecrets { main, annexes }: &PayloadSecrets) -> Result<Self, PayloadError> {
         let mut payload = Self::from_secret(main)?;
-        let mut room = MAX_BYTES;
+        let mut room = MAX_BYTES - stated_length(packed(main));
+        let by_digest: BTreeMap<String, &[u8]> = annexes.iter().map(|it| (Self::digest(it), packed(it))).collect();
+        let find = |digest: &String, namespace: &str| {
+            by_digest.get(digest).copied().ok_or(PayloadError::Annex(namespace.into()))
+        };
+        let home = main.metadata.namespace.as_deref().unwrap_or_default();
+        let parts =
+            std::mem::take(&mut payload.parts).iter().map(|it| find(it, home)).collect::<Result<Vec<_>, _>>()?;
+        if !parts.is_empty() {
+            payload.fill_in(decompress(&parts.concat(), &mut room)?, Item::outline)?;
+        }
         for (namespace, digest) in std::mem::take(&mut payload.annexes) {
-            let found = annexes.iter().find(|annex| Self::digest(annex) == digest);
-            let annex: Annex = decompress(found.ok_or(PayloadError::Annex(namespace))?, &mut room)?;
-            for (at, item) in annex.items {
-                // People are shown the outline, so it must be true.
-                let is_it = |known: &&mut Item| is_secret(&known.target) && **known == item.without_values();
-                *payload.items.get_mut(at).filter(is_it).ok_or(PayloadError::Unreadable)? = item.clone();
-            }
+            payload.fill_in(decompress(find(&digest, &namespace)?, &mut room)?, Item::without_values)?;
         }
         Ok(payload)
+    }
+
+    /// People are shown the outline of each item, so that must be true.
+    fn fill_in(&mut self, annex: Annex, outline: fn(&Item) -> Item) -> Result<(), PayloadError> {
+        for (at, item) in annex.items {
+            let is_light = item.texts().all(|text| weight(text.as_bytes()) <= HEAVIEST_OBJECT);
+            let known = self.items.get_mut(at).filter(|known| is_light && **known == outline(&item));
+            *known.ok_or(PayloadError::Unreadable)? = item;
+        }
+        Ok(())
     }
 
     /// The release of `run`, or why `secrets` do not hold it.
@@ -196,13 +275,16 @@ impl Payload {
 
     /// The release without its annexes, which is enough to judge and to describe it.
     pub fn from_secret(secret: &Secret) -> Result<Self, PayloadError> {
-        let mut room = MAX_BYTES;
-        let payload: Self = decompress(secret, &mut room)?;
+        let mut room = MAX_MAIN_BYTES;
+        let payload: Self = decompress(packed(secret), &mut room)?;
         if payload.items.len() > MAX_OBJECTS {
             return Err(PayloadError::TooMany(payload.items.len()));
         }
         let label = secret.metadata.labels.as_ref().and_then(|labels| labels.get(RELEASE_LABEL));
-        if label != Some(&payload.name) || payload.name.is_empty() {
+        if label != Some(&payload.name)
+            || payload.name.is_empty()
+            || payload.parts.len() > MAX_COMPRESSED_BYTES / SECRET_BYTES
+        {
             return Err(PayloadError::Unreadable);
         }
         Ok(payload)
@@ -211,31 +293,6 @@ impl Payload {
     /// A digest of all the Secret's data.
     pub fn digest(secret: &Secret) -> String {
         hex(&Sha256::digest(serde_json::json!(secret.data).to_string()))
-    }
-
-    /// Whether the API server cannot find something that `target` needs until the release has created it: its
-    /// namespace, its CRD, or the role that it binds.
-    pub fn prepares_for(&self, target: &Target) -> bool {
-        let mut created = self.items.iter().filter(|item| item.change == ObjectChange::Created);
-        created.any(|item| Item::is_needed_by(&item.target, target))
-    }
-
-    /// The objects that can be tried only once the release's namespaces and CRDs exist, and need nothing else of it.
-    pub fn dependents(&self) -> Vec<usize> {
-        let created = self.items.iter().filter(|item| item.change == ObjectChange::Created);
-        let first: Vec<&Item> = created.filter(|item| Item::stage(&item.target) == 0).collect();
-        let depends = |Item { target, change, .. }: &Item| {
-            // A pod needs its service account, and a binding its role.
-            let needs_more = target.resource == "pods" || target.resource.ends_with("rolebindings");
-            let needs_first = first.iter().any(|needed| Item::is_needed_by(&needed.target, target));
-            *change == ObjectChange::Created && needs_first && !needs_more
-        };
-        (0..self.items.len()).filter(|at| depends(&self.items[*at])).collect()
-    }
-
-    /// The object before whose write the [`Self::dependents`] are tried, if there are any.
-    pub(in crate::queue) fn first_dependent(&self) -> Option<usize> {
-        self.items.iter().position(|item| Item::stage(&item.target) > 0).filter(|_| !self.dependents().is_empty())
     }
 
     /// The labels of a namespace once the release is in. `known` are those that it has now.
@@ -254,7 +311,14 @@ impl Payload {
 impl PayloadSecrets {
     /// Whether they say that they unpack to so much that a replica should hold only one such release at a time.
     pub fn is_large(&self) -> bool {
+        let is_part = |secret: &Secret| secret.data.as_ref().is_some_and(|data| data.contains_key(PART_FIELD));
+        let lengths = self.annexes.iter().chain([&self.main]).map(|secret| stated_length(packed(secret)));
+        self.annexes.iter().any(is_part) || lengths.sum::<usize>() > LARGE_BYTES
+    }
+
+    /// Whether they take more than any payload may, so that no more of them should be read.
+    pub fn is_overfull(&self) -> bool {
         let data = self.annexes.iter().chain([&self.main]).flat_map(|secret| secret.data.iter().flatten());
-        data.map(|(_, bytes)| stated_length(&bytes.0)).sum::<usize>() > LARGE_BYTES
+        data.map(|(_, bytes)| bytes.0.len()).sum::<usize>() > 2 * MAX_COMPRESSED_BYTES
     }
 }

@@ -27,7 +27,12 @@ pub type Position = (u32, u64, Time);
 /// Runs start in the order in which the API server stored them, so that no replica's clock matters. One that has
 /// failed goes behind those that have failed less often. The time orders runs from before there were sequences.
 pub fn position(run: &MaintenanceRun) -> Position {
-    (run.progress().failures, sequence(run).unwrap_or(0), run.spec.queued_at)
+    (run.progress().failures, place(run).unwrap_or(0), run.spec.queued_at)
+}
+
+/// A release that is sent again keeps the place of its first run.
+pub(in crate::queue) fn place(run: &MaintenanceRun) -> Option<u64> {
+    run.spec.release.as_ref().and_then(|release| release.place).or(sequence(run))
 }
 
 /// The resourceVersion with which the run was made. Its first status keeps it.

@@ -36,7 +36,7 @@ impl Item {
     pub(crate) fn plan_on(&self, live: Option<&Value>, shape: &Shape) -> ObjectPlan {
         let is_going = live.is_some_and(|live| !live["metadata"]["deletionTimestamp"].is_null());
         let live = match (self.change, live) {
-            (ObjectChange::Unchanged, _) if self.runs_to_an_end() && (is_going || live.is_none()) => {
+            (ObjectChange::Unchanged, _) if self.target.runs_to_an_end() && (is_going || live.is_none()) => {
                 return ObjectPlan::Skip;
             }
             _ if is_going => return self.lost("being deleted"),

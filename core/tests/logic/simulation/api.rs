@@ -66,6 +66,7 @@ pub struct Api {
     pub windows: Table<MaintenanceWindow>,
     pub runs: Table<MaintenanceRun>,
     pub targets: BTreeMap<String, Value>,
+    pub hooks: super::hooks::Hooks,
     pub payloads: BTreeMap<String, Secret>,
     pub overrides: Vec<MaintenanceOverride>,
     /// An object whose value can no longer be changed by a run, or else not to this one.

@@ -353,6 +353,7 @@ impl History {
     fn pass_time(&mut self) {
         let wakes = self.jobs.iter().map(|job| job.not_before).chain(self.script.last().map(|(at, _)| *at)).min();
         self.world.with(|World { api, rng, promises, .. }| {
+            api.hooks.pass_time(rng);
             let longest = if api.now < second(CALM_FROM) { 5000 } else { 15_000 };
             let leap = api.now + TimeDelta::milliseconds(rng.i64(100..longest));
             api.now = wakes.map_or(leap, |wakes| wakes.clamp(api.now, leap));

@@ -5,6 +5,7 @@
 
 mod api;
 mod history;
+mod hooks;
 mod objects;
 mod promises;
 mod recorder;
@@ -51,6 +52,9 @@ const MUST_HAPPEN: &[&str] = &[
     "release: TimedOut",
     "release: TargetDeleted",
     "release: Abandoned",
+    "release: HookFailed",
+    "release: an earlier hook was deleted",
+    "release: it pruned",
     "release: SoakFailed",
     "release: RolledBack",
     "release: RollbackFailed",

@@ -256,7 +256,10 @@ impl Promises {
 /// The windows that guard something that `run` changes. A creation is guarded by none.
 fn windows_of<'a>(run: &'a MaintenanceRun, setup: &'a Setup) -> impl Iterator<Item = &'a WindowSetup> {
     let changed = || run.release_objects().iter().filter(|object| object.change == ObjectChange::Configured);
-    let is_own = move |window: &WindowSetup| run.spec.release.is_none() && window.guards(&run.spec.target.name);
+    let has_hook = run.release_objects().iter().any(|object| object.phase.runs(&object.target));
+    let is_own = move |window: &WindowSetup| {
+        (run.spec.release.is_none() && window.guards(&run.spec.target.name)) || (has_hook && window.is_team)
+    };
     setup.windows.iter().filter(move |window| is_own(window) || changed().any(|it| window.guards(&it.target.name)))
 }
 

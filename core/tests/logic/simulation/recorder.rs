@@ -13,7 +13,7 @@ use maint_core::{
         run_name,
         slots::{Claim, run_ahead},
     },
-    resources::{Author, ObjectChange},
+    resources::{Author, ObjectChange, Phase},
     time::Time,
 };
 use serde_json::Value;
@@ -41,7 +41,9 @@ fn survey(World { api, rng, .. }: &mut World, value: &str) -> Option<Payload> {
         let applied = api.dry_run(name, &Write::Apply { manager: MANAGER.into(), manifest: wanted.clone() }).ok()?;
         Some(Item::existing(target(live), &wanted, live, &applied, &Shape::default()))
     };
-    Some(Payload::new(name.into(), value.into(), objects.iter().map(&mut item).collect::<Option<_>>()?))
+    let mut items = objects.iter().map(&mut item).collect::<Option<_>>()?;
+    super::hooks::add_to(name, &mut items, api, rng);
+    Some(Payload::new(name.into(), value.into(), items))
 }
 
 /// `honest` with an attempt to get the value [`SMUGGLED`] into one of its objects.
@@ -49,7 +51,7 @@ fn with_a_lie(World { api, rng, .. }: &mut World, honest: &Payload) -> Option<Pa
     let mut payload = honest.clone();
     let at = rng.usize(..payload.items.len());
     let item = &mut payload.items[at];
-    let live = api.targets.get(&item.target.name)?;
+    let live = api.targets.get(&item.target.name).filter(|_| item.phase == Phase::Main)?;
     let (smuggled, shape) = (with_value(live.clone(), SMUGGLED), Shape::default());
     let wanted = manifest(&item.target.name, SMUGGLED);
     let forward = Item::existing(target(live), &wanted, live, &smuggled, &shape);

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use maint_core::{
     machine::RunState,
     queue::{lifecycle::Purpose, reason, release::Payload},
-    resources::{MaintenanceRun, ObjectChange},
+    resources::{MaintenanceRun, ObjectChange, Phase},
 };
 use serde_json::Value;
 
@@ -39,10 +39,14 @@ fn payload_of(run: &MaintenanceRun) -> Option<&String> {
 impl Releases {
     pub fn sent(&mut self, run: &MaintenanceRun, payload: &Payload) {
         let value = |text: &str| serde_json::from_str::<Value>(text).ok().map(|side| value_of(&side).to_owned());
-        let changed = payload.items.iter().filter(|item| item.change != ObjectChange::Unchanged).map(|item| {
-            let old = item.step.as_ref().and_then(|step| value(&step.old));
-            (item.target.name.clone(), [old, value(&item.manifest)])
-        });
+        let changed = payload
+            .items
+            .iter()
+            .filter(|item| item.change != ObjectChange::Unchanged && item.phase == Phase::Main)
+            .map(|item| {
+                let old = item.step.as_ref().and_then(|step| value(&step.old));
+                (item.target.name.clone(), [old, value(&item.manifest)])
+            });
         self.sent.insert(payload_of(run).unwrap().clone(), changed.collect());
     }
 
@@ -107,6 +111,11 @@ impl Releases {
         assert!(!api.payloads.contains_key(payload_of(run).unwrap()), "{} has left its payload", run.name());
         assert!(run.state() != RunState::Conflicted || is_touched, "nobody was in the way of {said}");
         assert!(!["Refused", "PartlyWritten"].contains(&why) || api.refuses.is_some() || is_touched, "{said}");
+        let has_pruned = api.hooks.have_pruned.contains(run.uid());
+        assert!(!has_pruned || ["RolledOut", "PruneFailed", "Abandoned"].contains(&why), "it has pruned: {said}");
+        if why == "RolledOut" {
+            [Phase::Before, Phase::After].into_iter().for_each(|phase| api.hooks.assert_succeeded(run, phase));
+        }
         for name in changes.keys() {
             let is_missing = why == "RolledOut" && !is_in(name) && !self.is_touched(run, name);
             assert!(!is_missing, "{name} is not written: {said}");

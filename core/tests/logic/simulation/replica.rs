@@ -32,6 +32,7 @@ use maint_core::{
 };
 use serde_json::Value;
 
+use super::hooks;
 use super::{
     api::{Answer, Api, error},
     history::{Shared, World},
@@ -39,6 +40,7 @@ use super::{
     promises::Replay,
     users::updated,
 };
+use maint_core::{queue::lifecycle::Call, resources::Phase};
 
 pub struct Replica {
     pub world: Shared,
@@ -170,8 +172,18 @@ impl Replica {
                 }
                 Request::Write(all) => {
                     let replay = replay();
-                    for (at, purpose, write) in all {
-                        let written = self.write(&lifecycle.target(at).name, purpose, write, replay.clone()).await;
+                    for (at, purpose, call) in all {
+                        let (name, run) = (lifecycle.target(at).name.clone(), replay.run.clone());
+                        let written = match call {
+                            Call::Write(write) if run.release_objects().get(at).is_none_or(|it| it.is_applied()) => {
+                                self.write(&name, purpose, write, replay.clone()).await
+                            }
+                            call => {
+                                self.world
+                                    .write(move |world| hooks::carry_out(world, &run, &name, purpose, &call))
+                                    .await
+                            }
+                        };
                         lifecycle.on_write(at, purpose, written);
                     }
                 }
@@ -183,6 +195,11 @@ impl Replica {
                     let payload = payload.clone();
                     let deleted = self.world.write(move |world| Ok(world.api.payloads.remove(&payload))).await;
                     lifecycle.on_payload_deleted(deleted.map(drop));
+                }
+                Request::ReadLists(_) => {
+                    let lists =
+                        |api: &Api| serde_json::json!({"items": api.hooks.objects.values().collect::<Vec<_>>()});
+                    lifecycle.on_lists(self.world.read(lists).await);
                 }
                 Request::ReadRun(name) => lifecycle.on_run(self.get_run(&name).await),
                 Request::UpdateStatus(status) => lifecycle.on_status(self.put_status(replay(), *status).await),
@@ -215,6 +232,9 @@ impl Replica {
                 let stored = world.api.put_target(object);
                 world.trace(|| format!("{purpose:?} of {}: {stored}", replay.run.name()));
                 let World { promises, setup, api, .. } = world;
+                if purpose == Purpose::Replay && before.is_some() {
+                    api.hooks.assert_succeeded(&replay.run, Phase::Before);
+                }
                 let by = Some((&replay.run, purpose));
                 promises.releases.stored(&name, before.as_ref().map(value_of), Some(value_of(&stored)), by);
                 match (purpose, before) {
@@ -230,7 +250,7 @@ impl Replica {
     }
 
     async fn read_object(&self, name: &str) -> TargetRead {
-        match self.world.read(|api| api.targets.get(name).cloned()).await {
+        match self.world.read(|api| api.targets.get(name).or(api.hooks.objects.get(name)).cloned()).await {
             Ok(Some(live)) => TargetRead::Found(Arc::new(live), Arc::default()),
             Ok(None) => TargetRead::Gone,
             Err(error) => TargetRead::Failed(error),

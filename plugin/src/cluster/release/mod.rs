@@ -1,14 +1,19 @@
 //! What `apply` asks of the API server: a look at every object, and then either the writes or the payload.
 
+mod input;
+mod probing;
+mod pruning;
 mod storing;
 mod survey;
 mod writing;
 
 use kube::{
-    api::{ApiResource, GetParams, Patch, PatchParams},
+    api::{ApiResource, DeleteParams, GetParams, Patch, PatchParams, PostParams, Preconditions},
     core::{GroupVersionKind, Request, request},
 };
 use maint_core::{
+    change::Write,
+    queue::lifecycle::Call,
     queue::release::{MANAGER, hide_values, qualified_name},
     resources::Target,
 };
@@ -16,6 +21,13 @@ use serde_json::Value;
 
 use super::{Cluster, transport::Warnings};
 use crate::failure::{Failure, Result};
+
+/// The flags that change what a release does.
+#[derive(Clone, Copy)]
+pub struct Options {
+    pub force: bool,
+    pub prune: bool,
+}
 
 impl Cluster {
     fn request_for(&self, target: &Target) -> Request {
@@ -41,6 +53,39 @@ impl Cluster {
     ) -> Result<http::Request<Vec<u8>>, request::Error> {
         let params = PatchParams { field_manager: Some(MANAGER.into()), ..params }.validation_strict();
         self.request_for(target).patch(&path_segment(&target.name), &params, &Patch::Apply(manifest))
+    }
+
+    fn call_request(
+        &self,
+        target: &Target,
+        call: &Call,
+        dry_run: bool,
+    ) -> Result<http::Request<Vec<u8>>, request::Error> {
+        let (request, name) = (self.request_for(target), path_segment(&target.name));
+        let params =
+            |manager: &str| PatchParams { dry_run, field_manager: Some(manager.into()), ..PatchParams::default() };
+        match call {
+            Call::Write(Write::Apply { manager, manifest }) => {
+                request.patch(&name, &params(manager).force().validation_strict(), &Patch::Apply(manifest))
+            }
+            Call::Write(Write::Update { manager, patch, .. }) => {
+                request.patch(&name, &params(manager), &Patch::Merge(patch))
+            }
+            Call::ApplyUnforced(manifest) => self.apply_request(target, manifest, params(MANAGER)),
+            Call::Create(manifest) => {
+                let params = PostParams { dry_run, field_manager: Some(MANAGER.into()) };
+                let mut request = request.create(&params, manifest.to_string().into_bytes())?;
+                *request.uri_mut() = format!("{}&fieldValidation=Strict", request.uri())
+                    .parse::<http::Uri>()
+                    .map_err(|error| request::Error::BuildRequest(http::Error::from(error)))?;
+                Ok(request)
+            }
+            Call::Delete(uid) => {
+                let preconditions = Some(Preconditions { uid: Some(uid.clone()), resource_version: None });
+                request.delete(&name, &DeleteParams { dry_run, preconditions, ..DeleteParams::background() })
+            }
+            other => Err(request::Error::Validation(format!("no request for {other:?}"))),
+        }
     }
 
     /// Gives the answer's warnings, and shows none.

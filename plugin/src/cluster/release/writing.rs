@@ -1,16 +1,15 @@
 //! Carries out the requests of a release that is applied at once.
 
 use futures::future::join_all;
-use kube::api::{Patch, PatchParams};
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::api::ListParams;
 use maint_core::{
-    change::Write,
+    names::RELEASE_LABEL,
     queue::lifecycle::{AtOnce, Purpose, Request, TargetRead},
-    resources::Target,
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::path_segment;
-use crate::{cluster::Cluster, failure::Result, view::release::Object};
+use crate::{cluster::Cluster, view::release::Object};
 
 impl Cluster {
     /// Takes the release as far as it can go now, or until it is written unless it `follows` the rollouts. Gives the
@@ -30,26 +29,23 @@ impl Cluster {
                     }
                 }
                 Request::Write(all) => {
-                    let writes = all.iter().map(|(at, why, write)| self.write(&objects[*at].item.target, *why, write));
+                    let writes = all.iter().map(|(at, purpose, call)| {
+                        self.send(self.call_request(&objects[*at].item.target, call, *purpose == Purpose::DryRun))
+                    });
                     for ((at, purpose, _), answer) in all.iter().zip(join_all(writes).await) {
                         lifecycle.on_write(*at, *purpose, answer.map_err(|failure| failure.classify()));
                     }
+                }
+                Request::ReadLists(token) => {
+                    let api = self.within::<ConfigMap>(lifecycle.run().spec.target.home());
+                    let params =
+                        ListParams { continue_token: Some(token), ..ListParams::default().labels(RELEASE_LABEL) };
+                    let page = self.call(api.list(&params)).await;
+                    lifecycle.on_lists(page.map(|page| json!(page)).map_err(|failure| failure.classify()));
                 }
                 Request::Done(pause) => return pause.ok().flatten(),
                 _ => return None,
             }
         }
-    }
-
-    async fn write(&self, target: &Target, purpose: Purpose, write: &Write) -> Result<Value> {
-        let params = PatchParams { dry_run: purpose == Purpose::DryRun, ..PatchParams::default() };
-        let request = match write {
-            Write::Apply { manifest, .. } => self.apply_request(target, manifest, params.force()),
-            Write::Update { manager, patch, .. } => {
-                let params = PatchParams { field_manager: Some(manager.clone()), ..params };
-                self.request_for(target).patch(&path_segment(&target.name), &params, &Patch::Merge(patch))
-            }
-        };
-        self.send(request).await
     }
 }

@@ -3,8 +3,13 @@
 
 mod at_once;
 mod folders;
+mod hooks;
 mod interference;
+mod plain_apply;
+mod pruning;
+mod reading;
 mod refusals;
+mod room;
 mod sharing;
 mod undoing;
 mod whole;
@@ -134,6 +139,40 @@ impl Snag {
     fn lift(&self) {
         self.0.store(false, Ordering::Relaxed);
     }
+}
+
+/// A Job whose pod `succeeds`, `fails`, or with any other image runs for ever.
+fn job(name: &str, image: &str, annotations: Value) -> Value {
+    let pod = json!({"restartPolicy": "Never", "containers": [{"name": "app", "image": image}]});
+    let spec = json!({"backoffLimit": 0, "template": {"spec": pod}});
+    json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name, "annotations": annotations}, "spec": spec})
+}
+
+fn hook(name: &str, image: &str, when: &str) -> Value {
+    job(name, image, json!({"kubemaint.dev/hook": when}))
+}
+
+/// Lets alice do these things to Jobs.
+fn allow_jobs(team: &Team, verbs: &str) {
+    team.admin(&format!("create role jobs --resource jobs --verb get,{verbs}")).ok();
+    team.grant("alice", "Role", "jobs");
+    eventually("the right", || (team.alice("auth can-i get jobs").code == 0).then_some(()));
+}
+
+/// `create jobs/migrate` and the like, for each of alice's real writes.
+fn alices_writes(team: &Team) -> Vec<String> {
+    let entries = team.cluster.audit(&format!("/namespaces/{}/", team.name)).into_iter().filter_map(|entry| {
+        let (object, user) = (&entry["objectRef"], entry.get("impersonatedUser").unwrap_or(&entry["user"]));
+        let is_real =
+            !entry["requestURI"].as_str()?.contains("dryRun") && entry["responseStatus"]["code"].as_u64()? < 300;
+        let name = object["name"].as_str().filter(|name| !name.starts_with("maint-release-"))?;
+        (is_real && user["username"] == "alice").then_some(format!(
+            "{} {}/{name}",
+            entry["verb"].as_str()?,
+            object["resource"].as_str()?
+        ))
+    });
+    entries.collect()
 }
 
 fn message(status: &Value) -> &str {

@@ -14,16 +14,16 @@ fn bad_input_names_the_file_and_the_cause_and_nothing_is_written_or_queued() {
         object("v1", "ConfigMap", json!({"metadata": {"name": format!("c{number}")}, "data": {"a": data}}))
     };
     let noise = || (0..20_000).map(|_| format!("{:032x}", rand::random::<u128>())).collect::<String>();
-    let many: Vec<Value> = (0..500).map(|number| numbered(number, String::new())).collect();
-    let large: Vec<Value> = (0..4).map(|number| numbered(number, noise())).collect();
+    let many: Vec<Value> = (0..1000).map(|number| numbered(number, String::new())).collect();
+    let large: Vec<Value> = (0..14).map(|number| numbered(number, noise())).collect();
     let relabelled = maint_tests::merged(objects(2).remove(2), &json!({"metadata": {"labels": {"tier": "alice"}}}));
     let cases = [
         ("kind: [".to_owned(), 2, "not YAML or JSON"),
         (object("v1", "ConfigMop", json!({})).to_string(), 2, "no kind \"configmop\"; did you mean configmap?"),
         (objects(2)[0].to_string(), 2, "deployment/web in release-bad is a duplicate; it is also in"),
         (object("v1", "ConfigMap", json!({"metadata": {"name": "../x"}})).to_string(), 2, "that no object can have"),
-        (list(&many).to_string(), 2, "it has 504 objects, and the limit is 500"),
-        (list(&large).to_string(), 2, "that one Secret holds"),
+        (list(&many).to_string(), 2, "it has 1004 objects, and the limit is 1000"),
+        (list(&large).to_string(), 2, "and the limit is 4,096 KiB"),
         (object("batch/v1", "Job", json!({})).to_string(), 1, "User \"alice\" cannot"),
         (object("v1", "ConfigMap", json!({"date": {}})).to_string(), 1, "field not declared in schema"),
         (object("v1", "Secret", json!({"stringData": {"a": ["hunter2"]}})).to_string(), 1, "secret/x in release-bad"),

@@ -33,17 +33,20 @@ fn a_release_and_a_single_run_of_one_object_follow_the_rules_for_two_changes() {
     let release = queue(&team, &objects(2));
     team.await_run(&single, "Superseded");
 
-    let denied = team.bob("set image deploy/worker app=app:8");
+    let denied = team.feed("bob", "apply --server-side -f -", &objects(8)[1]);
     assert_has(&denied.stderr, &["this supersedes the whole of release shop"]);
     let single = denied.queued();
     team.await_run(&release, "Superseded");
+    team.bob(&format!("maint run cancel {single}")).ok();
+    team.await_run(&single, "Cancelled");
+    let single = team.bob("set image deploy/worker app=app:8").queued();
 
-    // The release leaves the worker as it is, so bob's edit of it stays. Alice's own edit and a restart come on top.
+    // The release leaves the worker as it is, so bob's edit of it stays. His other edit and a restart come on top.
     let mut mixed = objects(3);
     mixed[1] = objects(1).remove(1);
     let release = queue(&team, &mixed);
-    let denied = team.alice("set image deploy/web app=app:4");
-    assert_has(&denied.stderr, &["this change ships after your release shop"]);
+    let denied = team.bob("set image deploy/web app=app:4");
+    assert_has(&denied.stderr, &["this change ships after release shop"]);
     let own = denied.queued();
     let restart = team.bob("rollout restart deploy/web").queued();
     team.open();
@@ -52,4 +55,16 @@ fn a_release_and_a_single_run_of_one_object_follow_the_rules_for_two_changes() {
     }
     assert_eq!([team.image("web"), team.image("worker")], ["app:4", "app:8"]);
     assert_eq!(live(&team, "configmaps/settings")["data"]["version"], "3");
+}
+
+#[test]
+fn a_release_that_is_sent_again_keeps_its_place() {
+    let team = closed_on_first_version(Team::new("release-place"));
+    team.deploy("other");
+    queue(&team, &objects(2));
+    let single = team.bob("set image deploy/other app=app:2").queued();
+    let again = queue(&team, &objects(3));
+    team.open();
+    let [first, second] = [again, single].map(|run| team.await_run(&run, "Succeeded"));
+    assert!(first["finishedAt"].as_str() < second["finishedAt"].as_str());
 }

@@ -1,0 +1,39 @@
+//! How far a run has come, going by its status.
+
+use super::{MaintenanceRun, Phase, RunStatus};
+use crate::machine::StageFacts;
+
+impl MaintenanceRun {
+    /// Whether the change is written; for a release, to every object whose turn comes before its rollouts.
+    pub fn is_written_in_full(&self) -> bool {
+        self.stage_facts(self.progress()).written
+    }
+
+    /// How far the run would have come with this status.
+    pub fn stage_facts(&self, status: &RunStatus) -> StageFacts {
+        let facts = self.facts_with(status);
+        let written = status.release.as_ref().map_or(0, |progress| progress.written as usize);
+        let is_past = |phase| facts.written && self.spec.release.as_ref().is_none_or(|it| written >= it.end_of(phase));
+        let rolled_out = status.rolled_out || status.soak.is_some();
+        let hooks_after = rolled_out && is_past(Phase::After);
+        StageFacts {
+            attempted: facts.writing || facts.written,
+            started: facts.written,
+            hooks_before: is_past(Phase::Before),
+            written: is_past(Phase::List),
+            rolled_out,
+            hooks_after,
+            soaked: hooks_after && status.soaked,
+            pruned: hooks_after && status.soaked && is_past(Phase::Prune),
+            to_undo: status.rollback.is_some(),
+            undone: status.rollback.as_ref().is_some_and(|rollback| rollback.written_at.is_some()),
+            decided: !status.reason.is_empty() || status.outcome.is_some(),
+        }
+    }
+
+    /// The user as whom a hook of this run acts, while it runs.
+    pub(crate) fn hook_user(&self) -> Option<&str> {
+        let progress = self.progress().release.as_ref().filter(|_| self.progress().rollback.is_none())?;
+        progress.hook.as_ref().filter(|hook| hook.object == progress.written).map(|hook| hook.user.as_str())
+    }
+}

@@ -1,0 +1,241 @@
+//! Reads and dry-runs every object of a release.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
+};
+
+use futures::{StreamExt, future::try_join_all, stream};
+use kube::api::PatchParams;
+use maint_core::{
+    admission::releases::predicts_denial,
+    change::Shape,
+    queue::{
+        lifecycle::Call,
+        release::{HOOK_ANNOTATION, Item, hide_values, qualified_name},
+    },
+    resources::{ObjectChange, Target},
+};
+use serde_json::{Value, json};
+
+use super::{about, input::Wanted};
+use crate::{
+    cluster::{ATTEMPTS, Cluster, kinds::Kinds},
+    failure::{ErrorKind, Failure, Result},
+    view::release::{LeftOut, Object},
+};
+
+/// How many objects are looked at at once.
+pub const AT_ONCE: usize = 16;
+const MOST_REFUSALS_SHOWN: usize = 10;
+
+/// What the API server has said of one object.
+struct Probe {
+    live: Option<Value>,
+    applied: Result<Value>,
+    denial: Option<String>,
+}
+
+/// The refusals of the API server, as one failure.
+pub fn refused(mut refusals: Vec<String>) -> Result<()> {
+    let more = refusals.len().saturating_sub(MOST_REFUSALS_SHOWN);
+    refusals.truncate(MOST_REFUSALS_SHOWN);
+    refusals.extend((more > 0).then(|| format!("{more} more objects are refused too.")));
+    let message = format!("{}\nNothing was applied, and nothing was queued.", refusals.join("\n"));
+    if refusals.is_empty() { Ok(()) } else { Err(Failure::Rejected(message)) }
+}
+
+fn advice(one: &Wanted, failure: &Failure, force: bool) -> String {
+    if failure.is(ErrorKind::Conflict) && !force {
+        "\nTo take those fields over, as kubectl does, add --force-conflicts.".into()
+    } else if failure.is_invalid() && one.target.resource == "jobs" && failure.to_string().contains("immutable") {
+        format!(
+            "\nTo have the Job made anew and waited for, give it the annotation {HOOK_ANNOTATION}: before (or after)."
+        )
+    } else {
+        String::new()
+    }
+}
+
+impl Cluster {
+    /// `hooks` are the objects with a hook's annotation. Whether Helm's run depends on whether a workload exists.
+    pub(super) async fn probe_release(
+        &self,
+        mut wanted: Vec<Wanted<'_>>,
+        hooks: Vec<Wanted<'_>>,
+        kinds: &Kinds,
+        force: bool,
+    ) -> Result<(Vec<Object>, Vec<LeftOut>)> {
+        let mut probes = self.probe_each(&wanted, kinds, force).await;
+        let is_workload = |one: &Wanted| Item::stage(&one.target) == 3;
+        let is_upgrade = wanted.iter().zip(&probes).any(|(one, probe)| is_workload(one) && probe.live.is_some());
+        let (ordinary, mut left_out) = (wanted.len(), Vec::new());
+        for hook in hooks {
+            let mut timing = hook.timing(is_upgrade)?;
+            // Any other object is written once.
+            timing.phases.truncate(if hook.target.runs_to_an_end() { 2 } else { 1 });
+            left_out.extend(
+                timing
+                    .phases
+                    .is_empty()
+                    .then(|| LeftOut::skipped(hook.target.clone(), "it is a hook for something else")),
+            );
+            for phase in timing.phases {
+                let clashes = |other: &&Wanted| {
+                    let may_repeat = other.phase.runs(&other.target) && other.phase != phase;
+                    other.target.key() == hook.target.key() && !may_repeat
+                };
+                if let Some(Wanted { source, .. }) = wanted.iter().find(clashes) {
+                    let name = qualified_name(&hook.target);
+                    return Err(Failure::Input(format!(
+                        "{}: {name} is a duplicate; it is also in {source}",
+                        hook.source
+                    )));
+                }
+                wanted.push(Wanted { phase, weight: timing.weight, ..hook.clone() });
+            }
+        }
+        probes.extend(self.probe_each(&wanted[ordinary..], kinds, force).await);
+        Ok((self.objects(&wanted, probes, force).await?, left_out))
+    }
+
+    async fn probe_each(&self, wanted: &[Wanted<'_>], kinds: &Kinds, force: bool) -> Vec<Probe> {
+        stream::iter(wanted).map(|one| self.probe_object(one, kinds, force)).buffered(AT_ONCE).collect().await
+    }
+
+    async fn objects(&self, wanted: &[Wanted<'_>], probes: Vec<Probe>, force: bool) -> Result<Vec<Object>> {
+        let existing = wanted.iter().zip(&probes).filter(|(_, probe)| probe.live.is_some() && probe.applied.is_ok());
+        let shapes = self.shapes(existing.map(|(one, _)| &one.target).collect()).await?;
+        let (mut objects, mut failures) = (Vec::new(), Vec::new());
+        for (at, (one, Probe { live, applied, denial })) in wanted.iter().zip(probes).enumerate() {
+            let Wanted { source, target, manifest, phase, weight } = one;
+            let shape = shapes.get(&(target.api_version(), target.kind.clone())).cloned().unwrap_or_default();
+            let applied = applied.map_err(|failure| failures.push((at, failure))).ok();
+            let mut item = match live.as_ref().zip(applied.as_ref()).filter(|_| !phase.runs(target)) {
+                Some((live, applied)) => Item::existing(target.clone(), manifest, live, applied, &shape),
+                None => Item::created(target.clone(), manifest),
+            };
+            item.phase = *phase;
+            let (live, applied) = if item.is_hook() { (None, None) } else { (live, applied) };
+            let source = (*source).to_owned();
+            objects.push(Object { source, item, weight: *weight, live, applied, shape, denial, unchecked: None });
+        }
+        let failed: BTreeSet<usize> = failures.iter().map(|(at, _)| *at).collect();
+        let mut refusals = Vec::new();
+        for (at, mut failure) in failures {
+            let one @ Wanted { source, target, manifest, .. } = &wanted[at];
+            let all = || objects.iter().map(|object| &object.item);
+            let is_prepared =
+                all().any(|it| it.change == ObjectChange::Created && Item::is_needed_by(&it.target, target));
+            if failure.is_absent() && objects[at].live.is_none() && is_prepared {
+                match self.validate_elsewhere(one).await {
+                    Ok(()) => continue,
+                    Err(found) => failure = found,
+                }
+            }
+            let mut taken = all().enumerate().filter(|(other, _)| !failed.contains(other)).map(|(_, item)| item);
+            let is_about_room = failure.is(ErrorKind::Refused) || failure.is_absent();
+            let is_taken = ["already allocated", "already defined"].iter().any(|it| failure.to_string().contains(it));
+            let makes_room = |item: &&Item| {
+                let is_rival = ["services", "ingresses"].contains(&item.target.resource.as_str());
+                is_about_room && (is_taken || !is_rival) && item.may_make_room_for(target, failure.is_malformed())
+            };
+            if let Some(first) = taken.find(makes_room).map(|item| qualified_name(&item.target)) {
+                let object = &mut objects[at];
+                object.item = Item::untried(target.clone(), manifest, object.live.as_ref(), force);
+                object.item.phase = one.phase;
+                let why = hide_values(&failure.to_string(), manifest);
+                object.unchecked = Some(format!("until {first} is written, the API server says: {why}"));
+            } else if failure.is_rejection() {
+                refusals.push(about(source, target, manifest, &failure) + &advice(one, &failure, force));
+            } else {
+                return Err(Failure::Cluster(about(source, target, manifest, &failure)));
+            }
+        }
+        refused(refusals).map(|()| objects)
+    }
+
+    async fn probe_object(
+        &self,
+        one @ Wanted { target, manifest, .. }: &Wanted<'_>,
+        kinds: &Kinds,
+        force: bool,
+    ) -> Probe {
+        let mut tries = 0;
+        loop {
+            let live = match self.live(target).await {
+                Ok(live) => live,
+                Err(failure) => return Probe { live: None, applied: Err(failure), denial: None },
+            };
+            if one.phase.runs(target) {
+                let applied = self.try_hook(one, live.as_ref()).await;
+                return Probe { live: None, applied, denial: None };
+            }
+            let params = PatchParams { dry_run: true, force, ..PatchParams::default() };
+            let (applied, warnings) = self.send_for_warnings(self.apply_request(target, manifest, params)).await;
+            // What somebody else has changed between the two requests must not pass for a part of the release.
+            let version = |object: &Value| object["metadata"]["resourceVersion"].as_str().map(str::to_owned);
+            let has_moved = applied.as_ref().is_ok_and(|applied| version(applied) != live.as_ref().and_then(version));
+            tries += 1;
+            if has_moved && tries < ATTEMPTS {
+                continue;
+            }
+            // The release may be about to add the version, to a kind that has this object already.
+            let live = match kinds.served(target).filter(|served| served.version != target.version) {
+                Some(served) if applied.as_ref().is_err_and(Failure::is_absent) => {
+                    self.live(&served).await.ok().flatten()
+                }
+                _ => live,
+            };
+            let (denials, others): (Vec<_>, Vec<_>) = warnings.into_iter().partition(|text| predicts_denial(text));
+            others.iter().for_each(|text| self.warn(hide_values(text, manifest)));
+            return Probe { live, applied, denial: denials.into_iter().next() };
+        }
+    }
+
+    /// The API server looks for the name last, so an earlier hook of that name hides no other refusal.
+    async fn try_hook(&self, Wanted { target, manifest, .. }: &Wanted<'_>, earlier: Option<&Value>) -> Result<Value> {
+        if let Some(uid) = earlier.and_then(|earlier| earlier["metadata"]["uid"].as_str()) {
+            self.try_deleting(target, uid).await?;
+        }
+        match self.send(self.call_request(target, &Call::Create(manifest.clone()), true)).await {
+            Err(failure) if failure.is(ErrorKind::Conflict) => Ok(Value::Null),
+            answer => answer,
+        }
+    }
+
+    /// An object cannot be tried in a namespace that is still to be created, so the command's namespace stands in.
+    /// Only the object's own faults count there.
+    async fn validate_elsewhere(&self, Wanted { target, manifest, .. }: &Wanted<'_>) -> Result<()> {
+        let stand_in = [self.namespace(), "default"].into_iter().find(|name| *name != target.home());
+        let Some(namespace) = stand_in.filter(|_| target.namespace.is_some()) else { return Ok(()) };
+        let target = Target { namespace: Some(namespace.to_owned()), ..target.clone() };
+        if !matches!(self.live(&target).await, Ok(None)) {
+            return Ok(());
+        }
+        let mut manifest = manifest.clone();
+        manifest["metadata"]["namespace"] = json!(namespace);
+        let params = PatchParams { dry_run: true, ..PatchParams::default() };
+        match self.send_for_warnings(self.apply_request(&target, &manifest, params)).await.0 {
+            Err(failure) if failure.is_malformed() => Err(failure),
+            _ => Ok(()),
+        }
+    }
+
+    /// By API version and kind.
+    async fn shapes(&self, targets: Vec<&Target>) -> Result<HashMap<(String, String), Arc<Shape>>> {
+        let mut kinds: BTreeMap<String, BTreeSet<(&str, &str)>> = BTreeMap::new();
+        for target in targets {
+            kinds.entry(target.api_version()).or_default().insert((&target.group, &target.kind));
+        }
+        let documents = try_join_all(kinds.keys().map(|api_version| self.openapi(api_version))).await?;
+        let mut shapes = HashMap::new();
+        for ((api_version, kinds), document) in kinds.into_iter().zip(documents) {
+            for (group, kind) in kinds {
+                let shape = Shape::from_openapi(&document, group, kind).unwrap_or_default();
+                shapes.insert((api_version.clone(), kind.to_owned()), shape);
+            }
+        }
+        Ok(shapes)
+    }
+}

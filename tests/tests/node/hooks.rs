@@ -1,0 +1,135 @@
+//! Hooks with real pods: a migration, and Helm itself.
+
+use std::{fs, time::Duration};
+
+use maint_tests::{
+    Inbox, Output, Server, Shell, Team, built, deployment, eventually_within, holds_for, merged, repository, tools,
+};
+use serde_json::{Value, json};
+
+use crate::node::{LONG, Node, SYSTEM};
+
+fn web(image: &str) -> Value {
+    let spec = json!({"template": {"spec": {"terminationGracePeriodSeconds": 0}}});
+    merged(deployment("web", &json!({"image": image, "imagePullPolicy": "Never"})), &json!({"spec": spec}))
+}
+
+/// Sends a Deployment, its ConfigMap, and a hook that runs `script`.
+fn send(node: &Node, version: u32, when: &str, script: &str) -> Output {
+    let command = ["/busybox", "sh", "-c", script];
+    let container = json!({"name": "app", "image": "sleeper:1", "imagePullPolicy": "Never", "command": command});
+    let hook = json!({
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": {"name": "migrate", "annotations": {"kubemaint.dev/hook": when}},
+        "spec": {"backoffLimit": 0, "template": {"spec": {"restartPolicy": "Never", "containers": [container]}}},
+    });
+    let data = json!({"version": version.to_string()});
+    let settings = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings"}, "data": data});
+    let list =
+        json!({"apiVersion": "v1", "kind": "List", "items": [web(&format!("sleeper:{version}")), settings, hook]});
+    node.shell.feed("kubectl maint apply -f - -o json -n hooks --as alice", list)
+}
+
+#[test]
+fn a_migration_ends_before_a_new_pod_starts_runs_once_across_a_crash_and_can_fail_the_release() {
+    let node = Node::installed();
+    node.namespace("hooks");
+    let queue = json!({"rollbackOnFailure": true, "onFailure": "Continue"});
+    let start = |version, when, script| {
+        node.open_with("hooks", &json!({"schedule": Team::later(), "queue": queue}));
+        let run = send(&node, version, when, script).json()["run"].as_str().unwrap().to_owned();
+        node.open_with("hooks", &json!({"queue": queue}));
+        run
+    };
+    let existing = || node.kubectl("get deploy/web configmap/settings -n hooks -o json").json()["items"].take();
+    let content =
+        || existing().as_array().unwrap().iter().map(|it| json!([it["spec"], it["data"]])).collect::<Vec<_>>();
+    send(&node, 1, "before", "true").ok();
+    node.kubectl("rollout status deploy/web -n hooks --timeout 60s").ok();
+    let (first, versions) = (content(), existing());
+
+    let status = node.await_run("hooks", &start(2, "before", "echo no such column; exit 1"), "Failed");
+    assert!(status["reason"] == "HookFailed" && existing() == versions, "{status:#}");
+    let log = status["message"].as_str().unwrap().split_once("To see why: ").unwrap().1.split(". ").next().unwrap();
+    assert_eq!(node.shell.run(log).ok().trim(), "no such column");
+
+    let status = node.await_run("hooks", &start(2, "after", "exit 1"), "Failed");
+    assert!(status["rolledBack"] == true && content() == first, "{status:#}");
+
+    let run = start(2, "before", "/busybox sleep 8");
+    let job = || node.api.get("/apis/batch/v1/namespaces/hooks/jobs/migrate");
+    eventually_within(LONG, "the hook", || {
+        (node.run("hooks", &run)["status"]["release"]["hook"]["created"] == true).then_some(())
+    });
+    let uid = job()["metadata"]["uid"].take();
+    let holder = node.api.get("/apis/coordination.k8s.io/v1/namespaces/maint-system/leases/maint-webhook")["spec"]["holderIdentity"].take();
+    let leader =
+        node.replicas().into_iter().find(|replica| holder.as_str().unwrap().starts_with(&replica.name)).unwrap();
+    node.api.must("DELETE", &format!("{SYSTEM}/pods/{}?gracePeriodSeconds=0", leader.name), &Value::Null);
+    node.await_run("hooks", &run, "Succeeded");
+    assert_eq!((&job()["metadata"]["uid"], &job()["status"]["succeeded"]), (&uid, &json!(1)));
+    let is_new = |pod: &Value| {
+        pod["spec"]["containers"][0]["image"] == "sleeper:2" && pod["metadata"]["deletionTimestamp"].is_null()
+    };
+    let pod = node.pods("hooks").into_iter().find(is_new).unwrap();
+    assert!(pod["metadata"]["creationTimestamp"].as_str() >= job()["status"]["completionTime"].as_str());
+}
+
+#[test]
+fn a_helm_upgrade_ships_at_the_opening_as_a_hook_and_one_that_fails_is_rolled_back_by_helm() {
+    let node = Node::installed();
+    node.namespace("charts");
+    let chart = node.folder.join("shop");
+    fs::create_dir_all(chart.join("templates")).unwrap();
+    fs::write(chart.join("Chart.yaml"), "{apiVersion: v2, name: shop, version: 1.0.0}").unwrap();
+    fs::write(chart.join("templates/web.yaml"), web("{{ .Values.image }}").to_string()).unwrap();
+    let shell = Shell::new(&[built(), tools("helm3")]).with("HELM_CACHE_HOME", node.folder.join("helm"));
+    let (folder, program) = (node.folder.display(), tools("helm3").join("helm"));
+    for line in [
+        format!("helm package {folder}/shop --destination {folder}"),
+        format!("helm install shop {folder}/shop --set image=sleeper:1 --wait -n charts"),
+        format!("kubectl create configmap chart --from-file {folder}/shop-1.0.0.tgz -n charts"),
+        format!(
+            "{}/scripts/pack-image {} registry.example.com/helm:3 {folder}/helm.tar",
+            repository().display(),
+            program.display()
+        ),
+        format!("ctr --namespace k8s.io images import {folder}/helm.tar"),
+    ] {
+        shell.run(&line).ok();
+    }
+    let inbox = Inbox::default();
+    let server = Server::plain_at(inbox.routes(), node.pods("charts")[0]["status"]["hostIP"].as_str().unwrap());
+    node.kubectl(&format!("create secret generic chat -n maint-system --from-literal url={}", Inbox::url(&server)))
+        .ok();
+    let window = json!({
+        "match": {"presets": ["workloads", "helm"]},
+        "queue": {"paceDirectChanges": true},
+        "notify": [{"secretName": "chat"}],
+    });
+    // The example, with its chart from a ConfigMap.
+    let example = fs::read_to_string(repository().join("manifests/examples/helm-upgrade.yaml")).unwrap();
+    let mounted = "          volumeMounts: [{name: chart, mountPath: /chart}]\n      volumes: [{name: chart, configMap: {name: chart}}]\n";
+    let ship = |image: &str, outcome| {
+        let chart = format!("/chart/shop-1.0.0.tgz, '--set=image={image}'");
+        let files = example.replace("oci://registry.example.com/charts/shop", &chart).replace("=4m", "=15s") + mounted;
+        node.open_with("charts", &merged(window.clone(), &json!({"schedule": Team::later()})));
+        let sent = node.shell.feed("kubectl maint apply -f - --name shop -o json -n charts", files).json();
+        node.open_with("charts", &window);
+        node.await_run("charts", sent["run"].as_str().unwrap(), outcome);
+        let history = shell.run("helm history shop -n charts -o json").json();
+        let live = node.api.get("/apis/apps/v1/namespaces/charts/deployments/web");
+        assert_eq!(live["spec"]["template"]["spec"]["containers"][0]["image"], "sleeper:2");
+        history
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|revision| revision["status"].as_str().unwrap().to_owned())
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(ship("sleeper:2", "Succeeded"), ["superseded", "deployed"]);
+    assert_eq!(ship("sleeper:absent", "Failed"), ["superseded", "superseded", "failed", "deployed"]);
+    inbox.await_message("kubectl logs job/helm-upgrade -n charts");
+    holds_for(Duration::from_secs(5), "no other message comes", || inbox.messages().len() == 1);
+}
