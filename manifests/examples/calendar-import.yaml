@@ -1,5 +1,6 @@
 # Imports a published calendar into the window `default` every hour. The Secret `calendar` has its address as `url`.
 # The image is yours to make: kubectl-maint from a Linux release archive, a shell and curl.
+# Outlook is reported to refuse a user agent that is no browser's.
 # The account may edit every window, so put it in a namespace where few may create pods.
 apiVersion: v1
 kind: ServiceAccount
@@ -26,6 +27,6 @@ spec:
           containers:
             - name: import
               image: registry.example.com/kubectl-maint:0.1.0
-              command: [sh, -c, 'curl -fsSL "$URL" | kubectl-maint freeze default --import - --name changes']
+              command: [sh, -c, 'curl -fsSL -A Mozilla/5.0 "$URL" | kubectl-maint freeze default --import - --name changes']
               env:
                 - {name: URL, valueFrom: {secretKeyRef: {name: calendar, key: url}}}

@@ -8,6 +8,26 @@ use super::{ImportError, quote};
 /// Real files go three deep: a calendar, an event and its alarm.
 const DEEPEST: usize = 8;
 
+/// The properties that say whether and when something takes place. A blemish in any other changes no freeze.
+const TIMES: [&str; 16] = [
+    "BEGIN",
+    "END",
+    "DTSTART",
+    "DTEND",
+    "DURATION",
+    "RRULE",
+    "RDATE",
+    "EXRULE",
+    "EXDATE",
+    "RECURRENCE-ID",
+    "STATUS",
+    "SEQUENCE",
+    "METHOD",
+    "TZID",
+    "TZOFFSETFROM",
+    "TZOFFSETTO",
+];
+
 /// Names are in upper case.
 #[derive(Debug, Default)]
 pub struct Component {
@@ -15,6 +35,8 @@ pub struct Component {
     pub line: usize,
     properties: Vec<Property>,
     pub children: Vec<Component>,
+    /// Why a line that could change its times cannot be read.
+    pub fault: Option<ImportError>,
 }
 
 #[derive(Debug)]
@@ -76,6 +98,8 @@ fn content_lines(text: &str) -> Vec<(usize, String)> {
 pub fn parse(text: &str) -> Result<Vec<Component>, ImportError> {
     let mut calendars = Vec::new();
     let mut open: Vec<Component> = Vec::new();
+    // A stray line may be the rest of the one before it.
+    let mut follows_times = false;
     for (line, content) in content_lines(text) {
         let fault = |what: String| ImportError(format!("line {line}: {what}"));
         let (keyword, name) = content.split_once(':').unwrap_or_default();
@@ -99,18 +123,41 @@ pub fn parse(text: &str) -> Result<Vec<Component>, ImportError> {
                 open.last_mut().map_or(&mut calendars, |parent| &mut parent.children).extend(ended);
             }
             (_, Some(current)) => {
-                let property = Property::parse(&content);
-                current
-                    .properties
-                    .push(property.ok_or_else(|| fault(format!("{} is not NAME:VALUE", quote(&content))))?);
+                match Property::parse(&content) {
+                    // Feeds write the fields that they have no value for, such as an empty RRULE.
+                    Some(property) => current.properties.extend(Some(property).filter(|it| !it.value.is_empty())),
+                    None if is_about_times(&content) || (follows_times && !content.starts_with("X-")) => {
+                        current.fault.get_or_insert(fault(format!("{} is not NAME:VALUE", quote(&content))));
+                    }
+                    None => {}
+                }
             }
         }
+        follows_times = is_about_times(&content) && !["BEGIN", "END"].contains(&keyword.as_str());
     }
     match open.last() {
         Some(unended) => Err(ImportError(format!("the file is cut short: {} has no END", describe(unended)))),
         None if calendars.is_empty() => Err(ImportError("this is not an iCalendar file: it is empty".into())),
         None => Ok(calendars),
     }
+}
+
+fn is_about_times(line: &str) -> bool {
+    let name = line.split(|c: char| !c.is_ascii_alphabetic() && c != '-').next().unwrap_or_default();
+    TIMES.iter().any(|known| known.eq_ignore_ascii_case(name))
+}
+
+/// `bytes` with each letter whole that a fold has cut in two. The lines keep their numbers.
+pub fn mend_folds(bytes: &[u8]) -> Vec<u8> {
+    let mut mended = bytes.to_vec();
+    for at in 0..mended.len() {
+        let fold = [&b"\r\n "[..], b"\r\n\t", b"\n ", b"\n\t"].into_iter().find(|it| mended[at..].starts_with(it));
+        let is_continuation = |fold: &&[u8]| mended.get(at + fold.len()).is_some_and(|byte| byte & 0xc0 == 0x80);
+        if let Some(fold) = fold.filter(is_continuation) {
+            mended[at..=at + fold.len()].rotate_right(1);
+        }
+    }
+    mended
 }
 
 fn describe(component: &Component) -> String {

@@ -27,6 +27,9 @@ const DAY: TimeDelta = TimeDelta::days(1);
 const NO_EXCEPTION_RULES: &str = "EXRULE cannot be expanded; list the exceptions with EXDATE";
 const NO_RANGES: &str = "a change to all later occurrences (RANGE) cannot be expanded; split the series in two";
 
+const ALLOWED_TIMES: &str = "this calendar is DEFAULT_CLOSED, so its events are the times at which changes are allowed, \
+                             and no freezes; write them as the window's schedule";
+
 #[derive(Default)]
 pub struct Found {
     pub occurrences: Vec<Occurrence>,
@@ -63,6 +66,8 @@ struct Reader<'a> {
     budget: &'a mut Budget,
     /// The window's.
     zone: &'a Zone,
+    /// What a time without a zone is read by. Whole days are always the window's.
+    floating: Result<Clock, String>,
     range: Interval,
 }
 
@@ -71,13 +76,23 @@ pub fn occurrences(calendars: &[Component], zone: &Zone, range: Interval) -> Res
     let mut omitted: BTreeMap<Omission, Vec<&Component>> = BTreeMap::new();
     let mut budget = Budget::new();
     for calendar in calendars {
-        let zones = Zones::new(calendar, range.stop.naive_utc() + DAY * 800);
-        let mut reader = Reader { zones, budget: &mut budget, zone, range };
+        if calendar.says("X-CALENDAR-TYPE", "DEFAULT_CLOSED") {
+            return Err(ImportError(ALLOWED_TIMES.into()));
+        }
+        let mut zones = Zones::new(calendar, range.stop.naive_utc() + DAY * 800);
+        let own = calendar.value("X-WR-TIMEZONE").map(|id| zones.clock(id, &mut budget));
+        let floating = own.unwrap_or(Ok(Clock::Known(zone.clone()))).map_err(|why| format!("X-WR-TIMEZONE: {why}"));
+        let mut reader = Reader { zones, budget: &mut budget, zone, floating, range };
+        calendar.fault.clone().map_or(Ok(()), Err)?;
         let editions = Editions::of(calendar);
         for entry in calendar.children.iter().filter(|child| child.name != "VTIMEZONE") {
             let read = match editions.omission(entry) {
                 Some(omission) => Err(omission),
-                None => reader.read(entry, editions.moved(entry)).map_err(|why| fault(entry, &why))?,
+                None if reader.lies_outside(entry) => Err(Omission::OutOfRange),
+                None => {
+                    entry.fault.clone().map_or(Ok(()), Err)?;
+                    reader.read(entry, editions.moved(entry)).map_err(|why| fault(entry, &why))?
+                }
             };
             match read {
                 Ok(occurrences) => found.occurrences.extend(occurrences),
@@ -134,6 +149,12 @@ fn identity(event: &Component) -> Option<(&str, Option<&str>)> {
     Some((event.value("UID").filter(|uid| !uid.is_empty())?, event.value("RECURRENCE-ID")))
 }
 
+/// Some feeds of Outlook's say so only in the summary.
+fn is_cancelled(event: &Component) -> bool {
+    let is_announced = |summary: &str| ["Canceled: ", "Cancelled: "].iter().any(|lead| summary.starts_with(lead));
+    event.says("STATUS", "CANCELLED") || event.value("SUMMARY").is_some_and(is_announced)
+}
+
 fn sequence(event: &Component) -> i64 {
     event.value("SEQUENCE").and_then(|number| number.parse().ok()).unwrap_or_default()
 }
@@ -150,7 +171,7 @@ impl<'a> Editions<'a> {
             moved.entry(id.0).or_default().extend(event.all("RECURRENCE-ID").next());
         }
         let is_cancelled_series = |(id, event): &&((&str, Option<&str>), &Component)| {
-            id.1.is_none() && event.says("STATUS", "CANCELLED") && latest.get(id) == Some(&sequence(event))
+            id.1.is_none() && is_cancelled(event) && latest.get(id) == Some(&sequence(event))
         };
         let cancelled_series = events.iter().filter(is_cancelled_series).map(|(id, _)| id.0).collect();
         Self { is_cancellation: calendar.says("METHOD", "CANCEL"), latest, moved, cancelled_series }
@@ -167,7 +188,7 @@ impl<'a> Editions<'a> {
         } else if entry.all("RECURRENCE-ID").any(|id| id.parameter("RANGE").is_some()) {
             // It is refused when it is read, also if it cancels.
             None
-        } else if self.is_cancellation || entry.says("STATUS", "CANCELLED") || is_in_cancelled_series {
+        } else if self.is_cancellation || is_cancelled(entry) || is_in_cancelled_series {
             Some(Omission::Cancelled)
         } else {
             is_exported_opening(entry).then_some(Omission::Opening)
@@ -209,6 +230,17 @@ impl Point {
 }
 
 impl Reader<'_> {
+    /// Whether the event is far from the range in any zone, so that nothing else that is wrong with it matters.
+    fn lies_outside(&self, event: &Component) -> bool {
+        let time = |name| Some(Stamp::parse(event.value(name)?).ok()?.clock().and_utc());
+        let Some(start) = time("DTSTART") else { return false };
+        let is_single = event.value("RRULE").is_none() && event.fault.is_none();
+        let is_over = is_single && time("DTEND").is_some_and(|end| end.max(start) + SLACK < self.range.start);
+        let reaches_others =
+            event.value("RDATE").is_some() || event.all("RECURRENCE-ID").any(|id| id.parameter("RANGE").is_some());
+        !reaches_others && (is_over || start > self.range.stop + SLACK)
+    }
+
     /// The event's occurrences in the range, or why it has none.
     fn read(&mut self, event: &Component, moved: &[&Property]) -> Result<Result<Vec<Occurrence>, Omission>, String> {
         if event.value("EXRULE").is_some() {
@@ -218,7 +250,10 @@ impl Reader<'_> {
             return Err(NO_RANGES.into());
         }
         let start = event.all("DTSTART").next().ok_or("it has no DTSTART")?;
-        let first = self.point(start, &start.value, &Clock::Known(self.zone.clone()))?;
+        let is_floating =
+            start.parameter("TZID").is_none() && matches!(Stamp::parse(&start.value), Ok(Stamp::Local(_)));
+        let clock = if is_floating { self.floating.clone()? } else { Clock::Known(self.zone.clone()) };
+        let first = self.point(start, &start.value, &clock)?;
         let length = self.length(event, &first)?;
         let exceptions = self.exceptions(event.all("EXDATE").chain(moved.iter().copied()), &first)?;
         let is_kept = |local: NaiveDateTime, interval: &Interval| {

@@ -56,6 +56,11 @@ impl Calendar {
         Ok(Self { parts: document::parse(text)? })
     }
 
+    /// `bytes` of a file in UTF-8, made ready to be decoded. Some programs fold a line inside a letter.
+    pub fn mend_folds(bytes: &[u8]) -> Vec<u8> {
+        document::mend_folds(bytes)
+    }
+
     /// The name that the calendar gives itself.
     pub fn name(&self) -> Option<String> {
         let part = self.parts.first()?;
@@ -63,7 +68,8 @@ impl Calendar {
         Some(shorten(&printable(name), 100))
     }
 
-    /// The freezes that reach into `range`, if there are at most `room`. All-day and floating times are in `zone`.
+    /// The freezes that reach into `range`, if there are at most `room`. All-day and floating times are in `zone`,
+    /// unless the calendar names its own.
     pub fn import(&self, zone: &Zone, range: Interval, room: usize) -> Result<Import, ImportError> {
         let found = events::occurrences(&self.parts, zone, range)?;
         Ok(Import { freezes: freezes::merge(found.occurrences, room)?, left_out: found.left_out })

@@ -102,6 +102,7 @@ fn changes(definition: &Component, horizon: NaiveDateTime, budget: &mut Budget) 
     let earliest = Stamp::Date(NaiveDate::default()).clock() - TimeDelta::days(366);
     let mut changes = Vec::new();
     for period in &definition.children {
+        period.fault.as_ref().map_or(Ok(()), |fault| Err(fault.to_string()))?;
         let required = |name| period.value(name).ok_or_else(|| format!("it has no {name}"));
         let before = parse_offset(required("TZOFFSETFROM")?)?;
         let after = parse_offset(required("TZOFFSETTO")?)?;

@@ -1,6 +1,6 @@
 //! What to write instead of a line from another cron dialect. Every line that is suggested has been read back.
 
-use super::{Cron, Zone, digits};
+use super::{Cron, DayAndTime, Zone, digits};
 
 const WEEKDAYS: [&str; 7] = ["SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT"];
 pub(super) const FIVE_FIELDS: &str = "needs five fields: minute, hour, day of month, month, weekday";
@@ -31,6 +31,7 @@ pub(super) fn for_extra_fields(fields: &[&str]) -> String {
         [] if count <= 7 && is_year(fields[count - 1]) => {
             "a cron span repeats every year, so use from and until for dates".to_owned()
         }
+        [] if count == 10 => return for_pair(fields),
         [] => return format!("has {count} fields, but {FIVE_FIELDS}"),
         [(line, _)] => format!("write {line:?}"),
         several => {
@@ -39,6 +40,19 @@ pub(super) fn for_extra_fields(fields: &[&str]) -> String {
         }
     };
     format!("has {count} fields, not five; {advice}")
+}
+
+/// For the start and the end of one of GitLab's deploy freezes.
+fn for_pair(fields: &[&str]) -> String {
+    let weekly = |five: &[&str]| {
+        let [minute, hour, "*", "*", weekday] = five else { return None };
+        let day = digits(weekday, 1).and_then(|number| WEEKDAYS.get(number as usize % 7)).unwrap_or(weekday);
+        let text = format!("{day} {}:{:02}", digits(hour, 2)?, digits(minute, 2)?);
+        Some(text.parse::<DayAndTime>().ok()?.to_string())
+    };
+    let (start, stop) =
+        weekly(&fields[..5]).zip(weekly(&fields[5..])).unwrap_or(("Fri 23:00".into(), "Mon 07:00".into()));
+    format!("is a pair of cron lines; give a start and a stop instead, such as {start:?} and {stop:?}")
 }
 
 /// The five-field lines that the writer can have meant, each with what it assumes.

@@ -142,7 +142,7 @@ fn what_cannot_be_imported_is_refused_quickly_and_by_name() {
         ("<!DOCTYPE html>".to_owned(), "line 1: this is not an iCalendar file"),
         (event(start).replace("END:VCALENDAR", ""), "the file is cut short"),
         (event(start).replace("END:VEVENT", "END:VTODO"), r#"line 7: "END:VTODO" does not end"#),
-        (event("|some words"), r#"line 6: "some words" is not NAME:VALUE"#),
+        (event("DTSTART:20270102|some words"), r#"line 6: "some words" is not NAME:VALUE"#),
         (event(&"BEGIN:X|".repeat(100_000)), "begins inside"),
     ] {
         let error = import(&file).unwrap_err();
@@ -171,4 +171,31 @@ fn an_import_replaces_what_its_own_calendar_brought_and_nothing_else() {
     let after = update(&spec, "changes", &file.replace("SUMMARY:Audit", "SUMMARY:Audit\nSTATUS:CANCELLED"));
     spec.freezes.retain(|freeze| freeze.reason.as_deref() != Some("Audit"));
     assert_eq!((after.freezes.len(), after), (9, spec));
+}
+
+#[test]
+fn only_a_blemish_that_could_change_a_freeze_refuses_the_file() {
+    let hour = "DTSTART:20270301T100000Z|DTEND:20270301T110000Z";
+    for blemish in ["RRULE:", "X-APPLE-STRUCTURED-LOCATION;X-TITLE=\"1 Main St|Town\":geo:1,2", "DESCRIPTION:one|two"] {
+        assert_eq!(freezes(&event(&format!("{hour}|{blemish}"))), ["03-01 10:00 03-01 11:00 x"], "{blemish}");
+    }
+    let error = import(&event(&format!("{hour}|RRULE:FREQ=DAILY;|COUNT=2"))).unwrap_err();
+    assert!(error.contains("is not NAME:VALUE"), "{error}");
+    assert!(freezes(&event("DTSTART;TZID=Nowhere:20200301T100000|DTEND;TZID=Nowhere:20200301T110000")).is_empty());
+}
+
+#[test]
+fn what_feeds_say_beside_the_standard_is_heeded() {
+    let with = |line: &str| {
+        event("DTSTART:20270301T100000|DTEND:20270301T110000").replacen("\r\n", &format!("\r\n{line}\r\n"), 1)
+    };
+    assert_eq!(freezes(&with("X-WR-TIMEZONE:America/New_York")), ["03-01 15:00 03-01 16:00 x"]);
+    assert!(import(&with("X-CALENDAR-TYPE:DEFAULT_CLOSED")).unwrap_err().contains("changes are allowed"));
+    let open = with("X-CALENDAR-TYPE:DEFAULT_OPEN");
+    assert_eq!(freezes(&open), ["03-01 09:00 03-01 10:00 x"]);
+    assert!(freezes(&open.replace("SUMMARY:x", "SUMMARY:Canceled: x")).is_empty());
+
+    let (before, after) = open.split_once("SUMMARY:x").unwrap();
+    let bytes = [before.as_bytes(), b"SUMMARY:\xe2\x82\r\n \xac \xc3\r\n\t\xa4", after.as_bytes()].concat();
+    assert_eq!(freezes(str::from_utf8(&Calendar::mend_folds(&bytes)).unwrap()), ["03-01 09:00 03-01 10:00 € ä"]);
 }

@@ -52,6 +52,7 @@ impl Args {
         let file = if is_stdin { "standard input".to_owned() } else { path.display().to_string() };
         let bytes = if is_stdin { read_stdin() } else { fs::read(path) };
         let bytes = bytes.map_err(|error| Failure::Input(format!("cannot read {file}: {error}")))?;
+        let bytes = Calendar::mend_folds(&bytes);
         let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
         let calendar = Calendar::parse(&text).map_err(|error| Failure::Input(format!("{file}: {error}")))?;
         let file_name = path.file_name().filter(|_| !is_stdin).map_or(file.clone(), |name| name.display().to_string());
