@@ -19,6 +19,9 @@ pub struct Flags {
     /// The kubeconfig file, instead of $KUBECONFIG or ~/.kube/config
     #[arg(long, global = true, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
+    /// The preferences that say which credential plugins may run, instead of $KUBERC or ~/.kube/kuberc
+    #[arg(long, global = true, value_name = "FILE")]
+    pub kuberc: Option<PathBuf>,
     /// The kubeconfig cluster to use
     #[arg(long, global = true, value_name = "NAME")]
     pub cluster: Option<String>,

@@ -5,6 +5,7 @@
 
 mod contexts;
 mod flags;
+mod kuberc;
 
 use std::{
     env, fs,
@@ -39,7 +40,11 @@ struct Pod {
 }
 
 pub fn choose(flags: &Flags) -> Result<Choice> {
-    resolve(flags, &load(flags)?, Pod::detect().as_ref())
+    let choice = resolve(flags, &load(flags)?, Pod::detect().as_ref())?;
+    if let Some(command) = choice.config.auth_info.exec.as_ref().and_then(|exec| exec.command.as_ref()) {
+        kuberc::check(command, flags.kuberc.as_deref())?;
+    }
+    Ok(choice)
 }
 
 /// As in kubectl, an empty value is no value.

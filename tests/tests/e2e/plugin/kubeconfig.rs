@@ -232,3 +232,21 @@ fn the_servers_warnings_are_shown() {
         .warns("tempalte");
     cluster.shell.run("kubectl maint window set plugin-warned --close-buffer 2m").warns(&of_kubectl);
 }
+
+#[test]
+fn a_credential_plugin_that_kuberc_forbids_is_not_run() {
+    let files = Files::new();
+    let trace = files.0.path().join("trace");
+    let exec = json!({"apiVersion": "client.authentication.k8s.io/v1", "command": "touch", "args": [trace], "interactiveMode": "Never"});
+    let config = files.of("alice", "exec", &json!({"users": [{"name": "user", "user": {"exec": exec}}]}));
+    let kuberc = |policy: &str| {
+        files.write(
+            "kuberc",
+            format!("apiVersion: kubectl.config.k8s.io/v1beta1\nkind: Preference\ncredentialPluginPolicy: {policy}"),
+        )
+    };
+    let list = |policy: &str| shell(&[&config]).with("KUBERC", kuberc(policy)).run("kubectl-maint window list");
+    exits(list("DenyAll"), 2, r#"the credential plugin "touch" is not allowed"#);
+    assert!(!trace.exists());
+    assert!(list("AllowAll").code != 0 && trace.exists());
+}
