@@ -59,3 +59,6 @@ pub(crate) const COLLECTORS: [&str; 3] = [
 ];
 
 pub(crate) const SERVICE_ACCOUNT: &str = "system:serviceaccount:";
+
+/// The group of a run's target if that is a Helm release, which is no object.
+pub(crate) const HELM_GROUP: &str = "helm.sh";

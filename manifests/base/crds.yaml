@@ -250,7 +250,7 @@ spec:
                   presets:
                     description: |-
                       Ready-made rules: workloads, nodes, evictions, karpenter, bottlerocket, dns, oran, helm, argo-cd, flux,
-                      argo-rollouts, cluster-api, cloudnative-pg. With neither presets nor resources, workloads is used.
+                      kubectl-apply, argo-rollouts, cluster-api, cloudnative-pg. With neither presets nor resources, workloads is used.
                     items:
                       type: string
                     type: array
@@ -322,6 +322,13 @@ spec:
                         group:
                           description: The API group, such as apps. Empty for the core group.
                           type: string
+                        having:
+                          description: >-
+                            Apply this rule only to objects that have one of these fields, before or after
+                            the change.
+                          items:
+                            type: string
+                          type: array
                         objectSelector:
                           description: Apply this rule only to objects with these labels.
                           properties:
@@ -477,9 +484,9 @@ spec:
                               description: If true, only alerts whose label namespace is the run's namespace count.
                               type: boolean
                             secretName:
-                              description: >-
-                                A Secret in maint-system with a bearer token in its key token, a CA in ca.crt,
-                                or both.
+                              description: |-
+                                A Secret in maint-system. Its keys may be token, or username and password; tenant for the header
+                                X-Scope-OrgID; and ca.crt.
                               nullable: true
                               type: string
                             url:
@@ -489,6 +496,11 @@ spec:
                           type: object
                       type: object
                     type: array
+                  haltScope:
+                    description: "Whose runs a halt stops: those of the whole Window, which is the default, or of the failed run's Namespace."
+                    maxLength: 32
+                    nullable: true
+                    type: string
                   managers:
                     default:
                     - kubectl*
@@ -537,6 +549,11 @@ spec:
                       After its rollout a run stays Running this long. It fails if a gate's alert
                       fires or its workload is not available.
                     type: string
+                  superviseDirectChanges:
+                    description: >-
+                      If true, a change made in the open window waits for the gates too, and is
+                      followed, soaked and undone as a run.
+                    type: boolean
                 type: object
               schedule:
                 description: The window is open when any span holds. With no spans it is always open.
@@ -632,6 +649,11 @@ spec:
             description: What the controller last observed. The state is never read back.
             nullable: true
             properties:
+              closedAt:
+                description: When the window last closed on runs that were waiting.
+                format: date-time
+                nullable: true
+                type: string
               conditions:
                 description: >-
                   Valid, Enforced, ResourcesFound and CanReplay; with gates GatesReachable, and
@@ -692,6 +714,25 @@ spec:
                 items:
                   type: string
                 type: array
+              forecast:
+                description: |-
+                  When the first runs are expected to start, for readers who may not see them all. Only while several
+                  namespaces have runs waiting.
+                items:
+                  description: When one run is expected to start.
+                  properties:
+                    at:
+                      description: Absent if it will expire first.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    run:
+                      description: The start of the run's UID.
+                      type: string
+                  required:
+                  - run
+                  type: object
+                type: array
               freezeAuthors:
                 description: Who has set the freezes. Only the controller may write them.
                 items:
@@ -731,18 +772,18 @@ spec:
                 type: array
               helmUpgrades:
                 description: >-
-                  The Helm upgrades that this window has let in and that are not over. A failed
-                  one may be rolled back.
+                  The Helm upgrades and syncs that this window has let in and that are not over.
+                  They may finish.
                 items:
                   description: >-
-                    A Helm upgrade, rollback or uninstall that a window has let in, and that is not
-                    over.
+                    A Helm upgrade, rollback or uninstall, or a sync of Argo CD or Flux, that a
+                    window has let in and that is not over.
                   properties:
                     namespace:
-                      description: The release's namespace.
+                      description: The namespace in which it counts.
                       type: string
                     phase:
-                      description: How far Helm has come.
+                      description: How far it has come.
                       enum:
                       - Upgrading
                       - Failed
@@ -750,15 +791,19 @@ spec:
                       - Uninstalling
                       type: string
                     release:
-                      description: The release's name.
+                      description: >-
+                        The Helm release's name, or for a sync KIND NAMESPACE/NAME of the Application
+                        or Kustomization.
                       type: string
                     revision:
-                      description: The revision that Helm is writing, or that has failed.
+                      description: >-
+                        The revision that Helm is writing, or that has failed. For a sync 1, or 0 while
+                        Flux has only sent dry runs.
                       format: uint32
                       minimum: 0.0
                       type: integer
                     since:
-                      description: When the upgrade began.
+                      description: When it began.
                       format: date-time
                       type: string
                     until:
@@ -766,7 +811,9 @@ spec:
                       format: date-time
                       type: string
                     user:
-                      description: A digest of the name of the user who runs Helm.
+                      description: >-
+                        A digest of the name of the user who may finish it. For Argo CD, of its
+                        controller's namespace.
                       type: string
                   required:
                   - namespace
@@ -887,6 +934,27 @@ spec:
                     - id
                     - run
                     type: object
+                  halts:
+                    description: "With haltScope Namespace: the failures that each halt the runs of one namespace."
+                    items:
+                      description: A failed rollout.
+                      properties:
+                        at:
+                          description: When it failed.
+                          format: date-time
+                          type: string
+                        id:
+                          description: What the annotation kubemaint.dev/resume must say to end the halt.
+                          type: string
+                        run:
+                          description: The run, as namespace/name.
+                          type: string
+                      required:
+                      - at
+                      - id
+                      - run
+                      type: object
+                    type: array
                   lastStart:
                     description: When the latest change was known to be written.
                     format: date-time
@@ -1069,8 +1137,8 @@ spec:
                 type: object
               mode:
                 description: |-
-                  Replay: denied, and applied later. Direct: admitted, and followed for pacing. Blocked: denied, and only
-                  recorded.
+                  Replay: denied, and applied later. Direct: admitted, and followed for pacing or supervision. Blocked: denied,
+                  and only recorded.
                 enum:
                 - Replay
                 - Direct
@@ -1341,10 +1409,124 @@ spec:
                 - resource
                 - version
                 type: object
+              tool:
+                description: For a Direct change that a tool makes to several objects.
+                nullable: true
+                properties:
+                  objects:
+                    default: []
+                    description: >-
+                      First the Secret, Application or Kustomization that shows the tool's progress,
+                      and then what it has changed.
+                    items:
+                      description: An object that a tool has written.
+                      properties:
+                        before:
+                          description: The object before the write.
+                          properties:
+                            generation:
+                              description: The target's generation.
+                              format: int64
+                              nullable: true
+                              type: integer
+                            resourceVersion:
+                              description: The target's resourceVersion.
+                              type: string
+                            signal:
+                              description: >-
+                                A digest of the condition or field that tells when a run is done, so that an
+                                old value is not taken for news.
+                              nullable: true
+                              type: string
+                          required:
+                          - resourceVersion
+                          type: object
+                        target:
+                          description: Which it is.
+                          properties:
+                            group:
+                              description: The API group; empty for the core group.
+                              type: string
+                            kind:
+                              description: The kind, such as Deployment.
+                              type: string
+                            labels:
+                              additionalProperties:
+                                type: string
+                              description: The object's labels when the change was sent.
+                              type: object
+                            name:
+                              description: The object's name.
+                              type: string
+                            namespace:
+                              description: The object's namespace; absent if it is cluster-scoped.
+                              nullable: true
+                              type: string
+                            resource:
+                              description: The plural name of the resource, such as deployments.
+                              type: string
+                            uid:
+                              description: The object's UID. A run is never applied to another object of the same name.
+                              type: string
+                            version:
+                              description: The API version in which the change was sent.
+                              type: string
+                          required:
+                          - kind
+                          - name
+                          - resource
+                          - version
+                          type: object
+                      required:
+                      - before
+                      - target
+                      type: object
+                    type: array
+                  undoCommand:
+                    description: The command that takes the change back.
+                    type: string
+                type: object
               wake:
                 description: "For a Blocked Application, Kustomization or HelmRelease: how to find it when it is woken."
                 nullable: true
                 properties:
+                  held:
+                    description: The object whose change was held. An override of that wakes the tool too.
+                    nullable: true
+                    properties:
+                      group:
+                        description: The API group; empty for the core group.
+                        type: string
+                      kind:
+                        description: The kind, such as Deployment.
+                        type: string
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: The object's labels when the change was sent.
+                        type: object
+                      name:
+                        description: The object's name.
+                        type: string
+                      namespace:
+                        description: The object's namespace; absent if it is cluster-scoped.
+                        nullable: true
+                        type: string
+                      resource:
+                        description: The plural name of the resource, such as deployments.
+                        type: string
+                      uid:
+                        description: The object's UID. A run is never applied to another object of the same name.
+                        type: string
+                      version:
+                        description: The API version in which the change was sent.
+                        type: string
+                    required:
+                    - kind
+                    - name
+                    - resource
+                    - version
+                    type: object
                   helmRelease:
                     description: "For a HelmRelease: the name of the Helm release that was held."
                     nullable: true
@@ -1506,6 +1688,21 @@ spec:
               message:
                 description: Why the run is in that state.
                 type: string
+              missed:
+                description: The latest opening through which the run has waited.
+                nullable: true
+                properties:
+                  at:
+                    description: When it ended.
+                    format: date-time
+                    type: string
+                  why:
+                    description: What kept the run.
+                    type: string
+                required:
+                - at
+                - why
+                type: object
               nudged:
                 description: Whether the marks include a space after the last-applied annotation.
                 type: boolean
@@ -2224,7 +2421,7 @@ spec:
                   presets:
                     description: |-
                       Ready-made rules: workloads, nodes, evictions, karpenter, bottlerocket, dns, oran, helm, argo-cd, flux,
-                      argo-rollouts, cluster-api, cloudnative-pg. With neither presets nor resources, workloads is used.
+                      kubectl-apply, argo-rollouts, cluster-api, cloudnative-pg. With neither presets nor resources, workloads is used.
                     items:
                       maxLength: 63
                       type: string
@@ -2306,6 +2503,13 @@ spec:
                         group:
                           description: The API group, such as apps. Empty for the core group.
                           type: string
+                        having:
+                          description: >-
+                            Apply this rule only to objects that have one of these fields, before or after
+                            the change.
+                          items:
+                            type: string
+                          type: array
                         objectSelector:
                           description: Apply this rule only to objects with these labels.
                           properties:
@@ -2461,9 +2665,9 @@ spec:
                               description: If true, only alerts whose label namespace is the run's namespace count.
                               type: boolean
                             secretName:
-                              description: >-
-                                A Secret in maint-system with a bearer token in its key token, a CA in ca.crt,
-                                or both.
+                              description: |-
+                                A Secret in maint-system. Its keys may be token, or username and password; tenant for the header
+                                X-Scope-OrgID; and ca.crt.
                               nullable: true
                               type: string
                             url:
@@ -2473,6 +2677,11 @@ spec:
                           type: object
                       type: object
                     type: array
+                  haltScope:
+                    description: "Whose runs a halt stops: those of the whole Window, which is the default, or of the failed run's Namespace."
+                    maxLength: 32
+                    nullable: true
+                    type: string
                   managers:
                     default:
                     - kubectl*
@@ -2521,6 +2730,11 @@ spec:
                       After its rollout a run stays Running this long. It fails if a gate's alert
                       fires or its workload is not available.
                     type: string
+                  superviseDirectChanges:
+                    description: >-
+                      If true, a change made in the open window waits for the gates too, and is
+                      followed, soaked and undone as a run.
+                    type: boolean
                 type: object
               schedule:
                 description: The window is open when any span holds. With no spans it is always open.
@@ -2626,6 +2840,11 @@ spec:
             description: What the controller last observed. The state is never read back.
             nullable: true
             properties:
+              closedAt:
+                description: When the window last closed on runs that were waiting.
+                format: date-time
+                nullable: true
+                type: string
               conditions:
                 description: >-
                   Valid, Enforced, ResourcesFound and CanReplay; with gates GatesReachable, and
@@ -2686,6 +2905,25 @@ spec:
                 items:
                   type: string
                 type: array
+              forecast:
+                description: |-
+                  When the first runs are expected to start, for readers who may not see them all. Only while several
+                  namespaces have runs waiting.
+                items:
+                  description: When one run is expected to start.
+                  properties:
+                    at:
+                      description: Absent if it will expire first.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    run:
+                      description: The start of the run's UID.
+                      type: string
+                  required:
+                  - run
+                  type: object
+                type: array
               freezeAuthors:
                 description: Who has set the freezes. Only the controller may write them.
                 items:
@@ -2725,18 +2963,18 @@ spec:
                 type: array
               helmUpgrades:
                 description: >-
-                  The Helm upgrades that this window has let in and that are not over. A failed
-                  one may be rolled back.
+                  The Helm upgrades and syncs that this window has let in and that are not over.
+                  They may finish.
                 items:
                   description: >-
-                    A Helm upgrade, rollback or uninstall that a window has let in, and that is not
-                    over.
+                    A Helm upgrade, rollback or uninstall, or a sync of Argo CD or Flux, that a
+                    window has let in and that is not over.
                   properties:
                     namespace:
-                      description: The release's namespace.
+                      description: The namespace in which it counts.
                       type: string
                     phase:
-                      description: How far Helm has come.
+                      description: How far it has come.
                       enum:
                       - Upgrading
                       - Failed
@@ -2744,15 +2982,19 @@ spec:
                       - Uninstalling
                       type: string
                     release:
-                      description: The release's name.
+                      description: >-
+                        The Helm release's name, or for a sync KIND NAMESPACE/NAME of the Application
+                        or Kustomization.
                       type: string
                     revision:
-                      description: The revision that Helm is writing, or that has failed.
+                      description: >-
+                        The revision that Helm is writing, or that has failed. For a sync 1, or 0 while
+                        Flux has only sent dry runs.
                       format: uint32
                       minimum: 0.0
                       type: integer
                     since:
-                      description: When the upgrade began.
+                      description: When it began.
                       format: date-time
                       type: string
                     until:
@@ -2760,7 +3002,9 @@ spec:
                       format: date-time
                       type: string
                     user:
-                      description: A digest of the name of the user who runs Helm.
+                      description: >-
+                        A digest of the name of the user who may finish it. For Argo CD, of its
+                        controller's namespace.
                       type: string
                   required:
                   - namespace
@@ -2881,6 +3125,27 @@ spec:
                     - id
                     - run
                     type: object
+                  halts:
+                    description: "With haltScope Namespace: the failures that each halt the runs of one namespace."
+                    items:
+                      description: A failed rollout.
+                      properties:
+                        at:
+                          description: When it failed.
+                          format: date-time
+                          type: string
+                        id:
+                          description: What the annotation kubemaint.dev/resume must say to end the halt.
+                          type: string
+                        run:
+                          description: The run, as namespace/name.
+                          type: string
+                      required:
+                      - at
+                      - id
+                      - run
+                      type: object
+                    type: array
                   lastStart:
                     description: When the latest change was known to be written.
                     format: date-time
@@ -3002,9 +3267,7 @@ spec:
   - name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: >-
-          A MaintenanceHistory records who let what in, for 7 days. `kubectl maint
-          history` shows it.
+        description: A MaintenanceHistory records who let what in. `kubectl maint history` shows it.
         properties:
           spec:
             description: One page of a namespace's history. Only the controller may write or delete it.
@@ -3076,6 +3339,12 @@ spec:
                   - time
                   type: object
                 type: array
+              keptDays:
+                description: For how many days entries are kept; 7 if absent.
+                format: uint32
+                minimum: 0.0
+                nullable: true
+                type: integer
             type: object
         required:
         - spec

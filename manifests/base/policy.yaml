@@ -42,18 +42,27 @@ spec:
       message: a cancelled run stays cancelled; send the change again instead
       reason: Forbidden
     - expression: >-
+        request.resource.resource != 'maintenanceruns'
+        || variables.after.?metadata.?annotations[?'kubemaint.dev/resume']
+        == variables.before.?metadata.?annotations[?'kubemaint.dev/resume']
+        || authorizer.group('kubemaint.dev').resource('namespacedmaintenancewindows')
+        .namespace(request.namespace).check('create').allowed()
+      message: resuming a namespace takes its role admin, or the right to create its windows
+      reason: Forbidden
+    - expression: >-
         request.resource.resource != 'maintenancewindows'
         || (variables.after.?status.?pacing == variables.before.?status.?pacing
         && variables.after.?status.?draining == variables.before.?status.?draining
         && variables.after.?status.?helmUpgrades == variables.before.?status.?helmUpgrades
         && variables.after.?status.?reversible == variables.before.?status.?reversible
         && variables.after.?status.?freezeAuthors == variables.before.?status.?freezeAuthors
+        && variables.after.?status.?gates == variables.before.?status.?gates
         && variables.after.?status.?notices == variables.before.?status.?notices
         && (!variables.after.?status.?lastValid.hasValue()
         || variables.after.status.lastValid == variables.before.?status.?lastValid.orValue('')))
       message: >-
         only maint-webhook may change a window's status.pacing, status.draining and status.lastValid,
-        or its status.helmUpgrades, status.reversible, status.freezeAuthors and status.notices
+        or its status.helmUpgrades, status.reversible, status.freezeAuthors, status.gates and status.notices
       reason: Forbidden
     - expression: >-
         request.resource.resource != 'maintenanceoverrides' || request.operation != 'CREATE'

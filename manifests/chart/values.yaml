@@ -33,6 +33,11 @@ adminPort: 8080
 # Leaves out the right to impersonate. Nothing is replayed, and Queue acts as Deny.
 denyOnly: false
 
+# What notices call this cluster.
+clusterName: ""
+# For how many days the history is kept; at most 400.
+historyDays: 7
+
 # With neither of these, the webhook makes and rotates its own certificate.
 tls:
   # A Secret in maint-system with tls.crt and tls.key for maint-webhook.maint-system.svc, and ca.crt.

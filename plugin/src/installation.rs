@@ -123,10 +123,13 @@ impl Options {
     }
 
     pub fn set_port(&mut self, port: Port, number: u16) {
-        self.arguments.retain(|argument| !argument.starts_with(port.flag()));
-        if number != port.default_number() {
-            self.arguments.push(format!("{}[::]:{number}", port.flag()));
-        }
+        self.set(port.flag(), (number != port.default_number()).then(|| format!("[::]:{number}")));
+    }
+
+    /// `flag` ends in `=`. With no value, the webhook has its default.
+    pub fn set(&mut self, flag: &str, value: Option<String>) {
+        self.arguments.retain(|argument| !argument.starts_with(flag));
+        self.arguments.extend(value.map(|value| format!("{flag}{value}")));
     }
 
     pub fn is_deny_only(&self) -> bool {

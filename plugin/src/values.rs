@@ -46,3 +46,8 @@ pub fn length(input: &str) -> Result<TimeDelta, BadValue> {
         .filter(|length| !length.is_zero())
         .ok_or_else(|| BadValue::new(input, "must be more than 0s"))
 }
+
+/// An empty value, or else what `parse` makes of it.
+pub fn or_none(input: &str, parse: fn(&str) -> Result<String, BadValue>) -> Result<String, BadValue> {
+    if input.trim().is_empty() { Ok(String::new()) } else { parse(input) }
+}

@@ -11,7 +11,8 @@ use crate::{Process, Wire, eventually, free_port, tools};
 pub struct Alertmanager {
     pub url: String,
     port: u16,
-    _process: Process,
+    command: Command,
+    process: Process,
 }
 
 impl Alertmanager {
@@ -29,12 +30,22 @@ impl Alertmanager {
         command.current_dir(programs.join("..")).arg("--config.file").arg(home.join("config.yaml"));
         command.arg("--storage.path").arg(&home);
         command.args([&format!("--web.listen-address=127.0.0.1:{port}"), "--cluster.listen-address="]);
-        let mut process = Process::start(&mut command, &home.join("log"));
+        let process = Process::start(&mut command, &home.join("log"));
+        Self { url: format!("http://127.0.0.1:{port}"), port, command, process }.await_ready()
+    }
+
+    /// It forgets its alerts.
+    pub fn restart(mut self) -> Self {
+        self.process.restart(&mut self.command);
+        self.await_ready()
+    }
+
+    fn await_ready(mut self) -> Self {
         eventually("Alertmanager to be ready", || {
-            assert!(process.ended().is_none(), "Alertmanager ended:\n{}", process.log());
-            Wire::plain(port).and_then(|mut wire| wire.get("/-/ready")).ok().filter(|(status, _)| *status == 200)
+            assert!(self.process.ended().is_none(), "Alertmanager ended:\n{}", self.process.log());
+            Wire::plain(self.port).and_then(|mut wire| wire.get("/-/ready")).ok().filter(|(status, _)| *status == 200)
         });
-        Self { url: format!("http://127.0.0.1:{port}"), port, _process: process }
+        self
     }
 
     fn post(&self, resource: &str, body: &Value) {

@@ -51,14 +51,10 @@ impl Api {
         }
     }
 
-    /// The text of a denial. On a busy machine a change can run out of time, and its author is told that it may be
-    /// queued. It is then sent again, as the author would.
+    /// The text of a denial.
     #[track_caller]
     pub fn denial(&self, method: &str, path: &str, body: &Value) -> String {
-        let (code, message) = crate::eventually("a certain answer", || {
-            Some(self.send(method, path, body).expect_err("a denial"))
-                .filter(|(_, text)| !text.contains("MAY BE QUEUED"))
-        });
+        let (code, message) = self.send(method, path, body).expect_err("a denial");
         assert_eq!(code, 403, "{message}");
         message
     }

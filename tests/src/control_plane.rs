@@ -76,6 +76,11 @@ impl ControlPlane {
                 "verbs": ["update", "patch"],
                 "resources": [{"group": "test.kubemaint.dev", "resources": ["*"]}],
             },
+            {
+                "level": "Request",
+                "verbs": ["create", "update", "patch", "delete"],
+                "userGroups": ["system:serviceaccounts:argocd", "system:serviceaccounts:flux-system"],
+            },
             writes,
             {"level": "Metadata", "namespaces": ["audited"]},
         ]});
@@ -167,8 +172,7 @@ impl ControlPlane {
     /// Kills the API server and starts it again.
     pub fn restart_api_server(&self) {
         let (command, process) = &mut *self.api_server.lock().unwrap_or_else(PoisonError::into_inner);
-        process.kill();
-        *process = Process::start(command, &self.folder.join("kube-apiserver.log"));
+        process.restart(command);
         await_ready(&self.api, process);
     }
 

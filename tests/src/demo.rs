@@ -51,7 +51,7 @@ pub fn run(stay: bool) {
     say("The run ends when the rollout does.");
     cluster.kubelet.release("shop");
     team.await_run(&run, "Succeeded");
-    show(&alice, "kubectl maint runs").ok();
+    show(&alice, "kubectl maint run list").ok();
     assert!(show(&alice, "kubectl get deploy/web -o wide").ok().contains("nginx:1.27"));
 
     say(

@@ -29,6 +29,6 @@ pub use neighbour::{Neighbour, Reply};
 pub use process::{Process, eventually, eventually_within, free_port, holds_for};
 pub use server::Server;
 pub use team::{Team, deployment, merged};
-pub use tools::{built, repository, tools};
+pub use tools::{built, neighbour, repository, tools};
 pub use webhook::Webhook;
 pub use wire::Wire;

@@ -74,6 +74,12 @@ impl Process {
         kilobytes.and_then(|number| number.parse::<f64>().ok()).expect(field) / 1024.0
     }
 
+    /// Kills it, and starts `command` with the same log.
+    pub fn restart(&mut self, command: &mut Command) {
+        self.kill();
+        *self = Self::start(command, &self.log);
+    }
+
     pub fn kill(&mut self) {
         self.watchdog.stdin.take().map(|mut input| input.write_all(b"\n"));
         drop((self.child.kill(), self.child.wait(), self.watchdog.wait()));

@@ -21,6 +21,15 @@ pub fn tools(set: &str) -> PathBuf {
     String::from_utf8_lossy(&output.stdout).trim().into()
 }
 
+/// A program or a file of another project's, from the folder `MAINT_NEIGHBOURS`.
+pub fn neighbour(name: &str) -> PathBuf {
+    let folder =
+        std::env::var_os("MAINT_NEIGHBOURS").expect("MAINT_NEIGHBOURS must name a folder; see CONTRIBUTING.md");
+    let path = Path::new(&folder).join(name);
+    assert!(path.exists(), "MAINT_NEIGHBOURS lacks {name}");
+    path
+}
+
 /// The folder with our own binaries, in the profile of the running program.
 pub fn built() -> PathBuf {
     let program = std::env::current_exe().expect("the path of this program");

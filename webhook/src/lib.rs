@@ -76,7 +76,7 @@ async fn serve(options: Options) -> anyhow::Result<()> {
     // These end by themselves when the process stops.
     let mut graceful = Tasks::new();
     graceful.spawn(server::admission(listener, tls, routes, phase.subscribe()));
-    graceful.spawn(store::history::write(store.clone(), phase.subscribe()));
+    graceful.spawn(store::history::write(store.clone(), options.history_days, phase.subscribe()));
     graceful.spawn(roster.run(phase.subscribe()));
     graceful.spawn(Controller { store, schemas, credentials, options }.run(name, phase.subscribe()));
     phase.send_replace(Phase::Ready);

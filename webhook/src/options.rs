@@ -4,7 +4,7 @@ use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use clap::Parser;
 use http::Uri;
-use maint_core::time::parse_duration;
+use maint_core::{history::history_days, notify::message::cluster_name, time::parse_duration};
 
 /// Serves admission for maintenance windows and runs their controller.
 #[derive(Parser, Clone, Debug)]
@@ -49,6 +49,14 @@ pub struct Options {
     /// How long to keep serving after SIGTERM, while the Service drops this replica [default: 5s; 0s with --url]
     #[arg(long, value_name = "DURATION", value_parser = between(0, 300))]
     pub shutdown_delay: Option<Duration>,
+
+    /// What notices call this cluster
+    #[arg(long, value_name = "NAME", value_parser = cluster_name)]
+    pub cluster_name: Option<String>,
+
+    /// For how many days the history is kept, from 1 to 400
+    #[arg(long, value_name = "DAYS", default_value = "7", value_parser = history_days)]
+    pub history_days: u32,
 
     /// The least severe messages to log: error, warn, info, or debug, which says why each run waits
     #[arg(long, value_name = "LEVEL", default_value = "info")]

@@ -4,7 +4,7 @@ use super::{NotQueued, Verdict, helm::RevisionWrite};
 pub use crate::tools::flux::{HELM_RELEASES, Sender, find_helm_release, is_flux_dry_run};
 use crate::{
     queue::index::{Index, ReplayBlocker},
-    resources::{Target, Wake},
+    resources::{RunSpec, Target, Wake},
     review::{Operation, Review},
     tools::{
         Tool,
@@ -14,8 +14,15 @@ use crate::{
 
 /// The object that the request names as its sender.
 pub fn sender(index: &Index, review: &Review) -> Option<Sender> {
+    let waking = |target, namespace| Sender { target, wake: Wake { namespace, ..Wake::default() } };
     if !review.is_relocated || !review.starts_sync() {
-        return flux_sender(review);
+        let of_argo = || {
+            let sync = review.enclosing_sync().filter(|sync| sync.tool == Tool::ArgoCd)?;
+            Some(waking(sync.target_in(review.target.home()), sync.object.namespace?))
+        };
+        let mut sender = flux_sender(review).or_else(of_argo)?;
+        sender.wake.held = Some(Box::new(Target { labels: Default::default(), ..review.target.clone() }));
+        return Some(sender);
     }
     let namespace = review.own_namespace().filter(|_| review.operation == Operation::Update)?;
     let mut target = Target { labels: Default::default(), ..review.target.clone() };
@@ -23,7 +30,23 @@ pub fn sender(index: &Index, review: &Review) -> Option<Sender> {
     if !index.namespaces.contains_key(target.home()) {
         target.namespace = Some(namespace.clone());
     }
-    Some(Sender { target, wake: Wake { namespace, helm_release: None } })
+    Some(waking(target, namespace))
+}
+
+/// The targets of the Blocked records whose Application or Kustomization reports that it has nothing left to deploy,
+/// as after a revert.
+pub fn settled_targets(index: &Index, review: &Review) -> Vec<Target> {
+    let Some(sync) = review.settled_sync() else { return Vec::new() };
+    let is_its = |spec: &&RunSpec| {
+        spec.wake.as_ref().is_some_and(|wake| wake.namespace == sync.object.home())
+            && spec.target.key() == sync.target_in(spec.target.home()).key()
+    };
+    index.runs.unfinished().map(|entry| &entry.run.spec).filter(is_its).map(|spec| spec.target.clone()).collect()
+}
+
+/// Whether a dry run begins a reconciliation that a window holds whole. It then counts as the change itself.
+pub fn begins_reconciliation(review: &Review, verdict: &Verdict) -> bool {
+    is_flux_dry_run(review) && verdict.guards.iter().any(|guard| guard.policy.has_tool(Tool::Flux))
 }
 
 fn holds_flux(verdict: &Verdict) -> bool {
@@ -32,7 +55,9 @@ fn holds_flux(verdict: &Verdict) -> bool {
 
 /// The sender of a denied request, if a window that holds it has the sender's preset.
 pub(super) fn held_sender(index: &Index, review: &Review, verdict: &Verdict) -> Option<Sender> {
-    sender(index, review).filter(|_| review.starts_sync() || holds_flux(verdict))
+    let sender = sender(index, review)?;
+    let tool = if sender.target.is_argo_application() { Tool::ArgoCd } else { Tool::Flux };
+    (verdict.denies() && verdict.deciding().any(|hold| hold.policy.has_tool(tool))).then_some(sender)
 }
 
 /// For a denial by a window with the preset `flux`: `Kustomization flux-system/shop`.

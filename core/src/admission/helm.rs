@@ -1,5 +1,5 @@
-//! Lets a Helm upgrade that a window has let in clean up after itself, and an uninstall finish, also when the
-//! window has closed since.
+//! Lets a Helm upgrade or uninstall that a window has let in finish, and clean up after itself, also when the window
+//! has closed since.
 //!
 //! The recorder follows the release's Secrets and keeps the upgrade in the window's status, which no user can write.
 //! Nothing that a request says of itself lets it in.
@@ -9,26 +9,26 @@ use std::{fmt, sync::Arc};
 use chrono::{SubsecRound, TimeDelta};
 use serde_json::json;
 
+use super::in_progress::{recorded, with_record};
 use crate::{
     policy::{Catalog, Guard, Policy, WhenClosed},
     queue::index::Index,
     resources::{Author, HelmPhase, HelmUpgrade, Labels, MaintenanceWindow, Target},
     review::{Operation, Review},
-    room::make_fit,
     text::digest,
     time::Time,
+    tools::Tool,
 };
 
 /// How long an upgrade may take, with its hooks and `--timeout`, and still be rolled back.
 const UPGRADE_LASTS: TimeDelta = TimeDelta::hours(2);
+/// In this last part of that time it may only clean up, and change nothing more.
+const ONLY_CLEANS_UP_FOR: TimeDelta = TimeDelta::minutes(90);
 /// Helm begins the rollback at once. Flux does so in its next step.
 const ROLLBACK_BEGINS_WITHIN: TimeDelta = TimeDelta::minutes(5);
 const ROLLBACK_LASTS: TimeDelta = TimeDelta::minutes(30);
-/// Helm deletes the objects at once, one after another.
-const UNINSTALL_LASTS: TimeDelta = TimeDelta::minutes(1);
-/// The most upgrades in one window's status, and of one namespace among them.
-const MOST_UPGRADES: usize = 500;
-const MOST_IN_NAMESPACE: usize = 50;
+/// With its pre-delete hooks.
+const UNINSTALL_LASTS: TimeDelta = TimeDelta::minutes(30);
 
 /// A write to the Secret of one revision.
 #[derive(Clone, Debug, PartialEq)]
@@ -38,6 +38,8 @@ pub struct RevisionWrite {
     pub(super) revision: u32,
     user: String,
     pub(super) step: HelmStep,
+    /// Whether it was let in as a rollback, which vouches for none of its objects.
+    pub(super) is_reversal: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -70,6 +72,7 @@ impl RevisionWrite {
             revision: target.labels.get("version")?.parse().ok()?,
             user: user_digest(review),
             step,
+            is_reversal: false,
         })
     }
 
@@ -109,15 +112,7 @@ impl RevisionWrite {
 
     /// `window` with this write on record. None if that changes nothing.
     pub fn record_in(&self, window: &MaintenanceWindow, now: Time) -> Option<MaintenanceWindow> {
-        let mut status = window.status.clone().unwrap_or_default();
-        let upgrades = &mut status.helm_upgrades;
-        upgrades.retain(|upgrade| now < upgrade.until);
-        let earlier = upgrades.extract_if(.., |upgrade| self.is_for(upgrade)).last();
-        if upgrades.iter().filter(|upgrade| upgrade.namespace == self.namespace).count() < MOST_IN_NAMESPACE {
-            upgrades.extend(self.advance(earlier, now));
-        }
-        make_fit(upgrades, MOST_UPGRADES, |_| 1, |upgrade| &upgrade.namespace);
-        (window.status.as_ref() != Some(&status)).then(|| MaintenanceWindow { status: Some(status), ..window.clone() })
+        with_record(window, |upgrade| self.is_for(upgrade), |earlier| self.advance(earlier, now), now)
     }
 
     fn advance(&self, earlier: Option<HelmUpgrade>, now: Time) -> Option<HelmUpgrade> {
@@ -145,7 +140,9 @@ impl RevisionWrite {
                     ..upgrade
                 })
             }
-            (HelmStep::BeginUpgrade | HelmStep::BeginRollback, _) => Some(begin(HelmPhase::Upgrading, UPGRADE_LASTS)),
+            (HelmStep::BeginUpgrade | HelmStep::BeginRollback, _) => {
+                Some(begin(HelmPhase::Upgrading, if self.is_reversal { ONLY_CLEANS_UP_FOR } else { UPGRADE_LASTS }))
+            }
             (HelmStep::BeginUninstall, _) => Some(begin(HelmPhase::Uninstalling, UNINSTALL_LASTS)),
             (HelmStep::FailUpgrade, Some(upgrade)) if upgrade.phase == HelmPhase::Upgrading && is_same(&upgrade) => {
                 Some(HelmUpgrade { phase: HelmPhase::Failed, until: now + ROLLBACK_BEGINS_WITHIN, ..upgrade })
@@ -175,11 +172,6 @@ fn user_digest(review: &Review) -> String {
     digest([review.author.username.as_str()])
 }
 
-fn recorded<'a>(index: &'a Index, policy: &Policy) -> &'a [HelmUpgrade] {
-    let status = index.windows.get(&policy.name).and_then(|window| window.status.as_ref());
-    status.map_or(&[], |status| &status.helm_upgrades)
-}
-
 /// The upgrade in `policy`'s status that this request is a part of.
 fn upgrade_of<'a>(index: &'a Index, review: &Review, policy: &Policy, now: Time) -> Option<&'a HelmUpgrade> {
     let upgrades = Some(recorded(index, policy)).filter(|upgrades| !upgrades.is_empty())?;
@@ -204,6 +196,9 @@ pub(super) fn lets_finish(index: &Index, review: &Review, policy: &Policy, now: 
     }
     let created = || review.old.as_ref()?.metadata.get("creationTimestamp")?.parse::<Time>();
     match upgrade.phase {
+        HelmPhase::Upgrading if now + ONLY_CLEANS_UP_FOR < upgrade.until => {
+            review.operation == Operation::Delete || is_sent_by_tool(review, policy)
+        }
         // Helm would only log the refusal, and leave behind what the chart no longer has.
         HelmPhase::Upgrading => review.is_relocated,
         // `--cleanup-on-fail` deletes what the upgrade made, and gives up the rollback if it cannot.
@@ -213,6 +208,20 @@ pub(super) fn lets_finish(index: &Index, review: &Review, policy: &Policy, now: 
         // What is newer belongs to a later release of the same name.
         HelmPhase::Uninstalling => review.operation == Operation::Delete && created() < Some(upgrade.since),
     }
+}
+
+/// Helm names its field manager. What kubectl sends is a change of its own.
+fn is_sent_by_tool(review: &Review, policy: &Policy) -> bool {
+    review.subresource.is_empty() && review.manager.as_deref().is_some_and(|manager| !policy.replays(manager))
+}
+
+/// Whether the request looks like a part of an upgrade of which `policy` has no record.
+pub(super) fn lacks_record(index: &Index, review: &Review, policy: &Policy, now: Time) -> bool {
+    policy.holds_whole(Tool::Helm, &review.author)
+        && !review.dry_run
+        && is_sent_by_tool(review, policy)
+        && review.helm_release().is_some()
+        && upgrade_of(index, review, policy, now).is_none()
 }
 
 /// Whether the request may follow a write that another replica has only just put on record.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use chrono::TimeDelta;
 
-use super::{NotQueued, Verdict, helm, recording::slot_wait, rollbacks};
+use super::{NotQueued, Verdict, finishing::lets_finish, recording::slot_wait, rollbacks};
 use crate::{
     change::{Shape, capture},
     machine::RunState,
@@ -16,7 +16,7 @@ use crate::{
         rollback,
     },
     resources::{MaintenanceOverride, MaintenanceRun, Mode, Target},
-    review::{Operation, Review},
+    review::Review,
     time::Time,
 };
 
@@ -30,20 +30,31 @@ pub fn judge(index: &Index, review: &Review, mut guards: Vec<Guard>, now: Time) 
         guards.retain(|guard| guard.policy.outlook(now).admits() || !is_draining(node, &guard.policy, index));
         overrides.extend(covering(&Target { kind: "Node".into(), name: node.clone(), ..Target::default() }));
     }
-    guards.retain(|guard| !helm::lets_finish(index, review, &guard.policy, now));
+    // What an override lets in is recorded as such, also as a part of something else.
+    let is_overridden = |guard: &Guard| overrides.iter().any(|found| guard.policy.honours(found, now));
+    guards.retain(|guard| is_overridden(guard) || !lets_finish(index, review, &guard.policy, now));
     guards.retain(|guard| !rollbacks::is_rollback(index, review, guard, now));
     let mut verdict = Verdict::new(index.windows.catalog(), guards, &overrides, now);
     // An uninstall that needed a slot for each of its objects would stop after the first.
-    if review.is_relocated && review.operation == Operation::Delete {
+    if review.is_relocated && review.uninstalled_release().is_some() {
         verdict.paced.clear();
     }
-    // A hook's run has the slot for what the hook changes.
-    if !verdict.paced.is_empty() {
-        let is_own = |entry: &&Arc<Entry>| entry.is_signed && entry.run.hook_user() == Some(&review.author.username);
-        let slots: Vec<&str> = index.runs.running().filter(is_own).map(|entry| entry.run.slot()).collect();
+    // A hook's run has the slot for what the hook changes, and has passed the gates.
+    let is_supervised = verdict.guards.iter().any(|guard| guard.policy.supervises());
+    if is_supervised || !verdict.paced.is_empty() {
+        let slots = hook_slots(index, review);
         verdict.paced.retain(|policy| !slots.iter().any(|slot| index.windows.pacing(&policy.name).holds(slot)));
+        if slots.is_empty() {
+            verdict.settle_gates(review.target.home(), &overrides, now);
+        }
     }
     verdict
+}
+
+/// The slots of the runs whose running hook has sent this request.
+pub(super) fn hook_slots<'a>(index: &'a Index, review: &Review) -> Vec<&'a str> {
+    let is_own = |entry: &&Arc<Entry>| entry.is_signed && entry.run.hook_user() == Some(&review.author.username);
+    index.runs.running().filter(is_own).map(|entry| entry.run.slot()).collect()
 }
 
 /// Of the verdicts on a request and on its [`Review::relocated`] copy, whether the second is the answer. They are
@@ -69,7 +80,8 @@ pub fn judge_replay(index: &Index, run: &MaintenanceRun, guards: Vec<Guard>, now
 /// Whether `user`'s write to `target` is the one that `run`, as it is stored now, has announced.
 pub fn is_announced_replay(run: &MaintenanceRun, target: &Target, user: &str) -> bool {
     let facts = run.facts();
-    run.state() == RunState::Running
+    run.spec.mode == Mode::Replay
+        && run.state() == RunState::Running
         && facts.writing
         && !facts.cancelled
         && run.progress().abandoned_at.is_none()
@@ -89,10 +101,7 @@ pub fn is_announced_rollback(run: &MaintenanceRun, target: &Target, user: &str) 
 
 fn is_own_write(run: &MaintenanceRun, target: &Target, user: &str) -> bool {
     let spec = &run.spec;
-    spec.mode == Mode::Replay
-        && spec.target.key() == target.key()
-        && spec.target.uid == target.uid
-        && spec.author.username == user
+    spec.target.key() == target.key() && spec.target.uid == target.uid && spec.author.username == user
 }
 
 /// The reasons against queueing that take no more than a look at the request, and that every replica finds.
@@ -140,4 +149,17 @@ pub fn queue_request(review: &Review, verdict: &Verdict, shape: Arc<Shape>) -> R
     let request = describe_request(review, shape)?;
     verdict.may_replay(&request.step.manager)?;
     Ok(Request { windows: verdict.deciding().map(|hold| hold.policy.clone()).collect(), ..request })
+}
+
+/// An override that would let the denied request in once it has its approvals.
+pub fn pending_override(
+    index: &Index,
+    review: &Review,
+    verdict: &Verdict,
+    now: Time,
+) -> Option<Arc<MaintenanceOverride>> {
+    let is_pending = |found: &&Arc<MaintenanceOverride>| {
+        found.covers(&review.target) && verdict.deciding().all(|hold| found.in_force(hold.policy.max_override, now))
+    };
+    index.overrides_in(review.target.home()).find(is_pending).cloned()
 }

@@ -1,7 +1,10 @@
 //! The answer to a request, and its wording.
 
+pub mod direct;
+pub mod finishing;
 pub mod gitops;
 pub mod helm;
+mod in_progress;
 pub mod judging;
 pub mod overflow;
 pub mod own_resources;
@@ -9,6 +12,7 @@ pub mod recording;
 pub mod records;
 pub mod releases;
 pub mod rollbacks;
+mod syncs;
 mod verdict;
 pub mod wording;
 

@@ -37,7 +37,10 @@ pub fn check_among_others(window: &MaintenanceWindow, is_new: bool, neighbours: 
     let policy = Policy::read(window);
     let namespaces = neighbours.namespaces.iter().map(|(name, labels)| (name.as_str(), labels));
     let never_open = neighbours.catalog.never_open_with(&policy, namespaces, now);
-    never_open.into_iter().chain(neighbours.catalog.missed_freeze(&policy, now).filter(|_| is_new)).collect()
+    let labels = neighbours.namespaces.first().map(|(_, labels)| labels.clone()).unwrap_or_default();
+    let ignored = neighbours.catalog.ignored_settings(&policy, &window.spec, &labels);
+    let unfrozen = neighbours.catalog.missed_freeze(&policy, now).filter(|_| is_new);
+    [never_open, ignored, unfrozen].into_iter().flatten().collect()
 }
 
 /// What [`check_among_others`] needs of the index, copied so that its search holds no lock.

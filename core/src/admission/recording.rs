@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use super::{NotQueued, Verdict};
+use super::{NotQueued, Verdict, direct::DirectChange};
 use crate::{
     policy::{Policy, WhenClosed},
     queue::{index::Index, readiness::REQUEST_LASTS, slots, withdrawal::undone_at},
@@ -67,7 +67,8 @@ impl PendingVerdict {
         let ended = index.runs.stored_for(&review.target).filter(|run| run.progress().outcome.is_some());
         let earlier = ended.map(|run| run.uid().to_owned()).collect();
         let obstacle = (!without_slot.denies()).then_some(NotQueued::Rule);
-        let (target, request, change) = (review.target.clone(), review.request_id(), review.change_id());
+        let (target, request, change) =
+            (review.target.clone(), review.request_id(), DirectChange::of(review, &verdict).id);
         let holding = index.runs.stored_for(&target).filter(|run| run.spec.requests.contains(&request));
         let holding = holding.map(|run| (run.uid().to_owned(), run.metadata.generation)).collect();
         Self {

@@ -54,6 +54,8 @@ pub fn direct_run(
         base.signal = rollout::revision(&request.old, rollout::signal(windows, target)).signal;
         run.spec.steps = vec![request.step];
         run.spec.summary = summarize(&run.spec.steps, &request.shape);
+        // What a controller owns could not have been queued, and so is never undone.
+        run.spec.steps.retain(|_| review.owner().is_none());
     }
     run.spec.reservation = Some(Reservation { slot, base });
     run
@@ -100,8 +102,26 @@ pub fn blocked_record(
     }
     Some(match sender {
         Some(sender) => wake_record(run, sender, &review.author),
-        None => run,
+        None => match review.target.helm_release_target() {
+            Some(release) => helm_record(run, release, review),
+            None => run,
+        },
     })
+}
+
+/// The `record` of one of Helm's Secrets, turned into that of its release.
+fn helm_record(mut record: MaintenanceRun, release: Target, review: &Review) -> MaintenanceRun {
+    let spec = &mut record.spec;
+    spec.summary = if review.operation == Operation::Create { "upgrade" } else { "uninstall" }.into();
+    spec.not_queued = Some(NotQueued::Manager("Helm".into()).to_string());
+    spec.target = release;
+    record.metadata.name = Some(blocked_name(&record.spec.target));
+    record
+}
+
+/// The targets whose Blocked records an admitted request ends, besides its sender's.
+pub fn unblocked_targets(review: &Review) -> impl Iterator<Item = Target> {
+    [review.target.clone()].into_iter().chain(review.target.helm_release_target())
 }
 
 /// The `record` of a held request, turned into that of its sender, who is woken as `user`.

@@ -85,6 +85,7 @@ pub fn predicts_denial(warning: &str) -> bool {
 ///
 /// A release that could be let in only in part goes through the queue, which finishes what it has begun: one that
 /// needs several slots in a window, and one whose window is about to close. If it cannot be queued, it is refused.
+/// So that it gets a run, a release under a window that supervises goes through the queue too.
 pub fn course(
     catalog: &Catalog,
     objects: &[Surveyed],
@@ -117,6 +118,11 @@ pub fn course_with_waits(
     let written_by =
         now + WRITING_TAKES.0 + WRITING_TAKES.1 * objects.len() as i32 + rollout::timeout(&windows) * waits as i32;
     let closes_soon = objects.iter().any(|object| verdict_on(object, written_by).denies());
+    let is_supervised = objects.iter().any(|object| {
+        let is_overridden =
+            |policy: &Policy| overrides.iter().any(|found| found.covers(object.target) && policy.honours(found, now));
+        object.guards.iter().any(|guard| guard.policy.supervises() && !is_overridden(&guard.policy))
+    });
     let queueable = if !can_replay {
         Err(NotQueued::DenyOnly)
     } else if objects.iter().any(|object| verdict_on(object, written_by).effect() == Some(WhenClosed::Deny)) {
@@ -129,7 +135,7 @@ pub fn course_with_waits(
         has_no_nodes(guarded).and_then(|()| may_queue(&whole, target, author, now))
     };
     let course = match queueable {
-        Ok(()) if is_held || needs_slots || closes_soon => Course::Queue,
+        Ok(()) if is_held || needs_slots || closes_soon || is_supervised => Course::Queue,
         Err(why) if is_held || needs_slots || (closes_soon && objects.len() > 1) => Course::Refuse(why),
         _ => Course::Apply,
     };

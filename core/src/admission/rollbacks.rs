@@ -23,6 +23,7 @@ use crate::{
     review::{Operation, Review},
     text::{digest, printable, shell_word, shorten},
     time::{Time, format_duration},
+    tools::argo_cd::commits,
 };
 
 /// The most changes in one window's status.
@@ -73,31 +74,31 @@ fn content(object: &Object) -> Option<String> {
 fn helm_versions(review: &Review, write: &RevisionWrite) -> Option<(String, String, String)> {
     let wanted = match write.step {
         HelmStep::BeginUpgrade => write.revision,
-        HelmStep::BeginRollback => helm_description(review)?.strip_prefix("Rollback to ")?.parse().ok()?,
+        HelmStep::BeginRollback => helm_rollback_target(review)?,
         _ => return None,
     };
     let subject = format!("helm {}/{}", review.target.home(), write.release);
     Some((subject, write.revision.checked_sub(1)?.to_string(), wanted.to_string()))
 }
 
-/// Helm compresses a release and encodes it in base64, and the Secret encodes that again.
-fn helm_description(review: &Review) -> Option<String> {
+/// The revision that a rollback goes to. Helm compresses a release and encodes it in base64, and the Secret encodes
+/// that again. Newer versions have a field for the number, and let users replace the description.
+fn helm_rollback_target(review: &Review) -> Option<u32> {
     let decode = |text: &str| serde_json::from_value::<ByteString>(text.into()).ok().map(|bytes| bytes.0);
     let stored = review.new.as_ref()?.top.get("data")?.fields()?.text("release")?;
     let packed = decode(str::from_utf8(&decode(&stored)?).ok()?)?;
     let mut start = Vec::new();
     GzDecoder::new(packed.as_slice()).take(DESCRIBED_WITHIN).read_to_end(&mut start).ok()?;
     let start = String::from_utf8_lossy(&start);
-    serde_json::Deserializer::from_str(start.split_once(r#""description":"#)?.1).into_iter().next()?.ok()
+    let number_after = |lead| start.split_once(lead)?.1.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok();
+    number_after(r#""rollback_revision":"#).or_else(|| number_after(r#""description":"Rollback to "#))
 }
 
 /// A sync goes from the commits that were last deployed to those that it names.
 fn sync_versions(review: &Review) -> Option<(String, String, String)> {
-    let commits = |of: &Value| Some(of.get("revisions").or(of.get("revision"))?.to_string());
-    let history: Vec<Value> = review.old.as_ref()?.top.get("status")?.fields()?.get("history")?.parse()?;
     let operation: Value = review.new.as_ref()?.top.get("operation")?.parse()?;
-    let (before, after) = commits(history.last()?).zip(commits(&operation["sync"]))?;
-    (before != after).then(|| (review.target.uid.clone(), before, after))
+    let (before, after) = review.deployed_commits().zip(commits(&operation["sync"]))?;
+    (before != after).then(|| (review.target.uid.clone(), before.to_string(), after.to_string()))
 }
 
 /// Whether `review` puts back exactly what a change on record in `status` has replaced.

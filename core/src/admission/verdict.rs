@@ -14,7 +14,10 @@ use crate::{
     review::{Operation, Review},
     schedule::{Schedule, next_admission},
     time::Time,
-    tools::Tool,
+    tools::{
+        Tool,
+        flux::{KUSTOMIZE_CONTROLLER, is_flux_dry_run},
+    },
 };
 
 /// The answer for one change at one time. With no `holds` and no `paced`, the change is admitted.
@@ -41,6 +44,7 @@ pub struct Hold {
 pub enum Cause {
     /// Invalid, Frozen, Closed or Closing.
     Shut(WindowState),
+    /// With [`Wait::Halted`], a gate holds the change. A halt itself holds no direct change.
     NoSlot(Wait),
 }
 
@@ -75,7 +79,7 @@ pub enum NotQueued {
     Replay,
     #[error("the run could not be stored: {0}")]
     Storage(String),
-    #[error("no run was recorded in time; look at `kubectl maint runs` before you send it again")]
+    #[error("no run was recorded in time; look at `kubectl maint run list` before you send it again")]
     Unconfirmed,
 }
 
@@ -138,6 +142,24 @@ impl Verdict {
         }
     }
 
+    /// Treats each open window that supervises the change as closed while one of its gates objects in `namespace`.
+    pub fn settle_gates(&mut self, namespace: &str, overrides: &[Arc<MaintenanceOverride>], now: Time) {
+        let open = self.guards.iter().filter(|guard| guard.policy.supervises() && guard.policy.outlook(now).admits());
+        for Guard { policy, .. } in open.filter(|guard| guard.policy.gate_objection(Some(namespace)).is_some()) {
+            match overrides.iter().find(|candidate| policy.honours(candidate, now)) {
+                Some(used) if self.overrides.iter().any(|known| Arc::ptr_eq(known, used)) => {}
+                Some(used) => self.overrides.push(used.clone()),
+                None => {
+                    if !self.denies() {
+                        self.opens = Some(now);
+                    }
+                    self.holds.insert(0, Hold { policy: policy.clone(), cause: Cause::NoSlot(Wait::Halted) });
+                }
+            }
+        }
+        self.sort_holds();
+    }
+
     /// The holds that deny, or else those that warn.
     pub fn deciding(&self) -> impl Iterator<Item = &Hold> {
         self.holds.iter().filter(|hold| hold.policy.when_closed != WhenClosed::Warn || !self.denies())
@@ -164,6 +186,9 @@ impl Verdict {
         }
         if review.is_relocated && review.starts_sync() {
             return Err(NotQueued::Manager("Argo CD".into()));
+        }
+        if is_flux_dry_run(review) {
+            return Err(NotQueued::Manager(KUSTOMIZE_CONTROLLER.into()));
         }
         if !self.queues().all(|guard| guard.queueable) {
             let unlabels = self.guards.iter().any(|guard| guard.unlabels);

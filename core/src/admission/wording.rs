@@ -12,6 +12,7 @@ use crate::{
     review::{Operation, Review},
     text::{printable, shell_word, shorten},
     time::{Time, format_duration, rfc3339},
+    tools::Tool,
 };
 
 /// How many windows a sentence names before it counts the rest.
@@ -80,6 +81,9 @@ fn one_cause(Hold { policy, cause }: &Hold, now: Time) -> String {
         Cause::NoSlot(Wait::Interval(_)) => {
             format!("has no free slot (changes start {} apart)", format_duration(policy.pace.min_interval))
         }
+        Cause::NoSlot(Wait::Halted) => {
+            format!("waits for a gate{}", aside(policy.gate_objection(None).unwrap_or_default()))
+        }
         Cause::NoSlot(_) => "has no free slot (another change is in progress or waiting)".to_owned(),
     };
     format!("maintenance window {:?} {state}", policy.name)
@@ -91,7 +95,9 @@ pub fn opening(verdict: &Verdict, now: Time) -> String {
     let has = |state| verdict.deciding().any(|hold| hold.cause == Cause::Shut(state));
     let only_pacing = verdict.deciding().all(|hold| matches!(hold.cause, Cause::NoSlot(_)));
     let when = |time| first.policy.zone().show_ahead(time, now);
+    let is_gated = verdict.deciding().any(|hold| hold.cause == Cause::NoSlot(Wait::Halted));
     match verdict.opens {
+        _ if only_pacing && is_gated => "Changes are let in again once the gate is clear.".to_owned(),
         Some(time) if only_pacing && time > now => format!("A slot opens {}.", when(time)),
         Some(_) if only_pacing => "A slot opens when the changes ahead of it have finished.".to_owned(),
         Some(time) if verdict.guards.len() > 1 => format!("The next opening of all its windows is {}.", when(time)),
@@ -146,6 +152,19 @@ pub fn denial(review: &Review, verdict: &Verdict, fate: Result<&MaintenanceRun, 
     lines.iter().map(|line| harmless(line)).collect::<Vec<_>>().join("\n")
 }
 
+/// `denial` with the override that waits for approvals, in the place of the offer to make one.
+pub fn with_pending_override(denial: &str, pending: &MaintenanceOverride) -> String {
+    let (name, home) = (pending.metadata.name.as_deref(), pending.metadata.namespace.as_deref());
+    let (name, flag) = (name.unwrap_or_default(), namespace_flag(home.unwrap_or_default()));
+    let advice = format!(
+        "Override {name} by {} waits for approval: kubectl maint override approve {}{flag}",
+        pending.spec.created_by,
+        shell_word(name)
+    );
+    let line = |line: &str| if line.starts_with(TO_OVERRIDE) { harmless(&advice) } else { line.to_owned() };
+    denial.lines().map(line).collect::<Vec<_>>().join("\n")
+}
+
 /// The message for a `kubectl rollout undo` that has withdrawn `run` instead of being queued.
 pub fn undo_denial(verdict: &Verdict, run: &MaintenanceRun, now: Time) -> String {
     let (name, spec) = (run.name(), &run.spec);
@@ -188,8 +207,7 @@ fn other_objects(review: &Review, verdict: &Verdict) -> Option<&'static str> {
 
 /// Whether the request is one of several that a preset holds together.
 fn is_part_of_release(review: &Review, verdict: &Verdict) -> bool {
-    let user = &review.author.username;
-    let holds_helm = || verdict.deciding().any(|hold| hold.policy.tools().any(|tool| tool.has_rules_for(user)));
+    let holds_helm = || verdict.deciding().any(|hold| hold.policy.holds_whole(Tool::Helm, &review.author));
     review.is_relocated
         || verdict.holds_plain_apply(review)
         || gitops::held_flux_object(review, verdict).is_some()
@@ -206,7 +224,11 @@ fn tool_advice(review: &Review, verdict: &Verdict, why: &NotQueued) -> Option<St
     let again = format!("when the window opens: kubectl maint wait{}", namespace_flag(review.target.home()));
     let woken = if *why == NotQueued::DenyOnly { "goes in at its first retry after" } else { "is woken at" };
     if let Some(object) = gitops::held_flux_object(review, verdict) {
-        return Some(format!("{object} {woken} the opening."));
+        let restart = " Flux also undoes a kubectl rollout restart, which restarts the pods, so any commit is held.";
+        return Some(format!("{object} {woken} the opening.{}", if review.drops_restart() { restart } else { "" }));
+    }
+    if review.is_relocated && review.deletes_application() {
+        return Some(format!("The Application and its objects are all still there. Delete it {again}"));
     }
     if verdict.holds_plain_apply(review) {
         return Some(format!(

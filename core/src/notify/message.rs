@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use crate::{
     names::GROUP,
     policy::Format,
+    problem::BadValue,
     resources::{Action, Notice},
     text::{digest, printable},
     time::rfc3339,
@@ -25,16 +26,45 @@ pub struct Message {
     pub notices: Vec<String>,
 }
 
+/// The value of `--cluster-name`. Kubernetes would expand a `$(` in a container's argument.
+pub fn cluster_name(input: &str) -> Result<String, BadValue> {
+    let is_name = |name: &&str| (1..=100).contains(&name.len()) && printable(name) == *name && !name.contains("$(");
+    let name = Some(input.trim()).filter(is_name).map(str::to_owned);
+    name.ok_or_else(|| BadValue::new(input, "is not a name: write 1 to 100 printable characters, without $("))
+}
+
+/// What a message depends on besides its format.
+#[derive(Clone, Copy, Default)]
+#[non_exhaustive]
+pub struct Envelope<'a> {
+    cluster: Option<&'a str>,
+    /// Google Chat takes Slack's format, but shows its entities as they are.
+    is_google_chat: bool,
+}
+
+impl<'a> Envelope<'a> {
+    /// `path` is that of the receiver's address.
+    pub fn new(cluster: Option<&'a str>, path: &str) -> Self {
+        Self { cluster, is_google_chat: path.starts_with("/v1/spaces/") }
+    }
+}
+
 /// A message with as many of the first of `pending` as fit. None if there are none.
 pub fn compose(format: Format, pending: &[Notice]) -> Option<Message> {
+    compose_in(Envelope::default(), format, pending)
+}
+
+/// [`compose`], for a named cluster or a known service.
+pub fn compose_in(envelope: Envelope, format: Format, pending: &[Notice]) -> Option<Message> {
     let first = pending.first()?;
     if format == Format::CloudEvents {
         let (id, content_type) = (first.id.clone(), "application/cloudevents+json");
-        return Some(Message { notices: vec![id.clone()], id, content_type, body: cloud_event(first) });
+        return Some(Message { notices: vec![id.clone()], id, content_type, body: cloud_event(first, envelope) });
     }
     let mut bytes = 0;
-    let parts =
-        pending.iter().map(|notice| if format == Format::Slack { slack_part(notice) } else { teams_part(notice) });
+    let parts = pending.iter().map(|notice| {
+        if format == Format::Slack { slack_part(notice, envelope) } else { teams_part(notice, envelope) }
+    });
     let fitting = parts.enumerate().take_while(|(at, part)| {
         bytes += part.to_string().len();
         *at == 0 || bytes <= MOST_BYTES
@@ -53,7 +83,7 @@ pub fn compose(format: Format, pending: &[Notice]) -> Option<Message> {
 }
 
 /// What, where and who: `Failed: deployment/web (app: 1 → 2) in shop, by alice`.
-fn headline(notice: &Notice) -> String {
+fn headline(notice: &Notice, envelope: Envelope) -> String {
     let what = match notice.action {
         Action::WindowChanged => "Changed".to_owned(),
         Action::Froze => "Frozen".to_owned(),
@@ -63,7 +93,8 @@ fn headline(notice: &Notice) -> String {
         other => format!("{other:?}"),
     };
     let place = notice.namespace.as_ref().map(|namespace| format!(" in {namespace}")).unwrap_or_default();
-    format!("{what}: {}{place}, by {}", notice.subject, notice.actor)
+    let cluster = envelope.cluster.map(|name| format!(", on cluster {name}")).unwrap_or_default();
+    format!("{what}: {}{place}, by {}{cluster}", notice.subject, notice.actor)
 }
 
 /// Mattermost finds mentions by their @ alone, and both it and Teams make links of Markdown.
@@ -80,23 +111,29 @@ fn inert(text: &str) -> String {
     result
 }
 
-fn slack_part(notice: &Notice) -> Value {
-    let escape =
-        |text: &str| inert(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('`', "'");
-    format!("{}\n{}\n`{}`", escape(&headline(notice)), escape(&notice.reason), escape(&notice.command)).into()
+fn slack_part(notice: &Notice, envelope: Envelope) -> Value {
+    let escape = |text: &str| {
+        let text = inert(text).replace('`', "'");
+        if envelope.is_google_chat {
+            text.replace('<', "‹")
+        } else {
+            text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+        }
+    };
+    format!("{}\n{}\n`{}`", escape(&headline(notice, envelope)), escape(&notice.reason), escape(&notice.command)).into()
 }
 
-fn teams_part(notice: &Notice) -> Value {
+fn teams_part(notice: &Notice, envelope: Envelope) -> Value {
     let escape = |text: &str| inert(text).replace('<', &format!("<{JOINER}"));
     json!([
-        {"type": "TextBlock", "text": escape(&headline(notice)), "wrap": true, "weight": "Bolder", "separator": true},
+        {"type": "TextBlock", "text": escape(&headline(notice, envelope)), "wrap": true, "weight": "Bolder", "separator": true},
         {"type": "TextBlock", "text": escape(&notice.reason), "wrap": true},
         {"type": "TextBlock", "text": escape(&notice.command), "wrap": true, "fontType": "Monospace"},
     ])
 }
 
-fn cloud_event(notice: &Notice) -> Value {
-    json!({
+fn cloud_event(notice: &Notice, envelope: Envelope) -> Value {
+    let mut event = json!({
         "specversion": "1.0",
         "id": notice.id,
         "source": format!("https://{GROUP}/maint-webhook"),
@@ -105,5 +142,10 @@ fn cloud_event(notice: &Notice) -> Value {
         "time": rfc3339(notice.time),
         "datacontenttype": "application/json",
         "data": notice,
-    })
+    });
+    if let Some(name) = envelope.cluster {
+        event["cluster"] = name.into();
+        event["data"]["cluster"] = name.into();
+    }
+    event
 }

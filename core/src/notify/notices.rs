@@ -5,6 +5,8 @@ use std::{
     sync::Arc,
 };
 
+use serde_json::Value;
+
 use crate::{
     names::{SYSTEM_NAMESPACE, TEST_ANNOTATION},
     policy::Policy,
@@ -22,15 +24,17 @@ use crate::{
 
 /// What the notices in one window's status may take. The leader copies them within a second.
 const ROOM_IN_STATUS: usize = 64 << 10;
+/// The most characters in the reason of a notice or an entry.
+pub(crate) const LONGEST_REASON: usize = 2000;
 /// An edit that adds or lifts more freezes than this is told of in one notice.
 const MOST_FREEZES_NAMED: usize = 3;
 
 /// For each receiver, what it wants to know of all that has happened from `since` on, the earliest first.
 pub fn by_receiver(index: &Index, since: Time) -> BTreeMap<String, Vec<Notice>> {
     let mut all: BTreeMap<String, Vec<Notice>> = BTreeMap::new();
-    let mut add = |policy: &Policy, notice: &Notice| {
+    let mut add = |policy: &Policy, notice: &Notice, event: Action| {
         let wanting = policy.unattended.subscriptions.iter();
-        for subscription in wanting.filter(|one| one.wants(notice.action, notice.namespace.as_deref())) {
+        for subscription in wanting.filter(|one| one.wants(event, notice.namespace.as_deref())) {
             all.entry(subscription.receiver()).or_default().push(notice.clone());
         }
     };
@@ -41,20 +45,25 @@ pub fn by_receiver(index: &Index, since: Time) -> BTreeMap<String, Vec<Notice>> 
             |action| windows().any(|policy| policy.unattended.notifies(action, Some(run.spec.target.home())));
         for (action, time) in milestones(run).filter(|(action, time)| *time >= since && is_wanted(*action)) {
             let notice = of_run(run, action, time);
-            windows().for_each(|policy| add(policy, &notice));
+            windows().for_each(|policy| add(policy, &notice, action));
+        }
+        // Whoever wants to know that a run has expired wants to know that it is on its way there.
+        if let Some(notice) = of_missed_opening(run).filter(|notice| notice.time >= since) {
+            windows().for_each(|policy| add(policy, &notice, Action::Expired));
         }
     }
-    for found in index.overrides.values().filter(|found| created(&found.metadata) >= Some(since)) {
-        let notice = of_override(found);
-        catalog
-            .policies()
-            .iter()
-            .filter(|policy| is_lifted(index, policy, found))
-            .for_each(|policy| add(policy, &notice));
+    let overrides = index.overrides.values().chain(&index.deleted_overrides);
+    for found in overrides.filter(|found| created(&found.metadata) >= Some(since)) {
+        let lifted: Vec<_> = catalog.policies().iter().filter(|policy| is_lifted(index, policy, found)).collect();
+        let notice = announcement(found, lifted.iter().map(|policy| policy.override_approvals).max().unwrap_or(0));
+        lifted.iter().for_each(|policy| add(policy, &notice, notice.action));
     }
     for (window, policy) in index.windows.iter() {
         let stored = window.status.iter().flat_map(|status| &status.notices).cloned();
-        stored.chain(test(window)).filter(|notice| notice.time >= since).for_each(|notice| add(policy, &notice));
+        stored
+            .chain(test(window))
+            .filter(|notice| notice.time >= since)
+            .for_each(|notice| add(policy, &notice, notice.action));
     }
     for notices in all.values_mut() {
         notices.sort_by(|a, b| (a.time, &a.id).cmp(&(b.time, &b.id)));
@@ -64,7 +73,7 @@ pub fn by_receiver(index: &Index, since: Time) -> BTreeMap<String, Vec<Notice>> 
 }
 
 /// What a run has been through, and when.
-fn milestones(run: &MaintenanceRun) -> impl Iterator<Item = (Action, Time)> {
+pub(crate) fn milestones(run: &MaintenanceRun) -> impl Iterator<Item = (Action, Time)> {
     let status = run.progress();
     let first = match run.spec.mode {
         Mode::Replay => Some(Action::Queued),
@@ -75,7 +84,11 @@ fn milestones(run: &MaintenanceRun) -> impl Iterator<Item = (Action, Time)> {
         (first, Some(run.spec.queued_at)),
         (Some(Action::Running), status.started_at),
         (Some(Action::RolledBack), status.rollback.as_ref().and_then(|rollback| rollback.written_at)),
-        (status.outcome.map(Action::from), status.finished_at),
+        // A direct change that never landed is news to nobody.
+        (
+            status.outcome.map(Action::from),
+            status.finished_at.filter(|_| first.is_some() || status.started_at.is_some()),
+        ),
     ];
     all.into_iter().filter_map(|(action, time)| action.zip(time))
 }
@@ -87,18 +100,46 @@ pub fn of_run(run: &MaintenanceRun, action: Action, time: Time) -> Notice {
         Action::Blocked => spec.not_queued.clone().unwrap_or_default(),
         Action::Running => "the change is written".to_owned(),
         Action::RolledBack => status.rollback.as_ref().map(|rollback| rollback.cause.clone()).unwrap_or_default(),
+        Action::Failed if spec.target.kind == "Kustomization" && spec.tool.is_some() => {
+            format!("{}. To go back, revert the commit", status.message)
+        }
         _ => status.message.clone(),
     };
+    let undo =
+        spec.tool.iter().map(|tool| tool.undo_command.clone()).find(|it| action == Action::Failed && !it.is_empty());
+    let show = || format!("kubectl maint run show {} -n {}", shell_word(run.name()), shell_word(spec.target.home()));
     Notice {
         id: digest([run.uid(), &format!("{action:?}")]),
         time,
         action,
         actor: shorten(&spec.author.username, 253),
         namespace: Some(spec.target.home().to_owned()),
-        subject: format!("{} ({})", spec.target.reference(), shorten(&spec.summary, 200)),
+        subject: format!("{} ({})", spec.target.title(), shorten(&spec.summary, 200)),
         reason: shorten(&why, 600),
-        command: format!("kubectl maint run show {} -n {}", shell_word(run.name()), shell_word(spec.target.home())),
+        command: undo.unwrap_or_else(show),
     }
+}
+
+/// The latest opening that `run` has missed.
+pub fn of_missed_opening(run: &MaintenanceRun) -> Option<Notice> {
+    let missed = run.progress().missed.as_ref()?;
+    Some(Notice {
+        id: digest([run.uid(), "Missed", &rfc3339(missed.at)]),
+        reason: format!("missed an opening of window {}: {}", run.spec.windows.join(", "), missed.why),
+        ..of_run(run, Action::Queued, missed.at)
+    })
+}
+
+/// [`of_override`] with its name, and with what is left to do if it needs so many `approvals`.
+fn announcement(found: &MaintenanceOverride, approvals: usize) -> Notice {
+    let (mut notice, name) = (of_override(found), found.metadata.name.as_deref().unwrap_or_default());
+    notice.subject += &format!(" (override {name})");
+    if found.approvers().len() < approvals {
+        let home = shell_word(notice.namespace.as_deref().unwrap_or_default());
+        notice.reason += " (it awaits approval)";
+        notice.command = format!("kubectl maint override approve {} -n {home}", shell_word(name));
+    }
+    notice
 }
 
 /// Whether the override may lift `policy` somewhere.
@@ -157,10 +198,8 @@ pub fn of_edit(old: &WindowSpec, window: &MaintenanceWindow, user: &str, now: Ti
         one.freezes.iter().filter(|span| !other.freezes.contains(span) && !is_over(span)).map(describe_freeze).collect()
     };
     let rest = |spec: &WindowSpec| serde_json::json!(WindowSpec { freezes: Vec::new(), ..spec.clone() });
-    let (before, after) = (rest(old), rest(new));
-    let fields = before.as_object().into_iter().chain(after.as_object()).flat_map(|fields| fields.keys());
-    let changed: BTreeSet<&str> = fields.filter(|field| before[field] != after[field]).map(String::as_str).collect();
-    let changed = (!changed.is_empty()).then(|| format!("changed {}", Vec::from_iter(changed).join(", ")));
+    let changed = changed_fields("", &rest(old), &rest(new));
+    let changed = (!changed.is_empty()).then(|| shorten(&format!("changed {}", changed.join("; ")), LONGEST_REASON));
     let edits = [
         (Action::Unfroze, only_in(old, new)),
         (Action::Froze, only_in(new, old)),
@@ -184,6 +223,23 @@ pub fn of_edit(old: &WindowSpec, window: &MaintenanceWindow, user: &str, now: Ti
         }
     };
     edits.into_iter().filter(|(_, reasons)| !reasons.is_empty()).map(notice).collect()
+}
+
+/// `queue.minInterval: 1m → 5m`, for each field under `path` that differs.
+fn changed_fields(path: &str, old: &Value, new: &Value) -> Vec<String> {
+    if old == new {
+        return Vec::new();
+    }
+    if !old.is_object() && !new.is_object() {
+        let show = |value: &Value| match value {
+            Value::Null => "none".to_owned(),
+            value => shorten(&value.to_string().replace("\":", ": ").replace('"', ""), 300),
+        };
+        return vec![format!("{}: {} → {}", path.trim_start_matches('.'), show(old), show(new))];
+    }
+    let keys: BTreeSet<&String> =
+        [old, new].into_iter().filter_map(Value::as_object).flat_map(|it| it.keys()).collect();
+    keys.into_iter().flat_map(|key| changed_fields(&format!("{path}.{key}"), &old[key], &new[key])).collect()
 }
 
 fn describe_freeze(span: &Span) -> String {

@@ -31,6 +31,8 @@ const LONGEST_BURST: TimeDelta = TimeDelta::seconds(20);
 /// Chat services take about one message a second.
 const BETWEEN_MESSAGES: TimeDelta = TimeDelta::seconds(1);
 const LONGEST_BACKOFF: TimeDelta = TimeDelta::seconds(20);
+/// A refusal that will last is tried again this often, in case it came from a proxy that was restarting.
+const MOST_REFUSALS: u32 = 3;
 const LONGEST_RETRY_AFTER: TimeDelta = TimeDelta::hours(1);
 
 /// By [`Subscription::receiver`].
@@ -157,6 +159,35 @@ pub fn pause(failures: u32, retry_after: Option<&str>, now: Time) -> TimeDelta {
     });
     let own = (BETWEEN_MESSAGES * (1 << failures.saturating_sub(1).min(10))).min(LONGEST_BACKOFF);
     asked.map_or(own, |asked| asked.clamp(BETWEEN_MESSAGES, LONGEST_RETRY_AFTER))
+}
+
+/// What to make of a receiver's answer.
+#[derive(Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Delivery {
+    Taken,
+    Retry,
+    /// It is tried again too, but not for long.
+    Refused,
+    /// The receiver dislikes something in the message, so its notices are sent one by one.
+    Split,
+    /// Sending it again would only keep the later ones waiting.
+    Drop,
+}
+
+impl Delivery {
+    /// For a message of so many `notices`, which has been refused `earlier` times. A Teams connector reports some
+    /// failures in the `body` of a 200.
+    pub fn of(status: u16, body: &[u8], notices: usize, earlier: u32) -> Self {
+        match status {
+            200..300 if String::from_utf8_lossy(body).contains("delivery failed") => Self::Retry,
+            200..300 => Self::Taken,
+            400 | 413 | 422 if notices > 1 => Self::Split,
+            400 | 404 | 410 | 413 | 422 if earlier >= MOST_REFUSALS => Self::Drop,
+            400 | 404 | 410 | 413 | 422 => Self::Refused,
+            _ => Self::Retry,
+        }
+    }
 }
 
 #[cfg(test)]

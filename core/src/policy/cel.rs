@@ -70,9 +70,11 @@ pub(crate) fn fires(rule: &Rule) -> String {
         let not_collected = if *operation == Operation::Delete { not(collects) } else { "true".into() };
         all([format!("request.operation == '{}'", operation.as_str()), not_collected, changes(rule, *operation)])
     });
+    let having = rule.having.iter().flat_map(|path| ["object", "oldObject"].map(|root| present(path, root)));
     all([
         format!("{SUBRESOURCE} in {}", list(ways.iter().filter(|(open, _)| *open).map(|(_, name)| name))),
         any(by_operation),
+        if rule.having.is_empty() { "true".into() } else { any(having) },
         not(any(rule.except_users.iter().map(|pattern| fits(pattern, USER)))),
         not(any(rule.except_terminating.then(|| TERMINATING.to_owned()))),
         selects(&rule.selector),

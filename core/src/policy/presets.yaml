@@ -42,16 +42,32 @@ dns:
       - spec.tls[].hosts
       - &alpha metadata.annotations["external-dns.alpha.kubernetes.io/*"]
       - &stable metadata.annotations["external-dns.kubernetes.io/*"]
+  # The class decides whether an instance of external-dns sees the Ingress at all.
+  - group: networking.k8s.io
+    resource: ingresses
+    fields: [spec.ingressClassName, 'metadata.annotations["kubernetes.io/ingress.class"]']
   - {resource: services, operations: *all, fields: [*alpha, *stable]}
+  - resource: services
+    having: [*alpha, *stable]
+    fields: [spec.type, spec.externalName, spec.externalIPs, spec.externalTrafficPolicy, spec.publishNotReadyAddresses]
+  # A node port has an SRV record.
+  - {resource: services, having: [*alpha, *stable], fields: ["spec.ports[].nodePort", "spec.ports[].protocol"]}
   # A route without hostnames takes its listener's, and its parent decides where its records point.
   - group: &gateway gateway.networking.k8s.io
     resource: gateways
     operations: *all
     fields: ["spec.listeners[].hostname", *alpha, *stable]
+  # These decide which routes a listener accepts.
+  - group: *gateway
+    resource: gateways
+    fields: &accepts
+      ["spec.listeners[].name", "spec.listeners[].protocol", "spec.listeners[].port", "spec.listeners[].allowedRoutes"]
+  - {group: *gateway, resource: gateways, fields: [spec.allowedListeners]}
   - group: *gateway
     resource: listenersets
     operations: *all
     fields: ["spec.listeners[].hostname", spec.parentRef, *alpha, *stable]
+  - {group: *gateway, resource: listenersets, fields: *accepts}
   - {group: *gateway, resource: httproutes, operations: *all, fields: &route [spec.hostnames, spec.parentRefs, *alpha, *stable]}
   - {group: *gateway, resource: grpcroutes, operations: *all, fields: *route}
   - {group: *gateway, resource: tlsroutes, operations: *all, fields: *route}
@@ -65,7 +81,7 @@ oran:
     fields: [spec.templateName, spec.templateVersion, spec.templateParameters]
     done: {field: status.provisioningStatus.provisioningPhase, values: [fulfilled], failedValues: [failed]}
 
-# The next three presets do more than rules can say; tools.rs has the rest.
+# The next three presets do more than rules can say; tools/ has the rest.
 #
 # Helm stores the pending release before it runs a hook or changes an object. An uninstall runs its hook first, and
 # goes on when its Secret is refused, so the deletion of each object is held too.
@@ -85,7 +101,8 @@ helm: &helm
     fields: ['metadata.annotations["helm.sh/hook"]']
     to: [pre-delete]
 
-# The same for service accounts. It also denies kustomize-controller's dry run of what the window's other rules hold.
+# The same for service accounts. It also denies kustomize-controller's dry run of what the window's other rules hold,
+# and each of its deletions.
 flux: *helm
 
 # A sync begins when an Application gets an operation. That counts in the namespace that it deploys to.
@@ -184,8 +201,34 @@ cloudnative-pg:
       - spec.tablespaces[].name
       - spec.postgresql.extensions
       - spec.postgresql.shared_preload_libraries
-    exceptUsers: &operator ["system:serviceaccount:*:cnpg-manager"]
-    done: {field: status.phase, values: [Cluster in healthy state, Waiting for user action]}
+    exceptUsers: &operator ["system:serviceaccount:*:cnpg-manager", "system:serviceaccount:*:cnpg-cloudnative-pg"]
+    done:
+      field: status.phase
+      values: [Cluster in healthy state, Waiting for user action]
+      failedValues:
+        - Invalid cluster definition
+        - Cluster has incomplete or invalid image catalog
+        - Cluster is unrecoverable and needs manual intervention
+  # A sidecar, or archive_mode. A parameter of these extensions has the operator preload it.
+  - group: *cnpg
+    resource: clusters
+    exceptUsers: *operator
+    fields:
+      - spec.plugins
+      - spec.monitoring.tls.enabled
+      - spec.replica.enabled
+      - spec.replica.primary
+      - metadata.annotations["cnpg.io/skipWalArchiving"]
+  - group: *cnpg
+    resource: clusters
+    exceptUsers: *operator
+    fields:
+      - spec.postgresql.parameters["auto_explain.*"]
+      - spec.postgresql.parameters["pg_failover_slots.*"]
+      - spec.postgresql.parameters["pg_stat_statements.*"]
+      - spec.postgresql.parameters["pgaudit.*"]
+  # Hibernation stops every instance, so it could never count as done. Waking up is let in.
+  - {group: *cnpg, resource: clusters, fields: ['metadata.annotations["cnpg.io/hibernation"]'], to: ["on"], queue: false}
   - {group: *cnpg, resource: clusters, fields: [spec.walStorage], from: [""], exceptUsers: *operator}
   # The parameters that PostgreSQL reads only at its start. It reloads the others.
   - group: *cnpg
@@ -229,6 +272,5 @@ cloudnative-pg:
       - spec.postgresql.parameters.autovacuum_worker_slots
       - spec.postgresql.parameters.track_activity_query_size
       - spec.postgresql.parameters.track_commit_timestamp
-      - spec.postgresql.parameters["pg_stat_statements.max"]
   - {group: *cnpg, resource: imagecatalogs, fields: [spec]}
   - {group: *cnpg, resource: clusterimagecatalogs, fields: [spec]}

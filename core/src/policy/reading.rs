@@ -53,6 +53,7 @@ impl Rule {
             gains: trimmed(&rule.gains),
             decrease: rule.decrease,
             selector: Selector::read(&rule.object_selector, &format!("{field}.objectSelector"))?,
+            having: rule.having.iter().map(|path| path.parse().map_err(at("having"))).collect::<Result<_, _>>()?,
             except_users: trimmed(&rule.except_users),
             except_terminating: rule.except_terminating,
             tool: None,

@@ -314,18 +314,24 @@ fn own_resources(address: WebhookClientConfig) -> ValidatingWebhook {
     entry("resources", address, &routes, vec![any([is_probe, new_spec])])
 }
 
-/// Shows the recorder who makes, edits and deletes windows.
+/// Shows the recorder who makes, edits, resumes and deletes windows, who holds runs, and who ends overrides.
 fn window_edits(address: WebhookClientConfig) -> ValidatingWebhook {
     let routes = ["maintenancewindows", "namespacedmaintenancewindows"].into_iter().flat_map(|resource| {
         [Operation::Create, Operation::Update, Operation::Delete]
             .map(|operation| (names::GROUP.to_owned(), resource.to_owned(), operation))
     });
-    let routes: Routes = routes.collect();
-    let conditions = ["object.?spec != oldObject.?spec", "!request.?dryRun.orValue(false)"];
-    ValidatingWebhook {
-        side_effects: "NoneOnDryRun".into(),
-        ..entry("edits", address, &routes, conditions.map(Into::into).into())
-    }
+    let others = [("maintenanceruns", Operation::Update), ("maintenanceoverrides", Operation::Delete)];
+    let routes: Routes =
+        routes.chain(others.map(|(resource, how)| (names::GROUP.into(), resource.into(), how))).collect();
+    let steers = [names::RESUME_ANNOTATION, names::HOLD_ANNOTATION, names::HOLD_UNTIL_ANNOTATION].map(|key| {
+        format!(
+            "object.?metadata.?annotations[?{key}] != oldObject.?metadata.?annotations[?{key}]",
+            key = cel::quote(key)
+        )
+    });
+    let edits = "(request.resource.resource != 'maintenanceruns' && object.?spec != oldObject.?spec)".to_owned();
+    let conditions = [any([edits].into_iter().chain(steers)), "!request.?dryRun.orValue(false)".into()];
+    ValidatingWebhook { side_effects: "NoneOnDryRun".into(), ..entry("edits", address, &routes, conditions.into()) }
 }
 
 /// Shows the recorder who stores the payload of a release. No other Secret is sent to it.

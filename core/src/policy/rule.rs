@@ -27,6 +27,7 @@ pub struct Rule {
     pub(crate) gains: Vec<String>,
     pub(crate) decrease: bool,
     pub(crate) selector: Selector,
+    pub(crate) having: Vec<FieldPath>,
     pub(crate) except_users: Vec<String>,
     pub(crate) except_terminating: bool,
     /// For a rule of a preset that does more than its rules say.
@@ -80,6 +81,8 @@ impl Rule {
             || (review.subresource == "status" && self.reaches_status())
             || (review.subresource == "scale" && self.reaches_scale());
         let collects = review.operation == Operation::Delete && (COLLECTORS.contains(&user) || review.is_terminating());
+        let is_present =
+            |path: &FieldPath| [&review.old, &review.new].iter().any(|side| path.pick(side.as_ref()).is_present());
         reaches
             && self.operations.contains(&review.operation)
             && !collects
@@ -87,6 +90,7 @@ impl Rule {
             && !(self.except_terminating && review.is_terminating())
             && !self.except_users.iter().any(|pattern| fits(pattern, user))
             && selects(&self.selector, review)
+            && (self.having.is_empty() || self.having.iter().any(is_present))
             && self.changes(review.old.as_ref(), review.new.as_ref())
     }
 

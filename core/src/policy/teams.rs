@@ -10,7 +10,7 @@ use super::{
     team_limits::{CLUSTER_PRESETS, rules_of},
 };
 use crate::{
-    resources::{Labels, split_window_key},
+    resources::{Labels, Queue, WindowSpec, split_window_key},
     schedule::{Schedule, next_admission},
     time::Time,
 };
@@ -87,6 +87,31 @@ impl Catalog {
             }
         }
         None
+    }
+
+    /// Says which settings of `policy` will not count, and why. `labels` are those of its namespace, if it has one.
+    pub fn ignored_settings(&self, policy: &Policy, spec: &WindowSpec, labels: &Labels) -> Option<String> {
+        let (name, queue, default) = (&policy.name, &spec.queue, Queue::default());
+        if queue.supervise_direct_changes && !policy.supervises() {
+            return Some(format!("superviseDirectChanges of window {name} does not count while whenClosed is Warn"));
+        }
+        let mut over = self.over(policy.namespace()?, labels);
+        let deciding = over.find(|other| other.namespace().is_none() && policy.meets(other))?;
+        let set = [
+            ("rollbackOnFailure", queue.rollback_on_failure && !deciding.unattended.rollback_on_failure),
+            ("soak", policy.unattended.soak > deciding.unattended.soak),
+            (
+                "runTimeout",
+                queue.run_timeout != default.run_timeout && policy.pace.run_timeout != deciding.pace.run_timeout,
+            ),
+        ];
+        let ignored: Vec<&str> = set.into_iter().filter(|(_, is_set)| *is_set).map(|(field, _)| field).collect();
+        (!ignored.is_empty()).then(|| {
+            let (fields, deciding) = (ignored.join(" and "), &deciding.name);
+            format!(
+                "{fields} of window {name} will not count: the cluster's window {deciding} decides that for its runs"
+            )
+        })
     }
 
     /// Says so if the new window `policy` is not frozen, although all that `freeze` would have frozen with it are.

@@ -1,4 +1,4 @@
-//! The entries of the webhook configuration for the requests of Helm, Argo CD and kubectl that no rule describes.
+//! The entries of the webhook configuration for the requests of Helm, Argo CD, Flux and kubectl that no rule describes.
 //!
 //! The conditions are the twins of those in `tools/`. They follow a window's namespaces and exemptions, and leave
 //! its selectors to the webhook.
@@ -6,7 +6,8 @@
 use std::collections::BTreeSet;
 
 use k8s_openapi::{
-    api::admissionregistration::v1::ValidatingWebhook, apimachinery::pkg::apis::meta::v1::LabelSelector,
+    api::admissionregistration::v1::ValidatingWebhook,
+    apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement},
 };
 
 use super::{
@@ -19,8 +20,8 @@ use crate::{
     review::Operation,
     tools::{
         Tool,
-        argo_cd::{OWN_CLUSTER, OWN_SERVERS},
-        flux::KUSTOMIZE_CONTROLLER,
+        argo_cd::{CASCADE, OWN_CLUSTER, OWN_SERVERS},
+        flux::{KUSTOMIZATION_NAME, KUSTOMIZATION_NAMESPACE, KUSTOMIZE_CONTROLLER, KUSTOMIZE_GROUP},
         helm::{CONTROLLERS, MANAGED_BY, RELEASE_NAME, RELEASE_NAMESPACE},
         kubectl::APPLY_MANAGERS,
     },
@@ -31,6 +32,9 @@ const LONGEST_SCOPES: usize = 6000;
 /// Names cost little to compile, but a condition has at most 100,000 characters.
 const LONGEST_TEAM_LISTS: usize = 80_000;
 const OWN_NAMESPACE: &str = "request.?namespace.orValue('')";
+const APPLICATION: &str = "dyn(object != null ? dyn(object) : dyn(oldObject))";
+/// A loop over a longer list could exceed the API server's cost limit.
+const LONGEST_LOOP: usize = 200;
 const MANAGER: &str = "dyn(request).?options.?fieldManager.orValue('')";
 
 /// What an entry is made from.
@@ -41,14 +45,23 @@ pub(super) struct ToolEntry {
     pub condition: String,
     /// Whether a request should fail when the webhook does not answer.
     is_enforcing: bool,
+    /// A label that the object must have; with any value if that is empty.
     label: Option<(&'static str, &'static str)>,
 }
 
 impl ToolEntry {
     /// Sets what differs from a plain entry.
     pub fn complete(&self, mut entry: ValidatingWebhook, fail_open: bool) -> ValidatingWebhook {
-        let match_labels = self.label.map(|(key, value)| [(key.to_owned(), value.to_owned())].into());
-        entry.object_selector = Some(LabelSelector { match_labels, match_expressions: None });
+        let mut selector = LabelSelector::default();
+        match self.label {
+            Some((key, "")) => {
+                let exists = LabelSelectorRequirement { key: key.into(), operator: "Exists".into(), values: None };
+                selector.match_expressions = Some(vec![exists]);
+            }
+            Some((key, value)) => selector.match_labels = Some([(key.into(), value.into())].into()),
+            None => {}
+        }
+        entry.object_selector = Some(selector);
         if self.job == Job::Recorder {
             entry.side_effects = "NoneOnDryRun".into();
         } else if self.is_enforcing && !fail_open {
@@ -76,10 +89,18 @@ pub(super) fn tool_entries(catalog: &Catalog) -> Vec<ToolEntry> {
         let for_argo = |policy: &Policy| policy.has_tool(Tool::ArgoCd).to_string();
         let for_helm = |policy: &Policy| any(policy.tools().map(has_rules_for));
 
-        let sync = all([starts_sync(), scopes(&windows, &destination(), for_argo)]);
-        let applications = [Operation::Create, Operation::Update].map(|how| ("argoproj.io", "applications", how));
-        add("argo-cd", Job::Verdict, &applications, None, sync.clone());
-        add("recorder-argo-cd", Job::Recorder, &applications, None, sync);
+        let deploys_there = deploys_to(|namespace| scopes(&windows, namespace, for_argo));
+        let applications = [Operation::Create, Operation::Update, Operation::Delete];
+        let applications = applications.map(|how| ("argoproj.io", "applications", how));
+        let begins = any([starts_sync(), deletes_application()]);
+        add("argo-cd", Job::Verdict, &applications, None, all([begins.clone(), deploys_there.clone()]));
+        add("recorder-argo-cd", Job::Recorder, &applications, None, all([any([begins, ends_sync()]), deploys_there]));
+
+        let for_flux = |policy: &Policy| policy.has_tool(Tool::Flux).to_string();
+        let prune = all([prunes(), scopes(&windows, &pruned_in(), for_flux)]);
+        for (stem, job) in [("flux-prune", Job::Verdict), ("recorder-flux-prune", Job::Recorder)] {
+            add(stem, job, &[("*", "*", Operation::Delete)], Some((KUSTOMIZATION_NAME, "")), prune.clone());
+        }
 
         let for_kubectl = |policy: &Policy| policy.has_tool(Tool::Kubectl).to_string();
         let apply = all([applies_plainly(), scopes(&windows, OWN_NAMESPACE, for_kubectl)]);
@@ -97,6 +118,9 @@ pub(super) fn tool_entries(catalog: &Catalog) -> Vec<ToolEntry> {
         if is_enforcing {
             let end = all([ends_upgrade(), scopes(&windows, OWN_NAMESPACE, for_helm)]);
             add("recorder-helm", Job::Recorder, &[("", "secrets", Operation::Update)], Some(("owner", "helm")), end);
+            let end = all([ends_reconciliation(), any(windows.iter().map(|policy| for_flux(policy)))]);
+            let reports = [(KUSTOMIZE_GROUP, "kustomizations/status", Operation::Update)];
+            add("recorder-flux", Job::Recorder, &reports, None, end);
         }
     }
     entries
@@ -159,11 +183,56 @@ fn starts_sync() -> String {
     format!("object.?operation.hasValue() && !oldObject.?operation.hasValue() && !({is_dry})")
 }
 
-fn destination() -> String {
+fn deletes_application() -> String {
+    let cascades = format!("oldObject.?metadata.?finalizers.orValue([]).exists(f, f.startsWith({}))", quote(CASCADE));
+    format!("(request.operation == 'DELETE' && {cascades} && !{TERMINATING} && !({USER} in {}))", list(COLLECTORS))
+}
+
+/// The operation goes, or the Application turns Synced.
+fn ends_sync() -> String {
+    let [was, is] = ["oldObject", "object"].map(|root| format!("{root}.?status.?sync.?status.orValue('') == 'Synced'"));
+    let ends = "oldObject.?operation.hasValue() && !object.?operation.hasValue()";
+    format!("(request.operation == 'UPDATE' && ({ends} || ({is} && !({was}))))")
+}
+
+/// Whether the Application deploys to a namespace that `is_in_scope`.
+fn deploys_to(is_in_scope: impl Fn(&str) -> String) -> String {
     let [server, name, namespace] =
-        ["server", "name", "namespace"].map(|key| format!("object.?spec.?destination[?'{key}'].orValue('')"));
+        ["server", "name", "namespace"].map(|key| format!("{APPLICATION}.?spec.?destination[?'{key}'].orValue('')"));
     let is_here = format!("({server} in {} || {name} == {})", list(OWN_SERVERS), quote(OWN_CLUSTER));
-    format!("({is_here} && {namespace} != '' ? dyn({namespace}) : dyn({OWN_NAMESPACE}))")
+    let first = format!("({is_here} && {namespace} != '' ? dyn({namespace}) : dyn({OWN_NAMESPACE}))");
+    let in_scope = is_in_scope("n");
+    if in_scope == "false" {
+        return in_scope;
+    }
+    let listed = format!("dyn({is_here} ? dyn({APPLICATION}.?status.?resources.orValue([])) : dyn([]))");
+    let all = format!("([{first}] + l.map(r, dyn(r[?'namespace'].orValue(''))))");
+    format!("[{listed}].exists(l, size(l) > {LONGEST_LOOP} || {all}.exists(n, n != '' && {in_scope}))")
+}
+
+fn kustomization_namespace() -> String {
+    format!("oldObject.?metadata.?labels[?{}].orValue('')", quote(KUSTOMIZATION_NAMESPACE))
+}
+
+fn prunes() -> String {
+    let is_own = format!("{USER}.endsWith({})", quote(&format!(":{KUSTOMIZE_CONTROLLER}")));
+    let is_tenant =
+        format!("{USER}.startsWith({} + {} + ':')", quote(names::SERVICE_ACCOUNT), kustomization_namespace());
+    all([
+        any([is_own, is_tenant]),
+        format!("!{TERMINATING} && !{USER}.startsWith({})", quote(CONTROLLERS)),
+        format!("request.resource.group != {}", quote(names::GROUP)),
+    ])
+}
+
+/// The request to delete a namespace is in that namespace.
+fn pruned_in() -> String {
+    format!("({OWN_NAMESPACE} != '' ? dyn({OWN_NAMESPACE}) : dyn({}))", kustomization_namespace())
+}
+
+fn ends_reconciliation() -> String {
+    let ready = |root| format!("{root}.?status.?conditions.orValue([]).filter(c, c.type == 'Ready').map(c, c.status)");
+    format!("{new} != {} && !('Unknown' in {new})", ready("oldObject"), new = ready("object"))
 }
 
 fn annotation(key: &str) -> String {

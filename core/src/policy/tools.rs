@@ -19,6 +19,14 @@ impl Policy {
         self.tools().any(|own| own == tool)
     }
 
+    /// Whether the window holds the changes of `tool` whole. Flux's preset does so for service accounts' Helm too.
+    pub(crate) fn holds_whole(&self, tool: Tool, user: &Author) -> bool {
+        match tool {
+            Tool::Helm => self.tools().any(|own| own.has_rules_for(&user.username)),
+            _ => self.has_tool(tool),
+        }
+    }
+
     fn has_in_scope(&self, target: &Target, user: &Author, namespace_labels: &Labels) -> bool {
         target.namespace.as_ref().is_some_and(|name| self.scope.has_namespace(name, namespace_labels))
             && target.group != crate::names::GROUP
@@ -32,8 +40,9 @@ impl Policy {
             // All objects of a release get one answer: the one that its Secrets would.
             Some(release) => {
                 let labels = Labels::from([("owner".into(), "helm".into()), ("name".into(), release.name)]);
-                self.tools().any(|tool| tool.has_rules_for(&review.author.username)) && selector.matches(&labels)
+                self.holds_whole(Tool::Helm, &review.author) && selector.matches(&labels)
             }
+            None if review.pruned_in().is_some() => self.has_tool(Tool::Flux) && selects(selector, review),
             None => self.has_tool(Tool::ArgoCd) && selects(selector, review),
         };
         let is_in_scope = self.scope.has_namespace(review.target.home(), namespace_labels)

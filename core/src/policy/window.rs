@@ -15,7 +15,7 @@ use crate::{
     },
     problem::{BadValue, Problem, keyword, nearest},
     resources::{
-        Author, FreezeAuthor, Labels, MaintenanceOverride, MaintenanceWindow, Span, Target, WindowSpec,
+        Author, FreezeAuthor, GateStatus, Labels, MaintenanceOverride, MaintenanceWindow, Span, Target, WindowSpec,
         pacing::{Pace, Pacing},
     },
     review::{Operation, Review},
@@ -59,6 +59,11 @@ pub struct Policy {
     pub max_override: TimeDelta,
     pub override_approvals: usize,
     pub unattended: Unattended,
+    /// Whether a halt stops only the runs of the failed run's namespace.
+    pub halts_by_namespace: bool,
+    supervises: bool,
+    /// What the gates last said, from the status. Only the leader asks them.
+    gate_statuses: Mutex<Vec<GateStatus>>,
     managers: Vec<String>,
     /// The id of each freeze, in the order of the spec.
     freezes: Vec<String>,
@@ -110,7 +115,7 @@ impl Policy {
         problems.extend(namespace.into_iter().flat_map(|namespace| team_limits::problems(&window.spec, namespace)));
         let mut policy = Self::read_spec(&window.spec, problems);
         policy.name = window.key();
-        policy.note_freeze_authors(window);
+        policy.note_status(window);
         policy.uid = window.metadata.uid.clone().unwrap_or_default();
         policy.created = created(&window.metadata);
         policy.generation = window.metadata.generation.unwrap_or_default();
@@ -129,6 +134,26 @@ impl Policy {
             policy.unattended.subscriptions.clear();
         }
         policy
+    }
+
+    /// Takes in what admission needs of a later status of the same generation.
+    pub(crate) fn note_status(&self, window: &MaintenanceWindow) {
+        self.note_freeze_authors(window);
+        *self.gate_statuses.lock() = window.status.as_ref().map(|status| status.gates.clone()).unwrap_or_default();
+    }
+
+    /// Whether changes in the open window wait for its gates and become runs. A window that only warns holds nothing.
+    pub fn supervises(&self) -> bool {
+        self.supervises && self.when_closed != WhenClosed::Warn
+    }
+
+    /// Why a gate holds changes in `namespace`, or else in any, going by the status.
+    pub(crate) fn gate_objection(&self, namespace: Option<&str>) -> Option<String> {
+        let said = self.gate_statuses.lock();
+        self.unattended.gates.iter().enumerate().find_map(|(at, gate)| match said.get(at) {
+            Some(status) => status.objection(gate, |name| namespace.is_none_or(|own| own == name)),
+            None => Some(gate.unanswered()),
+        })
     }
 
     /// Takes in who has set the freezes, from a later status of the same generation.
@@ -178,6 +203,9 @@ impl Policy {
             unattended: Unattended::read(spec, found),
             freezes: spec.freezes.iter().map(Span::id).collect(),
             freeze_authors: Mutex::default(),
+            halts_by_namespace: read_halt_scope(spec, found),
+            supervises: spec.queue.supervise_direct_changes,
+            gate_statuses: Mutex::default(),
             managers: spec.queue.managers.iter().map(|manager| manager.trim().to_owned()).collect(),
             last_valid: None,
             schedule: schedule.filter(|_| problems.is_empty()),
@@ -197,6 +225,7 @@ impl Policy {
             }
         }
         self.pace = valid.pace;
+        self.halts_by_namespace = valid.halts_by_namespace;
         let Unattended { rollback_on_failure, soak, gates, .. } = valid.unattended;
         self.unattended = Unattended { rollback_on_failure, soak, gates, ..std::mem::take(&mut self.unattended) };
         self.managers = valid.managers;
@@ -323,6 +352,13 @@ fn read_approvals(spec: &WindowSpec, problems: &mut Vec<Problem>) -> usize {
         problems.push(bad.at("spec.overrideApprovals"));
     }
     spec.override_approvals.unsigned_abs() as usize
+}
+
+fn read_halt_scope(spec: &WindowSpec, problems: &mut Vec<Problem>) -> bool {
+    let text = spec.queue.halt_scope.as_deref().unwrap_or("Window");
+    field(problems, "spec.queue.haltScope", (text, false), |text| {
+        keyword(text, &[("Window", false), ("Namespace", true)])
+    })
 }
 
 fn read_pace(spec: &WindowSpec, problems: &mut Vec<Problem>) -> Pace {

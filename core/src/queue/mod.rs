@@ -30,7 +30,9 @@ pub use record::{
     retention::{HISTORY, surplus},
     run_status, signature,
 };
-pub use schedule::{drains, forecast, readiness, reason::reason, scheduler, slots, waking, window_status};
+pub use schedule::{
+    drains, forecast, readiness, reason::reason, scheduler, shared_forecast::shared_start, slots, waking, window_status,
+};
 
 pub use crate::released::reconcile;
 

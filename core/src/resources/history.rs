@@ -16,12 +16,15 @@ use crate::time::Time;
     plural = "maintenancehistories",
     namespaced,
     derive = "PartialEq",
-    doc = "A MaintenanceHistory records who let what in, for 7 days. `kubectl maint history` shows it."
+    doc = "A MaintenanceHistory records who let what in. `kubectl maint history` shows it."
 )]
 pub struct HistorySpec {
     /// The earliest first.
     #[serde(default)]
     pub entries: Vec<HistoryEntry>,
+    /// For how many days entries are kept; 7 if absent.
+    #[serde(default, rename = "keptDays", skip_serializing_if = "Option::is_none")]
+    pub kept_days: Option<u32>,
 }
 
 /// Something that has happened once, or several times.

@@ -36,6 +36,9 @@ pub struct Pacing {
     /// Whether a rollback has failed, which halts the queue whatever onFailure says.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub rollback_failed: bool,
+    /// With haltScope Namespace: the failures that each halt the runs of one namespace.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub halts: Vec<Failure>,
     /// How long the latest rollouts have taken, for the forecast.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rollout_seconds: Option<u32>,
@@ -79,7 +82,19 @@ pub enum Wait {
     Interval(Time),
 }
 
+impl Failure {
+    /// The failed run's namespace.
+    pub fn namespace(&self) -> &str {
+        self.run.split('/').next().unwrap_or_default()
+    }
+}
+
 impl Pacing {
+    /// The failure that halts the runs of this namespace alone.
+    pub fn halt_in(&self, namespace: &str) -> Option<&Failure> {
+        self.halts.iter().find(|halt| halt.namespace() == namespace)
+    }
+
     /// When `minInterval` will have passed, if it has not.
     pub fn cooling_until(&self, pace: &Pace, now: Time) -> Option<Time> {
         let end = self.last_start? + pace.min_interval;

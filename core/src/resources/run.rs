@@ -40,8 +40,8 @@ use crate::{
 )]
 #[serde(rename_all = "camelCase")]
 pub struct RunSpec {
-    /// Replay: denied, and applied later. Direct: admitted, and followed for pacing. Blocked: denied, and only
-    /// recorded.
+    /// Replay: denied, and applied later. Direct: admitted, and followed for pacing or supervision. Blocked: denied,
+    /// and only recorded.
     pub mode: Mode,
     /// The object that is changed.
     pub target: Target,
@@ -85,6 +85,9 @@ pub struct RunSpec {
     /// The slot that admission reserved for a Direct change.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reservation: Option<Reservation>,
+    /// For a Direct change that a tool makes to several objects.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tool: Option<super::ToolChange>,
     /// Version 1 of the controller's signature, over the target, the author and the steps.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub seal: String,
@@ -136,6 +139,11 @@ impl Target {
     /// `deployment/web`.
     pub fn reference(&self) -> String {
         format!("{}/{}", self.kind.to_lowercase(), self.name)
+    }
+
+    /// [`Self::reference`], or `Helm release web`.
+    pub fn title(&self) -> String {
+        if self.group == names::HELM_GROUP { format!("Helm release {}", self.name) } else { self.reference() }
     }
 
     pub fn api_version(&self) -> String {
@@ -333,6 +341,9 @@ pub struct RunStatus {
     /// Whether the change has been undone by a reverse write.
     #[serde(skip_serializing_if = "is_default")]
     pub rolled_back: bool,
+    /// The latest opening through which the run has waited.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub missed: Option<MissedOpening>,
     /// When the run ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub finished_at: Option<Time>,
@@ -345,6 +356,16 @@ pub struct RunStatus {
     /// The fields that start no update and were left as somebody else, such as an autoscaler, had set them since.
     #[serde(skip_serializing_if = "is_default")]
     pub kept: Vec<Conflict>,
+}
+
+/// An opening in which a queued run did not start.
+#[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct MissedOpening {
+    /// When it ended.
+    pub at: Time,
+    /// What kept the run.
+    pub why: String,
 }
 
 /// A run that is being made to supersede another.
@@ -436,6 +457,11 @@ impl MaintenanceRun {
         let until = annotations.get(names::HOLD_UNTIL_ANNOTATION).and_then(|text| text.trim().parse().ok());
         let hold = RunHold { why: annotations.get(names::HOLD_ANNOTATION)?, until };
         until.is_none_or(|until| now < until).then_some(hold)
+    }
+
+    /// The id of the failure whose halt of this namespace somebody has lifted.
+    pub(crate) fn resumed_failure(&self) -> Option<&str> {
+        self.metadata.annotations.as_ref()?.get(names::RESUME_ANNOTATION).map(String::as_str)
     }
 
     /// Whether somebody has asked that the run ends although its change is written.

@@ -29,7 +29,8 @@ pub struct AlertmanagerGate {
     pub matchers: Vec<String>,
     /// If true, only alerts whose label namespace is the run's namespace count.
     pub same_namespace: bool,
-    /// A Secret in maint-system with a bearer token in its key token, a CA in ca.crt, or both.
+    /// A Secret in maint-system. Its keys may be token, or username and password; tenant for the header
+    /// X-Scope-OrgID; and ca.crt.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub secret_name: Option<String>,
 }
@@ -173,4 +174,32 @@ pub struct Rollback {
     /// Whether the rollback has failed too, which halts the run's windows.
     #[serde(skip_serializing_if = "is_default")]
     pub failed: bool,
+}
+
+impl AlertmanagerGate {
+    pub(crate) fn unanswered(&self) -> String {
+        format!("{} has not answered yet", self.url)
+    }
+
+    pub(crate) fn unreachable(&self, problem: &str) -> String {
+        format!("{} cannot be asked: {problem}", self.url)
+    }
+}
+
+impl GateStatus {
+    /// Why `gate` holds a change to the namespaces that `is_concerned` picks.
+    pub(crate) fn objection(&self, gate: &AlertmanagerGate, is_concerned: impl Fn(&str) -> bool) -> Option<String> {
+        if let Some(problem) = &self.problem {
+            return Some(gate.unreachable(problem));
+        }
+        let counts = !gate.same_namespace || self.namespaces.iter().any(|name| is_concerned(name));
+        (!self.firing.is_empty() && counts).then(|| are_firing(&self.firing))
+    }
+}
+
+pub(crate) fn are_firing(alerts: &[String]) -> String {
+    match alerts {
+        [one] => format!("alert {one} is firing"),
+        several => format!("alerts {} are firing", several.join(", ")),
+    }
 }

@@ -151,7 +151,7 @@ impl Span {
 #[serde(rename_all = "camelCase", default)]
 pub struct Match {
     /// Ready-made rules: workloads, nodes, evictions, karpenter, bottlerocket, dns, oran, helm, argo-cd, flux,
-    /// argo-rollouts, cluster-api, cloudnative-pg. With neither presets nor resources, workloads is used.
+    /// kubectl-apply, argo-rollouts, cluster-api, cloudnative-pg. With neither presets nor resources, workloads is used.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub presets: Vec<String>,
     /// Rules of your own, for any kind.
@@ -201,6 +201,9 @@ pub struct ResourceRule {
     /// Apply this rule only to objects with these labels.
     #[serde(default, skip_serializing_if = "is_default")]
     pub object_selector: LabelSelector,
+    /// Apply this rule only to objects that have one of these fields, before or after the change.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub having: Vec<String>,
     /// Users that this rule leaves alone. One * in a name matches any text.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub except_users: Vec<String>,
@@ -266,10 +269,17 @@ pub struct Queue {
         "messageExpression": "'\"' + self + '\" is not Continue or Halt'"
     }]))]
     pub on_failure: String,
+    /// Whose runs a halt stops: those of the whole Window, which is the default, or of the failed run's Namespace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 32))]
+    pub halt_scope: Option<String>,
     /// A run that has not started this long after it was queued expires.
     pub expire_after: String,
     /// If true, a change made in the open window takes a slot too, or is treated as in a closed one.
     pub pace_direct_changes: bool,
+    /// If true, a change made in the open window waits for the gates too, and is followed, soaked and undone as a run.
+    #[serde(skip_serializing_if = "is_default")]
+    pub supervise_direct_changes: bool,
     /// The field managers whose changes may be replayed. A trailing * matches any rest.
     pub managers: Vec<String>,
     /// If true, a run that fails is undone as its author, also after the window has closed.
@@ -290,6 +300,8 @@ impl Default for Queue {
             on_failure: "Continue".into(),
             expire_after: "14d".into(),
             pace_direct_changes: false,
+            halt_scope: None,
+            supervise_direct_changes: false,
             managers: vec!["kubectl*".into()],
             rollback_on_failure: false,
             soak: "0s".into(),
@@ -326,6 +338,13 @@ pub struct WindowStatus {
     /// How many runs wait for this window.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub queued: Option<i32>,
+    /// When the window last closed on runs that were waiting.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub closed_at: Option<Time>,
+    /// When the first runs are expected to start, for readers who may not see them all. Only while several
+    /// namespaces have runs waiting.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub forecast: Vec<ExpectedStart>,
     /// The record of starts, slots and failures. Only the controller may write it.
     #[serde(skip_serializing_if = "is_default")]
     pub pacing: Pacing,
@@ -333,7 +352,7 @@ pub struct WindowStatus {
     /// may be evicted.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub draining: Vec<String>,
-    /// The Helm upgrades that this window has let in and that are not over. A failed one may be rolled back.
+    /// The Helm upgrades and syncs that this window has let in and that are not over. They may finish.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub helm_upgrades: Vec<super::HelmUpgrade>,
     /// The changes whose exact reverse is still admitted. Only the controller may write them.
@@ -363,12 +382,24 @@ pub struct WindowStatus {
     pub observed_generation: Option<i64>,
 }
 
+/// When one run is expected to start.
+#[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ExpectedStart {
+    /// The start of the run's UID.
+    pub run: String,
+    /// Absent if it will expire first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub at: Option<Time>,
+}
+
 impl MaintenanceWindow {
     /// The pacing record, less a failure that somebody has resumed from.
     pub fn pacing(&self) -> Pacing {
         let mut pacing = self.status.as_ref().map(|status| status.pacing.clone()).unwrap_or_default();
         let resumed = self.metadata.annotations.as_ref().and_then(|all| all.get(crate::names::RESUME_ANNOTATION));
         pacing.failure.take_if(|failure| Some(&failure.id) == resumed);
+        pacing.halts.retain(|halt| Some(&halt.id) != resumed);
         pacing.rollback_failed &= pacing.failure.is_some();
         pacing
     }

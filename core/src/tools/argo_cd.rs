@@ -1,15 +1,37 @@
-//! Argo CD: the start of a sync, and how an Application is woken.
+//! Argo CD: where a sync begins and ends, which requests belong to it, and how an Application is woken.
+
+use std::collections::BTreeSet;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{json::Object, resources::Target, review::Review};
+use super::{
+    Tool,
+    sync::{GitOpsSync, ToolProgress},
+};
+use crate::{
+    json::Object,
+    names::COLLECTORS,
+    resources::Target,
+    review::{Operation, Review},
+    text::{digest, shell_word, shorten},
+};
 
 /// How an Application's destination says "this cluster": by one of these servers, or by this name.
 pub(crate) const OWN_SERVERS: [&str; 2] = ["https://kubernetes.default.svc", "https://kubernetes.default.svc/"];
 pub(crate) const OWN_CLUSTER: &str = "in-cluster";
+/// With this finalizer, which may have a suffix, an Application takes its objects with it.
+pub(crate) const CASCADE: &str = "resources-finalizer.argocd.argoproj.io";
 
 const REFRESH: &str = "argocd.argoproj.io/refresh";
+const GENERATE_PATHS: &str = "argocd.argoproj.io/manifest-generate-paths";
+const TRACKING_ID: &str = "argocd.argoproj.io/tracking-id";
+const TRACKING_LABELS: [&str; 2] = ["argocd.argoproj.io/instance", "app.kubernetes.io/instance"];
+/// How the names of Argo CD's accounts end: that of the controller, and the others that start syncs.
+const CONTROLLER: &str = "application-controller";
+const STARTERS: [&str; 3] = [CONTROLLER, "argocd-server", "applicationset-controller"];
+/// The most namespaces in which one sync is judged.
+const MOST_NAMESPACES: usize = 50;
 
 /// The `spec.destination` of an Application.
 #[derive(Default, Deserialize)]
@@ -21,10 +43,13 @@ pub struct Destination {
 }
 
 impl Destination {
+    fn is_here(&self) -> bool {
+        OWN_SERVERS.contains(&self.server.as_str()) || self.name == OWN_CLUSTER
+    }
+
     /// The namespace, if it is one of this cluster.
     pub fn local_namespace(self) -> Option<String> {
-        let is_here = OWN_SERVERS.contains(&self.server.as_str()) || self.name == OWN_CLUSTER;
-        Some(self.namespace).filter(|namespace| is_here && !namespace.is_empty())
+        (self.is_here() && !self.namespace.is_empty()).then_some(self.namespace)
     }
 }
 
@@ -34,10 +59,33 @@ impl Target {
     }
 }
 
+fn sync_of(namespace: &str, name: &str, controller_namespace: &str) -> GitOpsSync {
+    let object = Target {
+        group: "argoproj.io".into(),
+        version: "v1alpha1".into(),
+        kind: "Application".into(),
+        resource: "applications".into(),
+        namespace: Some(namespace.into()),
+        name: name.into(),
+        ..Target::default()
+    };
+    GitOpsSync { tool: Tool::ArgoCd, object, user: digest([CONTROLLER, controller_namespace]) }
+}
+
+fn has_operation(object: &Object) -> bool {
+    object.top.get("operation").is_some()
+}
+
+/// The Application that tracks `object`, as `NAME` or `NAMESPACE_NAME`.
+fn tracker(object: &Object) -> Option<String> {
+    let annotated = object.text_at(&["metadata", "annotations", TRACKING_ID]);
+    let labelled = || TRACKING_LABELS.iter().find_map(|key| object.text_at(&["metadata", "labels", key]));
+    Some(annotated.or_else(labelled)?.split(':').next()?.to_owned())
+}
+
 impl Review<'_> {
     /// Whether an Application gets an operation that is no dry run.
     pub(crate) fn starts_sync(&self) -> bool {
-        let has_operation = |object: &Object| object.top.get("operation").is_some();
         let is_dry = |object: &Object| object.text_at(&["operation", "sync", "dryRun"]).as_deref() == Some("true");
         self.target.is_argo_application()
             && self.subresource.is_empty()
@@ -45,12 +93,116 @@ impl Review<'_> {
             && !self.old.as_ref().is_some_and(has_operation)
     }
 
-    pub(super) fn destination(&self) -> Option<String> {
-        self.new.as_ref()?.top.get("spec")?.fields()?.get("destination")?.parse::<Destination>()?.local_namespace()
+    /// Whether an Application is deleted with all its objects. That sets no operation.
+    pub(crate) fn deletes_application(&self) -> bool {
+        let finalizers = || self.old.as_ref()?.metadata.get("finalizers")?.parse::<Vec<String>>();
+        self.operation == Operation::Delete
+            && self.target.is_argo_application()
+            && !self.is_terminating()
+            && !COLLECTORS.contains(&self.author.username.as_str())
+            && finalizers().is_some_and(|all| all.iter().any(|one| one.starts_with(CASCADE)))
+    }
+
+    /// Where the Application deploys to: its destination or else its own namespace, and wherever it has objects.
+    pub(super) fn destinations(&self) -> Vec<String> {
+        #[derive(Deserialize)]
+        struct Listed {
+            namespace: Option<String>,
+        }
+        let part = |top: &str, key: &str| self.new.as_ref().or(self.old.as_ref())?.top.get(top)?.fields()?.get(key);
+        let destination: Destination = part("spec", "destination").and_then(|raw| raw.parse()).unwrap_or_default();
+        let listed = part("status", "resources").filter(|_| destination.is_here());
+        let listed: Vec<Listed> = listed.and_then(|raw| serde_json::from_str(raw.0).ok()).unwrap_or_default();
+        let first = destination.local_namespace().or_else(|| self.own_namespace());
+        let others: BTreeSet<String> = listed.into_iter().filter_map(|one| one.namespace).collect();
+        let others = others.into_iter().filter(|name| Some(name) != first.as_ref() && (1..=63).contains(&name.len()));
+        first.clone().into_iter().chain(others).take(MOST_NAMESPACES).collect()
+    }
+
+    /// The sync of the Application that this request is to. Its controller is beside the account of Argo CD's that
+    /// sends the request, or else beside the Application.
+    pub(super) fn application_sync(&self) -> Option<GitOpsSync> {
+        let home = self.own_namespace().filter(|_| self.target.is_argo_application())?;
+        let starter = self.author.service_account().filter(|(_, name)| STARTERS.iter().any(|end| name.ends_with(end)));
+        Some(sync_of(&home, &self.target.name, &starter.map_or(home.clone(), |(namespace, _)| namespace)))
+    }
+
+    /// The sync for which the application controller writes an object.
+    pub(super) fn tracking_sync(&self) -> Option<GitOpsSync> {
+        self.author.username.ends_with(CONTROLLER).then_some(())?;
+        let (controller_namespace, _) = self.author.service_account()?;
+        let [before, after] = [&self.old, &self.new].map(|object| object.as_ref().and_then(tracker));
+        let tracker = after.or(before.clone()).filter(|name| before.is_none_or(|before| before == *name))?;
+        let (namespace, name) = tracker.split_once('_').unwrap_or((&controller_namespace, &tracker));
+        Some(sync_of(namespace, name, &controller_namespace))
+    }
+
+    pub(super) fn ends_operation(&self) -> bool {
+        self.old.as_ref().is_some_and(has_operation) && self.new.as_ref().is_some_and(|new| !has_operation(new))
+    }
+
+    pub(super) fn turns_synced(&self) -> bool {
+        let is_synced = |object: &Object| object.text_at(&["status", "sync", "status"]).as_deref() == Some("Synced");
+        self.new.as_ref().is_some_and(is_synced) && !self.old.as_ref().is_some_and(is_synced)
+    }
+
+    /// The commits that the cluster has from this Application. A failed sync is not in its history.
+    pub(crate) fn deployed_commits(&self) -> Option<Value> {
+        let status = self.old.as_ref()?.top.get("status")?.fields()?;
+        let state: Value = status.get("operationState").and_then(|raw| raw.parse()).unwrap_or_default();
+        let tried = commits(&state["syncResult"]).filter(|_| has_failed(&state));
+        tried.or_else(|| commits(status.get("history")?.parse::<Vec<Value>>()?.last()?))
+    }
+
+    /// The start of the sync before this one, by which its result is told from ours.
+    pub(super) fn last_operation(&self) -> Option<String> {
+        Some(shorten(&self.old.as_ref()?.text_at(&["status", "operationState", "startedAt"])?, 40))
+    }
+
+    /// The command that syncs the Application back to what it has now.
+    pub(super) fn sync_back_command(&self) -> Option<String> {
+        let commit = shell_word(&shorten(self.deployed_commits()?.as_str()?, 100));
+        let name = shell_word(&format!("{}/{}", self.own_namespace()?, self.target.name));
+        Some(format!("argocd app sync {name} --revision={commit}"))
     }
 }
 
-/// The annotations that wake the Application `live`. A hard refresh that somebody has asked for stays one.
+/// The commit or the list of commits in a sync, its result or an entry of the history.
+pub(crate) fn commits(of: &Value) -> Option<Value> {
+    of.get("revisions").or(of.get("revision")).cloned()
+}
+
+fn has_failed(operation_state: &Value) -> bool {
+    matches!(operation_state["phase"].as_str(), Some("Failed" | "Error"))
+}
+
+/// How far the sync after the one that started at `last` has come.
+pub(super) fn progress(live: &Value, last: Option<&str>) -> ToolProgress {
+    let state = &live["status"]["operationState"];
+    if live["operation"].is_object() {
+        ToolProgress::Underway
+    } else if state["startedAt"].as_str().is_none_or(|started| Some(started) == last) {
+        ToolProgress::NotBegun
+    } else if has_failed(state) {
+        ToolProgress::Failed(state["message"].as_str().unwrap_or("the sync has failed").to_owned())
+    } else {
+        ToolProgress::Complete
+    }
+}
+
+/// The merge patch that wakes the Application `live`. A hard refresh that somebody has asked for stays one.
+///
+/// A refresh does not revive an automated sync that has given up, nor one that `manifest-generate-paths` takes for
+/// done. Argo CD tries those again once it has forgotten its last operation.
 pub(super) fn waking(live: &Value) -> Value {
-    json!({REFRESH: live["metadata"]["annotations"][REFRESH].as_str().unwrap_or("normal")})
+    let (metadata, state) = (&live["metadata"], &live["status"]["operationState"]);
+    let refresh = metadata["annotations"][REFRESH].as_str().unwrap_or("normal");
+    let mut patch = json!({"metadata": {"annotations": {REFRESH: refresh}}});
+    let is_automated = live["spec"]["syncPolicy"]["automated"].is_object();
+    let is_stuck = has_failed(state) || (state.is_object() && metadata["annotations"][GENERATE_PATHS].is_string());
+    if is_automated && is_stuck && live["operation"].is_null() {
+        patch["metadata"]["resourceVersion"] = metadata["resourceVersion"].clone();
+        patch["status"] = json!({"operationState": null});
+    }
+    patch
 }

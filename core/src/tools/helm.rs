@@ -1,9 +1,13 @@
 //! Helm: the objects and the Secrets of its releases.
 
+use serde_json::Value;
+
+use super::sync::ToolProgress;
 use crate::{
     names::{self, COLLECTORS},
     resources::Target,
     review::{Operation, Review},
+    text::shell_word,
 };
 
 pub(crate) const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
@@ -29,6 +33,17 @@ impl Target {
     pub(crate) fn is_helm_revision(&self) -> bool {
         self.group.is_empty() && self.resource == "secrets" && self.labels.get("owner").is_some_and(|by| by == "helm")
     }
+
+    /// For such a Secret: its release, as the target of a run.
+    pub(crate) fn helm_release_target(&self) -> Option<Self> {
+        Some(release_target(self.home(), self.labels.get("name").filter(|_| self.is_helm_revision())?))
+    }
+
+    /// For such a Secret: the command that goes back to the revision before it.
+    pub(super) fn helm_rollback_command(&self) -> Option<String> {
+        let before = self.labels.get("version")?.parse::<u32>().ok()?.checked_sub(1)?;
+        Some(format!("helm rollback {} {before} -n {}", shell_word(self.labels.get("name")?), shell_word(self.home())))
+    }
 }
 
 impl Review<'_> {
@@ -49,5 +64,27 @@ impl Review<'_> {
             return None;
         }
         self.helm_release()
+    }
+}
+
+/// The target of the runs about a Helm release. No such object exists.
+pub(super) fn release_target(namespace: &str, name: &str) -> Target {
+    Target {
+        group: names::HELM_GROUP.into(),
+        version: "v1".into(),
+        kind: "HelmRelease".into(),
+        resource: "releases".into(),
+        namespace: Some(namespace.into()),
+        name: name.into(),
+        ..Target::default()
+    }
+}
+
+/// What the Secret of a revision says.
+pub(super) fn progress(secret: &Value) -> ToolProgress {
+    match secret["metadata"]["labels"]["status"].as_str() {
+        Some("pending-upgrade" | "pending-rollback") => ToolProgress::Underway,
+        Some("failed") => ToolProgress::Failed("Helm reports that it has failed".into()),
+        _ => ToolProgress::Complete,
     }
 }

@@ -1,17 +1,18 @@
 //! All that is known of each tool that people ship with.
 //!
-//! A rule is about one kind, in the object's own namespace. Two things do not fit that: the start of an Argo CD sync,
-//! which counts where the Application deploys to, and the deletion of an object of any kind that a Helm release owns,
-//! which counts where the release is. Such a request is judged a second time, as its [`Review::relocated`] copy.
+//! A rule is about one kind, in the object's own namespace. Some requests do not fit that. The start of an Argo CD
+//! sync and the deletion of an Application count where that deploys to. The deletion of an object of any kind counts
+//! where its Helm release is, or where Flux prunes it. Such a request is judged again, as its [`Review::relocations`].
 
 pub(crate) mod argo_cd;
 pub(crate) mod flux;
 pub(crate) mod helm;
 pub(crate) mod kubectl;
+pub(crate) mod sync;
 
 use std::borrow::Cow;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::{
     names::SERVICE_ACCOUNT,
@@ -57,28 +58,36 @@ impl Review<'_> {
         stated.map(Cow::into_owned).or_else(|| self.target.namespace.clone())
     }
 
-    /// For the start of a sync or a part of an uninstall: the same request, in the namespace where it counts.
-    pub fn relocated(&self) -> Option<Self> {
-        if self.is_relocated {
-            return None;
-        }
-        let namespace = if self.starts_sync() {
-            self.destination().or_else(|| self.target.namespace.clone())?
+    /// The same request in each namespace where it counts as a part of what a tool does.
+    pub fn relocations(&self) -> Vec<Self> {
+        let namespaces = if self.starts_sync() || self.deletes_application() {
+            self.destinations()
         } else {
-            self.uninstalled_release()?.namespace
+            Vec::from_iter(self.uninstalled_release().map(|release| release.namespace).or_else(|| self.pruned_in()))
         };
-        let mut moved = self.clone();
-        moved.target.namespace = Some(namespace);
-        moved.is_relocated = true;
-        Some(moved)
+        let moved = |namespace| {
+            let mut moved = self.clone();
+            moved.target.namespace = Some(namespace);
+            moved.is_relocated = true;
+            moved
+        };
+        namespaces.into_iter().map(moved).collect()
+    }
+
+    /// The first of [`Self::relocations`], unless this is one of them.
+    pub fn relocated(&self) -> Option<Self> {
+        self.relocations().into_iter().next().filter(|_| !self.is_relocated)
+    }
+
+    /// The request as it was sent, unless this is one of its [`Self::relocations`], and then all of those.
+    pub fn in_each_place(&self) -> Vec<Self> {
+        (!self.is_relocated).then(|| self.clone()).into_iter().chain(self.relocations()).collect()
     }
 }
 
 /// The merge patch that wakes `live`. It asks the tool to look again, and says nothing of what to deploy.
 pub fn wake_patch(target: &Target, live: &Value, now: Time) -> Value {
-    let annotations =
-        if target.kind == "Application" { argo_cd::waking(live) } else { flux::waking(target, live, now) };
-    json!({"metadata": {"annotations": annotations}})
+    if target.kind == "Application" { argo_cd::waking(live) } else { flux::waking(target, live, now) }
 }
 
 /// Says which tool manages the live `object`, and what of it will undo a change that it did not make.

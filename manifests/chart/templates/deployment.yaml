@@ -14,6 +14,12 @@
 {{- if $values.denyOnly }}
   {{- $args = append $args "--deny-only" }}
 {{- end }}
+{{- with $values.clusterName }}
+  {{- $args = append $args (printf "--cluster-name=%s" .) }}
+{{- end }}
+{{- if ne (int ($values.historyDays | default 7)) 7 }}
+  {{- $args = append $args (printf "--history-days=%d" (int $values.historyDays)) }}
+{{- end }}
 {{- with $values.tls.certManager | default false | ternary "maint-webhook-serving" $values.tls.secretName }}
   {{- $args = append $args "--tls-dir=/etc/maint/tls" }}
   {{- $volumes = append $volumes (dict "name" "tls" "secret" (dict "secretName" .)) }}

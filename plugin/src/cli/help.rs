@@ -1,6 +1,6 @@
 //! How the help is laid out. clap has no headings for subcommands, so the first page lists them itself.
 
-use clap::Command;
+use clap::{Arg, Command};
 
 /// The commands by job, each in a line that fits 80 columns.
 const JOBS: [(&str, &[(&str, &str)]); 5] = [
@@ -16,7 +16,6 @@ const JOBS: [(&str, &[(&str, &str)]); 5] = [
         "See what is going on",
         &[
             ("status", "Show whether changes are let in, and what is queued"),
-            ("runs", "List queued and finished runs"),
             ("history", "Show who changed what, and who let what in"),
             ("calendar", "Show openings and freezes, or export them"),
             ("fsm", "Show the state machine, and where a window or a run is"),
@@ -25,11 +24,10 @@ const JOBS: [(&str, &[(&str, &str)]); 5] = [
     (
         "Step in",
         &[
-            ("run", "Look at, hold, cancel or start one run"),
+            ("run", "List runs; look at, hold, cancel or start one"),
             ("freeze", "Shut windows, whatever their schedules say"),
             ("unfreeze", "Lift freezes"),
-            ("override", "Let changes into a namespace or an object for a while"),
-            ("overrides", "List, approve or end overrides"),
+            ("override", "Let changes in for a while; list, approve or end that"),
             ("resume", "Restart a queue that a failed rollout has halted"),
             ("fail-open", "Let every change in while the webhook is down"),
         ],
@@ -52,10 +50,33 @@ const JOBS: [(&str, &[(&str, &str)]); 5] = [
     ),
 ];
 
+/// What `-h` shows of the flags that every command has, and of those of `window set`. `--help` shows all.
+const SHORT_HELP: [&str; 12] = [
+    "namespace",
+    "context",
+    "start",
+    "stop",
+    "days",
+    "timezone",
+    "when_closed",
+    "preset",
+    "namespaces",
+    "min_interval",
+    "rollback_on_failure",
+    "notify",
+];
+
+fn shorten(argument: Arg) -> Arg {
+    let is_rare = argument.get_help_heading().is_some() && !SHORT_HELP.contains(&argument.get_id().as_str());
+    argument.hide_short_help(is_rare)
+}
+
 pub fn with_templates(root: Command) -> Command {
     fn with_examples_first(command: Command) -> Command {
         command.help_template("{usage}\n\n{about}{after-help}\n\n{all-args}").mut_subcommands(with_examples_first)
     }
+    let root =
+        root.mut_args(shorten).mut_subcommand("window", |it| it.mut_subcommand("set", |set| set.mut_args(shorten)));
     let job = |(heading, commands): (&str, &[(&str, &str)])| {
         let lines: String = commands.iter().map(|(name, line)| format!("\n  {name:<10}  {line}")).collect();
         format!("\n\n{heading}:{lines}")
@@ -73,6 +94,17 @@ mod tests {
     fn every_command_has_a_job() {
         let listed = super::JOBS.iter().flat_map(|(_, commands)| commands.iter().map(|(name, _)| *name));
         let root = crate::cli::command();
-        assert_eq!(BTreeSet::from_iter(listed), root.get_subcommands().map(clap::Command::get_name).collect());
+        let shown = root.get_subcommands().filter(|command| !command.is_hide_set());
+        assert_eq!(BTreeSet::from_iter(listed), shown.map(clap::Command::get_name).collect());
+    }
+
+    #[test]
+    fn the_short_help_leaves_out_what_the_long_one_has() {
+        let help = |flag| crate::read(["window", "set", flag].map(Into::into).into()).unwrap_err().to_string();
+        let (short, long) = (help("-h"), help("--help"));
+        assert!(short.lines().count() < 60 && short.contains("--start") && short.contains("--context"), "{short}");
+        for flag in ["--close-buffer", "--gate-secret", "--client-key"] {
+            assert!(!short.contains(flag) && long.contains(flag), "{flag}");
+        }
     }
 }

@@ -48,8 +48,10 @@ pub enum Command {
     Freeze(freeze::Freeze),
     Unfreeze(unfreeze::Args),
     Override(overrides::Args),
+    #[command(hide = true)]
     Overrides(override_list::Args),
     History(history::Args),
+    #[command(hide = true)]
     Runs(runs::Args),
     #[command(subcommand)]
     Run(run::Command),

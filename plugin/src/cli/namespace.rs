@@ -16,19 +16,16 @@ pub fn check(command: &Command, namespace: &str) -> Result<Option<String>> {
         Err(Failure::Input(format!("-n {namespace} cannot limit {what}, so nothing was changed. {advice}")))
     };
     let warn = |why: &str| Ok(Some(format!("-n is ignored: {why}")));
-    let name_a_window = "Leave out -n; to act on one window, give its name.";
     let is_own = |window: &str| split_window_key(window).0 == Some(namespace);
     let name_its_own = format!("Leave out -n, or leave out the window; the namespace's own are {namespace}/NAME.");
     match command {
         Command::Freeze(args) if args.window.as_deref().is_none_or(is_own) => Ok(None),
         Command::Unfreeze(args) if args.window.as_deref().is_none_or(is_own) => Ok(None),
-        Command::Resume(args) if args.window.as_deref().is_some_and(is_own) => Ok(None),
+        Command::Resume(_) => Ok(None),
         Command::Window(command) if command.window().is_some_and(is_own) => Ok(None),
         Command::Calendar(args) if args.takes_namespace() => Ok(None),
         Command::Freeze(_) => refuse("a freeze of a window that is not the namespace's own", &name_its_own),
         Command::Unfreeze(_) => refuse("unfreeze of a window that is not the namespace's own", &name_its_own),
-        Command::Resume(args) if args.window.is_none() => refuse("resume, which restarts whole queues", name_a_window),
-        Command::Resume(_) => warn("a window has one queue for all its namespaces"),
         Command::Install(_) | Command::Uninstall(_) | Command::FailOpen(_) | Command::Doctor(_)
             if namespace == SYSTEM_NAMESPACE =>
         {
@@ -42,11 +39,14 @@ pub fn check(command: &Command, namespace: &str) -> Result<Option<String>> {
             "-n does not limit a window; use --namespaces, or name the namespace's own: {namespace}/NAME"
         ))),
         Command::Window(_) | Command::Calendar(_) => warn("a namespace's own window is named NAMESPACE/NAME"),
-        Command::Runs(args) if args.all_namespaces => warn("-A lists every namespace"),
+        Command::Runs(args) | Command::Run(run::Command::List(args)) if args.all_namespaces => {
+            warn("-A lists every namespace")
+        }
         Command::Run(run::Command::Cancel(args)) if args.all_namespaces => {
             refuse("--all-namespaces", "Leave out one of the two.")
         }
-        Command::Overrides(args) if args.all_namespaces => warn("-A lists every namespace"),
+        Command::Overrides(args) if args.list.all_namespaces => warn("-A lists every namespace"),
+        Command::Override(args) if args.lists_all_namespaces() => warn("-A lists every namespace"),
         Command::History(args) if args.all_namespaces => warn("-A shows every namespace"),
         Command::Status(args) if args.all_namespaces => warn("-A shows every namespace"),
         Command::Status(_)
@@ -72,14 +72,8 @@ mod tests {
 
     #[test]
     fn what_would_change_the_whole_cluster_refuses_a_namespace() {
-        for line in [
-            "freeze b/a --reason x",
-            "freeze a --reason x",
-            "unfreeze a",
-            "resume",
-            "uninstall",
-            "fail-open --reason x",
-        ] {
+        for line in ["freeze b/a --reason x", "freeze a --reason x", "unfreeze a", "uninstall", "fail-open --reason x"]
+        {
             assert!(with_namespace(line).unwrap_err().to_string().starts_with("-n shop cannot limit"), "{line}");
         }
     }
@@ -87,7 +81,7 @@ mod tests {
     #[test]
     fn what_cannot_use_a_namespace_says_so() {
         let windows = ["window set --namespaces a", "window list", "window get", "window delete a", "calendar a"];
-        for line in windows.into_iter().chain(["resume a", "install", "doctor", "runs -A", "status -A"]) {
+        for line in windows.into_iter().chain(["install", "doctor", "runs -A", "status -A"]) {
             assert!(with_namespace(line).unwrap().is_some_and(|warning| warning.starts_with("-n ")), "{line}");
         }
     }

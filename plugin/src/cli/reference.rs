@@ -5,7 +5,7 @@ use clap::{Arg, Command};
 /// Every command, each before its subcommands.
 pub(super) fn tree() -> Vec<Command> {
     fn walk(command: &Command) -> Vec<Command> {
-        let children = command.get_subcommands().filter(|child| child.get_name() != "help");
+        let children = command.get_subcommands().filter(|child| child.get_name() != "help" && !child.is_hide_set());
         [command.clone()].into_iter().chain(children.flat_map(walk)).collect()
     }
     let mut root = super::command();

@@ -20,6 +20,7 @@ use serde_json::{Value, json};
 
 use super::{Cluster, patch_params, post_params};
 use crate::failure::{ErrorKind, Failure, Result};
+use crate::view::Window;
 
 /// A run without its managed fields, which are much of its bytes and are skipped unparsed.
 #[derive(Clone, Debug, Deserialize)]
@@ -110,11 +111,22 @@ impl Cluster {
     }
 
     pub async fn may_override(&self, namespace: &str) -> Result<bool> {
+        self.may("create", "maintenanceoverrides", Some(namespace), None).await
+    }
+
+    pub async fn may_edit(&self, window: &Window) -> Result<bool> {
+        let namespace = window.policy.namespace();
+        let resource = if namespace.is_some() { "namespacedmaintenancewindows" } else { "maintenancewindows" };
+        self.may("patch", resource, namespace, window.stored.metadata.name.as_deref()).await
+    }
+
+    async fn may(&self, verb: &str, resource: &str, namespace: Option<&str>, name: Option<&str>) -> Result<bool> {
         let right = ResourceAttributes {
-            verb: Some("create".into()),
+            verb: Some(verb.into()),
             group: Some(GROUP.into()),
-            resource: Some("maintenanceoverrides".into()),
-            namespace: Some(namespace.into()),
+            resource: Some(resource.into()),
+            namespace: namespace.map(Into::into),
+            name: name.map(Into::into),
             ..Default::default()
         };
         let spec = SelfSubjectAccessReviewSpec { resource_attributes: Some(right), ..Default::default() };

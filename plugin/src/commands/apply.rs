@@ -1,6 +1,6 @@
 //! `apply`.
 
-use std::{collections::BTreeSet, path::Path};
+use std::{collections::BTreeSet, path::Path, time::Duration};
 
 use chrono::TimeDelta;
 use maint_core::{
@@ -27,11 +27,17 @@ use crate::{
     kubeconfig::Flags,
     manifest::{Manifest, Sources},
     render, terminal, values,
-    view::release::{Outcome, Survey},
+    view::{
+        queue,
+        release::{Outcome, Survey},
+    },
 };
 
 /// What the value of a label may be.
 const LONGEST_NAME: usize = 63;
+
+/// How long a supervised release is given to start, if something is known against that and if nothing is.
+const STARTS_WITHIN: (Duration, Duration) = (Duration::from_secs(2), Duration::from_secs(30));
 
 /// Apply a set of objects as a whole: now if no window holds any of them, and otherwise all together at the opening
 #[derive(Debug, clap::Args)]
@@ -175,6 +181,9 @@ impl Args {
                 Course::Queue => {
                     outcome.may_run_now &= cluster.may_override(cluster.namespace()).await?;
                     outcome.run = self.queue(cluster, &survey, &payload).await?;
+                    if outcome.is_supervised {
+                        await_start(cluster, &survey, &mut outcome, deadline).await?;
+                    }
                 }
             }
             return Ok((survey, outcome, written));
@@ -237,6 +246,40 @@ async fn await_writes(cluster: &Cluster, run: &MaintenanceRun) -> Result<()> {
         Settled::Pending(why) => {
             Err(Failure::Cluster(format!("nothing was applied: run {} is still being written, and {why}", run.name())))
         }
+    }
+}
+
+/// For a release in an open window that supervises it: waits until its objects are written, unless it has to wait.
+async fn await_start(
+    cluster: &Cluster,
+    survey: &Survey,
+    outcome: &mut Outcome,
+    deadline: Option<Instant>,
+) -> Result<()> {
+    let Some(name) = outcome.run.clone() else { return Ok(()) };
+    let began = Instant::now();
+    loop {
+        let (run, windows) = tokio::try_join!(cluster.run(&name), cluster.windows())?;
+        let Some(run) = queue(vec![run], &windows, &survey.namespace_labels, &[], cluster.now()).pop() else {
+            return Ok(());
+        };
+        outcome.applied = run.state == RunState::Succeeded || run.stored.is_written_in_full();
+        let is_late = deadline.is_some_and(|deadline| deadline <= Instant::now());
+        match (run.state, &run.wait) {
+            _ if outcome.applied => outcome.why.clear(),
+            (state, _) if state.is_finished() => return Err(Failure::Rejected(state_line(&run.stored))),
+            (RunState::Running, _) if is_late => {
+                return Err(Failure::Rejected(format!("timed out: {}", state_line(&run.stored))));
+            }
+            // The slot may be its own, if the windows were read after the run.
+            (RunState::Queued, Some(wait)) if began.elapsed() > STARTS_WITHIN.0 => outcome.why = format!("{wait}."),
+            (RunState::Queued, None) if began.elapsed() > STARTS_WITHIN.1 => {}
+            _ => {
+                sleep((began.elapsed() / 4).clamp(Duration::from_millis(50), Duration::from_secs(1))).await;
+                continue;
+            }
+        }
+        return Ok(());
     }
 }
 

@@ -23,7 +23,7 @@ use crate::{
     render, terminal,
     view::{
         Window,
-        doctor::{Observations, Report},
+        doctor::{Observations, Report, unreached_namespaces},
         replicas::Replicas,
     },
 };
@@ -107,7 +107,12 @@ async fn observe(cluster: &Cluster) -> Result<Observations> {
         may_impersonate(cluster),
         async { tokio::try_join!(cluster.list(&roles), cluster.list(&bindings)) },
     );
+    let mut network_policies = Vec::new();
+    for namespace in unreached_namespaces(windows.as_deref().unwrap_or_default()) {
+        network_policies.extend(cluster.list(&cluster.within(&namespace)).await.unwrap_or_default());
+    }
     Ok(Observations {
+        network_policies,
         context: cluster.label.clone(),
         kubectl: cluster.kubectl.clone(),
         now: cluster.now(),

@@ -24,10 +24,11 @@ use crate::{
     phrases::count,
     render::{self, Page, fleet::Summary, windows},
     terminal, values,
-    view::{Window, freezes::FreezeChanges},
+    view::{self, Window, freezes::FreezeChanges},
     when::When,
 };
 
+const SENT_AGAIN_WITHIN: TimeDelta = TimeDelta::minutes(1);
 const AUTHOR_LOOKS: u32 = 10;
 const AUTHOR_POLL: std::time::Duration = std::time::Duration::from_millis(50);
 
@@ -220,7 +221,16 @@ impl Freeze {
             return Ok((spec, left_out));
         }
         let span = self.span(zone, now)?;
-        if !spec.freezes.contains(&span) {
+        // The same command, sent again, has a later start and so a later end.
+        let is_it = |freeze: &view::Freeze| {
+            let end = span.until.as_ref().and_then(|until| until.parse::<Moment>().ok()).map(|until| until.end(zone));
+            let ends_alike = freeze.stop.zip(end).map_or(freeze.stop == end, |(known, end)| {
+                known == end || (self.length.is_some() && (end - known).abs() <= SENT_AGAIN_WITHIN)
+            });
+            self.from.is_none() && freeze.dated && freeze.start <= now && freeze.reason == span.reason && ends_alike
+        };
+        let is_known = window.is_some_and(|window| window.freezes(now, TimeDelta::seconds(1)).iter().any(is_it));
+        if !is_known && !spec.freezes.contains(&span) {
             spec.freezes.push(span);
         }
         Ok((spec, Vec::new()))
@@ -269,6 +279,9 @@ async fn confirm(cluster: &Cluster, edit: &Edit) -> Result<Window> {
     }
     before.iter().for_each(warn_of_gitops);
     if window.policy.outlook(cluster.now()).frozen {
+        for begun in window.may_finish(cluster.now()) {
+            cluster.warn(format!("the freeze does not stop what is already under way: {begun}"));
+        }
         mention_runs_in_progress(cluster, &window).await;
     }
     Ok(window)

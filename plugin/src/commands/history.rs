@@ -2,7 +2,7 @@
 
 use chrono::TimeDelta;
 use clap::ValueEnum;
-use maint_core::{history::KEPT_FOR, names::SYSTEM_NAMESPACE, resources::HistoryEntry};
+use maint_core::{history::KEPT_FOR, names::SYSTEM_NAMESPACE, resources::HistorySpec, time::format_duration};
 
 use crate::{
     cluster::Cluster,
@@ -13,7 +13,7 @@ use crate::{
     view::history::History,
 };
 
-/// Show who has changed and frozen windows, who has let what in, and how runs went. It is kept for 7 days
+/// Show who has changed and frozen windows, who has let what in, and how runs went.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   kubectl maint history -n shop --since 24h
@@ -22,7 +22,7 @@ pub struct Args {
     /// Show the history of all namespaces
     #[arg(short = 'A', long)]
     pub all_namespaces: bool,
-    /// Only what has happened within this time [default: 7d]
+    /// Only what has happened within this time [default: all that is kept, which is 7 days unless installed otherwise]
     #[arg(long, value_name = "DURATION", value_parser = values::length)]
     since: Option<TimeDelta>,
     /// Print data instead of text
@@ -40,8 +40,17 @@ enum Export {
 impl Args {
     pub async fn run(self, flags: &Flags) -> Result<Answer> {
         let cluster = Cluster::connect(flags)?;
-        let stored = self.fetch(&cluster).await?;
-        let history = History::new(stored, cluster.now() - self.since.unwrap_or(KEPT_FOR).min(KEPT_FOR));
+        let pages = self.fetch(&cluster).await?;
+        let kept =
+            pages.iter().filter_map(|page| page.kept_days).max().map_or(KEPT_FOR, |days| TimeDelta::days(days.into()));
+        if let Some(since) = self.since.filter(|since| *since > kept) {
+            let (days, since) = (kept.num_days(), format_duration(since));
+            terminal::warn(format!(
+                "the history is kept for {days} days, not {since}; `install --history-days` sets that"
+            ));
+        }
+        let stored = pages.into_iter().flat_map(|page| page.entries).collect();
+        let history = History::new(stored, cluster.now() - self.since.unwrap_or(kept).min(kept));
         match self.output {
             Some(Export::Json) => terminal::print(&render::document(Format::Json, &history)?)?,
             Some(Export::Yaml) => terminal::print(&render::document(Format::Yaml, &history)?)?,
@@ -52,7 +61,7 @@ impl Args {
         Ok(Answer::Yes)
     }
 
-    async fn fetch(&self, cluster: &Cluster) -> Result<Vec<HistoryEntry>> {
+    async fn fetch(&self, cluster: &Cluster) -> Result<Vec<HistorySpec>> {
         let namespace = cluster.namespace();
         if self.all_namespaces {
             match cluster.history(None).await {
@@ -64,14 +73,17 @@ impl Args {
                 all => return all,
             }
         }
-        let mut entries = cluster.history(Some(namespace)).await.map_err(Failure::or_other_namespace)?;
+        let mut pages = cluster.history(Some(namespace)).await.map_err(Failure::or_other_namespace)?;
         // The edits of the cluster's windows concern every namespace, and are kept in maint-system.
         if namespace != SYSTEM_NAMESPACE {
             match cluster.history(Some(SYSTEM_NAMESPACE)).await {
                 Err(failure) if failure.is(ErrorKind::Forbidden) => {}
-                found => entries.extend(found?.into_iter().filter(|entry| entry.namespace.is_none())),
+                found => pages.extend(found?.into_iter().map(|mut page| {
+                    page.entries.retain(|entry| entry.namespace.is_none());
+                    page
+                })),
             }
         }
-        Ok(entries)
+        Ok(pages)
     }
 }

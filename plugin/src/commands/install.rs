@@ -6,7 +6,10 @@ use chrono::TimeDelta;
 use clap::ArgAction;
 use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;
 use kube::api::DynamicObject;
-use maint_core::{BadValue, names::COMPONENT, probe::Build, resources::MaintenanceWindow, time::format_duration};
+use maint_core::{
+    BadValue, history::history_days, names::COMPONENT, notify::message::cluster_name, probe::Build,
+    resources::MaintenanceWindow, time::format_duration,
+};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
@@ -49,6 +52,12 @@ pub struct Args {
     /// Where the pods serve health checks and metrics; a first installation has 8080
     #[arg(long, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1024..))]
     admin_port: Option<u16>,
+    /// What notices call this cluster; '' for nothing. An upgrade keeps it
+    #[arg(long, value_name = "NAME", value_parser = |input: &str| values::or_none(input, cluster_name))]
+    cluster_name: Option<String>,
+    /// For how many days the history is kept, from 1 to 400; a first installation has 7
+    #[arg(long, value_name = "DAYS", value_parser = history_days)]
+    history_days: Option<u32>,
     /// Wait until the webhook enforces
     #[arg(long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, require_equals = true,
         default_missing_value = "true", default_value = "true", value_parser = values::boolean)]
@@ -118,6 +127,12 @@ impl Args {
                 terminal::note("It stays deny-only; to change that, pass --deny-only=false.")
             }
             None => {}
+        }
+        if let Some(name) = &self.cluster_name {
+            options.set("--cluster-name=", Some(name.clone()).filter(|name| !name.is_empty()));
+        }
+        if let Some(days) = self.history_days {
+            options.set("--history-days=", Some(days.to_string()));
         }
         options.host_network = self.host_network.unwrap_or(options.host_network);
         for (port, number) in [(Port::Admission, self.port), (Port::Admin, self.admin_port)] {

@@ -1,4 +1,4 @@
-//! `overrides`, `overrides approve` and `overrides end`.
+//! `override list`, `override approve` and `override end`.
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
@@ -26,14 +26,30 @@ use crate::{
     },
 };
 
-/// List overrides, the newest first; approve one, or end one
+/// `override list`, `override approve` and `override end`, in their earlier spelling
 #[derive(Debug, clap::Args)]
-#[command(after_help = "Examples:
-  kubectl maint overrides -A
-  kubectl maint overrides approve override-x7k2p -n shop")]
 pub struct Args {
     #[command(subcommand)]
     action: Option<Action>,
+    #[command(flatten)]
+    pub list: List,
+}
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Action {
+    /// List overrides, the newest first. Also spelt `overrides`
+    #[command(after_help = "Examples:\n  kubectl maint override list -A")]
+    List(List),
+    /// Approve somebody else's override. It takes the right to override in that namespace
+    #[command(after_help = "Examples:\n  kubectl maint override approve override-x7k2p -n shop")]
+    Approve(Name),
+    /// End an override now, by deleting it. The history keeps its entries
+    #[command(after_help = "Examples:\n  kubectl maint override end override-x7k2p -n shop")]
+    End(Name),
+}
+
+#[derive(Debug, clap::Args)]
+pub struct List {
     /// List the overrides of all namespaces
     #[arg(short = 'A', long)]
     pub all_namespaces: bool,
@@ -41,18 +57,8 @@ pub struct Args {
     output: Output,
 }
 
-#[derive(Debug, clap::Subcommand)]
-enum Action {
-    /// Approve somebody else's override. It takes the right to override in that namespace
-    #[command(after_help = "Examples:\n  kubectl maint overrides approve override-x7k2p -n shop")]
-    Approve(Name),
-    /// End an override now, by deleting it. The history keeps its entries
-    #[command(after_help = "Examples:\n  kubectl maint overrides end override-x7k2p -n shop")]
-    End(Name),
-}
-
 #[derive(Debug, clap::Args)]
-struct Name {
+pub struct Name {
     /// The override
     #[arg(value_parser = values::name)]
     name: String,
@@ -60,11 +66,17 @@ struct Name {
 
 impl Args {
     pub async fn run(self, flags: &Flags) -> Result<Answer> {
+        self.action.unwrap_or(Action::List(self.list)).run(flags).await
+    }
+}
+
+impl Action {
+    pub async fn run(&self, flags: &Flags) -> Result<Answer> {
         let cluster = Cluster::connect(flags)?;
-        match &self.action {
-            None => self.list(&cluster).await,
-            Some(Action::Approve(Name { name })) => approve(&cluster, name).await,
-            Some(Action::End(Name { name })) => {
+        match self {
+            Self::List(args) => args.list(&cluster).await,
+            Self::Approve(Name { name }) => approve(&cluster, name).await,
+            Self::End(Name { name }) => {
                 find(&cluster, name).await?;
                 let api = cluster.within::<MaintenanceOverride>(cluster.namespace());
                 cluster.call(api.delete(name, &DeleteParams::default())).await?;
@@ -73,7 +85,9 @@ impl Args {
             }
         }
     }
+}
 
+impl List {
     async fn list(&self, cluster: &Cluster) -> Result<Answer> {
         let namespace = (!self.all_namespaces).then(|| cluster.namespace());
         let (stored, windows) = tokio::join!(cluster.overrides(namespace), cluster.windows());

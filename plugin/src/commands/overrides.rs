@@ -10,6 +10,7 @@ use maint_core::{
     time::{Time, format_duration},
 };
 
+use super::override_list::Action;
 use crate::{
     cluster::{Cluster, Query, Settled, kinds::Reference},
     commands::Output,
@@ -23,27 +24,37 @@ use crate::{
 
 /// Let changes into one namespace or one object for a while. Queued runs stay queued
 #[derive(Debug, clap::Args)]
+#[command(subcommand_negates_reqs = true, disable_help_subcommand = true)]
 #[command(after_help = "Examples:
   # One object
   kubectl maint override deploy/web -n shop --for 30m --reason 'hotfix for 4711'
   # A whole namespace
   kubectl maint override -n shop --for 1h --reason 'rollback of the release'")]
 pub struct Args {
+    #[command(subcommand)]
+    action: Option<Action>,
     /// The object; the whole namespace if left out
     #[arg(value_name = "KIND/NAME")]
     object: Option<Reference>,
     /// How long it lasts; a window's maxOverride may end it sooner
-    #[arg(long = "for", value_name = "DURATION", value_parser = values::length)]
-    length: TimeDelta,
+    #[arg(long = "for", value_name = "DURATION", required = true, value_parser = values::length)]
+    length: Option<TimeDelta>,
     /// Why the change cannot wait; recorded with your name
-    #[arg(long, value_parser = values::reason)]
-    reason: String,
+    #[arg(long, required = true, value_parser = values::reason)]
+    reason: Option<String>,
     #[command(flatten)]
     output: Output,
 }
 
 impl Args {
+    pub fn lists_all_namespaces(&self) -> bool {
+        matches!(&self.action, Some(Action::List(list)) if list.all_namespaces)
+    }
+
     pub async fn run(self, flags: &Flags) -> Result<Answer> {
+        if let Some(action) = &self.action {
+            return action.run(flags).await;
+        }
         let cluster = Cluster::connect(flags)?;
         let (windows, user) = tokio::try_join!(cluster.windows(), cluster.whoami())?;
         let query = self.object.clone().map_or(Query::Namespace, Query::Object);
@@ -59,7 +70,9 @@ impl Args {
         if policies.is_empty() {
             terminal::warn(format!("no window guards {} for you", subject.name()));
         }
-        let Some(Allowance { length, shortfall }) = allowance(&policies, self.length, cluster.now()) else {
+        let Some(Allowance { length, shortfall }) =
+            allowance(&policies, self.length.unwrap_or_default(), cluster.now())
+        else {
             return Ok(Answer::No);
         };
         let target = &subject.target;
@@ -75,7 +88,7 @@ impl Args {
             OverrideTarget { group: Some(target.group.clone()), kind: target.kind.clone(), name: target.name.clone() };
         let spec = OverrideSpec {
             until: (cluster.now() + length).trunc_subsecs(if length < TimeDelta::minutes(1) { 3 } else { 0 }),
-            reason: self.reason,
+            reason: self.reason.unwrap_or_default(),
             target: self.object.is_some().then_some(named),
             ..OverrideSpec::default()
         };
@@ -129,7 +142,7 @@ pub fn ask_for_approvals(
             ),
             format!(
                 "To approve it: {}",
-                cluster.kubectl.for_others().command(format!("maint overrides approve {name} -n {namespace}"))
+                cluster.kubectl.for_others().command(format!("maint override approve {name} -n {namespace}"))
             ),
         ];
         for line in lines {

@@ -11,9 +11,9 @@ use crate::{
     view::{Run, queue},
 };
 
-/// List runs: those still to come in the order they will start, then finished ones
+/// List runs: those still to come in the order they will start, then finished ones. Also spelt `runs`
 #[derive(Debug, clap::Args)]
-#[command(after_help = "Examples:\n  kubectl maint runs -n shop\n  kubectl maint runs -A -o json")]
+#[command(after_help = "Examples:\n  kubectl maint run list -n shop\n  kubectl maint run list -A -o json")]
 pub struct Args {
     /// List the runs of all namespaces
     #[arg(short = 'A', long)]
@@ -29,7 +29,10 @@ struct Record {
 
 impl Args {
     pub async fn run(self, flags: &Flags) -> Result<Answer> {
-        let cluster = Cluster::connect(flags)?;
+        self.list(&Cluster::connect(flags)?).await
+    }
+
+    pub async fn list(self, cluster: &Cluster) -> Result<Answer> {
         let namespace = (!self.all_namespaces).then(|| cluster.namespace());
         let (runs, windows, overrides) =
             tokio::join!(cluster.runs(namespace), cluster.windows(), cluster.overrides(namespace));

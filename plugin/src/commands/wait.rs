@@ -5,6 +5,7 @@ use std::{collections::BTreeSet, time::Duration};
 use chrono::TimeDelta;
 use maint_core::{
     machine::RunState,
+    queue::readiness::WaitReason,
     resources::MaintenanceRun,
     time::{format_roughly, parse_duration},
 };
@@ -219,8 +220,16 @@ pub async fn await_run(cluster: &Cluster, name: &str, deadline: Option<Instant>)
             Some(Start::At(time)) if time > reader.now => format!("starts in {}", clock(time - reader.now)),
             _ => render::release::awaited(&rollouts).unwrap_or_else(|| render::runs::timing(&view, &reader)),
         };
-        let news = || format!("Waiting: {}", state_line(&run));
-        waiter.report(view.state.to_string(), news, &format!("{}: {countdown}", view.state));
+        let obstacle = view.wait.as_ref().filter(|wait| {
+            matches!(wait, WaitReason::Gate { .. } | WaitReason::Halted { .. } | WaitReason::Held { .. })
+        });
+        let missed = run.progress().missed.as_ref().filter(|_| view.state == RunState::Queued);
+        let news = || match (obstacle, missed) {
+            (Some(wait), _) => format!("Waiting: run {name} is Queued: {wait}"),
+            (_, Some(missed)) => format!("Waiting: {}. It has missed an opening: {}", state_line(&run), missed.why),
+            _ => format!("Waiting: {}", state_line(&run)),
+        };
+        waiter.report(format!("{} {obstacle:?} {missed:?}", view.state), news, &format!("{}: {countdown}", view.state));
         if waiter.pause(None).await {
             match waiter.tolerate_outage(tokio::try_join!(cluster.find(api.get(name)), cluster.windows()))? {
                 Some((Some(live), fresh)) if live.uid() == run.uid() => (run, windows) = (live, fresh),

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use maint_core::{machine::RunState, text::shorten};
+use maint_core::{WhenClosed, machine::RunState, text::shorten};
 
 use super::{Line, Page, Reader, Tone, table::Table, windows};
 use crate::{
@@ -60,13 +60,14 @@ impl Summary {
         let mut totals = BTreeMap::new();
         for window in all {
             let state = window.state(reader.now);
-            totals.entry(state.to_string()).or_insert((state, 0)).1 += 1;
+            let only_warns = !state.is_open() && window.policy.when_closed == WhenClosed::Warn;
+            totals.entry((state.to_string(), only_warns)).or_insert((state, 0)).1 += 1;
         }
         let mut state = Line::from(if all.is_empty() { "no window" } else { "" });
-        for (index, (own, total)) in totals.into_values().enumerate() {
+        for (index, ((_, only_warns), (own, total))) in totals.into_iter().enumerate() {
             let number = if all.len() > 1 { format!("{total} ") } else { String::new() };
             state = state.then(Tone::Plain, if index > 0 { ", " } else { "" }).then(Tone::Plain, number);
-            state = state.join(windows::state(own));
+            state = state.join(if only_warns { Line::new(Tone::Caution, "only warns") } else { windows::state(own) });
         }
         let mut shut_first = all.to_vec();
         shut_first.sort_by_key(|window| window.state(reader.now).is_open());

@@ -108,6 +108,11 @@ pub fn outcome(outcome: &Outcome, context: &str, reader: &Reader) -> Page {
         None if outcome.applied => page.paragraph(format!("Release {name} is applied in context {context}.")),
         None if why.is_empty() => page.paragraph(format!("Release {name} would be applied now (dry run).")),
         None => page.paragraph(format!("Release {name} would be queued (dry run): {why}")),
+        Some(run) if outcome.applied => {
+            page.paragraph(format!("Release {name} is applied in context {context}, as run {run}."));
+            let command = format!("maint wait --run {} -n {}", shell_word(run), shell_word(namespace));
+            page.push(format!("To follow:   {}", reader.kubectl.command(command)));
+        }
         Some(run) => {
             let lead = format!("Release {name} is queued as run {run} in context {context}, and nothing was changed");
             page.paragraph(Line::new(Tone::Strong, lead).then(Tone::Plain, format!(": {why}")));

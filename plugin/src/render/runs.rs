@@ -65,7 +65,7 @@ fn undoing(run: &Run) -> &'static str {
 
 fn change(run: &Run) -> Line {
     let (spec, message) = (&run.stored.spec, &run.stored.progress().message);
-    let line = Line::new(Tone::Faint, spec.target.reference()).then(Tone::Plain, format!(" {}", spec.summary));
+    let line = Line::new(Tone::Faint, spec.target.title()).then(Tone::Plain, format!(" {}", spec.summary));
     match run.state {
         RunState::Failed | RunState::Conflicted if !message.is_empty() => {
             line.then(Tone::Caution, format!(" ({}{})", undoing(run), shorten(message, 160)))
@@ -109,7 +109,10 @@ pub fn detail(run: &Run, reader: &Reader) -> Page {
     if let Some(wait @ (WaitReason::Gate { .. } | WaitReason::Held { .. })) = &run.wait {
         page.field("Waits", Line::new(Tone::Caution, reader.localize(&wait.to_string())));
     }
-    page.field("Target", spec.target.reference());
+    if let Some(missed) = &status.missed {
+        page.field("Missed", format!("the opening that ended {}: {}", reader.show(missed.at), missed.why));
+    }
+    page.field("Target", spec.target.title());
     page.field("Change", &spec.summary);
     spec.notes.iter().for_each(|note| page.field("Note", Line::new(Tone::Caution, note)));
     if let Some(wake) = spec.wake.as_ref().filter(|_| run.state == RunState::Blocked) {
@@ -154,6 +157,10 @@ pub fn detail(run: &Run, reader: &Reader) -> Page {
             "To undo it:  ",
             "send the earlier files with kubectl maint apply; rollout undo leaves the other objects",
         );
+    }
+    if let Some(tool) = spec.tool.as_ref().filter(|tool| run.state == RunState::Failed && !tool.undo_command.is_empty())
+    {
+        page.push(format!("To undo it:  {}", tool.undo_command));
     }
     if run.state == RunState::Queued {
         page.push(format!("To cancel:   {}", command("cancel", "")));

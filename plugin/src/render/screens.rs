@@ -387,6 +387,7 @@ fn doctor_with_much_to_mend() {
         kube::core::Status::failure(r#"cannot get resource "x" in API group "y""#, "Forbidden").with_code(403).boxed(),
     );
     let report = Report::new(&Observations {
+        network_policies: Default::default(),
         context: "prod-eu".into(),
         now: time(EVENING),
         kubectl: Default::default(),

@@ -117,7 +117,7 @@ fn overrides(page: &mut Page, status: &Status, reader: &Reader) {
         page.hang(Line::new(Tone::Caution, "OVERRIDE "), text + &lacking);
     }
     if status.overrides.len() > MOST_OVERRIDES {
-        let command = reader.kubectl.command("maint overrides -A");
+        let command = reader.kubectl.command("maint override list -A");
         page.push(format!("… and {} more: {command}", status.overrides.len() - MOST_OVERRIDES));
     }
 }
@@ -168,7 +168,7 @@ fn queue(page: &mut Page, status: &Status, reader: &Reader) {
     }
     if !hidden.is_empty() || finished.len() > MOST_FINISHED {
         let scope = status.namespace.as_ref().map_or("-A".into(), |namespace| format!("-n {namespace}"));
-        page.push(format!("To see all: {}", reader.kubectl.command(format!("maint runs {scope}"))));
+        page.push(format!("To see all: {}", reader.kubectl.command(format!("maint run list {scope}"))));
     }
 }
 

@@ -13,9 +13,10 @@ pub fn gates(page: &mut Page, window: &Window) {
     for (gate, said) in window.gates() {
         let Some(said) = said.filter(|said| !said.firing.is_empty()) else { continue };
         let place = if gate.same_namespace { format!(" in {}", some_of(&said.namespaces, 4)) } else { String::new() };
+        let who = if window.policy.supervises() { "changes" } else { "runs" };
         page.field(
             "Gate",
-            Line::new(Tone::Caution, format!("runs{place} wait for the end of {}", said.firing.join(", "))),
+            Line::new(Tone::Caution, format!("{who}{place} wait for the end of {}", said.firing.join(", "))),
         );
     }
 }
@@ -23,10 +24,12 @@ pub fn gates(page: &mut Page, window: &Window) {
 /// One line, for a window that has any of it.
 pub fn summary(page: &mut Page, window: &Window) {
     let own = &window.policy.unattended;
+    let unless = if window.policy.namespace().is_some() { " that no window of the cluster holds" } else { "" };
     let parts = [
         (!own.gates.is_empty()).then(|| format!("asks {}", count(own.gates.len(), "gate"))),
         (!own.soak.is_zero()).then(|| format!("soaks for {}", format_duration(own.soak))),
-        own.rollback_on_failure.then(|| "undoes a failed run".to_owned()),
+        own.rollback_on_failure.then(|| format!("undoes a failed run{unless}")),
+        window.policy.supervises().then(|| "supervises direct changes".to_owned()),
         (!own.rollbacks_for.is_zero()).then(|| format!("lets rollbacks in for {}", format_duration(own.rollbacks_for))),
         (!own.subscriptions.is_empty())
             .then(|| format!("tells {}", some_of(own.subscriptions.iter().map(|one| &one.secret), 3))),

@@ -5,7 +5,7 @@ use maint_core::{
     WhenClosed,
     machine::WindowState,
     presets,
-    resources::{CAN_REPLAY, HelmPhase, HelmUpgrade, Span},
+    resources::{CAN_REPLAY, Span},
     text::{shell_word, shorten},
     time::{DayAndTime, Time, format_duration, format_roughly},
 };
@@ -34,6 +34,9 @@ pub fn state(state: WindowState) -> Line {
 pub fn effect(window: &Window, now: Time) -> &'static str {
     let replays = window.stored.condition(CAN_REPLAY).is_none_or(|condition| condition.status != "False");
     match (window.state(now).is_open(), window.policy.when_closed) {
+        (true, _) if window.policy.supervises() && window.gate_objections(None).next().is_some() => {
+            "changes are let in unless a gate holds them"
+        }
         (true, _) if window.policy.pace.direct_changes => "changes are let in as slots are free",
         (true, _) => "changes are let in",
         (false, WhenClosed::Queue) if replays => "changes are denied and queued",
@@ -50,7 +53,7 @@ pub fn block(page: &mut Page, window: &Window, effect: &str, reader: &Reader) {
     cause(page, window, reader);
     freezes(page, window, reader);
     times(page, window, reader);
-    helm_releases(page, window, now);
+    finishing(page, window, now);
     unattended::gates(page, window);
     conditions(page, window);
     page.field("Schedule", schedule(window));
@@ -71,7 +74,18 @@ fn cause(page: &mut Page, window: &Window, reader: &Reader) {
         let also = if pacing.rollback_failed { " and a rollback failed too" } else { "" };
         let why = format!("run {} failed {} ago{also}, so no other run starts", failure.run, reader.age(failure.at));
         page.field("Halted", Line::new(Tone::Bad, why));
-        page.command_field("To resume", reader.kubectl.command(format!("maint resume {name}")));
+        if window.may_resume {
+            page.command_field("To resume", reader.kubectl.command(format!("maint resume {name}")));
+        } else {
+            page.field("To resume", "ask somebody who may edit this window");
+        }
+    }
+    if let Some(halt) = pacing.halts.first() {
+        let namespaces = some_of(pacing.halts.iter().map(|halt| halt.namespace()), 5);
+        let why = format!("no run starts in {namespaces}; run {} failed {} ago", halt.run, reader.age(halt.at));
+        page.field("Halted", Line::new(Tone::Bad, why));
+        let command = reader.kubectl.command(format!("maint resume -n {}", shell_word(halt.namespace())));
+        page.command_field("To resume", command);
     }
     if let Some(oldest) = pacing.slots.iter().map(|slot| slot.since).min() {
         let runs = count(pacing.slots.len(), "run");
@@ -132,21 +146,10 @@ fn times(page: &mut Page, window: &Window, reader: &Reader) {
     }
 }
 
-/// The Helm releases that may finish what they began, also after a closing.
-fn helm_releases(page: &mut Page, window: &Window, now: Time) {
-    let recorded = window.stored.status.iter().flat_map(|status| &status.helm_upgrades);
-    let describe = |upgrade: &HelmUpgrade| {
-        let phase = match upgrade.phase {
-            HelmPhase::Upgrading => "is upgrading",
-            HelmPhase::Failed => "has failed and may roll back",
-            HelmPhase::RollingBack => "is rolling back",
-            HelmPhase::Uninstalling => "may finish its uninstall",
-        };
-        format!("{}/{} {phase}", upgrade.namespace, upgrade.release)
-    };
-    let releases: Vec<String> = recorded.filter(|upgrade| now < upgrade.until).map(describe).collect();
-    if !releases.is_empty() {
-        page.field("Helm", some_of(releases, 3));
+fn finishing(page: &mut Page, window: &Window, now: Time) {
+    let all = window.may_finish(now);
+    if !all.is_empty() {
+        page.field("Under way", some_of(all, 3));
     }
 }
 
@@ -265,7 +268,8 @@ pub fn detail(window: &Window, reader: &Reader) -> Page {
     let direct = if pace.direct_changes { ", direct changes included" } else { "" };
     page.field("Pace", format!("{} at a time, {interval} apart{direct}", pace.max_concurrent));
     let failure = if pace.halt_on_failure { "halts" } else { "does not halt" };
-    page.field("Runs", format!("expire after {expiry}, time out after {timeout}; a failure {failure} the queue"));
+    let scope = if window.policy.halts_by_namespace { "its namespace" } else { "the queue" };
+    page.field("Runs", format!("expire after {expiry}, time out after {timeout}; a failure {failure} {scope}"));
     page.field("Replays", format!("changes by {}", spec.queue.managers.join(", ")));
     let exempt: Vec<String> = spec
         .exempt

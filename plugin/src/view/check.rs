@@ -138,7 +138,7 @@ impl Inputs<'_> {
         subjects.iter().map(|subject| (subject, subject.guards(catalog(subject), self.user))).collect()
     }
 
-    /// Judges at `at`. Slots are known only for the present, so pacing counts only if `at` is `now`.
+    /// Judges at `at`. Slots and alerts are known only for the present, so pacing and gates count only if `at` is `now`.
     pub fn check(&self, subjects: &[Subject], at: Time, now: Time) -> Check {
         let catalog = catalog(self.windows);
         let widened = catalog_without_namespace_selectors(self.windows);
@@ -148,6 +148,9 @@ impl Inputs<'_> {
             };
             let overrides: Vec<_> = self.overrides.iter().filter(applies).cloned().map(Arc::new).collect();
             let mut verdict = Verdict::new(&catalog, guards, &overrides, at);
+            if at == now {
+                verdict.settle_gates(target.home(), &overrides, now);
+            }
             if at == now && verdict.needs_slot() {
                 verdict.settle_pacing(|policy| self.wait(policy, target, now), now);
             }
@@ -182,8 +185,10 @@ impl Inputs<'_> {
             Some((_, guards)) => guards,
             None if subject.target.is_argo_application() => {
                 let labels = subject.namespace_labels.clone().unwrap_or_default();
+                // A window with the preset lets the sync finish once the override has let it begin.
                 let guards_more = |policy: &&Arc<Policy>| {
                     policy.scope.has_namespace(subject.target.home(), &labels)
+                        && !policy.rules.iter().any(|rule| rule.is_for(&subject.target))
                         && policy.rules.iter().any(|rule| !rule.is_for(&subject.target))
                 };
                 let guard = |policy: &Arc<Policy>| Guard { policy: policy.clone(), queueable: false, unlabels: false };

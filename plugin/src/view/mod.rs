@@ -20,4 +20,4 @@ mod window;
 pub use health::{Controller, Health};
 pub use queue::{Holders, NamespaceLabels, Run, Start, queue};
 pub use status::{Snapshot, Status};
-pub use window::{Window, catalog};
+pub use window::{Freeze, Window, catalog};

@@ -13,8 +13,8 @@ use maint_core::{
     queue::{
         forecast::{QueuedRun, forecast, last_rollout, misses_next_opening},
         guards_of, holders, position,
-        readiness::{WaitReason, gate_wait, hold_wait, window_wait},
-        reason,
+        readiness::{WaitReason, gate_wait, hold_wait, namespace_wait},
+        reason, shared_start,
     },
     resources::{Labels, MaintenanceOverride, MaintenanceRun, Mode, Wake},
     time::{Time, rfc3339},
@@ -146,9 +146,19 @@ fn forecasts(
     let shown: HashMap<&str, &Window> = windows.iter().map(|window| (window.name(), window)).collect();
     let held: Vec<QueuedRun> = queued.filter(|queued| !queued.windows.is_empty()).collect();
     let starts = forecast(&held, &holders.exact, &pacing, overrides, now);
+    let mut visible: HashMap<&str, usize> = HashMap::new();
+    held.iter().flat_map(|queued| &queued.windows).for_each(|policy| *visible.entry(&policy.name).or_default() += 1);
     let describe = |(QueuedRun { run, windows, .. }, start): (&QueuedRun, Start)| {
         let naming_it: Vec<_> = overrides.iter().filter(|found| found.releases(run)).cloned().map(Arc::new).collect();
-        let objects = |policy: &Arc<Policy>| window_wait(policy, pacing.get(policy.name.as_str())?, &naming_it, now);
+        let objects = |policy: &Arc<Policy>| {
+            namespace_wait(policy, pacing.get(policy.name.as_str())?, run.spec.target.home(), &naming_it, now)
+        };
+        // Whoever cannot see every run goes by what the controller has worked out.
+        let hides_runs = |window: &&&Window| window.is_observed() && window.queued() > visible[window.name()];
+        let hiding = windows.iter().filter_map(|policy| shown.get(policy.name.as_str())).filter(hides_runs);
+        let shared = hiding.filter_map(|window| shared_start(&window.stored, run)).max();
+        let start =
+            shared.filter(|_| naming_it.is_empty() && matches!(start, Start::At(_))).map_or(start, |it| it.max(start));
         let gate = |policy: &Policy| shown.get(policy.name.as_str())?.gate_objections(Some(run)).next();
         let wait = hold_wait(run, now).or_else(|| windows.iter().find_map(objects));
         let wait = wait.or_else(|| gate_wait(windows, &naming_it, now, gate));

@@ -106,6 +106,9 @@ pub struct Outcome {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub state: Option<RunState>,
     pub objects: Vec<ObjectRecord>,
+    /// Whether it is queued only to get a run, which may well start at once.
+    #[serde(skip)]
+    pub is_supervised: bool,
     /// Whether `run now` would work for this user.
     #[serde(skip)]
     pub may_run_now: bool,
@@ -275,6 +278,7 @@ impl Survey {
             why,
             state: None,
             objects: self.objects.iter().zip(&surveyed).filter_map(record).chain(left_out).collect(),
+            is_supervised: !verdict.denies() && verdict.guards.iter().any(|guard| guard.policy.supervises()),
             may_run_now: verdict.may_override(),
         };
         (course, outcome)
@@ -301,6 +305,9 @@ impl Survey {
         let denial = self.objects.iter().find_map(|object| object.denial.as_deref());
         match denial.and_then(|denial| denial.find("maintenance window").map(|at| &denial[at..])) {
             Some(cause) => cause.to_owned(),
+            None if verdict.guards.iter().any(|guard| guard.policy.supervises()) => {
+                "a maintenance window supervises its changes, so it is a run.".into()
+            }
             None if verdict.needs_slot() => "a maintenance window paces its changes, and it takes one slot.".into(),
             None => "a maintenance window is about to close, and only a queued release is finished past that.".into(),
         }

@@ -10,8 +10,8 @@ use maint_core::{
     next_admission,
     queue::gates::shown_objection,
     resources::{
-        AlertmanagerGate, CAN_NOTIFY, CAN_REPLAY, ENFORCED, GATES_REACHABLE, GateStatus, MaintenanceRun,
-        MaintenanceWindow, RESOURCES_FOUND, Span, WindowSpec, split_window_key,
+        AlertmanagerGate, CAN_NOTIFY, CAN_REPLAY, ENFORCED, GATES_REACHABLE, GateStatus, HelmPhase, HelmUpgrade,
+        MaintenanceRun, MaintenanceWindow, RESOURCES_FOUND, Span, WindowSpec, split_window_key,
     },
     text::shell_word,
     time::{Moment, Time, rfc3339},
@@ -24,6 +24,8 @@ const GITOPS_MANAGERS: [&str; 4] = ["argocd-controller", "kustomize-controller",
 pub struct Window {
     pub stored: MaintenanceWindow,
     pub policy: Arc<Policy>,
+    /// False once it is known that the user may not edit it.
+    pub may_resume: bool,
 }
 
 /// One stretch of one freeze.
@@ -59,7 +61,7 @@ pub struct WindowRecord<'a> {
 
 impl From<MaintenanceWindow> for Window {
     fn from(stored: MaintenanceWindow) -> Self {
-        Self { policy: Arc::new(Policy::read(&stored)), stored }
+        Self { policy: Arc::new(Policy::read(&stored)), stored, may_resume: true }
     }
 }
 
@@ -137,6 +139,24 @@ impl Window {
         let failing = conditions.filter(|condition| condition.status == "False");
         let behind = (!self.is_observed()).then(|| "the controller has not seen the latest edit yet".to_owned());
         failing.map(|condition| format!("{} is False: {}", condition.type_, condition.message)).chain(behind)
+    }
+
+    /// The Helm releases and the syncs that may finish what they began, also after a closing.
+    pub fn may_finish(&self, now: Time) -> Vec<String> {
+        let describe = |HelmUpgrade { namespace, release, phase, .. }: &HelmUpgrade| {
+            let is_sync = release.contains(' ');
+            let doing = match phase {
+                HelmPhase::Upgrading if is_sync => return format!("{release} is syncing into {namespace}"),
+                HelmPhase::Uninstalling if is_sync => return format!("{release} may finish its deletion"),
+                HelmPhase::Upgrading => "is upgrading",
+                HelmPhase::Failed => "has failed and may roll back",
+                HelmPhase::RollingBack => "is rolling back",
+                HelmPhase::Uninstalling => "may finish its uninstall",
+            };
+            format!("Helm release {namespace}/{release} {doing}")
+        };
+        let recorded = self.stored.status.iter().flat_map(|status| &status.helm_upgrades);
+        recorded.filter(|record| now < record.until).map(describe).collect()
     }
 
     /// Whether the window admits `review` as the reverse of a recent change.

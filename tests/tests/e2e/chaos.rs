@@ -88,7 +88,7 @@ fn each_change_is_applied_once_in_a_window_and_within_the_limits_however_replica
     let _neighbour = Neighbour::start(&team, 1, move |request| {
         let number: usize = request["name"].as_str().unwrap()[1..].parse().unwrap();
         let is_write = request["dryRun"] != true && request["object"]["spec"] != request["oldObject"]["spec"];
-        match is_write && is_troubled(number) && spared.lock().unwrap().insert(number) {
+        match is_write && number % 7 == 3 && spared.lock().unwrap().insert(number) {
             false => Reply::Allow,
             true if number.is_multiple_of(2) => Reply::Stall,
             true => Reply::Fail,
@@ -146,10 +146,6 @@ fn each_change_is_applied_once_in_a_window_and_within_the_limits_however_replica
     println!("{count} runs, seed {seed}, {kills} kills, drained in {}s", (Utc::now() - first).num_seconds());
 }
 
-fn is_troubled(number: usize) -> bool {
-    number % 7 == 3
-}
-
 fn judge(cluster: &Cluster, winners: &[String], first_opening: Time) {
     let log = cluster.audit("/namespaces/shop/widgets/");
     let of = |name: &str| log.iter().filter(|entry| entry["objectRef"]["name"] == name).collect::<Vec<_>>();
@@ -170,12 +166,12 @@ fn judge(cluster: &Cluster, winners: &[String], first_opening: Time) {
         assert_eq!(write["requestObject"]["spec"]["version"], *winner);
         let ready =
             entries.iter().find(|entry| entry["objectRef"]["subresource"] == "status").expect("the operator's write");
-        (time(&write["requestReceivedTimestamp"]), time(&ready["requestReceivedTimestamp"]))
+        // A run whose write has failed lets the others by, so the order is that of the first tries.
+        let tried = writes(|_| true).map(|entry| time(&entry["requestReceivedTimestamp"])).min().unwrap();
+        (tried, (time(&write["requestReceivedTimestamp"]), time(&ready["requestReceivedTimestamp"])))
     });
-    let mut rollouts: Vec<(Time, Time)> = rollouts.collect();
-    // A run whose write has failed lets the others by.
-    let untroubled = rollouts.iter().enumerate().filter(|(number, _)| !is_troubled(*number));
-    assert!(untroubled.map(|(_, rollout)| rollout).is_sorted(), "runs started out of order");
+    let (tries, mut rollouts): (Vec<Time>, Vec<(Time, Time)>) = rollouts.unzip();
+    assert!(tries.is_sorted(), "runs were tried out of order: {tries:#?}");
     rollouts.sort();
     for (index, (start, _)) in rollouts.iter().enumerate() {
         let into_period = (*start - first_opening).num_milliseconds() % PERIOD.num_milliseconds();

@@ -168,10 +168,8 @@ fn the_example_throttle_spaces_out_a_burst_of_host_changes_and_the_last_value_wi
             "{pair:#?}"
         );
     }
-    // The API server may review one request again, after the run that it went into has started.
-    let written = runs.iter().filter(|run| run["status"]["message"] != "the target already has this change");
     let mut spans: Vec<_> =
-        written.map(|run| ["startedAt", "finishedAt"].map(|name| time(&run["status"][name]))).collect();
+        runs.iter().map(|run| ["startedAt", "finishedAt"].map(|name| time(&run["status"][name]))).collect();
     spans.sort();
     assert!(spans.windows(2).all(|pair| pair[0][1] <= pair[1][0]), "{spans:?}");
 }

@@ -24,8 +24,8 @@ fn kinds() -> Vec<(&'static str, &'static str, &'static str, Value, Value, Value
         (resource, kind, "v1", parent("a"), parent("b"), json!({"rules": [{}]}))
     };
     let listening = |resource, kind| {
-        let listener = |host, port| json!({"listeners": [{"hostname": host, "port": port}]});
-        (resource, kind, "v1", listener("a", 80), listener("b", 81), listener("a", 81))
+        let listener = |host, mode| json!({"listeners": [{"hostname": host, "tls": {"mode": mode}}]});
+        (resource, kind, "v1", listener("a", "Terminate"), listener("b", "Passthrough"), listener("a", "Passthrough"))
     };
     vec![
         route("httproutes.gateway.networking.k8s.io", "HTTPRoute"),

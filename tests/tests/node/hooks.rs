@@ -9,9 +9,27 @@ use serde_json::{Value, json};
 
 use crate::node::{LONG, Node, SYSTEM};
 
-fn web(image: &str) -> Value {
+pub fn web(image: &str) -> Value {
     let spec = json!({"template": {"spec": {"terminationGracePeriodSeconds": 0}}});
     merged(deployment("web", &json!({"image": image, "imagePullPolicy": "Never"})), &json!({"spec": spec}))
+}
+
+/// Writes the chart `shop` of that Deployment. Gives a shell with Helm, and the chart's folder.
+pub fn chart(node: &Node) -> (Shell, String) {
+    let chart = node.folder.join("shop");
+    fs::create_dir_all(chart.join("templates")).unwrap();
+    fs::write(chart.join("Chart.yaml"), "{apiVersion: v2, name: shop, version: 1.0.0}").unwrap();
+    fs::write(chart.join("templates/web.yaml"), web("{{ .Values.image }}").to_string()).unwrap();
+    let shell = Shell::new(&[built(), tools("helm3")]).with("HELM_CACHE_HOME", node.folder.join("helm"));
+    (shell, chart.display().to_string())
+}
+
+/// Serves `inbox` where pods reach it, under the Secret `chat`.
+pub fn listen(node: &Node, inbox: &Inbox) -> Server {
+    let server = Server::plain_at(inbox.routes(), node.pods("maint-system")[0]["status"]["hostIP"].as_str().unwrap());
+    let url = Inbox::url(&server);
+    node.kubectl(&format!("create secret generic chat -n maint-system --from-literal url={url}")).ok();
+    server
 }
 
 /// Sends a Deployment, its ConfigMap, and a hook that runs `script`.
@@ -80,11 +98,7 @@ fn a_migration_ends_before_a_new_pod_starts_runs_once_across_a_crash_and_can_fai
 fn a_helm_upgrade_ships_at_the_opening_as_a_hook_and_one_that_fails_is_rolled_back_by_helm() {
     let node = Node::installed();
     node.namespace("charts");
-    let chart = node.folder.join("shop");
-    fs::create_dir_all(chart.join("templates")).unwrap();
-    fs::write(chart.join("Chart.yaml"), "{apiVersion: v2, name: shop, version: 1.0.0}").unwrap();
-    fs::write(chart.join("templates/web.yaml"), web("{{ .Values.image }}").to_string()).unwrap();
-    let shell = Shell::new(&[built(), tools("helm3")]).with("HELM_CACHE_HOME", node.folder.join("helm"));
+    let (shell, _) = chart(&node);
     let (folder, program) = (node.folder.display(), tools("helm3").join("helm"));
     for line in [
         format!("helm package {folder}/shop --destination {folder}"),
@@ -100,9 +114,7 @@ fn a_helm_upgrade_ships_at_the_opening_as_a_hook_and_one_that_fails_is_rolled_ba
         shell.run(&line).ok();
     }
     let inbox = Inbox::default();
-    let server = Server::plain_at(inbox.routes(), node.pods("charts")[0]["status"]["hostIP"].as_str().unwrap());
-    node.kubectl(&format!("create secret generic chat -n maint-system --from-literal url={}", Inbox::url(&server)))
-        .ok();
+    let _server = listen(&node, &inbox);
     let window = json!({
         "match": {"presets": ["workloads", "helm"]},
         "queue": {"paceDirectChanges": true},

@@ -10,5 +10,6 @@ mod node;
 mod releases;
 mod replica;
 mod rollouts;
+mod supervision;
 mod traffic;
 mod upgrading;

@@ -6,10 +6,9 @@ use maint_core::{
     NotQueued, Review, Verdict,
     admission::{
         gitops,
-        judging::settle_dry_run,
         records::{
             BLOCKED_RECORD_EVERY, BlockedWrite, blocked_name, blocked_record, blocked_write, has_been_woken,
-            wake_record,
+            unblocked_targets, wake_record,
         },
     },
     queue::{enqueue::first_status, index::Index},
@@ -18,7 +17,7 @@ use maint_core::{
 };
 use tokio::sync::mpsc;
 
-use super::{helm_releases, lookups};
+use super::helm_releases;
 use crate::{api::ApiResult, clock::now, metrics::Failure, store::Store, tasks::Tasks};
 
 enum Job {
@@ -44,6 +43,10 @@ impl BlockedRunWriter {
 
     /// For a request that was denied and not queued.
     pub fn record(&self, index: &Index, review: &Review, verdict: &Verdict, why: &NotQueued, now: Time) {
+        // A held Kustomization sends nothing but dry runs. No other dry run leaves a trace.
+        if review.dry_run && !(gitops::holds_dry_run(review, verdict) && gitops::sender(index, review).is_some()) {
+            return;
+        }
         let Some(record) = blocked_record(index, review, verdict, why, now).map(Box::new) else { return };
         self.send(match gitops::held_helm_release(review, verdict) {
             Some(release) => Job::RecordHelmRelease { record, user: review.author.clone(), release },
@@ -51,27 +54,20 @@ impl BlockedRunWriter {
         });
     }
 
-    /// A held Kustomization sends nothing but dry runs, so those are recorded. No other dry run leaves a trace.
-    pub async fn record_dry_run(&self, store: &Store, review: &mut Review<'_>) {
-        if !gitops::is_flux_dry_run(review) {
-            return;
-        }
-        let at = now();
-        let Ok(mut verdict) = lookups::judge(store, review, at).await else { return };
-        let index = store.index.read();
-        settle_dry_run(&index, review, &mut verdict, at);
-        if gitops::holds_dry_run(review, &verdict) && gitops::sender(&index, review).is_some() {
-            self.record(&index, review, &verdict, &gitops::why_not_queued(&index), at);
-        }
-    }
-
     /// For an admitted request: neither its target nor its sender waits any longer.
     pub fn clear(&self, index: &Index, review: &Review) {
         let by_release = || gitops::recorded_helm_release(index, review.target.home(), &gitops::helm_release(review)?);
         let sender = gitops::sender(index, review).or_else(by_release).map(|sender| sender.target);
-        for target in [&review.target].into_iter().chain(&sender) {
-            self.send(Job::Clear(Box::new(Target { labels: Default::default(), ..target.clone() })));
-        }
+        unblocked_targets(review).chain(sender).for_each(|target| self.clear_target(target));
+    }
+
+    /// For a report that an Application or a Kustomization has nothing left to deploy.
+    pub fn clear_settled(&self, index: &Index, review: &Review) {
+        gitops::settled_targets(index, review).into_iter().for_each(|target| self.clear_target(target));
+    }
+
+    fn clear_target(&self, target: Target) {
+        self.send(Job::Clear(Box::new(Target { labels: Default::default(), ..target })));
     }
 
     fn send(&self, job: Job) {

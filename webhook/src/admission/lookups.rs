@@ -25,19 +25,30 @@ pub async fn judge(store: &Store, review: &mut Review<'_>, now: Time) -> ApiResu
     if review.is_eviction() && !Box::pin(look_up_pod(store, review)).await? {
         return Ok(Verdict::default());
     }
-    let own = judge_in_place(store, review, now).await?;
-    let Some(relocated) = review.relocated().map(Box::new) else { return Ok(own) };
-    let verdict = Box::pin(judge_in_place(store, &relocated, now)).await?;
-    if !judging::relocated_decides(&own, &verdict) {
-        return Ok(own);
+    let mut deciding = judge_in_place(store, review, now).await?;
+    for relocated in review.relocations() {
+        let verdict = Box::pin(judge_in_place(store, &relocated, now)).await?;
+        if judging::relocated_decides(&deciding, &verdict) {
+            *review = relocated;
+            deciding = verdict;
+        }
     }
-    *review = *relocated;
-    Ok(verdict)
+    Ok(deciding)
+}
+
+/// The request in each namespace in which it counts, with the windows that guard it there.
+pub async fn guards_in_each_place<'a>(store: &Store, review: &Review<'a>) -> Vec<(Review<'a>, Vec<Guard>)> {
+    let mut all = Vec::new();
+    for review in review.in_each_place() {
+        let guards = guards(store, &review).await.unwrap_or_default();
+        all.push((review, guards));
+    }
+    all
 }
 
 async fn judge_in_place(store: &Store, review: &Review<'_>, now: Time) -> ApiResult<Verdict> {
     let guards = guards(store, review).await?;
-    super::helm::await_record(store, review, &guards).await;
+    super::finishing::await_record(store, review, &guards).await;
     Ok(judging::judge(&store.index.read(), review, guards, now))
 }
 

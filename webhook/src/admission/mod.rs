@@ -4,19 +4,19 @@
 mod admitted;
 mod answer;
 mod blocked;
+mod direct;
+mod edits;
 mod enqueue;
-mod helm;
+mod finishing;
 mod helm_releases;
 mod lookups;
 mod outcomes;
 mod own_resources;
 mod recorder;
 mod releases;
-mod reservation;
 mod rights;
 mod rollbacks;
 mod verdict;
-mod window_edits;
 mod window_notes;
 
 use std::{

@@ -8,7 +8,11 @@ use std::{
 
 use maint_core::{
     NotQueued, Operation, Review, Verdict, WhenClosed,
-    admission::recording::RecorderOutcome,
+    admission::{
+        direct::{DirectChange, supervising},
+        gitops,
+        recording::RecorderOutcome,
+    },
     api_error::{ApiError, ErrorKind},
     history,
     names::GROUP,
@@ -22,8 +26,8 @@ use tokio::{
 };
 
 use super::{
-    admitted::update_queued_runs, answer::Answer, blocked::BlockedRunWriter, enqueue::enqueue, lookups,
-    outcomes::RecorderOutcomes, releases, reservation::reserve, rollbacks, window_edits, window_notes::WindowNotes,
+    admitted::update_queued_runs, answer::Answer, blocked::BlockedRunWriter, direct, edits, enqueue::enqueue,
+    finishing, lookups, outcomes::RecorderOutcomes, releases, rollbacks, window_notes::WindowNotes,
 };
 use crate::{
     api::{ApiResult, Schemas},
@@ -65,14 +69,11 @@ impl Recorder {
     }
 
     pub async fn answer(&self, review: &mut Review<'_>) -> Answer {
-        if review.dry_run {
-            self.blocked.record_dry_run(&self.store, review).await;
-        }
-        if review.dry_run {
+        if review.dry_run && !gitops::is_flux_dry_run(review) {
             return Answer::allow();
         }
         if review.target.group == GROUP {
-            window_edits::record(&self.store, &self.notes, review);
+            edits::record(&self.store, &self.notes, review);
             return Answer::allow();
         }
         if review.run().is_some() {
@@ -97,8 +98,10 @@ impl Recorder {
         }
         let is_admitted = matches!(outcome, RecorderOutcome::Admitted);
         self.outcomes.push(review.request_id(), outcome);
-        super::helm::record_upgrade(&self.store, review, is_admitted).await;
-        if is_admitted {
+        finishing::record(&self.store, review, is_admitted).await;
+        if is_admitted && !review.dry_run {
+            direct::follow_part(&self.store, review, now()).await;
+            self.blocked.clear_settled(&self.store.index.read(), review);
             self.record_for_rollback(review).await;
             warnings.extend(update_queued_runs(&self.store, &self.schemas, review).await);
         }
@@ -108,14 +111,20 @@ impl Recorder {
     async fn record(&self, review: &mut Review<'_>, warnings: &mut Vec<String>) -> ApiResult<RecorderOutcome> {
         let deadline = Instant::now() + STORES_WITHIN;
         let mut verdict = lookups::judge(&self.store, review, now()).await?;
-        if !verdict.denies() && !verdict.needs_slot() {
+        if review.dry_run && !gitops::begins_reconciliation(review, &verdict) {
+            // It may be a later stage of a reconciliation. Either way there is nothing to store.
+            return Ok(RecorderOutcome::NotQueued(NotQueued::Rule));
+        }
+        let is_supervised = !supervising(&self.store.index.read(), review, &verdict, now()).is_empty();
+        if !verdict.denies() && !verdict.needs_slot() && !is_supervised {
             return Ok(self.record_admission(review, &verdict));
         }
+        let change = DirectChange::of(review, &verdict);
         let busy = |_| ApiError::new(ErrorKind::Unavailable, "too many changes to this object at once");
-        let _lock = timeout_at(deadline, self.locks.lock(&review.target)).await.map_err(busy)?;
+        let _lock = timeout_at(deadline, self.locks.lock(&change.target)).await.map_err(busy)?;
         let at = now();
-        if verdict.needs_slot() {
-            reserve(&self.store, &self.schemas, review, &mut verdict, at).await?;
+        if !verdict.denies() {
+            direct::admit(&self.store, &self.schemas, review, &change, &mut verdict, at).await?;
             if !verdict.denies() {
                 return Ok(self.record_admission(review, &verdict));
             }
@@ -144,9 +153,19 @@ impl Recorder {
     }
 
     fn record_admission(&self, review: &Review, verdict: &Verdict) -> RecorderOutcome {
+        if review.dry_run {
+            return RecorderOutcome::Admitted;
+        }
         for used in &verdict.overrides {
-            let message = format!("a change by {} was {}", review.author.username, wording::override_notice(used));
-            self.store.override_event(&review.target, &review.request_id(), &message);
+            let (user, why) = (&review.author.username, wording::override_notice(used));
+            self.store.override_event(&review.target, &review.request_id(), &format!("a change by {user} was {why}"));
+            self.store.index.history.add([history::overridden(
+                &review.target,
+                user,
+                &review.attempts_id(),
+                why,
+                now(),
+            )]);
         }
         if verdict.effect() == Some(WhenClosed::Warn) {
             let entry = history::warned(&review.target, &review.author.username, wording::cause(verdict, now()), now());

@@ -5,9 +5,13 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::Secret;
 use maint_core::{
     NotQueued, Policy, Review,
-    admission::releases::{PayloadReply, Surroundings, followed_warning, superseded_warning, unjudged_window},
+    admission::{
+        overflow,
+        releases::{PayloadReply, Surroundings, followed_warning, superseded_warning, unjudged_window},
+    },
     queue::{
         enqueue::{Request, first_number, first_status, fits},
+        guards_of, holders,
         release::{
             Payload, PayloadSecrets, affected_releases, is_announced_write, new_release_run, release_target, step_for,
         },
@@ -39,7 +43,10 @@ pub async fn record(store: &Store, review: &Review<'_>) -> Answer {
             tracing::Span::current().record("run", run.key());
             METRICS.verdict(VerdictLabel::Queued);
             let reply = PayloadReply::Queued(run.name().to_owned());
-            return Answer::allow().audit("run", run.key()).warn([reply.to_string()]);
+            let index = store.index.read();
+            let windows = holders(&run, guards_of(index.windows.catalog(), &run, &Default::default()));
+            let late = overflow::warning(&index, &run, &windows, now());
+            return Answer::allow().audit("run", run.key()).warn([reply.to_string()]).warn(late);
         }
         Ok(Err(why)) => PayloadReply::NotQueued(why),
         Err(error) => {

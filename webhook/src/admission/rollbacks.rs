@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use maint_core::{Guard, Policy, Review, admission::rollbacks, resources::Action};
+use maint_core::{Policy, Review, admission::rollbacks, resources::Action};
 
 use super::{
     lookups,
@@ -14,26 +14,16 @@ pub fn are_allowed(store: &Store) -> bool {
     store.index.read().windows.catalog().allows_rollbacks()
 }
 
-/// The request in each namespace in which it counts, with the windows that guard it there.
-async fn guarded<'a>(store: &Store, review: &Review<'a>) -> Vec<(Review<'a>, Vec<Guard>)> {
-    let mut all = Vec::new();
-    for review in [Some(review.clone()), review.relocated()].into_iter().flatten() {
-        let guards = lookups::guards(store, &review).await.unwrap_or_default();
-        all.push((review, guards));
-    }
-    all
-}
-
 /// For an admitted request: a window that has let it in only because it is a rollback.
 pub async fn admitting_window(store: &Store, review: &Review<'_>) -> Option<Arc<Policy>> {
-    let guarded = guarded(store, review).await;
+    let guarded = lookups::guards_in_each_place(store, review).await;
     let index = store.index.read();
     guarded.iter().find_map(|(review, guards)| rollbacks::admitted_by(&index, review, guards, now()).pop())
 }
 
 /// For an admitted request, or a write of the controller's.
 pub async fn record(store: &Store, notes: &WindowNotes, review: &Review<'_>) {
-    for (review, guards) in guarded(store, review).await {
+    for (review, guards) in lookups::guards_in_each_place(store, review).await {
         let (index, at) = (store.index.read(), now());
         for (policy, change) in rollbacks::records(&index, &review, &guards, at) {
             notes.add(policy, Note::Change(change));

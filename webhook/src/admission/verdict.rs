@@ -10,7 +10,7 @@ use maint_core::{
         rollbacks::admission_notice,
     },
     queue::{holders, index::Index},
-    resources::MaintenanceRun,
+    resources::{MaintenanceOverride, MaintenanceRun},
     text::shorten,
     time::Time,
     wording,
@@ -85,19 +85,20 @@ impl VerdictEntry {
     async fn on_direct_change(&self, review: &mut Review<'_>, has_recorder: bool) -> ApiResult<Decision> {
         let at = now();
         let verdict = lookups::judge(&self.store, review, at).await?;
-        if review.dry_run {
+        if review.dry_run && !(verdict.needs_slot() && gitops::begins_reconciliation(review, &verdict)) {
             return Ok(on_dry_run(&self.store.index.read(), review, verdict, at));
         }
         if !verdict.denies() && !verdict.needs_slot() {
             return Ok(admission(review, &verdict, at));
         }
+        let pending = judging::pending_override(&self.store.index.read(), review, &verdict, at);
         if verdict.denies()
             && let Err(why) = judging::check_queueable(&self.store.index.read(), review, &verdict, at)
         {
-            return Ok(denial(review, &verdict, RecorderOutcome::NotQueued(why), at));
+            return Ok(naming(pending, denial(review, &verdict, RecorderOutcome::NotQueued(why), at)));
         }
         let span = span(review);
-        Box::pin(self.with_recorder(review, verdict, has_recorder, at).instrument(span)).await
+        Ok(naming(pending, Box::pin(self.with_recorder(review, verdict, has_recorder, at).instrument(span)).await?))
     }
 
     /// For a change that may be queued, or needs a slot.
@@ -173,6 +174,14 @@ impl VerdictEntry {
                 _ = outcome_changes.changed() => {}
             }
         }
+    }
+}
+
+/// Has a denial name the override that waits for approvals, if there is one.
+fn naming(pending: Option<Arc<MaintenanceOverride>>, (label, answer): Decision) -> Decision {
+    match pending {
+        Some(found) => (label, answer.reword(|denial| wording::with_pending_override(denial, &found))),
+        None => (label, answer),
     }
 }
 

@@ -10,6 +10,7 @@ use maint_core::{
     Policy,
     api_error::{ApiError, ErrorKind},
     change::{marked_replica_sets, unmarking_patch},
+    history,
     machine::RunState,
     names::FIELD_MANAGER,
     pacing::Wait,
@@ -20,7 +21,7 @@ use maint_core::{
         release::{PayloadSecrets, is_secret},
         slots::Claim,
     },
-    resources::MaintenanceRun,
+    resources::{MaintenanceRun, RunSpec},
     wording,
 };
 use serde_json::Value;
@@ -78,7 +79,7 @@ impl Driver<'_> {
                 Request::Read(objects) => {
                     let may_watch = !has_written && may_go_by_watch(&store.index.read(), run, now());
                     let (author, watches) = (as_author()?, may_watch.then_some(&mut *watches));
-                    if run.spec.release.is_some() {
+                    if run.spec.release.is_some() || run.spec.tool.is_some() {
                         read_release(&mut lifecycle, objects, (author, schemas), watches, &mut turn).await;
                     } else {
                         let watched = watches.and_then(|watches| parse(&watches.latest(author)?).ok());
@@ -171,8 +172,9 @@ fn report_override(store: &Store, run: &MaintenanceRun) {
     let overrides = index.overrides_for(run);
     let windows = index.runs.get(run.uid()).and_then(|entry| index.holders(entry)).unwrap_or_default();
     if let Some(used) = windows.iter().find_map(|policy| honoured_override(&overrides, policy, now())) {
-        let message = format!("run {} was {}", run.name(), wording::override_notice(used));
-        store.override_event(&run.spec.target, run.uid(), &message);
+        let (RunSpec { target, author, .. }, why) = (&run.spec, wording::override_notice(used));
+        store.override_event(target, run.uid(), &format!("run {} was {why}", run.name()));
+        store.index.history.add_for_run(history::overridden(target, &author.username, run.uid(), why, now()));
     }
 }
 

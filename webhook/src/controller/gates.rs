@@ -1,14 +1,19 @@
 //! Asks each gate every few seconds, and puts its answer in the index.
 
-use std::{collections::HashSet, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    time::Duration,
+};
 
+use http::Method;
 use maint_core::{
     queue::gates::{self, ASK_EVERY, Alert, Answer},
     resources::AlertmanagerGate,
+    time::Time,
 };
 use tokio::{task::JoinSet, time::Instant};
 
-use super::outbound::{Access, describe, describe_status};
+use super::outbound::{Access, describe, describe_status, read_body};
 use crate::{api::segment, clock::now, metrics::Failure, store::Store};
 
 const TIMEOUT: Duration = Duration::from_secs(4);
@@ -20,6 +25,8 @@ pub async fn run(store: Store) -> anyhow::Result<()> {
     store.index.write(|index| index.retain_gates(|_| false));
     let mut asking: HashSet<AlertmanagerGate> = HashSet::new();
     let mut requests = JoinSet::new();
+    // For each gate, the earliest start of its Alertmanager that is known.
+    let mut known_since: HashMap<AlertmanagerGate, Time> = gates::doubted(&store.index.read().windows);
     loop {
         let at = now();
         let (windows_version, wanted) = {
@@ -29,6 +36,7 @@ pub async fn run(store: Store) -> anyhow::Result<()> {
         if store.index.read().gates.keys().any(|gate| !wanted.contains_key(gate)) {
             store.index.write(|index| index.retain_gates(|gate| wanted.contains_key(gate)));
         }
+        known_since.retain(|gate, _| wanted.contains_key(gate));
         let mut wake_at = at + ASK_EVERY;
         for (gate, good_until) in wanted {
             let due = store.index.read().gates.get(&gate).and_then(|answer| answer.renew_at(windows_version, at));
@@ -37,8 +45,8 @@ pub async fn run(store: Store) -> anyhow::Result<()> {
             } else if asking.insert(gate.clone()) {
                 let cluster = store.client.clone();
                 requests.spawn(async move {
-                    let alerts = ask(&cluster, &gate).await;
-                    (gate, Answer { asked_at: at, good_until, windows_version, alerts })
+                    let answer = Answer { asked_at: at, good_until, windows_version, alerts: Ok(Vec::new()) };
+                    (ask(&cluster, &gate).await, gate, answer)
                 });
             }
         }
@@ -48,7 +56,12 @@ pub async fn run(store: Store) -> anyhow::Result<()> {
                 tokio::time::sleep(SHORTEST_PAUSE).await;
             }
             Some(answered) = requests.join_next() => {
-                let (gate, answer) = answered?;
+                let (said, gate, mut answer) = answered?;
+                answer.alerts = said.and_then(|(alerts, started)| {
+                    let Some(started) = started else { return Ok(alerts) };
+                    let known = *known_since.entry(gate.clone()).or_insert(started);
+                    gates::restart_problem(started, known, now()).map_or(Ok(alerts), Err)
+                });
                 asking.remove(&gate);
                 if let Err(problem) = &answer.alerts {
                     Failure::AskGate.report(format!("{}: {problem}", gate.url));
@@ -62,27 +75,24 @@ pub async fn run(store: Store) -> anyhow::Result<()> {
     }
 }
 
-async fn ask(cluster: &kube::Client, gate: &AlertmanagerGate) -> Result<Vec<Alert>, String> {
+/// Gives the alerts, and when the Alertmanager was started if it says so.
+async fn ask(cluster: &kube::Client, gate: &AlertmanagerGate) -> Result<(Vec<Alert>, Option<Time>), String> {
     let access = match &gate.secret_name {
         Some(name) => Access::read(cluster, name).await?,
         None => Access::default(),
     };
+    let get = async |path: String| {
+        let request = access.request(Method::GET, format!("{}/api/v2/{path}", gate.url))?.timeout(TIMEOUT);
+        let response = request.send().await.map_err(|error| describe(&error))?;
+        if !response.status().is_success() {
+            return Err(describe_status(response.status()));
+        }
+        let body = Some(read_body(response, LONGEST_ANSWER).await?).filter(|body| body.len() <= LONGEST_ANSWER);
+        body.ok_or_else(|| "its answer is longer than 8 MiB; narrow the matchers".to_owned())
+    };
     let query: Vec<String> =
         gates::query(gate).iter().map(|(key, value)| format!("{key}={}", segment(value))).collect();
-    let mut request = access.client()?.get(format!("{}/api/v2/alerts?{}", gate.url, query.join("&"))).timeout(TIMEOUT);
-    if let Some(token) = &access.token {
-        request = request.bearer_auth(token);
-    }
-    let mut response = request.send().await.map_err(|error| describe(&error))?;
-    if !response.status().is_success() {
-        return Err(describe_status(response.status()));
-    }
-    let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(|error| describe(&error))? {
-        body.extend_from_slice(&chunk);
-        if body.len() > LONGEST_ANSWER {
-            return Err("its answer is longer than 8 MiB; narrow the matchers".into());
-        }
-    }
-    gates::read_alerts(&body)
+    let alerts = gates::read_alerts(&get(format!("alerts?{}", query.join("&"))).await?)?;
+    // Asked second, so that a restart between the two counts. A proxy may serve nothing but the alerts.
+    Ok((alerts, get("status".into()).await.ok().and_then(|body| gates::read_start(&body))))
 }

@@ -56,6 +56,9 @@ impl Controller {
             tracing::info!("leading");
             METRICS.leader.set(1);
             store.index.write(|index| index.forget_deleted_runs(crate::clock::now() - options.lease_duration * 2));
+            // An entry that is stored already is not stored again.
+            let unsure = maint_core::history::of_latest_runs(&store.index.read());
+            store.index.history.add(unsure);
             let (enforcement, registered) = watch::channel(Arc::default());
             let registrar = registration::Registrar::new(store, credentials.clone(), options.url.clone(), term.clone());
             let mut duties = Tasks::new();
@@ -63,10 +66,10 @@ impl Controller {
             duties.spawn(rotation::run(store.clone(), credentials.clone(), options.rotate_every));
             duties.spawn(scheduler::run(store.clone(), schemas.clone(), term.clone(), registered));
             duties.spawn(gates::run(store.clone()));
-            duties.spawn(notifier::run(store.clone()));
+            duties.spawn(notifier::run(store.clone(), options.cluster_name.clone()));
             duties.spawn(waking::run(store.clone()));
             duties.spawn(retention::maintain_overrides(store.clone()));
-            duties.spawn(crate::store::history::prune(store.clone()));
+            duties.spawn(crate::store::history::prune(store.clone(), options.history_days));
             duties.spawn(retention::delete_old_runs(store.clone()));
             tokio::select! {
                 () = lease.hold(&term) => tracing::warn!("the Lease could not be renewed; no longer leading"),

@@ -3,18 +3,23 @@
 use std::{collections::HashMap, time::Duration};
 
 use chrono::TimeDelta;
-use http::header::{CONTENT_TYPE, RETRY_AFTER};
+use http::{
+    Method,
+    header::{CONTENT_TYPE, RETRY_AFTER},
+};
 use maint_core::{
+    Subscription,
     notify::{
-        message::{Message, compose},
-        outbox::{self, Outbox},
+        message::{Envelope, compose_in},
+        outbox::{self, Delivery, Outbox},
     },
     queue::index::ReceiverState,
+    resources::Notice,
     time::Time,
 };
 use tokio::task::JoinSet;
 
-use super::outbound::{Access, describe, describe_status};
+use super::outbound::{Access, describe, describe_status, read_body};
 use crate::{
     api::ApiResult,
     clock::now,
@@ -24,6 +29,9 @@ use crate::{
 
 const TICK: Duration = Duration::from_millis(500);
 const TIMEOUT: Duration = Duration::from_secs(10);
+/// More notices than any message has room for.
+const MOST_AT_ONCE: usize = 200;
+const LONGEST_ANSWER: usize = 4096;
 /// How often the Secret of a receiver that has nothing to hear is looked at.
 const CHECK_EVERY: TimeDelta = TimeDelta::seconds(10);
 
@@ -32,9 +40,13 @@ const CHECK_EVERY: TimeDelta = TimeDelta::seconds(10);
 struct Line {
     is_busy: bool,
     failures: u32,
+    /// How often the first pending message has met a refusal that looks lasting.
+    refusals: u32,
+    /// How many of the first pending notices go in messages of their own.
+    singles: usize,
     not_before: Time,
     checked_at: Time,
-    /// The ids of what has been delivered, until the stored outbox says so too.
+    /// The ids of what has been delivered or dropped, until the stored outbox says so too.
     delivered: Vec<String>,
     state: ReceiverState,
 }
@@ -42,11 +54,18 @@ struct Line {
 enum Outcome {
     Checked,
     NoSecret(String),
-    Delivered(Vec<String>),
-    Failed { why: String, retry_after: Option<String> },
+    Unreached(String),
+    /// With the ids of the message's notices.
+    Answered {
+        delivery: Delivery,
+        ids: Vec<String>,
+        why: String,
+        retry_after: Option<String>,
+    },
 }
 
-pub async fn run(store: Store) -> anyhow::Result<()> {
+/// `cluster` is what the notices call this cluster.
+pub async fn run(store: Store, cluster: Option<String>) -> anyhow::Result<()> {
     store.index.write(|index| index.retain_receivers(|_| false));
     let mut stored = StoredOutbox::new(store.client.clone());
     let mut lines: HashMap<String, Line> = HashMap::new();
@@ -72,9 +91,13 @@ pub async fn run(store: Store) -> anyhow::Result<()> {
                         let mailbox = outbox.0.get(&name).filter(|mailbox| mailbox.due_at().is_some_and(is_due));
                         if !line.is_busy && (mailbox.is_some() || (at - line.checked_at).abs() >= CHECK_EVERY) {
                             line.is_busy = true;
-                            let message = mailbox.and_then(|mailbox| compose(subscription.format, &mailbox.pending));
-                            let cluster = store.client.clone();
-                            requests.spawn(async move { (name, send(&cluster, &subscription.secret, message).await) });
+                            let pending = mailbox.iter().flat_map(|mailbox| mailbox.pending.iter().cloned());
+                            let pending: Vec<Notice> =
+                                pending.take(if line.singles > 0 { 1 } else { MOST_AT_ONCE }).collect();
+                            let (client, cluster, refusals) = (store.client.clone(), cluster.clone(), line.refusals);
+                            requests.spawn(async move {
+                                (name, send(&client, &subscription, cluster.as_deref(), &pending, refusals).await)
+                            });
                         }
                     }
                 }
@@ -135,46 +158,74 @@ impl Line {
                 self.failures += 1;
                 self.state.secret_problem = Some(why);
             }
-            Outcome::Failed { why, retry_after } => {
-                Failure::Notify.report(format!("{name}: {why}"));
-                self.failures += 1;
-                self.state.delivery_problem = Some(why);
-                asked_for = retry_after;
-            }
-            Outcome::Delivered(ids) => {
+            Outcome::Unreached(why) => self.note_failure(name, why),
+            Outcome::Answered { delivery: Delivery::Taken, ids, .. } => {
                 tracing::info!(receiver = name, notices = ids.len(), "notified");
                 METRICS.notices_sent.inc_by(ids.len() as u64);
-                self.failures = 0;
                 self.state.delivery_problem = None;
                 self.state.last_delivered.clone_from(&ids);
-                self.delivered.extend(ids);
+                self.go_past(ids);
+            }
+            Outcome::Answered { delivery: Delivery::Drop, ids, why, .. } => {
+                Failure::DropNotice.report(format!("{name}: {} notices are dropped, since {why}", ids.len()));
+                self.state.delivery_problem = Some(format!("{why}, so notices were dropped"));
+                self.go_past(ids);
+            }
+            Outcome::Answered { delivery, ids, why, retry_after } => {
+                self.note_failure(name, why);
+                self.refusals += u32::from(delivery == Delivery::Refused);
+                if delivery == Delivery::Split {
+                    self.singles = ids.len();
+                }
+                asked_for = retry_after;
             }
         }
         self.not_before = now() + outbox::pause(self.failures, asked_for.as_deref(), now());
     }
+
+    fn note_failure(&mut self, name: &str, why: String) {
+        Failure::Notify.report(format!("{name}: {why}"));
+        self.failures += 1;
+        self.state.delivery_problem = Some(why);
+    }
+
+    fn go_past(&mut self, ids: Vec<String>) {
+        self.failures = 0;
+        self.refusals = 0;
+        self.singles = self.singles.saturating_sub(ids.len());
+        self.delivered.extend(ids);
+    }
 }
 
-/// With no message, only looks at the Secret. The body of the answer is never read.
-async fn send(cluster: &kube::Client, secret: &str, message: Option<Message>) -> Outcome {
-    let prepared = Access::read(cluster, secret).await.and_then(|access| {
+/// Sends the first of `pending`. With none, only looks at the Secret. The body of the answer is never shown.
+async fn send(
+    client: &kube::Client,
+    Subscription { secret, format, .. }: &Subscription,
+    cluster: Option<&str>,
+    pending: &[Notice],
+    refusals: u32,
+) -> Outcome {
+    let prepared = Access::read(client, secret).await.and_then(|access| {
         let url = access.url.as_ref().ok_or_else(|| format!("the Secret {secret} has no key url"))?;
         let url = reqwest::Url::parse(url).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
         let url = url.ok_or_else(|| format!("the key url of the Secret {secret} is not an http or https URL"))?;
-        let request = access.client()?.post(url).timeout(TIMEOUT);
-        Ok(access.token.iter().fold(request, |request, token| request.bearer_auth(token)))
+        let message = compose_in(Envelope::new(cluster, url.path()), *format, pending);
+        Ok((access.request(Method::POST, url)?.timeout(TIMEOUT), message))
     });
-    let (request, message) = match (prepared, message) {
-        (Err(why), _) => return Outcome::NoSecret(why),
-        (Ok(_), None) => return Outcome::Checked,
-        (Ok(request), Some(message)) => (request, message),
+    let (request, message) = match prepared {
+        Err(why) => return Outcome::NoSecret(why),
+        Ok((_, None)) => return Outcome::Checked,
+        Ok((request, Some(message))) => (request, message),
     };
     let request = request.header(CONTENT_TYPE, message.content_type).header("webhook-id", &message.id);
-    match request.body(message.body.to_string()).send().await {
-        Ok(response) if response.status().is_success() => Outcome::Delivered(message.notices),
-        Ok(response) => {
-            let retry_after = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok());
-            Outcome::Failed { why: describe_status(response.status()), retry_after: retry_after.map(str::to_owned) }
-        }
-        Err(error) => Outcome::Failed { why: describe(&error), retry_after: None },
-    }
+    let response = match request.body(message.body.to_string()).send().await {
+        Ok(response) => response,
+        Err(error) => return Outcome::Unreached(describe(&error)),
+    };
+    let status = response.status();
+    let retry_after = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()).map(str::to_owned);
+    let body = read_body(response, LONGEST_ANSWER).await.unwrap_or_default();
+    let delivery = Delivery::of(status.as_u16(), &body, message.notices.len(), refusals);
+    let why = if status.is_success() { "it reported that the delivery failed".into() } else { describe_status(status) };
+    Outcome::Answered { delivery, ids: message.notices, why, retry_after }
 }

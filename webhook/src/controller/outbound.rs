@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
 use maint_core::names::SYSTEM_NAMESPACE;
 use parking_lot::Mutex;
-use reqwest::{Certificate, Client, redirect};
+use reqwest::{Certificate, Client, IntoUrl, Method, RequestBuilder, Response, redirect};
 
 use crate::api::{classify, within};
 
@@ -20,7 +20,10 @@ static CLIENTS: LazyLock<Mutex<HashMap<Option<String>, Client>>> = LazyLock::new
 #[derive(Default)]
 pub struct Access {
     pub url: Option<String>,
-    pub token: Option<String>,
+    token: Option<String>,
+    /// The user's name and the password.
+    login: Option<(String, String)>,
+    tenant: Option<String>,
     ca: Option<String>,
 }
 
@@ -36,11 +39,34 @@ impl Access {
         }
         let data = secret.data.unwrap_or_default();
         let text = |key: &str| data.get(key).map(|bytes| String::from_utf8_lossy(&bytes.0).trim().to_owned());
-        Ok(Self { url: text("url"), token: text("token"), ca: text("ca.crt") })
+        let login = match (text("token"), text("username"), text("password")) {
+            (Some(_), _, Some(_)) => {
+                return Err(format!("the Secret {name} has both a token and a password; keep one"));
+            }
+            (None, Some(_), None) | (None, None, Some(_)) => {
+                return Err(format!("the Secret {name} needs both a username and a password, or neither"));
+            }
+            (_, username, password) => username.zip(password),
+        };
+        Ok(Self { url: text("url"), token: text("token"), login, tenant: text("tenant"), ca: text("ca.crt") })
+    }
+
+    pub fn request(&self, method: Method, url: impl IntoUrl) -> Result<RequestBuilder, String> {
+        let mut request = self.client()?.request(method, url);
+        if let Some(token) = &self.token {
+            request = request.bearer_auth(token);
+        }
+        if let Some((username, password)) = &self.login {
+            request = request.basic_auth(username, Some(password));
+        }
+        if let Some(tenant) = &self.tenant {
+            request = request.header("X-Scope-OrgID", tenant);
+        }
+        Ok(request)
     }
 
     /// It follows no redirect, and goes by HTTPS_PROXY, HTTP_PROXY and NO_PROXY.
-    pub fn client(&self) -> Result<Client, String> {
+    fn client(&self) -> Result<Client, String> {
         let mut clients = CLIENTS.lock();
         if let Some(client) = clients.get(&self.ca) {
             return Ok(client.clone());
@@ -66,6 +92,17 @@ impl Access {
         clients.insert(self.ca.clone(), client.clone());
         Ok(client)
     }
+}
+
+/// The body of an answer, up to the first chunk that makes it longer than `most` bytes.
+pub async fn read_body(mut response: Response, most: usize) -> Result<Vec<u8>, String> {
+    let mut body = Vec::new();
+    while body.len() <= most
+        && let Some(chunk) = response.chunk().await.map_err(|error| describe(&error))?
+    {
+        body.extend_from_slice(&chunk);
+    }
+    Ok(body)
 }
 
 /// What went wrong, in our own words.

@@ -57,7 +57,7 @@ impl Turn {
     }
 }
 
-/// Tells `lifecycle` of as many of its release's `objects` as there is room for.
+/// Tells `lifecycle` of as many of the `objects` of its release or its tool as there is room for.
 pub async fn read_release(
     lifecycle: &mut Lifecycle,
     objects: Vec<usize>,
@@ -87,8 +87,8 @@ pub async fn read_release(
     }
     drop(answers);
     for (at, answer) in batch {
-        let object = &lifecycle.run().release_objects()[at];
-        let needs_no_shape = object.change == ObjectChange::Created || !object.is_applied();
+        let object = lifecycle.run().release_objects().get(at);
+        let needs_no_shape = object.is_none_or(|it| it.change == ObjectChange::Created || !it.is_applied());
         let read = match answer.and_then(|text| parse(&text)) {
             Ok(live) if needs_no_shape => Ok(TargetRead::Found(Arc::new(live), Arc::default())),
             Ok(live) => with_shape(&author.at(lifecycle.target(at)), schemas, Arc::new(live)).await,

@@ -260,7 +260,7 @@ fn apply_override(index: &SharedIndex, update: Update<Slim<MaintenanceOverride>>
             }
             Err(error) => Failure::ReadObject.report(format!("override {key} lets nothing in: {error}")),
         },
-        _ => index.write(|index| index.overrides.retain(|key, _| update.keeps(key))),
+        _ => index.write(|index| index.retain_overrides(|key| update.keeps(key))),
     }
 }
 

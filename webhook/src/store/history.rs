@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use chrono::TimeDelta;
 use futures::{StreamExt, stream};
 use kube::{Api, ResourceExt, api::ListParams};
 use maint_core::{
@@ -29,7 +30,7 @@ const REST: (u32, Duration, Duration) = (10, Duration::from_millis(100), Duratio
 const PRUNE_EVERY: Duration = Duration::from_secs(3600);
 
 /// Runs on every replica until it stops serving.
-pub async fn write(store: Store, mut phase: watch::Receiver<Phase>) -> anyhow::Result<()> {
+pub async fn write(store: Store, days: u32, mut phase: watch::Receiver<Phase>) -> anyhow::Result<()> {
     let mut pause = Duration::ZERO;
     loop {
         let is_due = async {
@@ -42,7 +43,7 @@ pub async fn write(store: Store, mut phase: watch::Receiver<Phase>) -> anyhow::R
         };
         let began = Instant::now();
         let pages = stream::iter(store.index.history.take());
-        pages.for_each_concurrent(AT_ONCE, |(page, entries)| write_page(&store, page, entries)).await;
+        pages.for_each_concurrent(AT_ONCE, |(page, entries)| write_page(&store, days, page, entries)).await;
         if is_last {
             return Ok(());
         }
@@ -50,9 +51,9 @@ pub async fn write(store: Store, mut phase: watch::Receiver<Phase>) -> anyhow::R
     }
 }
 
-async fn write_page(store: &Store, page: PageKey, entries: Vec<HistoryEntry>) {
+async fn write_page(store: &Store, days: u32, page: PageKey, entries: Vec<HistoryEntry>) {
     let is_leaving = || store.index.read().namespaces.get(&page.0).is_none_or(|namespace| namespace.terminating);
-    match add(store, &page, &entries).await {
+    match add(store, days, &page, &entries).await {
         Ok(news) => news.iter().for_each(log),
         // The log is all that is left of a namespace that is being deleted.
         Err(error) if !error.is_outage() && is_leaving() => entries.iter().for_each(log),
@@ -69,6 +70,12 @@ async fn write_page(store: &Store, page: PageKey, entries: Vec<HistoryEntry>) {
     }
 }
 
+fn merge(page: &mut MaintenanceHistory, days: u32, entries: &[HistoryEntry]) -> Vec<HistoryEntry> {
+    let kept = TimeDelta::days(days.into());
+    page.spec.kept_days = Some(days).filter(|_| kept != history::KEPT_FOR);
+    history::merge_for(kept, &mut page.spec.entries, entries, now())
+}
+
 fn log(entry: &HistoryEntry) {
     let HistoryEntry { actor, namespace, subject, reason, count, .. } = entry;
     let (at, action) = (rfc3339(entry.time), format!("{:?}", entry.action));
@@ -76,11 +83,16 @@ fn log(entry: &HistoryEntry) {
 }
 
 /// Gives the entries that were news.
-async fn add(store: &Store, (namespace, name): &PageKey, entries: &[HistoryEntry]) -> ApiResult<Vec<HistoryEntry>> {
+async fn add(
+    store: &Store,
+    days: u32,
+    (namespace, name): &PageKey,
+    entries: &[HistoryEntry],
+) -> ApiResult<Vec<HistoryEntry>> {
     let api: Api<MaintenanceHistory> = Api::namespaced(store.client.clone(), &segment(namespace));
     let stored = api.get_opt(name).await.map_err(classify)?;
     let mut page = stored.clone().unwrap_or_else(|| MaintenanceHistory::new(name, HistorySpec::default()));
-    let news = history::merge(&mut page.spec.entries, entries, now());
+    let news = merge(&mut page, days, entries);
     page.metadata.managed_fields = None;
     match stored {
         Some(stored) if stored.spec == page.spec => {}
@@ -92,21 +104,21 @@ async fn add(store: &Store, (namespace, name): &PageKey, entries: &[HistoryEntry
 }
 
 /// Runs on the leader. A page that is written is pruned then; this is for those that have gone quiet.
-pub async fn prune(store: Store) -> anyhow::Result<()> {
+pub async fn prune(store: Store, days: u32) -> anyhow::Result<()> {
     loop {
-        prune_once(&store).await.err().inspect(|error| Failure::DeleteOldRecord.report(error));
+        prune_once(&store, days).await.err().inspect(|error| Failure::DeleteOldRecord.report(error));
         sleep(PRUNE_EVERY).await;
     }
 }
 
-async fn prune_once(store: &Store) -> ApiResult<()> {
+async fn prune_once(store: &Store, days: u32) -> ApiResult<()> {
     let mut params = ListParams::default().limit(8);
     loop {
         let list = Api::<MaintenanceHistory>::all(store.client.clone()).list(&params).await.map_err(classify)?;
         for mut page in list.items {
-            let before = page.spec.entries.len();
-            history::merge(&mut page.spec.entries, &[], now());
-            if page.spec.entries.len() < before {
+            let before = (page.spec.entries.len(), page.spec.kept_days);
+            merge(&mut page, days, &[]);
+            if (page.spec.entries.len(), page.spec.kept_days) != before {
                 let api = Api::namespaced(store.client.clone(), &page.namespace().unwrap_or_default());
                 let written = api.replace(&page.name_any(), &Default::default(), &page).await.map_err(classify);
                 written.err().filter(|error| !error.is_stale()).inspect(|error| Failure::DeleteOldRecord.report(error));

@@ -4,6 +4,7 @@ use http::Method;
 use kube::Resource;
 use maint_core::{
     api_error::{ApiError, ErrorKind},
+    history,
     notify::notices,
     queue::{run_status, withdrawal::RunUpdate},
     resources::{Action, MaintenanceRun, RunStatus},
@@ -89,11 +90,17 @@ impl Store {
             self.add_to_history(&stored, Action::RolledBack);
             self.rollback_event(&stored.spec.target, stored.uid(), &message);
         }
+        if let Some(missed) =
+            notices::of_missed_opening(&stored).filter(|_| stored.progress().missed != run.progress().missed)
+        {
+            tracing::warn!(run = stored.key(), "{}", missed.reason);
+            self.index.history.add_for_run(missed.into());
+        }
         Ok(self.remember(stored))
     }
 
     fn add_to_history(&self, run: &MaintenanceRun, action: Action) {
-        self.index.history.add_for_run(notices::of_run(run, action, crate::clock::now()).into());
+        self.index.history.add_for_run(history::of_run(run, action, crate::clock::now()));
     }
 
     /// A run that users have filled with metadata until etcd takes no more could never end, nor free its slots.

@@ -5,18 +5,21 @@ use std::collections::{BTreeSet, HashMap};
 use chrono::TimeDelta;
 use serde::Deserialize;
 
+use super::Windows;
 use crate::{
     policy::{Catalog, Policy},
     queue::record::holders::guarded_namespaces,
-    resources::{AlertmanagerGate, GateStatus, MaintenanceRun},
+    resources::{AlertmanagerGate, GateStatus, MaintenanceRun, are_firing},
     text::{printable, shorten},
-    time::Time,
+    time::{Time, rfc3339},
 };
 
 /// How often each gate is asked.
 pub const ASK_EVERY: TimeDelta = TimeDelta::seconds(5);
 /// No run starts on an older answer.
 const ANSWER_LASTS: TimeDelta = TimeDelta::seconds(12);
+/// Prometheus sends a firing alert again at the first evaluation after a minute, and evaluates every minute by default.
+const RESENT_WITHIN: TimeDelta = TimeDelta::minutes(2);
 const MOST_NAMES: usize = 5;
 const MOST_NAMESPACES: usize = 200;
 
@@ -130,33 +133,40 @@ pub(in crate::queue) fn objection(
 ) -> Option<String> {
     policy.unattended.gates.iter().find_map(|gate| {
         let Some(answer) = answers.get(gate).filter(|answer| answer.is_current(windows_version, now)) else {
-            return Some(format!("{} has not answered yet", gate.url));
+            return Some(gate.unanswered());
         };
         match &answer.alerts {
-            Err(problem) => Some(unreachable(gate, problem)),
-            Ok(_) => answer.alerts_for(gate, run).next().map(|alert| firing(std::slice::from_ref(&alert.name))),
+            Err(problem) => Some(gate.unreachable(problem)),
+            Ok(_) => answer.alerts_for(gate, run).next().map(|alert| are_firing(std::slice::from_ref(&alert.name))),
         }
     })
 }
 
 /// Why a gate holds `run`, or else any run, going by what its window's status says.
 pub fn shown_objection(gate: &AlertmanagerGate, status: &GateStatus, run: Option<&MaintenanceRun>) -> Option<String> {
-    if let Some(problem) = &status.problem {
-        return Some(unreachable(gate, problem));
-    }
-    let is_concerned =
-        |run| guarded_namespaces(run).iter().any(|name| status.namespaces.iter().any(|other| other == name));
-    (!status.firing.is_empty() && (!gate.same_namespace || run.is_none_or(is_concerned)))
-        .then(|| firing(&status.firing))
+    status.objection(gate, |name| run.is_none_or(|run| guarded_namespaces(run).contains(name)))
 }
 
-pub(in crate::queue) fn unreachable(gate: &AlertmanagerGate, problem: &str) -> String {
-    format!("{} cannot be asked: {problem}", gate.url)
+/// When an Alertmanager was started, from the body of its status.
+pub fn read_start(body: &[u8]) -> Option<Time> {
+    serde_json::from_slice::<serde_json::Value>(body).ok()?["uptime"].as_str()?.parse().ok()
 }
 
-fn firing(names: &[String]) -> String {
-    match names {
-        [one] => format!("alert {one} is firing"),
-        several => format!("alerts {} are firing", several.join(", ")),
-    }
+/// For a new leader: the gates that last had an alert or no answer, each as known since ever. If one of those has
+/// only just started, it has restarted.
+pub fn doubted(windows: &Windows) -> HashMap<AlertmanagerGate, Time> {
+    let said = windows.iter().flat_map(|(window, policy)| {
+        policy.unattended.gates.iter().zip(window.status.iter().flat_map(|status| &status.gates))
+    });
+    said.filter(|(_, status)| **status != GateStatus::default())
+        .map(|(gate, _)| (gate.clone(), Time::default()))
+        .collect()
+}
+
+/// Why the answer of an Alertmanager that was `started` is not believed yet. It keeps no alerts across a restart.
+/// `known_since` is a time by which it had been running before.
+pub fn restart_problem(started: Time, known_since: Time, now: Time) -> Option<String> {
+    let refilled = started + RESENT_WITHIN;
+    (started > known_since && now < refilled)
+        .then(|| format!("it has restarted, and may lack alerts until {}", rfc3339(refilled)))
 }

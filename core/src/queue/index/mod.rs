@@ -22,12 +22,15 @@ use crate::{
     names,
     policy::{Catalog, Drain, Policy},
     resources::{AlertmanagerGate, Labels, MaintenanceOverride, MaintenanceRun, precedes},
+    room::make_fit,
     text::shorten,
     time::Time,
 };
 
 /// Of an object with more labels than this, only those that a window selects by are kept.
 const MOST_LABEL_BYTES: usize = 4096;
+
+const MOST_DELETED_OVERRIDES: usize = 500;
 
 #[derive(Default)]
 pub struct Index {
@@ -43,6 +46,8 @@ pub struct Index {
     pub gates: Answers,
     /// How each receiver fares, as far as the leader knows.
     pub receivers: BTreeMap<String, ReceiverState>,
+    /// The latest overrides that were deleted, of which receivers may not have been told yet.
+    pub(crate) deleted_overrides: Vec<Arc<MaintenanceOverride>>,
     /// Rises when a window's status should say something else of a gate or a receiver.
     pub(super) outside_version: u64,
     /// Rises when the labels of a namespace that has runs change.
@@ -106,6 +111,13 @@ impl Index {
     pub fn put_override(&mut self, key: String, mut found: MaintenanceOverride) {
         found.metadata = essentials(found.metadata);
         self.overrides.insert(key, Arc::new(found));
+    }
+
+    /// Forgets the overrides whose keys `keep` does not pick.
+    pub fn retain_overrides(&mut self, keep: impl Fn(&str) -> bool) {
+        self.deleted_overrides.extend(self.overrides.extract_if(.., |key, _| !keep(key)).map(|(_, found)| found));
+        let all = &mut self.deleted_overrides;
+        make_fit(all, MOST_DELETED_OVERRIDES, |_| 1, |found| found.metadata.namespace.as_deref().unwrap_or_default());
     }
 
     /// Says whether the gate says something new.

@@ -15,7 +15,7 @@ use crate::{
     names::LAST_APPLIED,
     policy::{Catalog, Policy},
     queue::record::naming::{Position, position, run_number},
-    resources::{MaintenanceRun, ReleaseObject, Step, Target},
+    resources::{MaintenanceRun, ReleaseObject, Step, Target, pacing::Failure},
     time::Time,
 };
 
@@ -61,6 +61,8 @@ pub struct Runs {
     /// The UID of the Direct run that each reservation was made for.
     by_reservation: HashMap<String, String>,
     deletions: BTreeSet<(Time, String)>,
+    /// The UIDs of those through which somebody has resumed their namespace.
+    resuming: BTreeSet<String>,
     /// The entries that last came or went, and how many have in all.
     journal: VecDeque<Arc<Entry>>,
     revision: u64,
@@ -80,6 +82,9 @@ impl Entry {
             let outlined = |object| ReleaseObject { old: String::new(), new: String::new(), ..object };
             let objects = std::mem::take(&mut release.objects);
             release.objects = if is_finished { Vec::new() } else { objects.into_iter().map(outlined).collect() };
+        }
+        if let Some(tool) = run.spec.tool.as_mut().filter(|_| is_finished) {
+            tool.objects = Vec::new();
         }
         run.spec.seal = String::new();
         run.spec.signature = String::new();
@@ -177,6 +182,12 @@ impl Runs {
     /// The runs that are being written or rolled out, deleted ones included.
     pub fn running(&self) -> impl Iterator<Item = &Arc<Entry>> {
         self.running.iter().filter_map(|uid| self.get(uid))
+    }
+
+    /// Whether a run in its namespace has the annotation that lifts `halt`.
+    pub(crate) fn resumes(&self, halt: &Failure) -> bool {
+        let mut runs = self.resuming.iter().filter_map(|uid| Some(&self.get(uid)?.run));
+        runs.any(|run| run.spec.target.home() == halt.namespace() && run.resumed_failure() == Some(&halt.id))
     }
 
     /// The first unfinished run after `key`, or else the first of all.
@@ -322,6 +333,7 @@ impl Runs {
             self.running.insert(uid(&entry));
         }
         self.by_reservation.extend(entry.run.spec.reservation.as_ref().map(|held| (held.slot.clone(), uid(&entry))));
+        self.resuming.extend(entry.run.resumed_failure().map(|_| uid(&entry)));
         self.deletions.extend(entry.deleted_at.map(|at| (at, uid(&entry))));
         self.by_target.entry(entry.target.clone()).or_default().push(entry.clone());
         entry.release_keys().for_each(|key| self.by_release_object.entry(key).or_default().push(entry.clone()));
@@ -339,6 +351,7 @@ impl Runs {
             }
         }
         self.running.remove(uid);
+        self.resuming.remove(uid);
         self.by_reservation.remove(entry.run.slot());
         self.deletions.remove(&(entry.deleted_at.unwrap_or_default(), uid.to_owned()));
         unlist(&mut self.by_target, &entry.target, &entry);

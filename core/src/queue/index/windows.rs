@@ -61,7 +61,7 @@ impl Windows {
         let known = self.by_name.get(&policy.name);
         if is_listed || !known.is_some_and(|(known, _)| is_older(&window.metadata, &known.metadata)) {
             self.is_stale |= !known.is_some_and(|(_, known)| Arc::ptr_eq(known, &policy));
-            policy.note_freeze_authors(&window);
+            policy.note_status(&window);
             window.metadata = essentials(window.metadata);
             window.spec = WindowSpec::default();
             self.by_name.insert(policy.name.clone(), (Arc::new(window), policy));

@@ -26,7 +26,8 @@ impl Lifecycle {
     pub(super) fn finish(&mut self, context: &Context) -> Option<Request> {
         let reason = Reason::parse(&self.status.reason).unwrap_or(Reason::RolledOut);
         self.status.reason = reason.word().into();
-        if self.is_trusted && !self.is_at_once && self.run.spec.mode == Mode::Replay && !self.has_cleaned_up {
+        let has_written = self.run.spec.mode == Mode::Replay || self.status.rollback.is_some();
+        if self.is_trusted && !self.is_at_once && has_written && !self.has_cleaned_up {
             return if self.run.spec.release.is_some() { self.delete_payload() } else { self.unmark(context) };
         }
         let message = std::mem::take(&mut self.status.message);

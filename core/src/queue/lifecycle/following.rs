@@ -15,7 +15,7 @@ use crate::{
     api_error::ApiError,
     machine::Reason,
     queue::{payload::qualified_name, record::run_status::TARGET_DELETED},
-    resources::{Phase, ReleaseRollout, Revision, Soak},
+    resources::{FollowedObject, Phase, ReleaseRollout, Revision, Soak},
     text::shorten,
     time::{Time, format_duration},
 };
@@ -38,6 +38,7 @@ pub(super) enum Look {
     Soak(Pods, Option<soak::Outage>),
     Unreadable(ApiError),
     Gone,
+    Skipped,
 }
 
 impl Lifecycle {
@@ -45,6 +46,14 @@ impl Lifecycle {
     fn rollouts(&self) -> Vec<ReleaseRollout> {
         if self.run.spec.release.is_some() {
             return self.status.release.iter().flat_map(|progress| progress.rollouts.clone()).collect();
+        }
+        if self.run.spec.tool.is_some() {
+            let rollout = |(object, followed): (u32, &FollowedObject)| ReleaseRollout {
+                object,
+                before: followed.before.clone(),
+                ..ReleaseRollout::default()
+            };
+            return (0..).zip(self.tool_objects()).map(rollout).collect();
         }
         let attempt = self.status.rollback.as_ref().map_or(&self.status.attempt, |rollback| &rollback.attempt);
         let reserved = self.run.spec.reservation.as_ref().map(|reservation| &reservation.base);
@@ -55,7 +64,9 @@ impl Lifecycle {
     fn put_rollouts(&mut self, mut rollouts: Vec<ReleaseRollout>) {
         if let Some(progress) = &mut self.status.release {
             progress.rollouts = rollouts;
-        } else if let Some(moved) = rollouts.pop().filter(|one| one.before != self.rollouts()[0].before) {
+        } else if self.run.spec.tool.is_none()
+            && let Some(moved) = rollouts.pop().filter(|one| one.before != self.rollouts()[0].before)
+        {
             let attempt = self.status.rollback.as_mut().map_or(&mut self.status.attempt, |it| &mut it.attempt);
             *attempt = Some(moved.before);
         }
@@ -78,11 +89,14 @@ impl Lifecycle {
                     continue;
                 }
                 Some(TargetRead::Found(live, _)) => look(self, at, &live),
+                // A tool deletes what it has written, and whoever starts a sync need not be able to read its objects.
+                Some(TargetRead::Gone) if self.run.spec.tool.is_some() => Look::Skipped,
+                Some(TargetRead::Failed(error)) if self.run.spec.tool.is_some() && error.is_refusal() => Look::Skipped,
                 Some(TargetRead::Failed(error)) if !self.namespace_is_going(at, context) => Look::Unreadable(error),
                 Some(_) => Look::Gone,
             };
             self.objects.looks.insert(at, found);
-            if self.run.spec.release.is_some() {
+            if self.run.spec.release.is_some() || at > 0 {
                 self.objects.forget(at);
             }
         }
@@ -91,10 +105,8 @@ impl Lifecycle {
 
     /// `text` with the name of the object, if the run has several.
     fn naming(&self, at: usize, text: &str) -> String {
-        match self.run.spec.release {
-            Some(_) => format!("{}: {text}", qualified_name(self.target(at))),
-            None => text.to_owned(),
-        }
+        let has_several = self.run.spec.release.is_some() || at > 0;
+        if has_several { format!("{}: {text}", qualified_name(self.target(at))) } else { text.to_owned() }
     }
 
     /// Gives the request for the objects, unless they have been read.
@@ -106,7 +118,8 @@ impl Lifecycle {
             let (signal, mut before) =
                 (rollout::signal(&context.observed.windows, this.target(at)), before[&at].clone());
             rollout::note_movement(&mut before, live, signal);
-            Look::Rollout(rollout::progress(this.target(at), live, signal, &before), before)
+            let of_object = || rollout::progress(this.target(at), live, signal, &before);
+            Look::Rollout(this.tool_progress(at, live).unwrap_or_else(of_object), before)
         })?;
         let mut found = Rollouts::default();
         for one in rollouts.iter_mut().filter(|one| !one.complete) {
@@ -124,6 +137,7 @@ impl Lifecycle {
                         }
                     }
                 }
+                Some(Look::Skipped) => continue,
                 Some(Look::Unreadable(error)) => (&mut found.awaited, format!("the target cannot be read: {error}")),
                 _ => (&mut found.deleted, TARGET_DELETED.to_owned()),
             };
@@ -193,7 +207,7 @@ impl Lifecycle {
                         soaking = soaking.after(soak::Outage { why, ..outage }, earlier.since, windows, context.now);
                     }
                 }
-                Look::Unreadable(_) => {}
+                Look::Unreadable(_) | Look::Skipped => {}
                 _ => deleted.push(at),
             }
             all.push(pods);

@@ -14,11 +14,14 @@
 //! | Undoing | `rollback.rs` | `write_target.rs` | `undo_release.rs` |
 //! | Finishing | `finishing.rs` | | |
 //!
+//! A direct change is written by somebody else, and `direct.rs` starts it.
+//!
 //! Each of their functions gives a request, or None after it has found something out.
 
 mod at_once;
 mod check_release;
 mod check_target;
+mod direct;
 mod finishing;
 mod following;
 mod hooks;
@@ -55,7 +58,7 @@ use crate::{
     change::{Shape, Write},
     machine::{Reason, STAGES, Stage},
     policy::Policy,
-    resources::{MaintenanceRun, RunStatus, Target},
+    resources::{MaintenanceRun, Mode, RunStatus, Target},
     time::Time,
 };
 
@@ -197,7 +200,8 @@ impl Lifecycle {
     /// The object with this index in a request.
     pub fn target(&self, at: usize) -> &Target {
         let object = self.run.spec.release.as_ref().and_then(|release| release.objects.get(at));
-        object.map_or(&self.run.spec.target, |object| &object.target)
+        let followed = || self.tool_objects().get(at).map(|object| &object.target);
+        object.map(|object| &object.target).or_else(followed).unwrap_or(&self.run.spec.target)
     }
 
     /// The next request. `index` must have taken in the answer to the last status update.
@@ -218,10 +222,14 @@ impl Lifecycle {
                 Stage::Finishing => self.finish(&context),
                 Stage::Waiting => self.wait(&context),
                 Stage::Starting if is_release => self.start_release(&context),
+                Stage::Starting if self.run.spec.mode == Mode::Direct => self.start_direct(&context),
                 Stage::Starting => self.start_target(&context),
                 _ if self.run.is_abandoned() => self.end(Reason::Abandoned, run_status::abandoned_message(&self.run)),
                 Stage::HooksBefore | Stage::Writing | Stage::HooksAfter => self.write_release(&context),
                 Stage::Pruning => self.prune(&context),
+                Stage::RollingOut | Stage::Soaking if let Some(why) = self.overtaken(&context) => {
+                    self.end(Reason::LaterChange, why)
+                }
                 Stage::RollingOut => self.follow_rollouts(&context),
                 Stage::Soaking => self.soak(&context),
                 Stage::Undoing if is_release => self.undo_release(&context),

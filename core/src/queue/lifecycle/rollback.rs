@@ -34,12 +34,15 @@ pub fn is_announced(run: &MaintenanceRun) -> bool {
 }
 
 impl Lifecycle {
-    /// Ends a run that has started, or first undoes it. Only the controller's own writes are undone, and a deleted
-    /// run has no steps left.
+    /// Ends a run that has started, or first undoes it. A deleted run has no steps left.
     pub(super) fn fail(&mut self, reason: Reason, cause: String, context: &Context) -> Option<Request> {
-        let is_possible = self.is_trusted && !self.is_at_once && !self.is_deleted;
+        if let Some(request) = self.claim_failure(context) {
+            return Some(request);
+        }
+        let is_undoable = self.run.spec.mode == Mode::Replay || self.may_undo_direct(context);
+        let is_possible = is_undoable && self.is_trusted && !self.is_at_once && !self.is_deleted;
         let mut windows = windows_deciding_rollback(&context.observed.windows);
-        if !is_possible || self.run.spec.mode != Mode::Replay || !windows.any(|it| it.unattended.rollback_on_failure) {
+        if !is_possible || !windows.any(|it| it.unattended.rollback_on_failure) {
             return self.end(reason, cause);
         }
         // What is known of the objects may have come from a watch.

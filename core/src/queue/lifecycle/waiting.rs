@@ -9,7 +9,7 @@ use crate::{
             naming::supersedes,
             run_status::{note_failure, superseded_message, waiting_message},
         },
-        schedule::{observation::builds_on_unwritten, readiness::SUCCESSOR_COMES_WITHIN},
+        schedule::{missed::missed_opening, observation::builds_on_unwritten, readiness::SUCCESSOR_COMES_WITHIN},
     },
     resources::{Conflict, Successor},
     time::Time,
@@ -22,6 +22,10 @@ impl Lifecycle {
         let Context { index, entry, observed, .. } = context;
         if let Some((reason, message)) = observed.ending(index, entry) {
             return self.end(reason, message);
+        }
+        if let Some(missed) = missed_opening(index, &self.run, &observed.windows, context.now) {
+            self.status.missed = Some(missed);
+            return self.save();
         }
         if let Some(successor) = self.status.successor.clone() {
             return self.await_successor(successor, context.now);

@@ -28,7 +28,6 @@ use crate::{
         schedule::readiness::is_open_for,
         write::{Replay, ReplayPlan, merge_around_others},
     },
-    resources::{Mode, pacing::RESERVATION_LAPSES},
     time::Time,
 };
 
@@ -46,23 +45,13 @@ impl Lifecycle {
         if !matches!(self.attempt, Attempt::None) {
             return self.continue_attempt(context);
         }
-        let is_direct = self.run.spec.mode == Mode::Direct;
         match self.object(0) {
             None => read_target(),
-            Some(TargetRead::Found(live, _)) if is_direct => self.await_direct_write(&live, context.now),
             Some(TargetRead::Found(live, shape)) => self.recover(&live, &shape, context),
             Some(TargetRead::Gone) => self.end(Reason::TargetDeleted, TARGET_DELETED),
             Some(TargetRead::Failed(_)) if self.namespace_is_going(0, context) => self.end_with_namespace(),
             Some(TargetRead::Failed(error)) if !error.is_refusal() => Some(Request::Done(Err(error))),
-            Some(TargetRead::Failed(error)) if !is_direct => self.give_up(&error.message),
-            Some(TargetRead::Failed(_)) => {
-                // All that can be kept is the interval.
-                self.status.started_at = Some(context.now);
-                self.end(
-                    Reason::RolledOut,
-                    "admitted; its author may not read the target, so the rollout was not followed",
-                )
-            }
+            Some(TargetRead::Failed(error)) => self.give_up(&error.message),
         }
     }
 
@@ -129,7 +118,7 @@ impl Lifecycle {
         self.started(version_of(live), now)
     }
 
-    fn started(&mut self, seen_version: &str, now: Time) -> Option<Request> {
+    pub(super) fn started(&mut self, seen_version: &str, now: Time) -> Option<Request> {
         let written = self.objects.written(0, Purpose::Replay).and_then(Result::ok);
         self.status.applied_version = Some(written.as_deref().map_or(seen_version, version_of).to_owned());
         self.status.started_at = Some(now);
@@ -137,23 +126,6 @@ impl Lifecycle {
         self.status.reason.clear();
         self.status.message = "the change is written".into();
         self.save()
-    }
-
-    /// For a change that admission let in with a reservation, and that the API server has yet to store.
-    fn await_direct_write(&mut self, live: &Value, now: Time) -> Option<Request> {
-        let before = self.run.spec.reservation.as_ref().map(|held| held.base.clone()).unwrap_or_default();
-        let current = rollout::revision(live, None);
-        let has_landed = match before.generation.zip(current.generation) {
-            Some((before, current)) => current > before,
-            None => current.resource_version != before.resource_version,
-        };
-        if has_landed {
-            self.started(&current.resource_version, now)
-        } else if now - self.run.spec.queued_at >= RESERVATION_LAPSES {
-            self.end(Reason::WaitedTooLong, "admitted, but the write never landed")
-        } else {
-            self.look_again("admitted; waiting for the write".into(), self.run.spec.queued_at, now)
-        }
     }
 
     /// For an attempt whose leader died, was paused, or got no clear answer.

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::{
     machine::RunState,
+    names::HELM_GROUP,
     policy::{Catalog, Guard, Policy, WhenClosed, windows_deciding_rollback},
     resources::{Labels, MaintenanceRun, Target},
     review::Review,
@@ -30,8 +31,8 @@ pub fn guards_between(
 /// The windows that guard a run, going by what it stores. Without readable steps, all that cover its target.
 pub fn guards_of(catalog: &Catalog, run: &MaintenanceRun, namespace_labels: &Labels) -> Vec<Guard> {
     let spec = &run.spec;
-    if spec.release.is_some() || spec.wake.is_some() {
-        // Its objects are in the payload, or with the tool that is woken. They are judged anew before they are written.
+    if spec.release.is_some() || spec.wake.is_some() || spec.tool.is_some() || spec.target.group == HELM_GROUP {
+        // Its objects are in the payload, or with a tool. They are judged anew before they are written.
         let named = spec.windows.iter().filter_map(|name| catalog.get(name));
         return named.map(|policy| Guard { policy: policy.clone(), queueable: true, unlabels: false }).collect();
     }

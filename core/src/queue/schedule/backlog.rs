@@ -32,7 +32,7 @@ type Lane = BTreeMap<RunKey, Arc<Entry>>;
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct LaneKey {
     windows: Vec<String>,
-    /// Only if one of them has a gate that goes by the run's namespace.
+    /// Only if one of them has a gate or a halt that goes by the run's namespace.
     namespaces: Vec<String>,
     is_unprepared: bool,
 }
@@ -41,9 +41,11 @@ impl LaneKey {
     fn new(entry: &Entry, windows: &[Arc<Policy>], is_unprepared: bool) -> Self {
         let goes_by_namespace =
             windows.iter().flat_map(|policy| &policy.unattended.gates).any(|gate| gate.same_namespace);
+        let goes_by_namespace = goes_by_namespace || windows.iter().any(|policy| policy.halts_by_namespace);
         let namespaces = goes_by_namespace.then(|| guarded_namespaces(&entry.run)).into_iter().flatten();
+        let home = goes_by_namespace.then(|| entry.run.spec.target.home());
         let windows = windows.iter().map(|policy| policy.name.clone()).collect();
-        Self { windows, namespaces: namespaces.map(str::to_owned).collect(), is_unprepared }
+        Self { windows, namespaces: namespaces.chain(home).map(str::to_owned).collect(), is_unprepared }
     }
 }
 

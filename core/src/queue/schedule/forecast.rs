@@ -83,7 +83,7 @@ pub fn forecast(
         let hold = queued.run.hold(now);
         let start = match hold {
             Some(hold) if hold.until.is_none() => Start::AfterUnhold,
-            _ => without_opening(&windows, pacing, now),
+            _ => without_opening(&windows, queued.run.spec.target.home(), pacing, now),
         };
         if !matches!(start, Start::AfterResume | Start::AfterUnhold) {
             let not_before = hold.and_then(|hold| hold.until).unwrap_or(now);
@@ -128,8 +128,12 @@ fn binding_windows<'a>(queued: &'a QueuedRun, overrides: &[MaintenanceOverride],
 }
 
 /// What is said of a run for which no time is found.
-fn without_opening(windows: &[&Policy], pacing: &HashMap<&str, Pacing>, now: Time) -> Start {
-    let is_halted = |policy: &&Policy| pacing.get(&*policy.name).is_some_and(|pacing| pacing.halted(&policy.pace));
+fn without_opening(windows: &[&Policy], namespace: &str, pacing: &HashMap<&str, Pacing>, now: Time) -> Start {
+    let is_halted = |policy: &&Policy| {
+        pacing
+            .get(&*policy.name)
+            .is_some_and(|pacing| pacing.halted(&policy.pace) || pacing.halt_in(namespace).is_some())
+    };
     if windows.iter().any(is_halted) {
         Start::AfterResume
     } else if windows.iter().any(|policy| policy.outlook(now).frozen) {

@@ -16,7 +16,7 @@ use crate::{
     },
     resources::{
         MaintenanceRun, MaintenanceWindow, Mode,
-        pacing::{Failure, Pace, Pacing, RESERVATION_LAPSES, Slot},
+        pacing::{Failure, Pacing, RESERVATION_LAPSES, Slot},
         precedes,
     },
     time::Time,
@@ -45,9 +45,10 @@ pub fn observed_pacing(window: &MaintenanceWindow, policy: &Policy, index: &Inde
         pacing.slots.push(slot_of(&entry.run, entry.run.progress().started_at.unwrap_or(now)));
     }
     for slot in pacing.slots.clone() {
-        settle(&mut pacing, &slot, &policy.pace, index, now);
+        settle(&mut pacing, &slot, policy, index, now);
     }
     pacing.failure.take_if(|_| !policy.pace.halt_on_failure && !pacing.rollback_failed);
+    pacing.halts.retain(|halt| policy.halts_by_namespace && !index.runs.resumes(halt));
     pacing
 }
 
@@ -55,7 +56,11 @@ pub fn observed_pacing(window: &MaintenanceWindow, policy: &Policy, index: &Inde
 fn without_slot<'a>(pacing: &Pacing, policy: &Policy, index: &'a Index) -> impl Iterator<Item = &'a Entry> {
     let is_held = |entry: &Entry| {
         let holds = || index.holders(entry).is_some_and(|all| all.iter().any(|holder| holder.name == policy.name));
-        entry.run.spec.windows.contains(&policy.name) || (entry.run.spec.mode == Mode::Replay && holds())
+        match entry.run.spec.mode {
+            // A change that is only supervised needs none.
+            Mode::Direct => policy.pace.direct_changes && entry.run.spec.windows.contains(&policy.name),
+            _ => entry.run.spec.windows.contains(&policy.name) || holds(),
+        }
     };
     let running = index.runs.running().map(AsRef::as_ref);
     running.filter(move |entry| entry.is_signed && !pacing.holds(entry.run.slot()) && is_held(entry))
@@ -72,7 +77,7 @@ pub(super) fn inherited_attempts(
     inherited.map(move |entry| slot_of(&entry.run, now))
 }
 
-fn settle(pacing: &mut Pacing, slot: &Slot, pace: &Pace, index: &Index, now: Time) {
+fn settle(pacing: &mut Pacing, slot: &Slot, policy: &Policy, index: &Index, now: Time) {
     let age = now - slot.since;
     let version = attempt_version(slot);
     let entry = index.runs.in_slot(&slot.id);
@@ -85,7 +90,7 @@ fn settle(pacing: &mut Pacing, slot: &Slot, pace: &Pace, index: &Index, now: Tim
             let lasts = match slot {
                 Slot { unfollowed: true, .. } => UNFOLLOWED_LASTS,
                 Slot { started: false, .. } if version.is_none() => RESERVATION_LAPSES,
-                _ => pace.run_timeout,
+                _ => policy.pace.run_timeout,
             };
             if age >= lasts {
                 pacing.start(&slot.id, now);
@@ -99,13 +104,8 @@ fn settle(pacing: &mut Pacing, slot: &Slot, pace: &Pace, index: &Index, now: Tim
     if let Some(at) = status.started_at.or(status.finished_at.filter(|_| status.attempt.is_some())) {
         pacing.start(&slot.id, at);
     }
-    let has_failed_rollback = status.rollback.as_ref().is_some_and(|rollback| rollback.failed);
-    // A failed rollback stays the cause of its halt.
-    let is_cause = has_failed_rollback || !pacing.rollback_failed;
-    if status.outcome == Some(RunState::Failed) && status.started_at.is_some() && is_cause {
-        let at = status.finished_at.unwrap_or(now);
-        pacing.failure = Some(Failure { id: run.uid().to_owned(), run: run.key(), at });
-        pacing.rollback_failed = has_failed_rollback;
+    if status.outcome == Some(RunState::Failed) && status.started_at.is_some() {
+        note_failure(pacing, run, policy, now);
     }
     if let Some(took) = rollout_time(run) {
         pacing.note_rollout(took);
@@ -113,5 +113,21 @@ fn settle(pacing: &mut Pacing, slot: &Slot, pace: &Pace, index: &Index, now: Tim
     let is_over = run.state() != RunState::Running && (version.is_some() || age >= UNVERSIONED_LASTS);
     if status.outcome.is_some() || is_over {
         pacing.release(&slot.id);
+    }
+}
+
+fn note_failure(pacing: &mut Pacing, run: &MaintenanceRun, policy: &Policy, now: Time) {
+    let status = run.progress();
+    let has_failed_rollback = status.rollback.as_ref().is_some_and(|rollback| rollback.failed);
+    let failure = Failure { id: run.uid().to_owned(), run: run.key(), at: status.finished_at.unwrap_or(now) };
+    if !policy.halts_by_namespace {
+        // A failed rollback stays the cause of its halt.
+        if has_failed_rollback || !pacing.rollback_failed {
+            pacing.failure = Some(failure);
+            pacing.rollback_failed = has_failed_rollback;
+        }
+    } else if policy.pace.halt_on_failure || has_failed_rollback {
+        pacing.halts.retain(|halt| halt.namespace() != failure.namespace());
+        pacing.halts.push(failure);
     }
 }

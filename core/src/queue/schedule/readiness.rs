@@ -122,7 +122,7 @@ pub(in crate::queue) fn first_window_wait(
     let own_wait = windows.iter().find_map(|policy| {
         let mut pacing = observed_pacing(index.windows.get(&policy.name)?, policy, index, now);
         pacing.release(run.slot());
-        window_wait(policy, &pacing, &overrides, now)
+        namespace_wait(policy, &pacing, run.spec.target.home(), &overrides, now)
     });
     own_wait.or_else(|| {
         gate_wait(windows, &overrides, now, |policy| {
@@ -167,6 +167,22 @@ pub fn window_wait(
         Wait::Slot => WaitReason::NoSlot { window: window() },
         Wait::Interval(until) => WaitReason::Interval { window: window(), until },
     })
+}
+
+/// [`window_wait`] for a run in `namespace`, which may be halted by itself.
+pub fn namespace_wait(
+    policy: &Policy,
+    pacing: &Pacing,
+    namespace: &str,
+    overrides: &[Arc<MaintenanceOverride>],
+    now: Time,
+) -> Option<WaitReason> {
+    let is_halted = pacing.halt_in(namespace).is_some() && honoured_override(overrides, policy, now).is_none();
+    match window_wait(policy, pacing, overrides, now) {
+        shut @ Some(WaitReason::Shut { .. }) => shut,
+        _ if is_halted => Some(WaitReason::Halted { window: policy.name.clone() }),
+        other => other,
+    }
 }
 
 /// Whether a run that has its slots may be written at this instant.

@@ -9,11 +9,13 @@ use chrono::TimeDelta;
 
 use super::{
     backlog::Backlog,
+    missed::missed_opening,
     observation::{RunObservation, needs_preparing},
     readiness::{
         REQUEST_LASTS, SUCCESSOR_COMES_WITHIN, WaitReason, is_overridden, request_in_flight, retry_at, wait_reason,
     },
     settled_windows::SettledWindows,
+    shared_forecast::SharedForecast,
     window_status::{self, Enforcement},
 };
 use crate::{
@@ -89,6 +91,7 @@ pub struct Scheduler {
     /// When each window's status was last written, if that was a moment ago.
     written: HashMap<String, Time>,
     settled: SettledWindows,
+    forecast: SharedForecast,
 }
 
 /// How many runs wait for each window.
@@ -171,7 +174,11 @@ impl Scheduler {
             }
             let has_upkeep = || match gives_up_on_run {
                 Some(at) => at <= now,
-                None => retry.is_none() && !observed.windows.is_empty() && needs_preparing(index, &entry, now),
+                None if retry.is_some() || observed.windows.is_empty() => false,
+                None => {
+                    needs_preparing(index, &entry, now)
+                        || missed_opening(index, &entry.run, &observed.windows, now).is_some()
+                }
             };
             let job = match RUN.decide(&observed.facts).action {
                 RunAction::Start => Job::Start,
@@ -249,13 +256,18 @@ impl Scheduler {
         now: Time,
     ) {
         self.settled.forget_if_outdated(index, enforcement);
+        plan.wake_by(self.forecast.refresh(index, now), now);
         for (window, policy) in index.windows.iter() {
             let queued = queued.get(&Arc::as_ptr(policy)).copied().unwrap_or(0);
-            if let Some(until) = self.settled.until(window, queued, now) {
+            let has_new_forecast = self.forecast.is_news_to(window);
+            if let Some(until) = self.settled.until(window, queued, now).filter(|_| !has_new_forecast) {
                 plan.wake_by(Some(until), now);
                 continue;
             }
-            let wanted = window_status::wanted(window, policy, queued, index, enforcement, now);
+            let mut wanted = window_status::wanted(window, policy, queued, index, enforcement, now);
+            if has_new_forecast || window.status.as_ref() != Some(&wanted) {
+                wanted.forecast = self.forecast.of(window).to_vec();
+            }
             plan.wake_by(Some(policy.outlook(now).steady_until), now);
             plan.wake_by(wanted.pacing.cooling_until(&policy.pace, now), now);
             if !wanted.pacing.slots.is_empty() {
@@ -288,9 +300,10 @@ fn was_interrupted(run: &MaintenanceRun) -> bool {
 /// Whether several runs wait, and nothing differs but their count and the slots. Whoever takes a slot writes those too.
 fn only_recounts(window: &MaintenanceWindow, wanted: &WindowStatus) -> bool {
     let is_same = |stored: &WindowStatus| {
-        let mut recounted = WindowStatus { queued: wanted.queued, ..stored.clone() };
+        let mut recounted = WindowStatus { queued: wanted.queued, forecast: wanted.forecast.clone(), ..stored.clone() };
         if stored.open == Some(true) {
-            recounted.pacing = Pacing { failure: stored.pacing.failure.clone(), ..wanted.pacing.clone() };
+            let Pacing { failure, halts, .. } = stored.pacing.clone();
+            recounted.pacing = Pacing { failure, halts, ..wanted.pacing.clone() };
             recounted.state = wanted.state;
         }
         recounted == *wanted

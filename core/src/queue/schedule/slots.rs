@@ -3,7 +3,7 @@
 pub use super::pacing::observed_pacing;
 use super::{
     pacing::{attempt_version, inherited_attempts, slot_of},
-    readiness::window_wait,
+    readiness::namespace_wait,
     window_status::derive_state,
 };
 use crate::{
@@ -32,6 +32,12 @@ impl Claim {
         Self { slot: slot_of(run, now), ahead: None }
     }
 
+    /// For a supervised change that has failed. It gets its slot whatever the window says: that is how a window
+    /// learns of a failure, and no other run should start while this one is undone.
+    pub(in crate::queue) fn for_failure(run: &MaintenanceRun, now: Time) -> Self {
+        Self { slot: Slot { started: true, ..slot_of(run, now) }, ahead: None }
+    }
+
     /// For the direct change with this digest.
     pub fn for_direct_change(change: String, ahead: Option<RunState>, is_followed: bool, now: Time) -> Self {
         let id = format!("{change}-{}", now.timestamp_millis());
@@ -54,14 +60,18 @@ pub fn take(
     }
     let slot = &claim.slot;
     let mut pacing = observed_pacing(window, policy, index, now);
-    if let Some(version) = attempt_version(slot) {
+    if slot.started {
+        pacing.release(&slot.id);
+    } else if let Some(version) = attempt_version(slot) {
         let is_later = |other: &Slot| attempt_version(other).is_some_and(|later| precedes(version, later));
         let is_overtaken = pacing.slots.iter().any(|other| other.id == slot.id && is_later(other));
         pacing.release(&slot.id);
-        let overrides = index.runs.get(&slot.id).map(|entry| index.overrides_for(&entry.run)).unwrap_or_default();
+        let run = index.runs.get(&slot.id).map(|entry| &entry.run);
+        let overrides = run.map(|run| index.overrides_for(run)).unwrap_or_default();
         let mut with_attempts = pacing.clone();
         with_attempts.slots.extend(inherited_attempts(&pacing, policy, index, now).filter(|other| other.id != slot.id));
-        if is_overtaken || window_wait(policy, &with_attempts, &overrides, now).is_some() {
+        let home = run.map_or("", |run| run.spec.target.home());
+        if is_overtaken || namespace_wait(policy, &with_attempts, home, &overrides, now).is_some() {
             return Err(Wait::Slot);
         }
     } else if let Some(wait) = reservation_wait(&pacing, &policy.pace, slot.change.as_deref(), claim.ahead, now) {

@@ -18,7 +18,7 @@ use crate::{
         index::{Entry, Index},
         record::run_status,
     },
-    resources::{MaintenanceRun, MaintenanceWindow, RunStatus, Target, pacing::Wait},
+    resources::{MaintenanceOverride, MaintenanceRun, MaintenanceWindow, RunStatus, Target, pacing::Wait},
     time::Time,
 };
 
@@ -39,10 +39,15 @@ pub fn waiting(index: &Index) -> Vec<Arc<Entry>> {
 pub fn due(index: &Index, entry: &Entry, now: Time) -> Option<Vec<Arc<Policy>>> {
     let target = &entry.run.spec.target;
     let windows = index.holders(entry).filter(|windows| !windows.is_empty() && index.replay_blocker.is_none())?;
-    let overrides: Vec<_> = index.overrides_in(target.home()).filter(|found| found.covers(target)).cloned().collect();
+    let held = entry.run.spec.wake.as_ref().and_then(|wake| wake.held.as_deref());
+    let covers =
+        |found: &&Arc<MaintenanceOverride>| found.covers(target) || held.is_some_and(|held| found.covers(held));
+    let overrides: Vec<_> = index.overrides_in(target.home()).filter(covers).cloned().collect();
     let mut starts_in = Vec::new();
     for policy in windows.iter().filter(|policy| honoured_override(&overrides, policy, now).is_none()) {
-        if !has_turn(index.windows.get(&policy.name)?, policy, index, now) {
+        let window = index.windows.get(&policy.name)?;
+        let is_gated = policy.supervises() && policy.gate_objection(Some(target.home())).is_some();
+        if is_gated || window.pacing().halt_in(target.home()).is_some() || !has_turn(window, policy, index, now) {
             return None;
         }
         let interval = policy.pace.min_interval;

@@ -10,7 +10,7 @@ use crate::{
     machine::WINDOW,
     names::TEST_ANNOTATION,
     policy::{Catalog, Policy, Subscription},
-    queue::index::{Index, gates::unreachable},
+    queue::index::Index,
     resources::{
         CAN_NOTIFY, CAN_REPLAY, ENFORCED, GATES_REACHABLE, GateStatus, MAX_TEAM_WINDOWS, MaintenanceWindow,
         RESOURCES_FOUND, VALID, WindowStatus,
@@ -75,6 +75,11 @@ pub fn wanted(
 pub(in crate::queue) fn derive_state(status: &mut WindowStatus, policy: &Policy, now: Time) {
     let state = WINDOW.decide(&policy.facts(&status.pacing, status.queued > Some(0), now)).state;
     let outlook = policy.outlook(now);
+    // No leader may have seen the opening itself.
+    let was_due = status.observed_generation == Some(policy.generation) && status.next_open.is_some_and(|at| at <= now);
+    if !state.is_open() && (status.open == Some(true) || was_due) && status.queued > Some(0) {
+        status.closed_at = Some(now);
+    }
     status.state = Some(state);
     status.open = Some(state.is_open());
     status.next_open = outlook.next_open;
@@ -122,7 +127,7 @@ fn conditions(
     ];
     let (own, subscriptions) = (&policy.unattended.gates, &policy.unattended.subscriptions);
     if !own.is_empty() && own.len() == gates.len() {
-        let dead = own.iter().zip(gates).filter_map(|(gate, said)| Some(unreachable(gate, said.problem.as_ref()?)));
+        let dead = own.iter().zip(gates).filter_map(|(gate, said)| Some(gate.unreachable(said.problem.as_ref()?)));
         all.push(condition(GATES_REACHABLE, "Answered", listed("Unreachable", dead.collect(), "")));
     }
     if !subscriptions.is_empty() {

@@ -67,6 +67,7 @@ pub struct Api {
     pub runs: Table<MaintenanceRun>,
     pub targets: BTreeMap<String, Value>,
     pub hooks: super::hooks::Hooks,
+    pub post: super::notices::Post,
     pub payloads: BTreeMap<String, Secret>,
     pub overrides: Vec<MaintenanceOverride>,
     /// An object whose value can no longer be changed by a run, or else not to this one.

@@ -21,6 +21,7 @@ use maint_core::{
 
 use super::{
     api::{Answer, Api, error},
+    notices::all_are_told,
     objects::{SETTINGS, TARGETS, manifest, value_of, with_owner},
     promises::Promises,
     replica::Replica,
@@ -198,6 +199,7 @@ pub fn play(seed: u64, is_traced: bool) -> BTreeSet<String> {
         api.runs.objects.values().all(|run| run.progress().outcome.is_some())
             && api.windows.objects.values().all(|window| window.pacing().slots.is_empty())
     });
+    history.play_until("every end is told", |world| !world.setup.windows[0].notifies || all_are_told(&world.api));
     history.world.with(|world| {
         world.promises.at_the_end(&world.setup, &world.api);
         std::mem::take(&mut world.promises.happened)
@@ -230,6 +232,7 @@ impl History {
         let world = Shared { state: Rc::new(state.into()), spawned: Rc::default(), sleeps_until: Rc::default() };
         let replicas = [(); 2].map(|()| Replica::start(&world));
         replicas.iter().take(leaders).for_each(|replica| *replica.scheduler.borrow_mut() = Some(Scheduler::default()));
+        world.with(|world| world.api.post.outbox.collect(&replicas[0].index.borrow(), world.api.now));
         Self { world, replicas, jobs: Vec::new(), script, requests: 0, enforcement: Arc::default() }
     }
 
@@ -275,6 +278,7 @@ impl History {
             [first, 1 - first].into_iter().for_each(|at| self.watch_and_plan(at));
             if ready.is_empty() && self.world.spawned.borrow().is_empty() {
                 self.pass_time();
+                self.notify(first);
             }
         } else {
             let at = ready[self.draw(ready.len())];
@@ -349,6 +353,13 @@ impl History {
         }
     }
 
+    fn notify(&self, at: usize) {
+        let replica = self.replicas[at].clone();
+        if replica.scheduler.borrow().is_some() && self.world.with(|world| world.setup.windows[0].notifies) {
+            self.world.spawn(Some(at), async move { drop(replica.notify().await) });
+        }
+    }
+
     /// Rollouts end by chance. Now and then one outlasts its timeout, and then its rollback does too.
     fn pass_time(&mut self) {
         let wakes = self.jobs.iter().map(|job| job.not_before).chain(self.script.last().map(|(at, _)| *at)).min();
@@ -357,7 +368,7 @@ impl History {
             let longest = if api.now < second(CALM_FROM) { 5000 } else { 15_000 };
             let leap = api.now + TimeDelta::milliseconds(rng.i64(100..longest));
             api.now = wakes.map_or(leap, |wakes| wakes.clamp(api.now, leap));
-            users::resume_windows(api);
+            users::resume_windows(api, rng);
             for name in TARGETS {
                 let rolling = api.targets.get(name).filter(|target| target["status"]["updatedReplicas"] == 0);
                 let is_stuck = |target: &&serde_json::Value| {

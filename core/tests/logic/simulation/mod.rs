@@ -6,6 +6,7 @@
 mod api;
 mod history;
 mod hooks;
+mod notices;
 mod objects;
 mod promises;
 mod recorder;
@@ -18,7 +19,7 @@ use std::{collections::BTreeMap, ops::Range, panic, thread};
 use maint_core::time::Time;
 use parking_lot::Mutex;
 
-/// Each of these must happen in some history, or the simulation has stopped reaching what it is there to test.
+/// Each of these must happen in 10,000 histories, or the simulation has stopped reaching what it is there to test.
 const MUST_HAPPEN: &[&str] = &[
     "Succeeded",
     "Failed",
@@ -39,6 +40,11 @@ const MUST_HAPPEN: &[&str] = &[
     "a window was replaced under a run in progress",
     "a queue outlasted an invalid window",
     "a direct change took a slot",
+    "a supervised change was undone",
+    "a supervised change never landed",
+    "a gate held a direct change",
+    "a namespace was halted",
+    "a notice was sent twice",
     "an override started a run",
     "a team's window held a run",
     "a release went live and was undone",
@@ -93,7 +99,7 @@ fn every_history_keeps_the_promises_and_every_run_ends() {
     let (happened, broken) = (happened.into_inner(), broken.into_inner());
     assert!(broken.is_empty(), "promises were broken; to see how: {broken:#?}");
     println!("histories in which it happened: {happened:#?}");
-    if seeds.end - seeds.start >= 500 {
+    if seeds.end - seeds.start >= 10_000 {
         let missing: Vec<_> = MUST_HAPPEN.iter().filter(|what| !happened.contains_key(**what)).collect();
         assert!(missing.is_empty(), "no history had {missing:?}");
     }

@@ -6,7 +6,7 @@ use chrono::TimeDelta;
 use maint_core::{
     machine::RunState,
     queue::reason,
-    resources::{MaintenanceRun, Mode, ObjectChange},
+    resources::{MaintenanceRun, MaintenanceWindow, Mode, ObjectChange, pacing::Pacing},
     time::Time,
 };
 use serde_json::Value;
@@ -149,12 +149,32 @@ impl Promises {
         self.started(Landed { replay, at, windows, is_rolling: false, images, is_undone: false }, setup, api);
     }
 
-    pub fn direct_change_landed(&mut self, run: MaintenanceRun, sent: Time, setup: &Setup, api: &Api) {
-        self.note("a direct change took a slot");
+    /// Promise 9: a namespace's failure halts its own runs, and neither the window nor lifts another's halt.
+    pub fn pacing_changed(&mut self, window: &MaintenanceWindow, before: &Pacing, api: &Api) {
+        let after = window.pacing();
+        if window.spec.queue.halt_scope.is_none() {
+            return;
+        }
+        assert!(after.failure.is_none() && after.halt_in("other").is_some(), "{after:?}");
+        if after.halt_in("shop").is_some() {
+            self.note("a namespace was halted");
+            let new = after.slots.iter().filter(|slot| !slot.started && !before.holds(&slot.id));
+            for run in new.filter_map(|slot| api.runs.objects.values().find(|run| run.uid() == slot.id)) {
+                assert!(is_overridden(run, api), "{} gets a slot while its namespace is halted", run.name());
+            }
+        }
+    }
+
+    pub fn direct_change_landed(&mut self, run: MaintenanceRun, old: &Value, sent: Time, setup: &Setup, api: &Api) {
+        if run.spec.windows.iter().any(|name| setup.windows.iter().any(|it| it.name == name && it.paces_direct_changes))
+        {
+            self.note("a direct change took a slot");
+        }
         self.disturbed.insert(run.spec.target.name.clone());
         let is_paced = |window: &&WindowSetup| window.paces_direct_changes && !self.replaced.contains_key(window.name);
         let windows = windows_of(&run, setup).filter(is_paced).map(|window| window.name).collect();
-        let (replay, images) = (Replay { run, began: (sent, api.version) }, Default::default());
+        let images = [old, &api.targets[&run.spec.target.name]].map(|target| value_of(target).to_owned());
+        let replay = Replay { run, began: (sent, api.version) };
         self.started(Landed { replay, at: api.now, windows, is_rolling: true, images, is_undone: false }, setup, api);
     }
 
@@ -196,7 +216,7 @@ impl Promises {
             run.name()
         );
         self.disturbed.insert(run.spec.target.name.clone());
-        self.note("RolledBack");
+        self.note(if run.spec.mode == Mode::Direct { "a supervised change was undone" } else { "RolledBack" });
     }
 
     pub fn rollout_ended(&mut self, target: &str) {
@@ -245,6 +265,16 @@ impl Promises {
             assert!(!is_left_broken, "{name} has failed, and nothing was done to undo it");
             self.note(&run.state().to_string());
             self.note(reason(run, None));
+        }
+        let all = &setup.windows[0];
+        for run in api.runs.objects.values().filter(|run| run.spec.mode == Mode::Direct && all.supervises) {
+            let (status, name) = (run.progress(), run.name());
+            if !self.has_landed(run.uid()) {
+                self.note("a supervised change never landed");
+            }
+            let is_left_broken = all.is_unattended && self.replaced.is_empty() && status.rollback.is_none();
+            assert!(run.state() != RunState::Failed || !is_left_broken, "{name} has failed, and was not undone");
+            assert!(run.state() != RunState::Failed || self.has_landed(run.uid()), "{name} has failed unwritten");
         }
         self.disturbed.extend(api.refuses.map(|(name, _)| name.to_owned()));
         for (name, image) in self.newest.iter().filter(|(name, _)| !self.disturbed.contains(*name)) {

@@ -4,9 +4,14 @@ use std::sync::Arc;
 
 use chrono::TimeDelta;
 use maint_core::{
-    Policy, Review,
-    admission::{judging, records::direct_run, releases::check_payload},
+    Cause, Review, Verdict,
+    admission::{
+        direct::{DirectChange, supervising},
+        judging,
+        releases::check_payload,
+    },
     change::{Shape, Write},
+    pacing::Wait,
     queue::{
         enqueue::{self, Next, Request, StoredRuns},
         release::{Item, MANAGER, Payload, new_release_run, release_target},
@@ -103,30 +108,28 @@ impl Replica {
     }
 
     /// Reserves the slots, makes the run that follows the change, and lets the API server store the change.
-    async fn admit_directly(
-        &self,
-        review: &Review<'_>,
-        windows: &[Arc<Policy>],
-        old: &Value,
-        new: Value,
-    ) -> Option<()> {
+    async fn admit_directly(&self, review: &Review<'_>, verdict: &Verdict, old: &Value, new: Value) -> Option<()> {
         let (sent, ahead) =
             (self.world.with(|world| world.api.now), run_ahead(self.index.borrow().runs.stored_for(&review.target)));
-        let claim = Claim::for_direct_change(review.change_id(), ahead, true, self.now());
-        self.take_slots(windows, &claim).await.ok().filter(Option::is_none)?;
-        let run = self.save_run(direct_run(review, None, windows, claim.slot.id, self.now()), None).await.ok()?;
+        let (change, mut windows) = (DirectChange::of(review, verdict), verdict.paced.clone());
+        windows.extend(supervising(&self.index.borrow(), review, verdict, self.now()));
+        windows.first()?;
+        let claim = Claim::for_direct_change(change.id.clone(), ahead, true, self.now());
+        self.take_slots(&verdict.paced, &claim).await.ok().filter(Option::is_none)?;
+        let request = judging::describe_request(review, Arc::default()).ok();
+        let run = self.save_run(change.run(review, request, &windows, claim.slot.id, self.now()), None).await.ok()?;
         self.world.with(|World { api, promises, setup, .. }| {
             let name = &review.target.name;
             if api.targets.get(name) == Some(old) && api.now - sent < TimeDelta::seconds(10) {
                 promises.releases.stored(name, Some(value_of(old)), Some(value_of(&new)), None);
                 api.put_target(new);
-                promises.direct_change_landed(run, sent, setup, api);
+                promises.direct_change_landed(run, old, sent, setup, api);
             }
         });
         Some(())
     }
 
-    /// An author's request, which goes no further if the windows would let it in unpaced.
+    /// An author's request, which goes no further if the windows would let it in with no run.
     pub async fn set_image(&self, name: &str, user: &str, image: String) -> Option<()> {
         let (old, deadline) =
             self.world.with(|world| (world.api.targets.get(name).cloned(), world.api.now + TimeDelta::seconds(8)));
@@ -139,11 +142,13 @@ impl Replica {
             let index = self.index.borrow();
             judging::judge(&index, &review, index.windows.catalog().guards(&review, &Default::default()), self.now())
         };
-        if verdict.needs_slot() {
-            return self.admit_directly(&review, &verdict.paced, &old, new).await;
+        if !verdict.denies() {
+            return self.admit_directly(&review, &verdict, &old, new).await;
         }
-        let request =
-            judging::queue_request(&review, Some(&verdict).filter(|it| it.denies())?, Arc::default()).unwrap();
+        if verdict.holds.iter().any(|hold| hold.cause == Cause::NoSlot(Wait::Halted)) {
+            self.world.with(|world| world.promises.note("a gate held a direct change"));
+        }
+        let request = judging::queue_request(&review, &verdict, Arc::default()).unwrap();
         let mut presumed = enqueue::presumed_runs(&self.index.borrow(), &request, self.now());
         while self.enqueue(&request, presumed.take(), &image, deadline).await.is_err()
             && self.world.with(|world| world.api.now < deadline)

@@ -297,7 +297,9 @@ impl Replica {
         let stored = self.world.write(move |world| {
             let stored = world.api.windows.objects.get(window.metadata.name.as_ref().unwrap());
             window.spec = stored.map(|stored| stored.spec.clone()).unwrap_or_default();
+            let before = stored.map(MaintenanceWindow::pacing).unwrap_or_default();
             let stored = world.api.put_window(window)?;
+            world.promises.pacing_changed(&stored, &before, &world.api);
             world.trace(|| format!("{:?}: {:?}", stored.metadata.name, stored.pacing()));
             Ok(stored)
         });

@@ -14,7 +14,9 @@ use maint_core::{
         index::Index,
         withdrawal::{self, Effect, RunUpdate},
     },
-    resources::{Author, Labels, MaintenanceOverride, MaintenanceRun, MaintenanceWindow, OverrideSpec},
+    resources::{
+        Author, Labels, MaintenanceOverride, MaintenanceRun, MaintenanceWindow, OverrideSpec, pacing::Failure,
+    },
     time::{Time, rfc3339, to_timestamp},
 };
 use serde_json::json;
@@ -28,6 +30,8 @@ use super::{
 
 pub const RUN_TIMEOUT: TimeDelta = TimeDelta::seconds(60);
 pub const SOAK: TimeDelta = TimeDelta::seconds(10);
+
+const ENDS: [&str; 6] = ["Succeeded", "Failed", "Conflicted", "Superseded", "Cancelled", "Expired"];
 
 pub struct Setup {
     pub windows: Vec<WindowSetup>,
@@ -47,6 +51,10 @@ pub struct WindowSetup {
     /// Whether it has a gate and a soak, and undoes failed runs.
     pub is_unattended: bool,
     pub paces_direct_changes: bool,
+    pub supervises: bool,
+    /// Such a window begins with a halt of some other namespace, which nobody lifts.
+    pub halts_by_namespace: bool,
+    pub notifies: bool,
 }
 
 /// A time for which the gate has an alert, or else cannot be asked.
@@ -58,6 +66,7 @@ pub struct Trouble {
 
 impl Setup {
     pub fn draw(rng: &mut Rng) -> Self {
+        let notifies = rng.u8(..4) == 0;
         let mut window = |name, spares| WindowSetup {
             name,
             is_team: name == "team",
@@ -68,6 +77,9 @@ impl Setup {
             min_interval: TimeDelta::seconds(rng.i64(0..=1) * 10),
             is_unattended: rng.u8(..3) == 0 && name != "team",
             paces_direct_changes: rng.u8(..4) == 0,
+            supervises: rng.u8(..3) == 0 && name == "all",
+            halts_by_namespace: rng.u8(..4) == 0 && name != "team",
+            notifies: notifies && name != "team",
         };
         let mut windows = vec![window("all", ""), window("some", "web"), window("team", "db")];
         windows.truncate(2 + usize::from(rng.u8(..4) == 0));
@@ -95,6 +107,7 @@ impl WindowSetup {
         let mut spec = json!({
             "schedule": self.openings.map(|(from, until)| json!({"from": rfc3339(from), "until": rfc3339(until)})),
             "closeBuffer": "0s",
+            "notify": Vec::from_iter(self.notifies.then(|| json!({"secretName": "chat", "events": ENDS}))),
             "match": {
                 "resources": [{"group": "apps", "resource": "deployments", "fields": ["spec.template"]}],
                 "objectSelector": {"matchExpressions": [{"key": "app", "operator": "In", "values": guarded}]},
@@ -103,7 +116,9 @@ impl WindowSetup {
                 "minInterval": format!("{}s", self.min_interval.num_seconds()),
                 "maxConcurrent": self.max_concurrent,
                 "runTimeout": format!("{}s", self.run_timeout().num_seconds()),
-                "onFailure": "Continue",
+                "onFailure": if self.halts_by_namespace { "Halt" } else { "Continue" },
+                "haltScope": self.halts_by_namespace.then_some("Namespace"),
+                "superviseDirectChanges": self.supervises,
                 "paceDirectChanges": self.paces_direct_changes,
                 "rollbackOnFailure": self.is_unattended,
                 "soak": format!("{}s", SOAK.num_seconds() * i64::from(self.is_unattended)),
@@ -115,6 +130,10 @@ impl WindowSetup {
         }
         let mut window = MaintenanceWindow::new(self.name, serde_json::from_value(spec).unwrap());
         window.metadata.namespace = self.is_team.then(|| "shop".into());
+        if self.halts_by_namespace {
+            let halt = Failure { id: "other".into(), run: "other/web-1".into(), at: second(0) };
+            window.status.get_or_insert_default().pacing.halts.push(halt);
+        }
         window
     }
 }
@@ -342,10 +361,11 @@ pub fn mend_windows(World { api, promises, setup, .. }: &mut World) {
     }
 }
 
-/// Resumes every window that a failed rollback has halted.
-pub fn resume_windows(api: &mut Api) {
-    let halted = api.windows.objects.values().filter_map(|window| Some((window.pacing().failure?, window.clone())));
-    for (failure, mut window) in halted.collect::<Vec<_>>() {
+/// Now and then lifts a halt that keeps the runs of `shop`.
+pub fn resume_windows(api: &mut Api, rng: &mut Rng) {
+    let halt = |window: &MaintenanceWindow| window.pacing().halt_in("shop").cloned().or(window.pacing().failure);
+    let halted = api.windows.objects.values().filter_map(|window| Some((halt(window)?, window.clone())));
+    for (failure, mut window) in halted.filter(|_| rng.u8(..3) == 0).collect::<Vec<_>>() {
         window.metadata.annotations = Some([(RESUME_ANNOTATION.into(), failure.id)].into());
         api.put_window(window).unwrap();
     }

@@ -66,6 +66,8 @@ impl Cluster {
         let body = json!(secret).to_string().into_bytes();
         let request = Request::new(api.resource_url()).create(&post_params(false), body);
         let (created, warnings) = self.send_for_warnings(request).await;
+        let is_ours = |warning: &&String| PayloadReply::from_warning(warning).is_some();
+        warnings.iter().filter(|warning| !is_ours(warning)).for_each(|warning| self.warn(warning));
         created.map(|_| warnings.iter().find_map(|warning| PayloadReply::from_warning(warning)))
     }
 

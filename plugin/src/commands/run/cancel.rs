@@ -24,7 +24,7 @@ use crate::{
   # Stop waiting for a rollout, and free its slot
   kubectl maint run cancel web-4f7a2 -n shop --abandon")]
 pub struct Args {
-    /// The run, as the denial or `kubectl maint runs` names it
+    /// The run, as the denial or `kubectl maint run list` names it
     #[arg(value_parser = values::name, required_unless_present = "all", conflicts_with = "all")]
     run: Option<String>,
     /// Every run in the namespace that has not started

@@ -1,4 +1,4 @@
-//! The commands for one run. `run show`, `run diff` and `run now` are here.
+//! The commands for runs. `run show`, `run diff` and `run now` are here.
 
 mod cancel;
 mod hold;
@@ -28,12 +28,13 @@ const RELEASE: TimeDelta = TimeDelta::minutes(15);
 /// The same, if somebody has to be found who approves it.
 const AWAITS_APPROVAL: TimeDelta = TimeDelta::hours(1);
 
-/// Look at, hold, cancel or start one run
+/// List runs; look at, hold, cancel or start one
 #[derive(Debug, clap::Subcommand)]
 #[command(
     after_help = "Examples:\n  kubectl maint run diff web-4f7a2 -n shop\n  kubectl maint run cancel web-4f7a2 -n shop"
 )]
 pub enum Command {
+    List(super::runs::Args),
     /// Show a run: its state and why, its author, and when it starts
     #[command(after_help = "Examples:\n  kubectl maint run show web-4f7a2 -n shop")]
     Show {
@@ -82,7 +83,7 @@ pub enum Command {
 
 #[derive(Debug, clap::Args)]
 pub struct Name {
-    /// The run, as the denial or `kubectl maint runs` names it
+    /// The run, as the denial or `kubectl maint run list` names it
     #[arg(value_parser = values::name)]
     run: String,
 }
@@ -91,6 +92,7 @@ impl Command {
     pub async fn run(self, flags: &Flags) -> Result<Answer> {
         let cluster = Cluster::connect(flags)?;
         match self {
+            Self::List(args) => args.list(&cluster).await,
             Self::Show { name, output } => show(&cluster, &name.run, output).await,
             Self::Diff { name, output } => {
                 let run = cluster.run(&name.run).await?;

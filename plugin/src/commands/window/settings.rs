@@ -85,8 +85,10 @@ pub struct Settings {
     /// What happens to a change outside the window: Queue, Deny or Warn
     #[arg(long, value_name = "ACTION", help_heading = "What is guarded")]
     when_closed: Option<WhenClosed>,
-    /// Any of workloads, nodes, evictions, karpenter, bottlerocket, dns, oran, helm, argo-cd, flux, argo-rollouts,
-    /// cluster-api and cloudnative-pg
+    /// What is guarded: workloads, kubectl-apply, helm, argo-cd, flux and others
+    ///
+    /// The others are nodes, evictions, karpenter, bottlerocket, dns, oran, argo-rollouts, cluster-api and
+    /// cloudnative-pg.
     #[arg(long, alias = "presets", value_delimiter = ',', value_parser = preset, help_heading = "What is guarded")]
     preset: Option<Vec<String>>,
     /// Only these namespaces, such as shop or 'team-*'; '' for all but kube-system
@@ -105,10 +107,10 @@ pub struct Settings {
     #[arg(short = 'l', long, value_parser = selector::parse, help_heading = "What is guarded")]
     selector: Option<LabelSelector>,
     /// The longest override; 0s forbids overrides
-    #[arg(long, value_name = "DURATION", value_parser = parse_duration, help_heading = "What is guarded")]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, help_heading = "Overrides")]
     max_override: Option<TimeDelta>,
     /// How many other users must approve an override before it counts
-    #[arg(long, value_name = "NUMBER", value_parser = approvals, help_heading = "What is guarded")]
+    #[arg(long, value_name = "NUMBER", value_parser = approvals, help_heading = "Overrides")]
     override_approvals: Option<i32>,
 
     /// The least time between the starts of two runs
@@ -118,11 +120,14 @@ pub struct Settings {
     #[arg(long, value_name = "NUMBER", value_parser = concurrency, help_heading = "Queue")]
     max_concurrent: Option<i32>,
     /// A rollout that takes longer has failed
-    #[arg(long, value_name = "DURATION", value_parser = values::length, help_heading = "Queue")]
+    #[arg(long, value_name = "DURATION", value_parser = values::length, help_heading = "When a run fails")]
     run_timeout: Option<TimeDelta>,
     /// What a failed rollout does to the queue: Continue or Halt
-    #[arg(long, value_name = "ACTION", value_parser = on_failure, help_heading = "Queue")]
+    #[arg(long, value_name = "ACTION", value_parser = on_failure, help_heading = "When a run fails")]
     on_failure: Option<String>,
+    /// Whose runs a halt stops: the whole Window's, or those of the failed run's Namespace
+    #[arg(long, value_name = "SCOPE", value_parser = halt_scope, help_heading = "When a run fails")]
+    halt_scope: Option<String>,
     /// A run that has waited this long expires
     #[arg(long, value_name = "DURATION", value_parser = values::length, help_heading = "Queue")]
     expire_after: Option<TimeDelta>,
@@ -166,6 +171,10 @@ fn on_failure(input: &str) -> Result<String, BadValue> {
     keyword(input, &["Continue", "Halt"].map(|word| (word, word))).map(Into::into)
 }
 
+fn halt_scope(input: &str) -> Result<String, BadValue> {
+    keyword(input, &["Window", "Namespace"].map(|word| (word, word))).map(Into::into)
+}
+
 fn set<T>(field: &mut T, value: Option<T>) {
     if let Some(value) = value {
         *field = value;
@@ -201,6 +210,7 @@ impl Settings {
         set(&mut spec.queue.max_concurrent, self.max_concurrent);
         set(&mut spec.queue.run_timeout, self.run_timeout.map(format_duration));
         set(&mut spec.queue.on_failure, self.on_failure.clone());
+        set(&mut spec.queue.halt_scope, self.halt_scope.clone().map(Some));
         set(&mut spec.queue.expire_after, self.expire_after.map(format_duration));
         set(&mut spec.queue.pace_direct_changes, self.pace_direct_changes);
         self.unattended.apply(&mut spec);

@@ -9,10 +9,10 @@ use maint_core::{
     time::{format_duration, parse_duration},
 };
 
-use crate::values;
+use crate::values::{self, or_none};
 
 #[derive(Debug, clap::Args)]
-#[command(next_help_heading = "Unattended")]
+#[command(next_help_heading = "When a run fails")]
 pub struct UnattendedSettings {
     /// For this long after a change, let its exact reverse in, even while closed or frozen
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
@@ -21,41 +21,41 @@ pub struct UnattendedSettings {
     #[arg(long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, require_equals = true,
         default_missing_value = "true", value_parser = values::boolean)]
     rollback_on_failure: Option<bool>,
+    /// Give changes in the open window the gates, the soak, the rollback and the notices too
+    #[arg(long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, require_equals = true,
+        default_missing_value = "true", value_parser = values::boolean)]
+    supervise_direct_changes: Option<bool>,
     /// Watch each run this long after its rollout
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     soak: Option<TimeDelta>,
 
     /// Add or change the gate that asks this Alertmanager; '' removes every gate
-    #[arg(long, value_name = "URL", value_parser = |input: &str| or_none(input, gate_url))]
+    #[arg(long, value_name = "URL", value_parser = |input: &str| or_none(input, gate_url), help_heading = "Gates")]
     gate: Option<String>,
     /// Which of its alerts hold the queue, such as severity=critical; repeat it to narrow them
-    #[arg(long, value_name = "MATCHER", requires = "gate", value_parser = matcher)]
+    #[arg(long, value_name = "MATCHER", requires = "gate", value_parser = matcher, help_heading = "Gates")]
     gate_matcher: Vec<String>,
     /// Count only the alerts of a run's own namespace
     #[arg(long, value_name = "BOOL", requires = "gate", action = ArgAction::Set, num_args = 0..=1,
-        require_equals = true, default_missing_value = "true", value_parser = values::boolean)]
+        require_equals = true, default_missing_value = "true", value_parser = values::boolean, help_heading = "Gates")]
     gate_same_namespace: Option<bool>,
-    /// The Secret in maint-system with the gate's token or ca.crt; '' for none
-    #[arg(long, value_name = "SECRET", requires = "gate", value_parser = |input: &str| or_none(input, secret_name))]
+    /// The Secret in maint-system with the gate's credentials, tenant or ca.crt; '' for none
+    #[arg(long, value_name = "SECRET", requires = "gate", value_parser = |input: &str| or_none(input, secret_name), help_heading = "Gates")]
     gate_secret: Option<String>,
 
     /// Add or change the receiver whose url is in this Secret in maint-system; '' removes every receiver
-    #[arg(long, value_name = "SECRET", value_parser = |input: &str| or_none(input, secret_name))]
+    #[arg(long, value_name = "SECRET", value_parser = |input: &str| or_none(input, secret_name), help_heading = "Notices")]
     notify: Option<String>,
     /// slack, teams or cloudevents; a new receiver has slack
-    #[arg(long, value_name = "FORMAT", requires = "notify")]
+    #[arg(long, value_name = "FORMAT", requires = "notify", help_heading = "Notices")]
     notify_format: Option<Format>,
     /// What it is told of; '' for Failed, Conflicted, Expired, Froze, Unfroze and Overrode
     #[arg(long, value_name = "EVENT", requires = "notify", value_delimiter = ',',
-        value_parser = |input: &str| or_none(input, event))]
+        value_parser = |input: &str| or_none(input, event), help_heading = "Notices")]
     notify_events: Option<Vec<String>>,
     /// Only of these namespaces; '' for all
-    #[arg(long, value_name = "NAMESPACE", requires = "notify", value_delimiter = ',')]
+    #[arg(long, value_name = "NAMESPACE", requires = "notify", value_delimiter = ',', help_heading = "Notices")]
     notify_namespaces: Option<Vec<String>>,
-}
-
-fn or_none(input: &str, parse: fn(&str) -> Result<String, BadValue>) -> Result<String, BadValue> {
-    if input.trim().is_empty() { Ok(String::new()) } else { parse(input) }
 }
 
 fn event(input: &str) -> Result<String, BadValue> {
@@ -84,6 +84,8 @@ impl UnattendedSettings {
             spec.queue.soak = format_duration(length);
         }
         spec.queue.rollback_on_failure = self.rollback_on_failure.unwrap_or(spec.queue.rollback_on_failure);
+        spec.queue.supervise_direct_changes =
+            self.supervise_direct_changes.unwrap_or(spec.queue.supervise_direct_changes);
         match self.gate.as_deref() {
             None => {}
             Some("") => spec.queue.gates.clear(),

@@ -7,6 +7,7 @@ mod readers;
 use chrono::TimeDelta;
 use k8s_openapi::api::{
     admissionregistration::v1::ValidatingWebhookConfiguration,
+    networking::v1::NetworkPolicy,
     rbac::v1::{ClusterRole, ClusterRoleBinding},
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
@@ -15,6 +16,7 @@ use maint_core::{
     probe::Build,
     time::{Time, format_roughly, rfc3339},
 };
+pub use outside::unreached_namespaces;
 use serde::Serialize;
 use serde_json::Value;
 use x509_parser::pem::Pem;
@@ -59,6 +61,8 @@ pub struct Observations {
     pub controller: Controller,
     /// Who answered the probe, and how far their clock is ahead of the API server's.
     pub probe: Result<Option<(Build, TimeDelta)>>,
+    /// Those beside the gates that cannot be asked.
+    pub network_policies: Vec<NetworkPolicy>,
     pub impersonates: Result<bool>,
     /// Whether a test message has reached every receiver, if one was asked for.
     pub tested: Option<bool>,
@@ -156,7 +160,7 @@ impl Report {
             ("Readers", given(&seen.access, |(roles, bindings)| readers::check(roles, bindings))),
         ];
         let is_down = seen.controller.is_down();
-        let gates = outside::gates(known_windows, is_down).map(|finding| ("Gates", finding));
+        let gates = outside::gates(known_windows, &seen.network_policies, is_down).map(|finding| ("Gates", finding));
         let receivers = outside::receivers(known_windows, seen.tested, is_down).map(|finding| ("Receivers", finding));
         let checks: Vec<_> = checks.into_iter().chain(gates).chain(receivers).collect();
         let healthy = checks.iter().all(|(_, finding)| finding.result != Grade::Failed);
@@ -355,6 +359,11 @@ fn windows(all: &[Window], namespaces: &NamespaceLabels, now: Time) -> Finding {
         catalog.never_open_with(&window.policy, namespaces, now)
     };
     let apart = all.iter().rev().find_map(|window| Some((window.name(), never_open(window)?)));
+    let ignored = |window: &Window| {
+        let labels = window.policy.namespace().and_then(|name| namespaces.get(name)).cloned().unwrap_or_default();
+        catalog.ignored_settings(&window.policy, &window.stored.spec, &labels)
+    };
+    let apart = apart.or_else(|| all.iter().find_map(|window| Some((window.name(), ignored(window)?))));
     let troubled = apart.or_else(|| all.iter().find_map(|window| Some((window.name(), window.problems().next()?))));
     match (invalid, troubled) {
         (Some((window, problem)), _) => {

@@ -1,5 +1,9 @@
 //! Gates and receivers, as the controller finds them from inside the cluster.
 
+use std::collections::BTreeSet;
+
+use k8s_openapi::api::networking::v1::NetworkPolicy;
+use kube::ResourceExt;
 use maint_core::resources::CAN_NOTIFY;
 
 use super::{Finding, failed, ok, skipped};
@@ -8,8 +12,16 @@ use crate::{
     view::Window,
 };
 
-/// None if no window has a gate.
-pub fn gates(windows: &[Window], is_down: bool) -> Option<Finding> {
+/// The namespace of a gate that is a Service and cannot be reached.
+pub fn unreached_namespaces(windows: &[Window]) -> BTreeSet<String> {
+    let dead =
+        windows.iter().flat_map(Window::gates).filter(|(_, said)| said.is_some_and(|said| said.problem.is_some()));
+    dead.filter_map(|(gate, _)| Some(gate.url.parse::<http::Uri>().ok()?.host()?.split('.').nth(1)?.to_owned()))
+        .collect()
+}
+
+/// None if no window has a gate. `policies` are the NetworkPolicies in the [`unreached_namespaces`].
+pub fn gates(windows: &[Window], policies: &[NetworkPolicy], is_down: bool) -> Option<Finding> {
     let all: Vec<_> = windows.iter().flat_map(|window| window.gates().map(move |gate| (window.name(), gate))).collect();
     let dead = all.iter().filter_map(|(window, (gate, said))| {
         Some(format!("{} of window {window} cannot be asked: {}", gate.url, (*said)?.problem.as_ref()?))
@@ -25,7 +37,20 @@ pub fn gates(windows: &[Window], is_down: bool) -> Option<Finding> {
         } else {
             let remedy =
                 "queued runs wait meanwhile; mend the gate, or remove it:\nkubectl maint window set WINDOW --gate ''";
-            failed(some_of(dead, 3), remedy)
+            let limits_ingress = |policy: &&NetworkPolicy| {
+                policy.spec.iter().flat_map(|spec| spec.policy_types.iter().flatten()).any(|kind| kind == "Ingress")
+            };
+            let mut suspects: Vec<String> = policies
+                .iter()
+                .filter(limits_ingress)
+                .map(|it| format!("{}/{}", it.namespace().unwrap_or_default(), it.name_any()))
+                .collect();
+            suspects.sort_by_key(|name| !name.contains("alertmanager"));
+            let cause = match suspects.first() {
+                Some(name) => format!(". The likely cause is NetworkPolicy {name}, unless it lets maint-system in"),
+                None => String::new(),
+            };
+            failed(some_of(dead, 3) + &cause, remedy)
         }
     })
 }

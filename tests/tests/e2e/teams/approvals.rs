@@ -4,7 +4,7 @@ use super::*;
 
 fn pending(output: Output) -> String {
     assert_eq!(output.code, 1, "{output:?}");
-    let command = output.stdout.split_once("To approve it: kubectl maint overrides approve ").expect(&output.stdout).1;
+    let command = output.stdout.split_once("To approve it: kubectl maint override approve ").expect(&output.stdout).1;
     command.split(' ').next().unwrap().to_owned()
 }
 

@@ -6,7 +6,7 @@ use axum::{Router, body::Body, routing::get};
 use maint_tests::{Alertmanager, Cluster, Server, Team, holds_for};
 use serde_json::json;
 
-use super::{await_condition, await_reason, says, set, shown, store_secret};
+use super::{await_condition, await_entry, await_reason, says, set, shown, store_secret};
 
 #[test]
 fn a_firing_alert_holds_the_queue_and_one_in_the_soak_undoes_the_run() {
@@ -114,5 +114,44 @@ fn a_bad_gate_or_receiver_is_refused_when_the_window_is_written() {
         let path = format!("{}/maintenancewindows?dryRun=All", Cluster::API);
         let (_, message) = Cluster::shared().api.send("POST", &path, &window).unwrap_err();
         assert!(message.contains(cause), "{message}");
+    }
+}
+
+#[test]
+fn a_restarted_alertmanager_is_not_believed_and_the_opening_that_a_run_misses_is_on_record() {
+    let team = Team::new("gate-restart");
+    team.deploy("web");
+    let alerts = Alertmanager::start(&team.cluster.folder);
+    let spec = json!({"queue": {"gates": [{"alertmanager": {"url": alerts.url, "matchers": ["severity=critical"]}}]}});
+    alerts.fire(&json!({"alertname": "Down", "severity": "critical"}));
+    team.close_with(&spec);
+    let run = team.alice("set image deploy/web app=nginx:1.27").queued();
+    team.open();
+    await_reason(&team, &run, "Gate");
+    team.alice(&format!("maint wait --run {run} --timeout 1s")).fails("alert Down is firing");
+
+    let _alerts = alerts.restart();
+    await_condition(&team, "GatesReachable", "False", "it has restarted, and may lack alerts");
+    holds_for(Duration::from_secs(6), "the run waits", || team.run(&run)["status"]["state"] == "Queued");
+    team.close_with(&spec);
+    assert!(await_entry(&team, "Queued", "missed an opening")["reason"].to_string().contains("it has restarted"));
+}
+
+#[test]
+fn a_gate_may_have_a_password_and_a_tenant_but_not_a_token_as_well() {
+    let team = Team::new("gate-tenant");
+    let guarded = async |headers: http::HeaderMap| {
+        let has = |name: &str, value: &str| headers.get(name).is_some_and(|sent| sent == value);
+        let is_known = has("authorization", "Basic bWU6c2VjcmV0") && has("x-scope-orgid", "shop");
+        if is_known { Ok("[]") } else { Err(http::StatusCode::UNAUTHORIZED) }
+    };
+    let server = Server::plain(Router::new().route("/api/v2/alerts", get(guarded)));
+    let login = json!({"username": "me", "password": "secret", "tenant": "shop"});
+    store_secret(&team, "gate-both", &maint_tests::merged(login.clone(), &json!({"token": "letmein"})));
+    store_secret(&team, "gate-basic", &login);
+    for (secret, status, text) in [("gate-both", "False", "both a token and"), ("gate-basic", "True", "")] {
+        let gate = json!({"alertmanager": {"url": server.url, "matchers": ["a=b"], "secretName": secret}});
+        team.open_with(&json!({"queue": {"gates": [gate]}}));
+        await_condition(&team, "GatesReachable", status, text);
     }
 }

@@ -3,10 +3,12 @@
 mod admitted_rollbacks;
 mod failed_runs;
 mod gates;
+mod night;
 mod notifications;
 mod steering;
+mod supervision;
 
-use maint_tests::{Team, eventually};
+use maint_tests::{Inbox, Server, Team, eventually};
 use serde_json::{Value, json};
 
 fn says(status: &Value, text: &str) -> bool {
@@ -42,6 +44,25 @@ fn store_secret(team: &Team, name: &str, data: &Value) {
     let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data});
     let path = format!("/api/v1/namespaces/maint-system/secrets/{name}?fieldManager=harness&force=true");
     team.cluster.api.must("PATCH", &path, &secret);
+}
+
+fn receiver(team: &Team, secret: &str) -> (Inbox, Server) {
+    let inbox = Inbox::default();
+    let server = Server::plain(inbox.routes());
+    store_secret(team, secret, &json!({"url": Inbox::url(&server)}));
+    (inbox, server)
+}
+
+/// The entries of the history in the team's namespace.
+fn history(team: &Team) -> Vec<Value> {
+    let objects = team.cluster.api.list(&team.path(maint_tests::Cluster::API, "maintenancehistories"));
+    objects.iter().flat_map(|object| object["spec"]["entries"].as_array().cloned().unwrap_or_default()).collect()
+}
+
+#[track_caller]
+fn await_entry(team: &Team, action: &str, text: &str) -> Value {
+    let is_it = |entry: &Value| entry["action"] == action && entry.to_string().contains(text);
+    eventually(&format!("an entry {action} with {text:?}"), || history(team).into_iter().find(is_it))
 }
 
 fn set(team: &Team, flags: &str) -> maint_tests::Output {

@@ -2,17 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use maint_tests::{Cluster, Inbox, Server, Setup, Team, deployment, eventually, holds_for, merged};
+use maint_tests::{Cluster, Setup, Team, deployment, eventually, holds_for, merged};
 use serde_json::{Value, json};
 
-use super::{await_condition, set, store_secret};
-
-fn receiver(team: &Team, secret: &str) -> (Inbox, Server) {
-    let inbox = Inbox::default();
-    let server = Server::plain(inbox.routes());
-    store_secret(team, secret, &json!({"url": Inbox::url(&server)}));
-    (inbox, server)
-}
+use super::{await_condition, receiver, set};
 
 #[test]
 fn each_format_says_what_where_who_why_and_what_to_run_and_pings_nobody() {
@@ -109,4 +102,42 @@ fn nothing_is_lost_and_no_run_waits_while_the_receiver_fails_and_the_leader_is_k
     let shown = [first_log, cluster.webhooks()[0].process.log(), cluster.window("shop").to_string()];
     let address = server.url.trim_start_matches("http://");
     assert!(shown.iter().all(|text| !text.contains("s3cr3t") && !text.contains(address)), "{shown:#?}");
+}
+
+#[test]
+fn overrides_that_are_deleted_at_once_are_all_told_of_after_an_outage() {
+    let team = Team::new("told-all");
+    let (inbox, _server) = receiver(&team, "told-all");
+    inbox.refuse(503, &[]);
+    team.close_with(&json!({"overrideApprovals": 1, "notify": [{"secretName": "told-all", "events": ["Overrode"]}]}));
+    await_condition(&team, "CanNotify", "True", "");
+    let (path, until) =
+        (team.path(Cluster::API, "maintenanceoverrides"), chrono::Utc::now() + chrono::TimeDelta::hours(1));
+    let names: Vec<String> = (100..240).map(|number| format!("brief-{number}")).collect();
+    for name in &names {
+        let spec = json!({"until": until, "reason": "brief", "createdBy": "admin"});
+        let object = json!({"apiVersion": "kubemaint.dev/v1alpha1", "kind": "MaintenanceOverride", "metadata": {"name": name}, "spec": spec});
+        team.cluster.api.must("POST", &path, &object);
+        team.cluster.api.must("DELETE", &format!("{path}/{name}"), &Value::Null);
+    }
+    await_condition(&team, "CanNotify", "False", "503");
+    inbox.accept();
+    names.iter().for_each(|name| drop(inbox.await_message(&format!("(override {name})"))));
+    inbox.await_message("(it awaits approval)");
+    set(&team, "--notify ''").ok();
+}
+
+#[test]
+fn a_notice_that_is_refused_for_good_is_dropped_and_lets_the_next_one_by() {
+    let team = Team::new("told-gone");
+    let (inbox, _server) = receiver(&team, "told-gone");
+    inbox.refuse(410, &[]);
+    team.open_with(&json!({"notify": [{"secretName": "told-gone"}]}));
+    await_condition(&team, "CanNotify", "True", "");
+    team.cluster.shell.run("kubectl maint freeze told-gone --reason first").ok();
+    await_condition(&team, "CanNotify", "False", "410 Gone, so notices were dropped");
+    inbox.accept();
+    team.cluster.shell.run("kubectl maint freeze told-gone --reason second").ok();
+    assert!(!inbox.await_message("second").to_string().contains("first"));
+    set(&team, "--notify ''").ok();
 }

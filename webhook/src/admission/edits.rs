@@ -1,4 +1,4 @@
-//! Notes who has made, frozen, unfrozen, changed or deleted a window. Only admission knows who that was.
+//! Notes who has edited, frozen or resumed a window, held a run, or ended an override. Only admission knows who that was.
 
 use std::{sync::Arc, time::Duration};
 
@@ -20,8 +20,34 @@ const LANDS_WITHIN: Duration = Duration::from_secs(30);
 
 /// The edit may still be refused, so it is noted only once it has landed.
 pub fn record(store: &Store, notes: &WindowNotes, review: &Review<'_>) {
+    let (user, at) = (&review.author.username, now());
+    let mut entries = history::of_resume(&store.index.read(), review, user, at);
+    match review.target.resource.as_str() {
+        "maintenanceruns" => entries.extend(history::of_hold(&store.index.read(), review, user, at)),
+        "maintenanceoverrides" => {
+            let found = review.old_object().and_then(|object| serde_json::from_value(object).ok());
+            entries.extend(found.and_then(|found| history::of_ended_override(&found, user, at)));
+        }
+        _ => record_window(store, notes, review),
+    }
+    if entries.is_empty() {
+        return;
+    }
+    let (store, edit) = (store.clone(), history::Edit::of(review));
+    tokio::spawn(async move {
+        let has_landed = |index: &Index| edit.has_landed(index).then_some(());
+        if store.index.wait(Instant::now() + LANDS_WITHIN, has_landed).await.is_some() {
+            store.index.history.add(entries);
+        }
+    });
+}
+
+fn record_window(store: &Store, notes: &WindowNotes, review: &Review<'_>) {
     let read = |object| serde_json::from_value::<MaintenanceWindow>(object).ok();
     let (old, new) = (review.old_object().and_then(read), review.object().and_then(read));
+    if old.as_ref().map(|old| &old.spec) == new.as_ref().map(|new| &new.spec) {
+        return;
+    }
     let user = shorten(&review.author.username, 253);
     let (store, notes, at) = (store.clone(), notes.clone(), now());
     let note = async move {

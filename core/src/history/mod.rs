@@ -1,20 +1,25 @@
-//! The record of who let what in: what becomes an entry, and how its pages stay bounded.
+//! The record of who let what in, and how its pages stay bounded.
 //!
 //! A namespace has up to three pages, so that a flood of warnings or of runs pushes no freeze or override out.
+
+mod entries;
 
 use std::collections::BTreeMap;
 
 use chrono::TimeDelta;
+pub use entries::*;
 
 use crate::{
     names::SYSTEM_NAMESPACE,
     notify::notices,
-    resources::{Action, HistoryEntry, MaintenanceOverride, MaintenanceWindow, Notice, Target, WindowSpec},
+    problem::BadValue,
+    resources::{Action, HistoryEntry, Notice},
     room::stored_size,
-    text::{digest, shorten},
+    text::shorten,
     time::Time,
 };
 
+/// Unless the webhook is told otherwise.
 pub const KEPT_FOR: TimeDelta = TimeDelta::days(7);
 /// The most entries on one page, and the most bytes that they take as they are stored.
 pub const MOST_ENTRIES: usize = 1000;
@@ -27,7 +32,8 @@ pub type PageKey = (String, &'static str);
 
 impl From<Notice> for HistoryEntry {
     fn from(Notice { id, time, action, actor, namespace, subject, reason, .. }: Notice) -> Self {
-        let (actor, subject, reason) = (shorten(&actor, 253), shorten(&subject, 300), shorten(&reason, 600));
+        let (actor, subject, reason) =
+            (shorten(&actor, 253), shorten(&subject, 300), shorten(&reason, notices::LONGEST_REASON));
         Self { id, time, first_time: time, count: 1, action, actor, namespace, subject, reason }
     }
 }
@@ -55,63 +61,6 @@ impl HistoryEntry {
         }
         repeats
     }
-}
-
-fn entry(
-    id: String,
-    action: Action,
-    actor: &str,
-    namespace: Option<String>,
-    text: [String; 2],
-    now: Time,
-) -> HistoryEntry {
-    let [subject, reason] = text;
-    Notice { id, time: now, action, actor: actor.to_owned(), namespace, subject, reason, command: String::new() }.into()
-}
-
-/// For a change that only Warn windows held. `why` names them.
-pub fn warned(target: &Target, user: &str, why: String, now: Time) -> HistoryEntry {
-    let id = digest(["Warned", &target.key(), user]);
-    entry(id, Action::Warned, user, Some(target.home().to_owned()), [target.reference(), why], now)
-}
-
-/// The making of an override, and each approval of it.
-pub fn of_override(found: &MaintenanceOverride, now: Time) -> Vec<HistoryEntry> {
-    let made = HistoryEntry::from(notices::of_override(found));
-    let subject = format!("override {} by {}", found.metadata.name.as_deref().unwrap_or_default(), made.actor);
-    let approval = |user: &str| {
-        let text = [format!("{subject}: {}", made.subject), made.reason.clone()];
-        entry(digest([made.id.as_str(), user]), Action::Approved, user, made.namespace.clone(), text, now)
-    };
-    let approvals: Vec<HistoryEntry> = found.approvers().into_iter().map(approval).collect();
-    [made].into_iter().chain(approvals).collect()
-}
-
-/// What `user` does by creating, editing or deleting a window.
-pub fn of_window(
-    old: Option<&MaintenanceWindow>,
-    new: Option<&MaintenanceWindow>,
-    user: &str,
-    now: Time,
-) -> Vec<HistoryEntry> {
-    let with_freezes = |window: &MaintenanceWindow, freezes| WindowSpec { freezes, ..window.spec.clone() };
-    let (window, what, freezes) = match (old, new) {
-        (Some(old), Some(new)) => {
-            return notices::of_edit(&old.spec, new, user, now).into_iter().map(Into::into).collect();
-        }
-        (None, Some(new)) => (new, "created", notices::of_edit(&with_freezes(new, Vec::new()), new, user, now)),
-        (Some(old), None) => {
-            let mut thawed = MaintenanceWindow { spec: with_freezes(old, Vec::new()), ..old.clone() };
-            // The deletion must not take the ids of the last edit.
-            thawed.metadata.generation = None;
-            (old, "deleted", notices::of_edit(&old.spec, &thawed, user, now))
-        }
-        (None, None) => return Vec::new(),
-    };
-    let id = digest([window.metadata.uid.as_deref().unwrap_or_default(), what]);
-    let text = [format!("window {}", window.key()), what.to_owned()];
-    let whole = entry(id, Action::WindowChanged, user, window.metadata.namespace.clone(), text, now);
-    [whole].into_iter().chain(freezes.into_iter().map(Into::into)).collect()
 }
 
 /// The entries that wait to be stored, with repeats counted.
@@ -153,7 +102,17 @@ impl Pending {
 
 /// Adds `reports` to a page, and drops what is too old or too much. Gives those that were news.
 pub fn merge(page: &mut Vec<HistoryEntry>, reports: &[HistoryEntry], now: Time) -> Vec<HistoryEntry> {
-    let is_kept = |entry: &HistoryEntry| now - entry.time < KEPT_FOR;
+    merge_for(KEPT_FOR, page, reports, now)
+}
+
+/// [`merge`], for a history that is kept for this long.
+pub fn merge_for(
+    kept: TimeDelta,
+    page: &mut Vec<HistoryEntry>,
+    reports: &[HistoryEntry],
+    now: Time,
+) -> Vec<HistoryEntry> {
+    let is_kept = |entry: &HistoryEntry| now - entry.time < kept;
     page.retain(is_kept);
     let mut news = Vec::new();
     for report in reports.iter().filter(|report| is_kept(report)) {
@@ -177,9 +136,16 @@ pub fn merge(page: &mut Vec<HistoryEntry>, reports: &[HistoryEntry], now: Time) 
     news
 }
 
+/// The value of `--history-days`.
+pub fn history_days(input: &str) -> Result<u32, BadValue> {
+    let days = input.trim().parse().ok().filter(|days| (1..=400).contains(days));
+    days.ok_or_else(|| BadValue::new(input, "is not a number of days from 1 to 400"))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::resources::Target;
 
     fn warning(name: usize, seconds: i64) -> HistoryEntry {
         let target = Target { namespace: Some("shop".into()), name: name.to_string(), ..Target::default() };

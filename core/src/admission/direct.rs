@@ -1,0 +1,119 @@
+//! The runs that follow admitted changes, for windows that pace or supervise them.
+
+use std::sync::Arc;
+
+use super::{
+    Verdict,
+    finishing::lets_finish,
+    judging::hook_slots,
+    records::{can_follow, direct_run},
+};
+use crate::{
+    machine::RunState,
+    policy::Policy,
+    queue::{
+        enqueue::{Request, is_full},
+        index::{Index, ReplayBlocker},
+        rollout, run_name,
+    },
+    resources::{FollowedObject, MaintenanceRun, Mode, Target, ToolChange},
+    review::{Operation, Review},
+    text::digest,
+    time::Time,
+};
+
+/// The most objects that the run of a tool's change follows.
+const MOST_FOLLOWED: usize = 200;
+
+/// One admitted request, or the first of a tool's, and the run that it should get.
+#[non_exhaustive]
+pub struct DirectChange {
+    /// The object, or for a tool its Helm release, Application or Kustomization.
+    pub target: Target,
+    /// A digest of what is asked for. All requests that may begin one change of a tool have the same.
+    pub id: String,
+    tool: Option<ToolChange>,
+}
+
+impl DirectChange {
+    /// A tool's requests are one change only if a window that guards them has the tool's preset.
+    pub fn of(review: &Review, verdict: &Verdict) -> Self {
+        let is_whole = |tool| verdict.guards.iter().any(|guard| guard.policy.holds_whole(tool, &review.author));
+        match review.begun_tool_change().filter(|(tool, ..)| is_whole(*tool)) {
+            Some((_, target, tool)) => {
+                let object = tool.objects.first().map(|object| object.target.key()).unwrap_or_default();
+                Self { id: digest([object.as_str(), &review.author.username]), target, tool: Some(tool) }
+            }
+            None => Self { target: review.target.clone(), id: review.change_id(), tool: None },
+        }
+    }
+
+    pub fn is_by_tool(&self) -> bool {
+        self.tool.is_some()
+    }
+
+    /// Whether a run can follow it, as its author.
+    pub fn can_follow(&self, index: &Index, review: &Review) -> bool {
+        let has_author = self.is_by_tool() && index.replay_blocker != Some(ReplayBlocker::DenyOnly);
+        (has_author || can_follow(index, review)) && !is_full(index, &self.target)
+    }
+
+    /// Whether an earlier try of the request, or another of the tool's, has made the run.
+    pub fn has_run(&self, index: &Index) -> bool {
+        let awaits_write = |run: &MaintenanceRun| run.state() == RunState::Running && !run.facts().written;
+        index.runs.stored_for(&self.target).any(|run| awaits_write(run) && run.spec.requests.contains(&self.id))
+    }
+
+    /// Its run in `windows`. `request` is the change, if it could be read.
+    pub fn run(
+        &self,
+        review: &Review,
+        request: Option<Request>,
+        windows: &[Arc<Policy>],
+        slot: String,
+        now: Time,
+    ) -> MaintenanceRun {
+        let mut run = direct_run(review, request.filter(|_| !self.is_by_tool()), windows, slot, now);
+        run.spec.requests = vec![self.id.clone()];
+        if self.is_by_tool() {
+            run.metadata.name = Some(run_name(&self.target, format!("d{:x}", now.timestamp_millis())));
+            run.spec.target = self.target.clone();
+            run.spec.summary = if review.target.is_helm_revision() { "upgrade" } else { "sync" }.into();
+            run.spec.tool.clone_from(&self.tool);
+        }
+        run
+    }
+}
+
+/// The open windows that supervise an admitted request. A part of a tool's change, and what a hook changes, belong
+/// to a run already.
+pub fn supervising(index: &Index, review: &Review, verdict: &Verdict, now: Time) -> Vec<Arc<Policy>> {
+    let guards = verdict.guards.iter().filter(|guard| guard.policy.supervises() && !guard.unlabels);
+    let open = guards.map(|guard| &guard.policy).filter(|policy| policy.outlook(now).admits());
+    let own = open.filter(|policy| !lets_finish(index, review, policy, now) && hook_slots(index, review).is_empty());
+    own.cloned().collect()
+}
+
+/// The run of the tool's change that an admitted update belongs to.
+pub fn enclosing_run(index: &Index, review: &Review, now: Time) -> Option<MaintenanceRun> {
+    let is_update = review.operation == Operation::Update && !review.dry_run && review.may_be_stored();
+    let target = (is_update && index.runs.running().next().is_some()).then(|| review.enclosing_tool_target())??;
+    let is_going = |run: &&MaintenanceRun| run.spec.mode == Mode::Direct && run.state() == RunState::Running;
+    let run = index.runs.stored_for(&target).filter(is_going).max_by_key(|run| run.spec.queued_at)?;
+    let mut windows = run.spec.windows.iter().filter_map(|name| index.windows.catalog().get(name));
+    windows.any(|policy| lets_finish(index, review, policy, now)).then(|| run.clone())
+}
+
+/// The stored `run`, which follows the object of this request too. None if it does already, or has no room.
+pub fn with_part(index: &Index, mut run: MaintenanceRun, review: &Review) -> Option<MaintenanceRun> {
+    let windows = run.spec.windows.iter().filter_map(|name| index.windows.catalog().get(name));
+    let windows: Vec<Arc<Policy>> = windows.cloned().collect();
+    let target = Target { labels: Default::default(), ..review.target.clone() };
+    let objects = &mut run.spec.tool.as_mut()?.objects;
+    if objects.len() >= MOST_FOLLOWED || objects.iter().any(|object| object.target == target) {
+        return None;
+    }
+    let before = rollout::revision(&review.old_object().unwrap_or_default(), rollout::signal(&windows, &target));
+    objects.push(FollowedObject { target, before });
+    Some(run)
+}
