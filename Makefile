@@ -1,7 +1,7 @@
 # Every target does its own set-up. `scripts/tools` says where outside programs come from.
 DEV = $(or $(CARGO_TARGET_DIR),target)/debug/maint-dev
 
-.PHONY: bench build demo test simulate lint generate dist image test-node test-upgrade
+.PHONY: bench build demo test simulate lint generate dist image test-neighbours test-node test-upgrade
 
 build:
 	cargo build --locked --workspace
@@ -17,6 +17,10 @@ test: build
 	GOGC=300 RUST_TEST_THREADS=$${RUST_TEST_THREADS:-4} cargo test --locked --workspace --no-fail-fast
 	$(MAKE) simulate
 
+# Beside the real controllers in the folder MAINT_NEIGHBOURS; CONTRIBUTING.md lists them. TEST=word picks some tests.
+test-neighbours: build
+	GOGC=300 cargo test --locked --workspace --test neighbours -- --nocapture $(TEST)
+
 # Histories of the queue under faults, from these seeds. Unoptimised, they would take three times as long.
 SEEDS ?= 0..10000
 simulate:
@@ -26,7 +30,7 @@ simulate:
 lint: build
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
-	cargo clippy --locked --workspace --test node -- -D warnings
+	cargo clippy --locked --workspace --test node --test neighbours -- -D warnings
 	cargo check --locked --package maint-core
 	$(DEV) generate --check
 	scripts/lint
