@@ -4,6 +4,7 @@ mod chaos;
 mod chart;
 mod conditions;
 mod documents;
+mod first_week;
 mod gitops;
 mod guards;
 mod helm;
