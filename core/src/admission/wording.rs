@@ -41,12 +41,16 @@ pub fn within_rights(denial: &str, rights: Rights, namespace: &str) -> String {
         harmless(&format!("{lead}, ask somebody who has the role {role} in namespace {namespace}."))
     };
     let line = |line: &str| match line {
-        _ if line.starts_with(TO_CANCEL) && !rights.may_cancel => Some(ask("To drop it", "maint-canceller or edit")),
-        _ if line.starts_with(TO_RUN_NOW) && !rights.may_override => None,
-        _ if line.starts_with(TO_OVERRIDE) && !rights.may_override => Some(ask("If it cannot wait", "maint-overrider")),
-        _ => Some(line.to_owned()),
+        _ if line.starts_with(TO_CANCEL) && !rights.may_cancel => ask("To drop it", "maint-canceller or edit"),
+        _ if offers_way_past(line) && !rights.may_override => ask("If it cannot wait", "maint-overrider"),
+        _ => line.to_owned(),
     };
-    denial.lines().filter_map(line).collect::<Vec<_>>().join("\n")
+    denial.lines().map(line).collect::<Vec<_>>().join("\n")
+}
+
+/// A denial has one such line: for its run if it has one, and else for the object.
+fn offers_way_past(line: &str) -> bool {
+    line.starts_with(TO_RUN_NOW) || line.starts_with(TO_OVERRIDE)
 }
 
 fn frozen_by(verdict: &Verdict, now: Time) -> Option<String> {
@@ -125,9 +129,6 @@ pub fn denial(review: &Review, verdict: &Verdict, fate: Result<&MaintenanceRun, 
                 lines.push(format!("It supersedes run {} by {}, which will not be applied.", old.run, old.author));
             }
             lines.push(format!("{TO_CANCEL}kubectl maint run cancel {name}{flag}"));
-            if verdict.may_override() {
-                lines.push(format!("{TO_RUN_NOW}kubectl maint run now {name}{flag} --reason WHY"));
-            }
         }
         Err(why @ NotQueued::Unconfirmed) => {
             lines.push(format!("NOT APPLIED: {cause}. MAY BE QUEUED: {why}. {opening}"))
@@ -140,9 +141,12 @@ pub fn denial(review: &Review, verdict: &Verdict, fate: Result<&MaintenanceRun, 
     lines.extend(frozen_by(verdict, now));
     lines.extend(super::rollbacks::advice(review, verdict));
     lines.extend(other_objects(review, verdict).map(str::to_owned));
-    lines.push(match verdict.may_override() {
-        true => format!("{TO_OVERRIDE}{} --for 30m --reason WHY", override_command(review, verdict)),
-        false => "The window allows no overrides (maxOverride is 0s).".to_owned(),
+    lines.push(match fate {
+        _ if !verdict.may_override() => "The window allows no overrides (maxOverride is 0s).".to_owned(),
+        Ok(run) => {
+            format!("{TO_RUN_NOW}kubectl maint run now {}{} --reason WHY", run.name(), namespace_flag(target.home()))
+        }
+        Err(_) => format!("{TO_OVERRIDE}{} --for 30m --reason WHY", override_command(review, verdict)),
     });
     let approvals = verdict.deciding().map(|hold| hold.policy.override_approvals).max().unwrap_or_default();
     if approvals > 0 && verdict.may_override() {
@@ -161,7 +165,7 @@ pub fn with_pending_override(denial: &str, pending: &MaintenanceOverride) -> Str
         pending.spec.created_by,
         shell_word(name)
     );
-    let line = |line: &str| if line.starts_with(TO_OVERRIDE) { harmless(&advice) } else { line.to_owned() };
+    let line = |line: &str| if offers_way_past(line) { harmless(&advice) } else { line.to_owned() };
     denial.lines().map(line).collect::<Vec<_>>().join("\n")
 }
 

@@ -52,8 +52,7 @@ fn a_denial_says_why_until_when_and_what_to_do() {
     let expected = "\
 NOT APPLIED: maintenance window \"w0\" is closed. The change is queued as run web-1. It opens Mon 4 Jan 22:00 CET (in 9h).
 To cancel:   kubectl maint run cancel web-1 -n shop
-To run now:  kubectl maint run now web-1 -n shop --reason WHY
-To override: kubectl maint override deployment/web -n shop --for 30m --reason WHY";
+To run now:  kubectl maint run now web-1 -n shop --reason WHY";
     assert_eq!(told(&[spec], &[]).unwrap().0, expected);
 }
 

@@ -34,7 +34,7 @@ fn a_denied_change_is_queued_and_applied_as_its_author_when_the_window_opens() {
         "{message}"
     );
     assert!(message.contains(&format!("kubectl maint run cancel {run} -n story")), "{message}");
-    assert!(message.contains("kubectl maint override deployment/web -n story"), "{message}");
+    assert!(message.contains("To run now:  kubectl maint run now web-"), "{message}");
     assert_eq!(team.image("web"), "nginx:1.26");
 
     let status = || team.alice("maint status story -o json").json();
