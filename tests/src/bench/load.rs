@@ -9,7 +9,11 @@ use std::{
 use maint_tests::{Cluster, Team, Wire, repository};
 use serde_json::{Value, json};
 
-use super::{Samples, Target, in_parallel, peers::Peer, report, report_memory};
+use super::{
+    Samples, Target, in_parallel,
+    peers::{Peer, RIVAL_PATH},
+    report, report_memory,
+};
 
 const CONNECTIONS: usize = 16;
 /// Many short rounds, since a machine's speed drifts within seconds.
@@ -86,6 +90,7 @@ pub fn run(cluster: &Cluster) {
     let team = Team::on(cluster, NAMESPACE);
     team.close_with(&json!({"whenClosed": "Deny"}));
     let (opa, bare) = (Peer::opa(cluster, &json!({NAMESPACE: []}), true), Peer::bare(cluster));
+    let rival = Peer::rival(cluster, NAMESPACE, true);
     let port = cluster.webhooks()[0].port;
     let body = recorded("apply-client-image").to_string();
     let denying = |port, bundle, path| Server { port, bundle, path, answer: "\"allowed\":false".into() };
@@ -108,6 +113,13 @@ pub fn run(cluster: &Cluster) {
     report("peak memory, MiB", cluster.webhooks()[0].process.peak_memory(), Target::AtMost(18.0));
     report_memory(cluster, "after that run");
     report("peak memory for OPA, MiB", opa.process.peak_memory(), Target::None);
+    if let Some(rival) = rival {
+        let theirs = Server { answer: "Denied by".into(), ..denying(rival.port, rival.bundle.clone(), RIVAL_PATH) };
+        let [(rate, _), (rival_rate, _)] = contest([(&ours, &body), (&theirs, &body)]);
+        report("denials a second for kube-freeze-operator", rival_rate.clone(), Target::None);
+        report("ours / kube-freeze-operator", rate.over(&rival_rate), Target::None);
+        report("peak memory for kube-freeze-operator, MiB", rival.process.peak_memory(), Target::None);
+    }
 
     // The added bytes go where they cost most: into the template, as many small values.
     let mut large = recorded("apply-client-image");

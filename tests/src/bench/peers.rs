@@ -1,12 +1,17 @@
-//! What we are measured beside: OPA, and a server that only reads the body.
+//! What we are measured beside: OPA, kube-freeze-operator, and a server that only reads the body.
 
 use std::{fs, path::Path, process::Command, sync::Arc};
 
 use axum::{Router, body::Bytes, routing::post};
 use hyper_util::{rt::TokioIo, service::TowerToHyperService};
-use maint_tests::{Cluster, Process, Wire, eventually, free_port, tools};
+use maint_tests::{Cluster, Process, Wire, eventually, free_port, neighbour, tools};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
-use serde_json::Value;
+use serde_json::{Value, json};
+
+/// Where kube-freeze-operator answers for workloads.
+pub const RIVAL_PATH: &str = "/validate-freeze-operator-io-v1alpha1-workloads";
+/// It has no flag for its port.
+const RIVAL_PORT: u16 = 9443;
 
 /// A server on loopback.
 pub struct Peer {
@@ -19,22 +24,47 @@ impl Peer {
     /// OPA with `policy.rego`. `windows` gives the open hours of each namespace.
     pub fn opa(cluster: &Cluster, windows: &Value, one_core: bool) -> Self {
         fs::write(cluster.folder.join("policy.rego"), include_str!("policy.rego")).expect("the policy");
-        fs::write(cluster.folder.join("data.json"), serde_json::json!({"windows": windows}).to_string())
-            .expect("its data");
+        fs::write(cluster.folder.join("data.json"), json!({"windows": windows}).to_string()).expect("its data");
         let flags = "run --server --skip-version-check --log-level error --tls-cert-file server.crt \
             --tls-private-key-file server.key policy.rego data.json --addr";
-        Self::start(cluster, &tools("opa").join("opa"), flags, one_core)
+        let port = free_port();
+        Self::start(cluster, &tools("opa").join("opa"), &format!("{flags} 127.0.0.1:{port}"), port, one_core)
+    }
+
+    /// kube-freeze-operator with the namespace `frozen` under a freeze, if there is a `MAINT_NEIGHBOURS`.
+    pub fn rival(cluster: &Cluster, frozen: &str, one_core: bool) -> Option<Self> {
+        if std::env::var_os("MAINT_NEIGHBOURS").is_none() {
+            eprintln!("kube-freeze-operator is not measured, since MAINT_NEIGHBOURS is not set");
+            return None;
+        }
+        let definitions = neighbour("crds/kube-freeze-operator.yaml");
+        cluster.shell.run(&format!("kubectl create -f '{}'", definitions.display())).ok();
+        cluster.shell.run("kubectl wait crd --all --for condition=Established").ok();
+        let selector = json!({"matchLabels": {"kubernetes.io/metadata.name": frozen}});
+        let freeze = json!({
+            "apiVersion": "freeze-operator.io/v1alpha1", "kind": "ChangeFreeze", "metadata": {"name": "peer"},
+            "spec": {
+                "startTime": "2020-01-01T00:00:00Z", "endTime": "2100-01-01T00:00:00Z",
+                "target": {"namespaceSelector": selector, "kinds": ["Deployment"]}, "rules": {"deny": ["ROLL_OUT"]},
+            },
+        });
+        cluster.shell.feed("kubectl create -f -", freeze).ok();
+        let flags =
+            "--kubeconfig admin.kubeconfig --health-probe-bind-address 0 --api-bind-address 0 --zap-log-level error
+            --webhook-cert-path . --webhook-cert-name server.crt --webhook-cert-key server.key";
+        Some(Self::start(cluster, &neighbour("kube-freeze-operator"), flags, RIVAL_PORT, one_core))
     }
 
     pub fn bare(cluster: &Cluster) -> Self {
-        Self::start(cluster, &std::env::current_exe().expect("this program"), "bare-server", true)
+        let (program, port) = (std::env::current_exe().expect("this program"), free_port());
+        Self::start(cluster, &program, &format!("bare-server 127.0.0.1:{port}"), port, true)
     }
 
     /// Peers borrow the API server's certificate, which is for loopback.
-    fn start(cluster: &Cluster, program: &Path, flags: &str, one_core: bool) -> Self {
-        let (port, mut command) = (free_port(), Command::new(if one_core { "taskset" } else { "env" }));
+    fn start(cluster: &Cluster, program: &Path, flags: &str, port: u16, one_core: bool) -> Self {
+        let mut command = Command::new(if one_core { "taskset" } else { "env" });
         command.args(one_core.then_some(["-c", "0"]).into_iter().flatten()).arg(program).args(flags.split_whitespace());
-        command.arg(format!("127.0.0.1:{port}")).current_dir(&cluster.folder);
+        command.current_dir(&cluster.folder);
         let mut process = Process::start(&mut command, &cluster.folder.join(format!("peer-{port}.log")));
         let bundle = fs::read_to_string(cluster.folder.join("server.crt")).expect("a certificate");
         eventually("a peer to listen", || {

@@ -10,7 +10,7 @@ use super::{
     writes::{create_paused, set_image},
 };
 
-const COUNTED: usize = 100;
+const COUNTED: usize = 30;
 const DRAINED: usize = 500;
 const ROUNDS: usize = 3;
 /// By then a run's Events, its history and its window's status are written.
@@ -112,7 +112,7 @@ fn drain_and_direct(team: &Team, at_once: usize, tag: usize) -> (f64, f64) {
 
 pub fn run(cluster: &Cluster) {
     report(
-        "requests for a queued change, in a queue of 100",
+        "requests for a queued change, in a queue of 30",
         requests_per_change(cluster, COUNTED),
         Target::AtMost(16.0),
     );

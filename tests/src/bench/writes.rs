@@ -15,7 +15,11 @@ use maint_core::{names::CONTROLLER_USER, time::Time};
 use maint_tests::{Cluster, Inbox, Server, Team, deployment, eventually};
 use serde_json::{Value, json};
 
-use super::{Samples, Target, peers::Peer, report};
+use super::{
+    Samples, Target,
+    peers::{Peer, RIVAL_PATH},
+    report,
+};
 
 const ROUNDS: usize = 7;
 const WRITES: usize = 100;
@@ -45,27 +49,32 @@ fn guarded_by<'a>(cluster: &'a Cluster, guard: &str, state: &str) -> Team<'a> {
     team
 }
 
-fn install_peers(cluster: &Cluster) -> Peer {
+/// Gives each webhook with the value of the label `guard` that it selects.
+fn install_peers(cluster: &Cluster) -> Vec<(&'static str, Peer)> {
     let opa = Peer::opa(cluster, &json!({"opa-open": (0..24).collect::<Vec<_>>(), "opa-closed": []}), false);
     let rules =
         json!([{"apiGroups": ["apps"], "apiVersions": ["v1"], "resources": ["deployments"], "operations": ["UPDATE"]}]);
     let selector = |guard: &str| json!({"matchLabels": {"guard": guard}});
-    let entry = json!({
-        "name": "opa.example.com",
-        "admissionReviewVersions": ["v1"],
-        "sideEffects": "None",
-        "rules": rules,
-        "namespaceSelector": selector("opa"),
-        "clientConfig": {
-            "url": format!("https://127.0.0.1:{}/", opa.port),
-            "caBundle": BASE64_STANDARD.encode(&opa.bundle),
-        },
-    });
+    let mut peers = vec![("opa", opa)];
+    peers.extend(Peer::rival(cluster, "rival-closed", false).map(|rival| ("rival", rival)));
+    let entry = |(guard, peer): &(&str, Peer)| {
+        json!({
+            "name": format!("{guard}.example.com"),
+            "admissionReviewVersions": ["v1"],
+            "sideEffects": "None",
+            "rules": rules,
+            "namespaceSelector": selector(guard),
+            "clientConfig": {
+                "url": format!("https://127.0.0.1:{}{}", peer.port, if *guard == "rival" { RIVAL_PATH } else { "/" }),
+                "caBundle": BASE64_STANDARD.encode(&peer.bundle),
+            },
+        })
+    };
     let named = |fields: Value| maint_tests::merged(json!({"metadata": {"name": "peer"}}), &fields);
     cluster.api.must(
         "POST",
         &format!("{ADMISSION}/validatingwebhookconfigurations"),
-        &named(json!({"webhooks": [entry]})),
+        &named(json!({"webhooks": peers.iter().map(entry).collect::<Value>()})),
     );
     let test =
         "object.?spec.?template == oldObject.?spec.?template || namespaceObject.metadata.labels.window == 'open'";
@@ -80,11 +89,12 @@ fn install_peers(cluster: &Cluster) -> Peer {
         &format!("{ADMISSION}/validatingadmissionpolicybindings"),
         &named(json!({"spec": binding})),
     );
-    opa
+    peers
 }
 
 pub fn run(cluster: &Cluster) {
-    let _opa = install_peers(cluster);
+    let peers = install_peers(cluster);
+    let has_rival = peers.iter().any(|(guard, _)| *guard == "rival");
     let selecting = |state: &str| {
         json!({
             "namespaces": null,
@@ -99,11 +109,17 @@ pub fn run(cluster: &Cluster) {
             set_image(team, "web", tags.next()?).err().filter(|message| message.contains("NOT APPLIED"))
         });
     }
-    let open = ["ours", "opa", "policy", "nobody"].map(|guard| guarded_by(cluster, guard, "open"));
+    if has_rival {
+        let frozen = guarded_by(cluster, "rival", "closed");
+        eventually("the rival to deny", || {
+            set_image(&frozen, "web", tags.next()?).err().filter(|why| why.contains("Denied by"))
+        });
+    }
+    let open = ["ours", "opa", "policy", "nobody", "rival"].map(|guard| guarded_by(cluster, guard, "open"));
     open[0].open_with(&json!({"match": selecting("open")}));
 
     let mut round = || {
-        let mut times: [Samples; 4] = Default::default();
+        let mut times: [Samples; 5] = Default::default();
         for tag in tags.by_ref().take(WRITES) {
             for (team, times) in open.iter().zip(&mut times) {
                 let began = Instant::now();
@@ -113,9 +129,9 @@ pub fn run(cluster: &Cluster) {
         }
         times.map(|times| times.median())
     };
-    let rounds: Vec<[f64; 4]> = (0..=ROUNDS).map(|_| round()).collect();
-    let [ours, opa, policy, nobody] =
-        [0, 1, 2, 3].map(|index| rounds[1..].iter().map(|round| round[index]).collect::<Samples>());
+    let rounds: Vec<[f64; 5]> = (0..=ROUNDS).map(|_| round()).collect();
+    let [ours, opa, policy, nobody, rival] =
+        [0, 1, 2, 3, 4].map(|index| rounds[1..].iter().map(|round| round[index]).collect::<Samples>());
     for (name, times) in
         [("with us", &ours), ("with OPA", &opa), ("with the built-in policy", &policy), ("unguarded", &nobody)]
     {
@@ -123,6 +139,10 @@ pub fn run(cluster: &Cluster) {
     }
     report("admitted write, ours / OPA", ours.over(&opa), Target::AtMost(0.95));
     report("admitted write, ours / built-in policy", ours.over(&policy), Target::None);
+    if has_rival {
+        report("an admitted write with kube-freeze-operator, ms", rival.clone(), Target::None);
+        report("admitted write, ours / kube-freeze-operator", ours.over(&rival), Target::None);
+    }
 
     report("webhook calls for 400 unguarded writes", unguarded_calls(&closed[0], &open[3]), Target::AtMost(0.0));
     report("writes by an idle controller in 70 s, its Lease aside", idle_writes(&closed[0]), Target::AtMost(0.0));
