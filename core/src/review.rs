@@ -57,6 +57,8 @@ pub struct Review<'a> {
     pub manager: Option<Cow<'a, str>>,
     /// Whether `target` names the namespace in which a tool's request counts, instead of the object's own.
     pub(crate) is_relocated: bool,
+    /// Whether `old` and `new` have only the parts that change, as in a run's step.
+    pub(crate) is_partial: bool,
     pub(crate) old: Option<Object<'a>>,
     pub(crate) new: Option<Object<'a>>,
 }
@@ -167,6 +169,7 @@ impl<'a> Review<'a> {
             subresource: subresource.into(),
             node: None,
             is_relocated: false,
+            is_partial: false,
             author: part(request.get("userInfo"), "userInfo")?,
             dry_run: optional(request.get("dryRun"), "dryRun")? || dry_eviction.is_some_and(|flags| !flags.is_empty()),
             manager: optional::<Options>(request.get("options"), "options")?.field_manager.map(Cow::Owned),

@@ -90,7 +90,7 @@ impl Rule {
             && !(self.except_terminating && review.is_terminating())
             && !self.except_users.iter().any(|pattern| fits(pattern, user))
             && selects(&self.selector, review)
-            && (self.having.is_empty() || self.having.iter().any(is_present))
+            && (self.having.is_empty() || review.is_partial || self.having.iter().any(is_present))
             && self.changes(review.old.as_ref(), review.new.as_ref())
     }
 

@@ -321,3 +321,22 @@ fn custom_kinds_are_guarded_and_their_runs_followed(team: &Team) {
     patch(team, "provisioningrequest one --subresource status", json!({"status": failed})).ok();
     system.await_run(&runs["provisioningrequests.clcm.openshift.io"], "Failed");
 }
+
+#[test]
+fn an_edit_that_repoints_an_annotated_service_waits_and_then_ships() {
+    let team = Team::new("repointed");
+    ["plain", "named"].iter().for_each(|name| {
+        drop(team.alice(&format!("create service externalname {name} --external-name a.example.net")).ok())
+    });
+    team.alice("annotate service named external-dns.alpha.kubernetes.io/hostname=shop.example.com").ok();
+    team.close_with(&json!({"match": {"presets": ["dns"]}}));
+    let repoint = |name: &str| {
+        team.alice(&format!(r#"patch service {name} -p '{{"spec": {{"externalName": "b.example.net"}}}}'"#))
+    };
+    repoint("plain").ok();
+    let run = repoint("named").queued();
+    team.await_rehearsed(&run);
+    team.open();
+    team.await_run(&run, "Succeeded");
+    assert_eq!(team.alice("get service named -o jsonpath={.spec.externalName}").ok(), "b.example.net");
+}

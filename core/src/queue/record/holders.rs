@@ -45,10 +45,13 @@ pub fn guards_of(catalog: &Catalog, run: &MaintenanceRun, namespace_labels: &Lab
         Some(Value::Object(object))
     };
     let sides: Option<Vec<_>> = spec.steps.iter().map(|step| labelled(&step.old).zip(labelled(&step.new))).collect();
+    let of_step = |(old, new): &(Value, Value)| {
+        let body = Review::body(&spec.target, &spec.author, Some(old), Some(new));
+        let review = Review::parse(&body).map(|review| Review { is_partial: true, ..review });
+        review.map(|review| catalog.guards(&review, namespace_labels)).unwrap_or_default()
+    };
     let mut guards = match sides.filter(|sides| !sides.is_empty()) {
-        Some(sides) => {
-            sides.iter().flat_map(|(old, new)| guards_between(catalog, run, old, new, namespace_labels)).collect()
-        }
+        Some(sides) => sides.iter().flat_map(of_step).collect(),
         None => catalog.covering(&spec.target, &spec.author, namespace_labels),
     };
     guards.extend(invalid_guards(catalog, run));
