@@ -104,7 +104,7 @@ impl fmt::Display for SyncStep {
 
 fn record_of<'a>(index: &'a Index, review: &Review, policy: &Policy, now: Time) -> Option<&'a HelmUpgrade> {
     let records = Some(recorded(index, policy)).filter(|records| !records.is_empty())?;
-    let sync = review.enclosing_sync()?;
+    let sync = review.enclosing_sync().filter(|sync| policy.has_tool(sync.tool))?;
     let name = sync.name();
     let is_it = |record: &&HelmUpgrade| record.release == name && record.namespace == review.target.home();
     records.iter().find(is_it).filter(|record| record.user == sync.user && now < record.until)
