@@ -27,10 +27,12 @@ impl Api {
         })
     }
 
-    /// A PATCH is a JSON merge patch, or a server-side apply if the path asks for `force`.
+    /// A PATCH is a JSON merge patch, unless its path asks for `force` or its body has the form of another sort.
     pub fn send(&self, method: &str, path: &str, body: &Value) -> Result<Value, Failure> {
         let media = match method {
             "PATCH" if path.contains("force=") => "application/apply-patch+yaml",
+            "PATCH" if body.is_array() => "application/json-patch+json",
+            "PATCH" if body.to_string().contains("\"$setElementOrder/") => "application/strategic-merge-patch+json",
             "PATCH" => "application/merge-patch+json",
             _ => "application/json",
         };

@@ -189,4 +189,14 @@ impl Cluster {
         self.api.must("PATCH", &path, &definition);
         eventually(name, || (self.shell.run(&format!("kubectl get {name}")).code == 0).then_some(()));
     }
+
+    /// Installs another project's own CRDs, from `crds/NAME.yaml` in `MAINT_NEIGHBOURS`.
+    pub fn define_neighbours(&self, name: &str) {
+        let file = crate::neighbour(&format!("crds/{name}.yaml"));
+        self.shell.run(&format!("kubectl create -f '{}'", file.display())).ok();
+        // kubectl's wait fails at once on a CRD that has no conditions yet.
+        eventually("the CRDs", || {
+            (self.shell.run("kubectl wait crd --all --for condition=Established").code == 0).then_some(())
+        });
+    }
 }

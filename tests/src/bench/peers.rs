@@ -37,9 +37,7 @@ impl Peer {
             eprintln!("kube-freeze-operator is not measured, since MAINT_NEIGHBOURS is not set");
             return None;
         }
-        let definitions = neighbour("crds/kube-freeze-operator.yaml");
-        cluster.shell.run(&format!("kubectl create -f '{}'", definitions.display())).ok();
-        cluster.shell.run("kubectl wait crd --all --for condition=Established").ok();
+        cluster.define_neighbours("kube-freeze-operator");
         let selector = json!({"matchLabels": {"kubernetes.io/metadata.name": frozen}});
         let freeze = json!({
             "apiVersion": "freeze-operator.io/v1alpha1", "kind": "ChangeFreeze", "metadata": {"name": "peer"},

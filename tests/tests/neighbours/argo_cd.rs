@@ -10,7 +10,7 @@ use crate::{
     commits::{
         Deployer, await_blocked, await_version, begin, objects, play_all, presets, versions, whole_version, write_files,
     },
-    install_definitions, recording, start,
+    recording, start,
 };
 
 const ACCOUNT: &str = "argocd-application-controller";
@@ -24,7 +24,7 @@ fn cluster() -> &'static Cluster {
 
 fn start_argo_cd() -> (Cluster, [Process; 3]) {
     let cluster = Cluster::start("argo-cd");
-    ["argo-cd", "appproject-crd"].iter().for_each(|name| install_definitions(&cluster, name));
+    ["argo-cd", "appproject-crd"].iter().for_each(|name| cluster.define_neighbours(name));
     let mut controller = command_as(&cluster, "argocd", ACCOUNT, "argocd");
     let metadata = |name: &str| json!({"name": name, "labels": {"app.kubernetes.io/part-of": "argocd"}});
     let anything = json!([{"group": "*", "kind": "*", "server": "*", "namespace": "*"}]);
@@ -46,21 +46,26 @@ fn start_argo_cd() -> (Cluster, [Process; 3]) {
     let flags = format!("--bind 127.0.0.1 --port {redis} --appendonly no");
     let cache = start(&cluster, "redis", &mut Command::new(neighbour("redis-server")), &flags);
     let mut server = Command::new(neighbour("argocd"));
+    let script = neighbour("git-verify-wrapper.sh");
     server
+        .env("PATH", format!("{}:{}", script.parent().unwrap().display(), std::env::var("PATH").unwrap()))
         .env("ARGOCD_BINARY_NAME", "argocd-repo-server")
         .env("ARGOCD_GPG_ENABLED", "false")
         .env("TMPDIR", &cluster.folder);
     let flags = format!(
         "--address 127.0.0.1 --port {repositories} --metrics-address 127.0.0.1 --metrics-port {metrics} --disable-tls
-         --redis 127.0.0.1:{redis}"
+         --redis 127.0.0.1:{redis} --client-ca-path="
     );
-    let server = start(&cluster, "repo-server", &mut server, &flags);
-    eventually("the repo-server", || std::net::TcpStream::connect(("127.0.0.1", repositories)).ok());
+    let mut server = start(&cluster, "repo-server", &mut server, &flags);
+    eventually("the repo-server", || {
+        assert!(server.ended().is_none(), "{}", server.log());
+        std::net::TcpStream::connect(("127.0.0.1", repositories)).ok()
+    });
     controller.env("ARGOCD_BINARY_NAME", ACCOUNT).env("ARGOCD_FAKE_IN_CLUSTER", "true");
     // It looks by itself too seldom to pass a test, so only a wake-up can.
     let flags = format!(
         "--repo-server 127.0.0.1:{repositories} --repo-server-plaintext --redis 127.0.0.1:{redis} --app-resync 3600
-         --metrics-port {more_metrics}"
+         --metrics-port {more_metrics} --repo-server-client-cert-path= --repo-server-client-cert-key-path="
     );
     let controller = start(&cluster, ACCOUNT, &mut controller, &flags);
     (cluster, [cache, server, controller])

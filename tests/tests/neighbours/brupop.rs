@@ -5,14 +5,14 @@ use std::time::Duration;
 use maint_tests::{Cluster, Team, eventually, holds_for};
 use serde_json::{Value, json};
 
-use crate::{command_as, install_definitions, start};
+use crate::{command_as, start};
 
 const HOME: &str = "brupop-bottlerocket-aws";
 
 #[test]
 fn no_node_leaves_idle_while_closed_and_one_that_has_left_finishes() {
     let cluster = Cluster::start("brupop");
-    install_definitions(&cluster, "brupop");
+    cluster.define_neighbours("brupop");
     let team = Team::on(&cluster, HOME);
     let (api, shadows) = (&cluster.api, team.path("/apis/brupop.bottlerocket.aws/v2", "bottlerocketshadows"));
     let report = |name: &str, state: &Value, version: &str| {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use maint_tests::{Cluster, Team, eventually, free_port, holds_for, merged};
 use serde_json::{Value, json};
 
-use crate::{command_as, install_definitions, start};
+use crate::{command_as, start};
 
 const ANNOTATION: &str = "external-dns.alpha.kubernetes.io";
 const GATEWAY_API: &str = "gateway.networking.k8s.io/v1";
@@ -83,7 +83,7 @@ fn cases() -> Vec<(Vec<Value>, Value)> {
 #[test]
 fn every_edit_that_changes_a_record_waits_for_the_opening() {
     let cluster = Cluster::start("external-dns");
-    ["external-dns", "gateway-api"].iter().for_each(|name| install_definitions(&cluster, name));
+    ["external-dns", "gateway-api"].iter().for_each(|name| cluster.define_neighbours(name));
     cluster.api.must("POST", "/api/v1/nodes", &json!({"metadata": {"name": "node"}, "status": {"addresses": [{"type": "ExternalIP", "address": "192.0.2.9"}]}}));
     let team = Team::on(&cluster, "shop");
     let host = |number: usize| format!("case-{number}.example.com");
@@ -114,7 +114,7 @@ fn every_edit_that_changes_a_record_waits_for_the_opening() {
     );
     let changes = || {
         let log = process.log();
-        let is_change = |line: &&str| ["CREATE: ", "UPDATE: ", "DELETE: "].iter().any(|word| line.contains(word));
+        let is_change = |line: &&str| ["CREATE: ", "UPDATE (new): ", "DELETE: "].iter().any(|word| line.contains(word));
         let count = |number| log.lines().filter(is_change).filter(|line| line.contains(&host(number))).count();
         (0..cases().len()).map(count).collect::<Vec<usize>>()
     };

@@ -19,7 +19,7 @@ use crate::{
     commits::{
         Deployer, await_blocked, await_version, begin, objects, play_all, presets, versions, whole_version, write_files,
     },
-    install_definitions, recording, start,
+    recording, start,
 };
 
 const SOURCES: &str = "/apis/source.toolkit.fluxcd.io/v1/namespaces/flux-system";
@@ -34,7 +34,7 @@ fn flux() -> &'static Flux {
     static RUNNING: OnceLock<Flux> = OnceLock::new();
     RUNNING.get_or_init(|| {
         let cluster = Cluster::start("flux");
-        install_definitions(&cluster, "flux");
+        cluster.define_neighbours("flux");
         for (plural, kind) in [
             ("gitrepositories", "GitRepository"),
             ("ocirepositories", "OCIRepository"),

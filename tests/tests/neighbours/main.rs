@@ -13,19 +13,13 @@ use std::process::Command;
 use maint_tests::{Cluster, Process, neighbour};
 use serde_json::json;
 
-fn install_definitions(cluster: &Cluster, name: &str) {
-    let file = neighbour(&format!("crds/{name}.yaml"));
-    cluster.shell.run(&format!("kubectl create -f '{}'", file.display())).ok();
-    cluster.shell.run("kubectl wait crd --all --for condition=Established").ok();
-}
-
 /// Makes an account that may do anything, and gives the command that runs `program` under it.
 fn command_as(cluster: &Cluster, namespace: &str, account: &str, program: &str) -> Command {
     let home = format!("/api/v1/namespaces/{namespace}");
     cluster.api.must(
         "PATCH",
         &format!("{home}?fieldManager=harness&force=true"),
-        &json!({"apiVersion": "v1", "kind": "Namespace"}),
+        &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}),
     );
     cluster.api.must("POST", &format!("{home}/serviceaccounts"), &json!({"metadata": {"name": account}}));
     let binding =

@@ -82,5 +82,10 @@ fn a_sync_is_held_where_it_deploys_to_and_refreshed_at_the_opening() {
     team.admin("maint override --for 10m --reason test").ok();
     eventually("the refresh", || controller.get(&path(&home, "shop"))["metadata"]["annotations"].as_object().map(drop));
     sync("shop").unwrap();
-    home.admin("maint override application/by-name --for 1m --reason test").warns("the objects of its sync");
+
+    // An override of one Application lets its sync begin, and so finish.
+    team.admin("delete maintenanceoverrides --all").ok();
+    eventually("the override to end", || (home.admin("maint check application/by-name").code == 1).then_some(()));
+    assert_eq!(home.admin("maint override application/by-name --for 1m --reason test").stderr, "");
+    sync("by-name").unwrap();
 }

@@ -1,9 +1,8 @@
-//! The requests that Argo CD and Flux send, according to their source. Their controllers do not run.
-//!
-//! With `MAINT_GITOPS_CRDS=FOLDER`, the projects' own CRDs are installed from there instead of stand-ins.
+//! Argo CD and Flux without their controllers, which run in `make test-neighbours`.
 
 mod argo_cd;
 mod flux;
+mod recorded;
 
 use std::sync::Once;
 
@@ -18,10 +17,6 @@ const KINDS: [(&str, &str, &str, &str); 3] = [
 ];
 
 fn define_kinds(cluster: &Cluster) {
-    if let Ok(folder) = std::env::var("MAINT_GITOPS_CRDS") {
-        cluster.shell.run(&format!("kubectl create -f '{folder}'")).ok();
-        return;
-    }
     for (plural, group, version, kind) in KINDS {
         let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
         let subresources = if kind == "Application" { json!({}) } else { json!({"status": {}}) };
