@@ -8,7 +8,8 @@ use serde_json::json;
 #[test]
 fn the_first_week_leads_to_a_release_with_a_migration_that_ships_at_night() {
     let (cluster, inbox) = (Cluster::start("first-week"), Inbox::default());
-    let (team, server, files) = (Team::on(&cluster, "shop"), Server::plain(inbox.routes()), tempfile::tempdir().unwrap());
+    let (team, server, files) =
+        (Team::on(&cluster, "shop"), Server::plain(inbox.routes()), tempfile::tempdir().unwrap());
     let web = |image: &str| deployment("web", &json!({"image": image}));
     team.feed("admin", "apply -f -", &web("shop:1")).ok();
     fs::write(files.path().join("web.json"), web("shop:2").to_string()).unwrap();
@@ -39,7 +40,7 @@ fn the_first_week_leads_to_a_release_with_a_migration_that_ships_at_night() {
 
     let queued: Vec<_> = team.runs().into_iter().filter(|run| run["status"]["state"] == "Queued").collect();
     assert_eq!((queued.len(), team.image("web").as_str()), (1, "shop:1"));
-    cluster.set_window("default", &maint_tests::merged(cluster.window("default")["spec"].take(), &json!({"schedule": null})));
+    team.admin(r#"patch maintenancewindow default --type merge -p '{"spec": {"schedule": null}}'"#).ok();
     team.await_run(queued[0]["metadata"]["name"].as_str().unwrap(), "Succeeded");
     assert_eq!(team.image("web"), "shop:2");
     assert_eq!(team.admin("get job migrate -o jsonpath={.status.succeeded}").ok(), "1");

@@ -15,7 +15,7 @@ fn what_is_folded_in_after_an_override_was_made_is_neither_approved_nor_released
     let run = fix(1);
     let ask = || {
         let said = team.alice(&format!("maint run now {run} --reason urgent")).stdout;
-        said.split_once("overrides approve ").expect(&said).1.split(' ').next().unwrap().to_owned()
+        said.split_once("override approve ").expect(&said).1.split(' ').next().unwrap().to_owned()
     };
     let stays_queued = || holds_for(Duration::from_secs(2), "the run waits", || team.image("web") == "nginx:1.26");
 

@@ -76,7 +76,8 @@ fn resume_ends_a_halt() {
     team.open();
     exits(team.alice(&format!("maint wait --run {run} --timeout 1m")), 1, "is Failed");
     team.cluster.await_state("plugin-resume", "Halted");
-    exits(team.alice("maint status plugin-resume"), 0, "kubectl maint resume plugin-resume");
+    exits(team.alice("maint status plugin-resume"), 0, "ask somebody who may edit this window");
+    exits(team.admin("maint status plugin-resume"), 0, "kubectl maint resume plugin-resume");
     exits(team.admin("maint resume plugin-resume"), 0, &format!("after the failure of plugin-resume/{run}"));
     team.cluster.await_state("plugin-resume", "Open");
 }

@@ -57,6 +57,8 @@ fn an_override_counts_only_once_somebody_else_with_the_right_has_approved_it() {
     team.await_run(&run, "Succeeded");
     let approved = history::await_entries(&team, "Approved", 2);
     assert_eq!([&approved[0]["actor"], &approved[1]["actor"]], ["bob", "alice"]);
-    assert_eq!(history::await_entries(&team, "Overrode", 2)[0]["reason"], "=hotfix");
+    // Both overrides, the change that each let in, and the early end of the first.
+    let overrode = history::await_entries(&team, "Overrode", 5);
+    assert_eq!([&overrode[0]["reason"], &overrode[1]["subject"]], ["=hotfix", "deployment/web"]);
     assert_has(&team.bob("maint history -o csv").ok(), &[",Overrode,alice,approvals,", ",'=hotfix,1,"]);
 }

@@ -36,9 +36,12 @@ fn entries_have_their_true_authors_and_outlast_what_they_are_about() {
         [&changes[0]["reason"], &changes[1]["reason"], &changes[1]["subject"]],
         ["created", "deleted", "window record/own"]
     );
-    for (action, actor) in [("Queued", "bob"), ("Cancelled", "bob"), ("Overrode", "admin")] {
+    for (action, actor) in [("Queued", "bob"), ("Cancelled", "bob")] {
         assert_eq!(await_entries(&team, action, 1)[0]["actor"], actor);
     }
+    let overrode = await_entries(&team, "Overrode", 2);
+    assert!(overrode.iter().all(|entry| entry["actor"] == "admin"), "{overrode:#?}");
+    assert_has(&overrode[1]["reason"].to_string(), &["ended early"]);
     team.admin("delete maintenancehistories --all").fails("only maint-webhook may write or delete the history");
     team.admin(r#"patch maintenancehistory runs --type merge -p '{"spec": {"entries": []}}'"#)
         .fails("only maint-webhook");
