@@ -108,6 +108,15 @@ impl Release {
 impl Deployer for Release {
     fn push(&self, objects: &[Value]) {
         let Flux { cluster, archives, .. } = flux();
+        // A reconciliation that follows another at once can read an old inventory from its cache, and then never asks to
+        // prune what the first has made. That has nothing to do with a window.
+        if !self.is_chart && self.commits.load(Ordering::Relaxed) > 0 {
+            eventually("Flux to rest", || {
+                let before = self.rest()?;
+                std::thread::sleep(Duration::from_millis(300));
+                (self.rest()? == before).then_some(())
+            });
+        }
         self.commits.fetch_add(1, Ordering::Relaxed);
         let (folder, revision) = (cluster.folder.join(&self.name), self.revision());
         write_files(&folder.join("shop/templates"), objects);
