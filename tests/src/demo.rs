@@ -86,7 +86,11 @@ pub fn run(stay: bool) {
     assert!(show(&alice, "kubectl get configmap/api -o custom-columns=GREETING:.data.greeting").ok().contains("hello"));
 
     if stay {
-        say("The cluster stays up. To try things, paste this into another terminal:");
+        cluster.shell.run("kubectl delete maintenancewindows --all").ok();
+        say(
+            "It has no real containers. A Job ends if its image has `succeeds` or `fails` in its name, and a `broken` one never starts.",
+        );
+        say("The cluster stays up, with no window. To try things, paste this into another terminal:");
         let (programs, built) = (maint_tests::tools("control-plane"), maint_tests::built());
         println!(
             "export KUBECONFIG='{}' PATH='{}:{}':\"$PATH\"",

@@ -75,6 +75,8 @@ pub fn blocked_record(
     now: Time,
 ) -> Option<MaintenanceRun> {
     let is_waiting = match why {
+        // Its author has been told to send a release instead.
+        _ if verdict.holds_plain_apply(review) => false,
         NotQueued::Denies | NotQueued::DenyOnly => {
             review.manager.as_deref().is_some_and(|manager| verdict.may_replay(manager).is_err())
         }

@@ -104,13 +104,18 @@ pub(super) fn tool_entries(catalog: &Catalog) -> Vec<ToolEntry> {
 
         let for_kubectl = |policy: &Policy| policy.has_tool(Tool::Kubectl).to_string();
         let apply = all([applies_plainly(), scopes(&windows, OWN_NAMESPACE, for_kubectl)]);
-        add(
-            "kubectl-apply",
-            Job::Verdict,
-            &[Operation::Create, Operation::Update].map(|how| ("*", "*", how)),
-            None,
-            apply,
-        );
+        let writes = [Operation::Create, Operation::Update].map(|how| ("*", "*", how));
+        add("kubectl-apply", Job::Verdict, &writes, None, apply.clone());
+        if !is_enforcing {
+            // For the history of what would have been held.
+            add(
+                "recorder-kubectl-apply",
+                Job::Recorder,
+                &writes,
+                None,
+                all([apply, "!request.?dryRun.orValue(false)".into()]),
+            );
+        }
 
         let release = format!("{}.orValue('')", annotation(RELEASE_NAMESPACE));
         let uninstall = all([uninstalls(), scopes(&windows, &release, for_helm)]);

@@ -298,8 +298,10 @@ async fn write(cluster: &Cluster, survey: &Survey, payload: Payload, deadline: O
     }
     let (run, status) = (release.lifecycle.run(), release.lifecycle.run().progress());
     if !run.is_written_in_full() {
-        let lead = if status.reason == "HookFailed" { "the release has stopped: " } else { "the release " };
-        let message = format!("{lead}{}\nApply again to send the rest.", status.message);
+        let message = match status.reason.as_str() {
+            "HookFailed" => format!("the release has stopped: {}\nMend the hook, and apply again.", status.message),
+            _ => format!("the release {}\nApply again to send the rest.", status.message),
+        };
         // A write that may still land got no answer, which is the cluster's fault.
         return Err(if status.abandoned_at.is_some() { Failure::Cluster(message) } else { Failure::Rejected(message) });
     }

@@ -187,10 +187,15 @@ impl Cluster {
                 }
                 _ => live,
             };
-            let (denials, others): (Vec<_>, Vec<_>) = warnings.into_iter().partition(|text| predicts_denial(text));
-            others.iter().for_each(|text| self.warn(hide_values(text, manifest)));
-            return Probe { live, applied, denial: denials.into_iter().next() };
+            return Probe { live, applied, denial: self.denial_among(warnings, manifest) };
         }
+    }
+
+    /// Prints the other warnings of a dry run. Ours is about a plain request, and would mislead the author of a release.
+    fn denial_among(&self, warnings: Vec<String>, manifest: &Value) -> Option<String> {
+        let (denials, others): (Vec<_>, Vec<_>) = warnings.into_iter().partition(|text| predicts_denial(text));
+        others.iter().for_each(|text| self.warn(hide_values(text, manifest)));
+        denials.into_iter().next()
     }
 
     /// The API server looks for the name last, so an earlier hook of that name hides no other refusal.
@@ -198,7 +203,10 @@ impl Cluster {
         if let Some(uid) = earlier.and_then(|earlier| earlier["metadata"]["uid"].as_str()) {
             self.try_deleting(target, uid).await?;
         }
-        match self.send(self.call_request(target, &Call::Create(manifest.clone()), true)).await {
+        let (answer, warnings) =
+            self.send_for_warnings(self.call_request(target, &Call::Create(manifest.clone()), true)).await;
+        self.denial_among(warnings, manifest);
+        match answer {
             Err(failure) if failure.is(ErrorKind::Conflict) => Ok(Value::Null),
             answer => answer,
         }

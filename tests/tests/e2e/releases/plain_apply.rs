@@ -25,7 +25,9 @@ fn a_plain_apply_writes_nothing_while_closed_and_a_release_is_held_whatever_it_c
         denied.not_queued("a plain kubectl apply is never queued");
     }
     assert_eq!(alices_writes(&team), before);
-    assert!(team.runs().iter().all(|run| run["spec"]["mode"] == "Blocked"));
+    assert_eq!(team.runs(), [Value::Null; 0]);
+    let hooked = apply(&team, "admin", "--dry-run", &[new.clone(), hook("migrate", "succeeds", "before")]);
+    assert!(hooked.code == 0 && !hooked.stderr.contains("would be denied"), "{hooked:#?}");
     team.feed("alice", "apply -f -", &list(&objects(1))).ok();
 
     // The controllers answer a scaling with a ReplicaSet's update and new pods.
@@ -41,6 +43,12 @@ fn a_plain_apply_writes_nothing_while_closed_and_a_release_is_held_whatever_it_c
     team.open();
     [edit, release].iter().for_each(|run| drop(team.await_run(run, "Succeeded")));
     team.feed("alice", "apply -f -", &list(&objects(3)[2..])).ok();
+
+    // A window that only warns keeps a record of what it would have held.
+    team.close_with(&json!({"whenClosed": "Warn", "match": {"presets": ["workloads", "kubectl-apply"]}}));
+    let trial = merged(objects(2).remove(3), &json!({"metadata": {"name": "trial"}}));
+    team.feed("alice", "apply -f -", &trial).warns("whenClosed is Warn");
+    eventually("the entry", || team.alice("maint history").ok().contains("configmap/trial").then_some(()));
 }
 
 #[test]
