@@ -92,7 +92,9 @@ fn stored_objects_load_whole() {
         json!(serde_json::from_value::<K>(object.clone()).unwrap())
     }
     let mut kinds = BTreeSet::new();
-    for (path, text) in ["0.1", "2026-12"].iter().flat_map(|set| files(&format!("tests/data/stored/{set}"), "json")) {
+    for (path, text) in
+        ["0.1", "2026-12", "2026-12-29"].iter().flat_map(|set| files(&format!("tests/data/stored/{set}"), "json"))
+    {
         let object: Value = serde_json::from_str(&text).unwrap();
         let loaded = match object["kind"].as_str().unwrap() {
             "MaintenanceWindow" => loaded::<MaintenanceWindow>(&object),
