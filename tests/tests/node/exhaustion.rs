@@ -1,4 +1,6 @@
 //! What users can store and send, at the size that was once enough to exhaust a replica and at ten times that.
+//!
+//! The tenfold of large runs takes the API server ten minutes, so only `MAINT_ALL_SIZES=1` stores them.
 
 use std::{
     fs,
@@ -87,8 +89,10 @@ fn no_user_can_exhaust_a_replica_under_its_memory_limit() {
 
         dense_windows(&node, size);
         assert_serving(&format!("{size} more dense windows"));
-        labelled.extend(label_runs(&node, size));
-        assert_serving(&format!("{} more runs with 430 KiB of labels", 48 * size));
+        if size == 1 || std::env::var_os("MAINT_ALL_SIZES").is_some() {
+            labelled.extend(label_runs(&node, size));
+            assert_serving(&format!("{} more runs with 430 KiB of labels", 48 * size));
+        }
     }
     assert!(node.replicas().iter().all(|replica| replica.restarts == 0));
 
@@ -105,7 +109,7 @@ fn no_user_can_exhaust_a_replica_under_its_memory_limit() {
     node.kubectl("delete namespace crowded denied --timeout 150s").ok();
 }
 
-/// The costliest payloads that the limits allow, and two that are ten times past them, with the refusals of those.
+/// The costliest payloads that the limits allow, and three that are far past them, with the refusals of those.
 fn costly_payloads(namespace: &str) -> Vec<(Value, Option<&'static str>)> {
     let settings = |number: usize, data: String| {
         let metadata = json!({"name": format!("c{number}"), "namespace": namespace});
@@ -122,8 +126,9 @@ fn costly_payloads(namespace: &str) -> Vec<(Value, Option<&'static str>)> {
         |count: usize, maps| (0..count).map(|number| forgery::dense(namespace, &format!("d{number}"), maps)).collect();
     let many =
         (1..MAX_OBJECTS).map(|number| settings(number, "x".repeat(if number == 1 { 1_000_000 } else { 10_000 })));
-    let all: [(&str, Vec<Value>, _); 5] = [
-        ("dense", dense(100, 17_000), None),
+    let all: [(&str, Vec<Value>, _); 6] = [
+        ("dense", dense(16, 17_000), None),
+        ("too-many-dense", dense(100, 17_000), Some("too many values together")),
         ("long", (0..16).map(|number| settings(number, "x".repeat(1_000_000))).collect(), None),
         ("many", many.collect(), None),
         ("too-dense", dense(1, 170_000), Some("has too many values")),

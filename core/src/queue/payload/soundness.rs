@@ -19,11 +19,13 @@ const LONGEST_NAME: usize = 253;
 /// Labels are copied for each window that selects by them.
 const MOST_LABELS: usize = 500;
 const MOST_MANAGERS: usize = 100;
+/// Objects are parsed one by one, so this bounds time, not memory. The manifests of kube-prometheus weigh 16 MiB.
+const HEAVIEST_RELEASE: usize = 192 << 20;
 
 impl Payload {
     /// Says what is wrong with it, if anything is.
     pub fn check(&self) -> Result<(), String> {
-        let (mut keys, mut latest) = (HashSet::new(), Phase::Before);
+        let (mut keys, mut latest, mut total) = (HashSet::new(), Phase::Before, 0);
         for item in &self.items {
             // A hook may run both before and after.
             let is_first = keys.insert((item.target.key(), item.is_hook().then_some(item.phase == Phase::After)));
@@ -31,6 +33,8 @@ impl Payload {
                 .and_then(|()| check_item(item))
                 .and_then(|()| self.check_place(item, &mut latest));
             checked.map_err(|why| format!("{} {why}", shorten(&printable(&qualified_name(&item.target)), 330)))?;
+            total += item.texts().map(|text| weight(text.as_bytes())).sum::<usize>();
+            require(total <= HEAVIEST_RELEASE, "its objects have too many values together; split the release")?;
         }
         let is_both = |item: &&Item| item.is_hook() && keys.contains(&(item.target.key(), None));
         self.items

@@ -55,6 +55,7 @@ fn a_payload_that_could_not_be_the_plugins_is_refused_with_the_cause() {
         (but(json!({"target": {"kind": "ConfigMap"}})), "has the manifest of another object"),
         (but(json!({"step": {"manager": "helm"}})), "has other field managers"),
         (vec![host.clone(), dense(&team.name, "dense", 1_400_000)], "has too many values"),
+        ((0..17).map(|number| dense(&team.name, &format!("d{number}"), 17_000)).collect(), "too many values together"),
         (vec![dense(&team.name, "dense", 2_500_000)], "more than the limit of"),
     ]
     .into_iter()
