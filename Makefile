@@ -61,13 +61,18 @@ test-node: build
 	cargo test --locked --workspace --test node --no-run
 	scripts/real-node dist/maint-webhook.tar -- cargo test --frozen --workspace --test node -- --test-threads 1 --nocapture $(TEST)
 
-# Needs root, and a Git checkout that has the commit FROM.
-FROM ?= fa33879
-RELEASED = $(abspath $(or $(CARGO_TARGET_DIR),target))/released-$(FROM)
+# Needs root, and a Git checkout that has the commit FROM. That release's build starts from a copy of ours, which has
+# nearly all its dependencies.
+FROM ?= a9c9c82
+BUILT = $(abspath $(or $(CARGO_TARGET_DIR),target))
+RELEASED = $(BUILT)/released-$(FROM)
 test-upgrade: build
 	IMAGE= scripts/image
-	test -d $(RELEASED)/manifests || { mkdir -p $(RELEASED) && git archive $(FROM) | tar -xm -C $(RELEASED); }
-	cd $(RELEASED) && export CARGO_TARGET_DIR=target && cargo build --locked --package kubectl-maint && \
+	test -d $(RELEASED)/manifests || { mkdir -p $(RELEASED)/target && \
+		tar -cC $(BUILT) --format posix --exclude incremental --exclude clusters --exclude 'released-*' \
+			debug release $$(rustc --print host-tuple) | tar -xC $(RELEASED)/target && \
+		git archive $(FROM) | tar -xm -C $(RELEASED); }
+	cd $(RELEASED) && export CARGO_TARGET_DIR=target && cargo build --locked --workspace --bin kubectl-maint && \
 		IMAGE=maint-released:$$(sed -n 's/^version = "\(.*\)"$$/\1/p' Cargo.toml) scripts/image
 	cargo test --locked --workspace --test node --no-run
 	MAINT_RELEASED=$(RELEASED) scripts/real-node dist/maint-webhook.tar $(RELEASED)/dist/maint-webhook.tar -- \
