@@ -9,7 +9,9 @@ use super::{await_condition, receiver, set};
 
 #[test]
 fn each_format_says_what_where_who_why_and_what_to_run_and_pings_nobody() {
-    let team = Team::new("told");
+    // A test message goes to every receiver of a cluster, and other tests have some that fail.
+    let cluster = Cluster::start("told");
+    let team = Team::on(&cluster, "told");
     team.deploy("web");
     team.close_with(&json!({"queue": {"runTimeout": "1s"}}));
     set(&team, "--notify told-slack").ok();
