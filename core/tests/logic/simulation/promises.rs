@@ -258,7 +258,8 @@ impl Promises {
             // Promise 9: a team's window fails no run that the cluster's holds.
             if let Some((started, finished)) = status.started_at.zip(status.finished_at) {
                 let is_early = finished - started < RUN_TIMEOUT - setup.skew * 2 && self.replaced.is_empty();
-                assert!(!is_early || reason(run, None) != "TimedOut", "{name} has timed out early");
+                let is_held = run.spec.windows.iter().any(|window| !window.contains('/'));
+                assert!(!is_early || !is_held || reason(run, None) != "TimedOut", "{name} has timed out early");
             }
             let is_left_broken =
                 soaks && run.state() == RunState::Failed && status.started_at.is_some() && status.rollback.is_none();
