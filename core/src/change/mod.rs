@@ -22,6 +22,7 @@ pub use merge::merge;
 pub(crate) use ownership::{is_applied_by, writers};
 pub use ownership::{is_apply_by, restore_ownership};
 pub use reverse::{restore_reversed_ownership, reversed};
+pub(crate) use reverts::is_overwritten;
 pub use reverts::{apply_overrules, changes_template, is_live, is_same_content, last_applied_overrules, undoes_a_part};
 pub use shape::Shape;
 pub(crate) use steps::restate;

@@ -3,17 +3,24 @@
 use serde_json::Value;
 
 use super::{
-    Shape,
+    Difference, Shape,
     difference::sides,
     differences,
     ownership::{last_applied, owned, rewrites_last_applied, updated},
-    steps::{content, net_differences, replay},
+    steps::{content, net_differences, replay, replay_except},
 };
 use crate::resources::Step;
 
 /// Whether `object` has all that the steps change, the last-applied annotation aside.
 pub fn is_live(steps: &[Step], object: &Value, shape: &Shape) -> bool {
     replay(steps, object, shape).is_ok_and(|merged| is_same_content(object, &merged, shape))
+}
+
+/// Whether `object` has another value, neither the old nor the new, in every place that the steps change.
+pub(crate) fn is_overwritten(steps: &[Step], object: &Value, shape: &Shape) -> bool {
+    let (_, conflicts) = replay_except(steps, object, shape, &[]);
+    let is_lost = |own: &Difference| conflicts.iter().any(|(place, _)| place.overlaps(&own.place));
+    !conflicts.is_empty() && net_differences(steps, shape).iter().all(is_lost)
 }
 
 /// Whether two versions of an object differ in nothing but annotations that tools keep.

@@ -19,6 +19,8 @@ use crate::{
 const SLACK: TimeDelta = TimeDelta::minutes(1);
 /// A receiver is also told of what happened this long before the leader first saw it.
 const HEAD_START: TimeDelta = TimeDelta::seconds(1);
+/// What is stored from then on is told of, though it bears the time of a replica whose clock is this far behind.
+const SLOWEST_CLOCK: TimeDelta = TimeDelta::seconds(10);
 /// What all mailboxes may take, so that the outbox fits in a Secret. What has no room waits where it is stored.
 const ROOM: usize = 600_000;
 /// One namespace may fill this part of a mailbox.
@@ -65,12 +67,9 @@ impl Outbox {
         let dropped = gone.map(|(_, mailbox)| mailbox.pending.len()).sum();
         let room = ROOM / receivers.len().max(1);
         for name in receivers.into_keys() {
-            let since = (now - HEAD_START).trunc_subsecs(0);
-            self.0.entry(name).or_insert(Mailbox {
-                since,
-                taken: BTreeMap::new(),
-                behind: BTreeMap::new(),
-                pending: Vec::new(),
+            self.0.entry(name).or_insert_with_key(|name| {
+                let since = (now - SLOWEST_CLOCK).trunc_subsecs(0);
+                Mailbox::new(since, notices::by_receiver(index, since).remove(name).unwrap_or_default(), now)
             });
         }
         let times = self.0.values().flat_map(|mailbox| mailbox.behind.values().chain([&mailbox.since]));
@@ -95,6 +94,13 @@ fn home(notice: &Notice) -> &str {
 }
 
 impl Mailbox {
+    /// For a receiver that is first seen `now`, and is spared what has `happened` from `since` on.
+    fn new(since: Time, happened: Vec<Notice>, now: Time) -> Self {
+        let earlier = happened.into_iter().filter(|notice| notice.time < (now - HEAD_START).trunc_subsecs(0));
+        let taken = earlier.map(|notice| (notice.id, notice.time.timestamp())).collect();
+        Self { since, taken, behind: BTreeMap::new(), pending: Vec::new() }
+    }
+
     /// `notices` are in order of time. The namespaces take turns, both in getting room and in being sent.
     fn take(&mut self, notices: &[Notice], room: usize, now: Time) {
         let since = |notice: &Notice| self.behind.get(home(notice)).copied().unwrap_or(self.since);
@@ -208,8 +214,7 @@ mod tests {
             command: String::new(),
         };
         let all: Vec<Notice> = (0..600).map(|number| notice("loud", number)).chain([notice("quiet", 600)]).collect();
-        let mut mailbox =
-            Mailbox { since: at(0), taken: BTreeMap::new(), behind: BTreeMap::new(), pending: Vec::new() };
+        let mut mailbox = Mailbox::new(at(0), Vec::new(), at(0));
         let mut sent = Vec::new();
         for second in (0..2000).step_by(10) {
             let stored = all.iter().take_while(|notice| notice.time <= at(second)).count();

@@ -196,10 +196,12 @@ fn for_undo(
     (!is_retry).then(|| Next::Update(*at, withdrawal::undo_update(run, &request.author.username, undo, now)))
 }
 
-/// Whether `run` has been or is being written later than the request was read.
+/// Whether `run` has been or is being written later than the request was read. Nothing builds on a direct change that
+/// has not been seen to land, since nobody sends that again if it is refused.
 fn overtakes(run: &MaintenanceRun, request: &Request) -> bool {
     match &run.progress().applied_version {
         Some(applied) => precedes(seen_version(request), applied),
+        None if run.spec.mode == Mode::Direct => false,
         None => run.state() == RunState::Running && receipt(&request.old) != Some(run.uid()),
     }
 }

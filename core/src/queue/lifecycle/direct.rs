@@ -11,14 +11,14 @@ use super::{
     starting::Attempt,
 };
 use crate::{
-    change::{Shape, is_same_content, replay},
+    change::{Shape, is_overwritten, is_same_content, replay},
     machine::Reason,
     policy::Policy,
     queue::{
         record::{holders::guards_of, naming::REQUEST_LASTS, run_status::TARGET_DELETED},
         schedule::slots::Claim,
     },
-    resources::{FollowedObject, Mode, pacing::RESERVATION_LAPSES},
+    resources::{FollowedObject, MaintenanceRun, Mode, Revision, pacing::RESERVATION_LAPSES, precedes},
     text::{printable, shorten},
     time::Time,
     tools::sync::ToolProgress,
@@ -52,6 +52,12 @@ impl Lifecycle {
             }
         };
         let has_landed = match self.tool_objects().first() {
+            None if !self.has_moved(&live) => false,
+            None if is_overwritten(&self.run.spec.steps, &live, &shape) => {
+                // It may have landed first, so the interval is kept. The rollout is the other change's.
+                self.status.started_at = Some(now);
+                return self.end(Reason::LaterChange, "admitted, but somebody else has changed the same fields");
+            }
             None => self.shows_change(&live, &shape),
             // Flux begins with a dry run. If another is denied, it writes nothing.
             Some(first) if first.target.kind == "Kustomization" => match first.tool_progress(&live) {
@@ -63,15 +69,17 @@ impl Lifecycle {
         if has_landed { self.started(rollout::version_of(&live), now) } else { self.await_landing(now) }
     }
 
-    /// Somebody else's write raises the generation too, so what was asked for must be there as well.
-    fn shows_change(&self, live: &Value, shape: &Shape) -> bool {
-        let before = self.run.spec.reservation.as_ref().map(|held| held.base.clone()).unwrap_or_default();
-        let current = rollout::revision(live, None);
-        let has_moved = match before.generation.zip(current.generation) {
+    fn has_moved(&self, live: &Value) -> bool {
+        let (before, current) = (base(&self.run), rollout::revision(live, None));
+        match before.generation.zip(current.generation) {
             Some((before, current)) => current > before,
             None => current.resource_version != before.resource_version,
-        };
-        has_moved && !replay(&self.run.spec.steps, live, shape).is_ok_and(|it| !is_same_content(live, &it, shape))
+        }
+    }
+
+    /// Somebody else's write raises the generation too, so what was asked for must be there as well.
+    fn shows_change(&self, live: &Value, shape: &Shape) -> bool {
+        !replay(&self.run.spec.steps, live, shape).is_ok_and(|it| !is_same_content(live, &it, shape))
     }
 
     fn await_landing(&mut self, now: Time) -> Option<Request> {
@@ -94,10 +102,9 @@ impl Lifecycle {
     pub(super) fn overtaken(&self, Context { index, entry, .. }: &Context) -> Option<String> {
         (self.run.spec.mode == Mode::Direct).then_some(())?;
         let mut others = index.runs.siblings(entry).map(|other| &other.run);
-        let place = (self.run.spec.queued_at, self.run.uid());
-        let later = others.find(|other| {
-            other.spec.mode == Mode::Direct && other.facts().written && (other.spec.queued_at, other.uid()) > place
-        })?;
+        let has_landed = |other: &MaintenanceRun| other.progress().applied_version.is_some();
+        let later =
+            others.find(|other| other.spec.mode == Mode::Direct && has_landed(other) && is_later(other, &self.run))?;
         Some(format!("run {} by {} has changed it again", later.name(), later.spec.author.username))
     }
 
@@ -124,4 +131,16 @@ impl Lifecycle {
         observed.windows.iter().any(|policy| policy.supervises())
             && guards.iter().all(|guard| guard.queueable && guard.policy.replays(&step.manager))
     }
+}
+
+/// The version that a direct change was sent against.
+fn base(run: &MaintenanceRun) -> Revision {
+    run.spec.reservation.as_ref().map(|held| held.base.clone()).unwrap_or_default()
+}
+
+/// Two direct changes go by the versions that they were sent against, and only then by their replicas' clocks.
+fn is_later(one: &MaintenanceRun, other: &MaintenanceRun) -> bool {
+    let (own, others) = (base(one).resource_version, base(other).resource_version);
+    let by_clock = (one.spec.queued_at, one.uid()) > (other.spec.queued_at, other.uid());
+    precedes(&others, &own) || (by_clock && !precedes(&own, &others))
 }

@@ -59,7 +59,7 @@ pub struct Backlog {
     revision: u64,
     /// The time of the last update. If the clock goes back, the lanes are made anew.
     since: Time,
-    /// No run in a lane expires before this.
+    /// No run in a lane expires before this, and no hold ends.
     pub until: Time,
 }
 
@@ -141,6 +141,8 @@ impl Backlog {
 
     fn add(&mut self, index: &Index, entry: &Arc<Entry>, now: Time) {
         if entry.is_unfinished() {
+            // The runs that have passed a held one are behind it again once the hold ends.
+            self.until = entry.run.hold(now).and_then(|hold| hold.until).map_or(self.until, |end| self.until.min(end));
             let lane = match self.lane_of(index, entry, now) {
                 Some((lane_key, expires)) => {
                     self.until = self.until.min(expires);

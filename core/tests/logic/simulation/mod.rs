@@ -69,15 +69,6 @@ const MUST_HAPPEN: &[&str] = &[
     "release: somebody created an object first",
 ];
 
-/// Faults that are not mended, as `docs/design.md` lists them: what the broken promise says, and the seeds that show it.
-/// Each seed must still fail so, and any other failure counts.
-const OPEN_FAULTS: [(&str, &[u64]); 4] = [
-    ("has not shipped", &[956, 3922, 5874, 6370, 7397, 9212, 9957]),
-    ("has failed unwritten", &[5467, 8255, 8560]),
-    ("every end is told", &[1516, 4743, 7341, 9127]),
-    ("the lanes have drifted", &[5390, 8484]),
-];
-
 fn second(n: i64) -> Time {
     Time::from_timestamp(1_800_000_000 + n, 0).unwrap()
 }
@@ -95,16 +86,9 @@ fn every_history_keeps_the_promises_and_every_run_ends() {
     let (happened, broken) = (Mutex::new(BTreeMap::<String, u64>::new()), Mutex::new(Vec::new()));
     let play = |parity: u64| {
         for seed in seeds.clone().filter(|seed| seed % 2 == parity).take_while(|_| broken.lock().len() < 10) {
-            let open = OPEN_FAULTS.iter().find(|(_, seeds)| seeds.contains(&seed) && !is_traced).map(|(text, _)| *text);
-            let played = panic::catch_unwind(|| history::play(seed, is_traced)).map_err(|why| {
-                why.downcast_ref::<String>().cloned().or(why.downcast_ref::<&str>().map(|text| (*text).to_owned()))
-            });
-            match (played, open) {
-                (Ok(played), None) => {
-                    played.into_iter().for_each(|what| *happened.lock().entry(what).or_default() += 1)
-                }
-                (Err(Some(why)), Some(text)) if why.contains(text) => println!("OPEN FAULT in history {seed}: {why}"),
-                _ => broken.lock().push(format!("make simulate SEEDS={seed}..{}", seed + 1)),
+            match panic::catch_unwind(|| history::play(seed, is_traced)) {
+                Ok(played) => played.into_iter().for_each(|what| *happened.lock().entry(what).or_default() += 1),
+                Err(_) => broken.lock().push(format!("make simulate SEEDS={seed}..{}", seed + 1)),
             }
         }
     };
