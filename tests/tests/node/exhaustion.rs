@@ -15,6 +15,8 @@ use crate::node::{LONG, Node};
 
 const SIZES: [usize; 2] = [1, 10];
 const QUICK: Duration = Duration::from_secs(3);
+/// The three seconds that a large payload waits for its turn, and the time for its check and for kubectl.
+const REFUSED_WITHIN: Duration = Duration::from_secs(6);
 
 /// Queues 48 runs for each `size`, and puts 430 KiB of labels on each, as anybody who may cancel a run can.
 /// Gives their paths.
@@ -109,6 +111,10 @@ fn no_user_can_exhaust_a_replica_under_its_memory_limit() {
     node.kubectl("delete namespace crowded denied --timeout 150s").ok();
 }
 
+const QUEUED: &str = "is queued as run";
+/// This refusal waits for no turn.
+const TOO_LONG: &str = "more than the limit of";
+
 /// The costliest payloads that the limits allow, and three that are far past them, with the refusals of those.
 fn costly_payloads(namespace: &str) -> Vec<(Value, Option<&'static str>)> {
     let settings = |number: usize, data: String| {
@@ -132,11 +138,7 @@ fn costly_payloads(namespace: &str) -> Vec<(Value, Option<&'static str>)> {
         ("long", (0..16).map(|number| settings(number, "x".repeat(1_000_000))).collect(), None),
         ("many", many.collect(), None),
         ("too-dense", dense(1, 170_000), Some("has too many values")),
-        (
-            "too-long",
-            (0..160).map(|number| settings(number, "x".repeat(1_000_000))).collect(),
-            Some("more than the limit of"),
-        ),
+        ("too-long", (0..160).map(|number| settings(number, "x".repeat(1_000_000))).collect(), Some(TOO_LONG)),
     ];
     all.into_iter()
         .map(|(name, items, refusal)| (forgery::payload(name, &[items, vec![held.clone()]].concat()), refusal))
@@ -159,18 +161,19 @@ fn ten_users_with_the_costliest_payloads_exhaust_no_replica_and_delay_no_other_t
     let (node, payloads) = (&node, &payloads);
     let shell = &node.shell;
     let send_all = |user: usize| {
+        let mut slowest_refusal = Duration::ZERO;
         for (payload, refusal) in payloads.iter().cycle().skip(user).take(payloads.len()) {
             let mut payload = payload.clone();
             payload["metadata"]["name"] = format!("{}-{user}", payload["metadata"]["name"].as_str().unwrap()).into();
             let began = Instant::now();
             let said = shell.feed(&format!("kubectl create -f - -n costly --as user-{user}"), payload).stderr;
-            let is_clear =
-                [refusal.unwrap_or("is queued as run"), "is busy with other large releases", "run could not be stored"]
-                    .iter()
-                    .any(|it| said.contains(it));
-            // The API server waits ten seconds for a warning, so having one shows that it came in time.
-            assert!(is_clear, "after {:?}: {said}", began.elapsed());
+            let is_busy = said.contains("is busy with other large releases") && *refusal != Some(TOO_LONG);
+            assert!(is_busy || said.contains(refusal.unwrap_or(QUEUED)), "after {:?}: {said}", began.elapsed());
+            if !said.contains(QUEUED) {
+                slowest_refusal = slowest_refusal.max(began.elapsed());
+            }
         }
+        slowest_refusal
     };
     node.kubectl("create rolebinding all --clusterrole edit --group system:authenticated -n costly").ok();
     let patch = json!({"spec": {"template": {"metadata": {"annotations": {"release": "2"}}}}});
@@ -182,12 +185,13 @@ fn ten_users_with_the_costliest_payloads_exhaust_no_replica_and_delay_no_other_t
         assert!(denial.1.contains("NOT APPLIED: maintenance window"), "{denial:?}");
         slowest = slowest.max(began.elapsed());
     };
-    std::thread::scope(|scope| {
+    let refusal = std::thread::scope(|scope| {
         let users: Vec<_> = (0..10).map(|user| scope.spawn(move || send_all(user))).collect();
         eventually_within(LONG, "the payloads to be sent", || {
             write();
             users.iter().all(|user| user.is_finished()).then_some(())
         });
+        users.into_iter().map(|user| user.join().unwrap()).max().unwrap()
     });
     eventually_within(LONG, "the controller to have tried them", || {
         write();
@@ -200,6 +204,7 @@ fn ten_users_with_the_costliest_payloads_exhaust_no_replica_and_delay_no_other_t
         println!("beside ten costly users: {} MiB at the peak, and {slowest:?} for another team", memory.peak >> 20);
         assert!(replica.restarts == 0 && memory.limit == 256 << 20);
     }
-    assert!(slowest < Duration::from_secs(1), "{slowest:?}");
+    println!("the slowest refusal took {refusal:?}");
+    assert!(slowest < Duration::from_secs(1) && refusal < REFUSED_WITHIN, "{slowest:?}, {refusal:?}");
     node.kubectl("delete namespace costly bystander --timeout 150s").ok();
 }

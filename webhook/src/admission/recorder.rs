@@ -50,13 +50,13 @@ pub struct Recorder {
 }
 
 /// Lets the requests for one target go one by one on this replica, instead of undoing each other's compare-and-swap.
-struct TargetLocks {
+pub struct TargetLocks {
     locks: Vec<Mutex<()>>,
     hasher: RandomState,
 }
 
 impl TargetLocks {
-    async fn lock(&self, target: &Target) -> MutexGuard<'_, ()> {
+    pub async fn lock(&self, target: &Target) -> MutexGuard<'_, ()> {
         self.locks[self.hasher.hash_one(target.key()) as usize % self.locks.len()].lock().await
     }
 }
@@ -82,7 +82,7 @@ impl Recorder {
         }
         if is_payload(&review.target) {
             let is_new = review.operation == Operation::Create;
-            return if is_new { releases::record(&self.store, review).await } else { Answer::allow() };
+            return if is_new { releases::record(&self.store, &self.locks, review).await } else { Answer::allow() };
         }
         let mut warnings = Vec::new();
         // An earlier try of the same request may have been stored, so an error never means "not queued".

@@ -21,7 +21,7 @@ use maint_core::{
 };
 use tokio::{sync::Semaphore, task::block_in_place, time::timeout};
 
-use super::{answer::Answer, lookups};
+use super::{answer::Answer, lookups, recorder::TargetLocks};
 use crate::{
     api::{ApiResult, can_impersonate, within},
     clock::now,
@@ -31,14 +31,14 @@ use crate::{
 
 /// Shorter than the API server waits.
 const STORES_WITHIN: Duration = Duration::from_secs(8);
-const TURN_COMES_WITHIN: Duration = Duration::from_secs(4);
+const TURN_COMES_WITHIN: Duration = Duration::from_secs(3);
 /// A replica unpacks one large payload at a time, and small ones do not wait for it.
 static LARGE: Semaphore = Semaphore::const_new(1);
 static SMALL: Semaphore = Semaphore::const_new(2);
 
 /// Makes the run for a payload that is being created. The plugin removes a payload that got none.
-pub async fn record(store: &Store, review: &Review<'_>) -> Answer {
-    let reply = match within(STORES_WITHIN, enqueue(store, review)).await {
+pub async fn record(store: &Store, locks: &TargetLocks, review: &Review<'_>) -> Answer {
+    let reply = match within(STORES_WITHIN, enqueue(store, locks, review)).await {
         Ok(Ok(run)) => {
             tracing::Span::current().record("run", run.key());
             METRICS.verdict(VerdictLabel::Queued);
@@ -68,11 +68,17 @@ pub async fn relate(store: &Store, request: &mut Request) -> ApiResult<Vec<Strin
     Ok(superseded.chain(affected.followed.iter().map(followed_warning)).collect())
 }
 
-async fn enqueue(store: &Store, review: &Review<'_>) -> ApiResult<Result<MaintenanceRun, String>> {
+async fn enqueue(store: &Store, locks: &TargetLocks, review: &Review<'_>) -> ApiResult<Result<MaintenanceRun, String>> {
     let main: Secret = review.object().and_then(|object| serde_json::from_value(object).ok()).unwrap_or_default();
     let secrets = PayloadSecrets { main, annexes: Vec::new() };
-    let lane = if secrets.is_large() { &LARGE } else { &SMALL };
-    let Ok(_turn) = timeout(TURN_COMES_WITHIN, lane.acquire()).await else {
+    let turn = async {
+        if !secrets.is_large() {
+            return (None, SMALL.acquire().await);
+        }
+        // A namespace has one place in the line, so that another's release waits for one of its payloads at most.
+        (Some(locks.lock(&release_target(review.target.home(), "")).await), LARGE.acquire().await)
+    };
+    let Ok(_turn) = timeout(TURN_COMES_WITHIN, turn).await else {
         return Ok(Err("the webhook is busy with other large releases; try again".into()));
     };
     let (secret, author) = (&secrets.main, &review.author);

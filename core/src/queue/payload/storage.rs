@@ -310,10 +310,12 @@ impl Payload {
 
 impl PayloadSecrets {
     /// Whether they say that they unpack to so much that a replica should hold only one such release at a time.
+    /// What is past the limit is refused unopened.
     pub fn is_large(&self) -> bool {
         let is_part = |secret: &Secret| secret.data.as_ref().is_some_and(|data| data.contains_key(PART_FIELD));
         let lengths = self.annexes.iter().chain([&self.main]).map(|secret| stated_length(packed(secret)));
-        self.annexes.iter().any(is_part) || lengths.sum::<usize>() > LARGE_BYTES
+        stated_length(packed(&self.main)) <= MAX_MAIN_BYTES
+            && (self.annexes.iter().any(is_part) || lengths.sum::<usize>() > LARGE_BYTES)
     }
 
     /// Whether they take more than any payload may, so that no more of them should be read.

@@ -230,7 +230,10 @@ impl Promises {
             Some(stored) => stored.progress().outcome.is_none(),
             // If both a run and its window's record are deleted, nothing is left that tells of it.
             None if self.replaced.contains_key(window.name) => false,
-            None => landed.is_rolling && api.targets.contains_key(&run.spec.target.name),
+            None => {
+                let live = api.targets.get(&run.spec.target.name);
+                landed.is_rolling && live.is_some_and(|live| live["metadata"]["uid"] == *run.spec.target.uid)
+            }
         };
         is_unfinished && api.now - landed.replay.began.0 < window.run_timeout() - setup.skew * 2 - TimeDelta::seconds(1)
     }
