@@ -24,7 +24,7 @@ use crate::{
     api::Schemas,
     credentials::Credentials,
     metrics::METRICS,
-    options::Options,
+    options::CommandLine,
     store::Store,
     tasks::{Phase, Tasks, first_exit, reached},
 };
@@ -33,13 +33,13 @@ pub struct Controller {
     pub store: Store,
     pub schemas: Arc<Schemas>,
     pub credentials: Arc<Credentials>,
-    pub options: Options,
+    pub line: CommandLine,
 }
 
 impl Controller {
     /// Leads whenever it can, until the process begins to shut down. `name` is this replica's.
     pub async fn run(self, name: String, mut phase: watch::Receiver<Phase>) -> anyhow::Result<()> {
-        let mut lease = Lease::new(&self.store, &name, self.options.lease_duration)?;
+        let mut lease = Lease::new(&self.store, &name, self.line.options.lease_duration)?;
         tokio::select! {
             failed = self.lead_in_turn(&mut lease) => failed?,
             () = reached(&mut phase, Phase::Draining) => {}
@@ -50,7 +50,7 @@ impl Controller {
     }
 
     async fn lead_in_turn(&self, lease: &mut Lease) -> anyhow::Result<()> {
-        let Self { store, schemas, credentials, options } = self;
+        let Self { store, schemas, credentials, line: CommandLine { options, cluster_name, history_days } } = self;
         loop {
             let term = lease.acquire().await;
             tracing::info!("leading");
@@ -66,10 +66,10 @@ impl Controller {
             duties.spawn(rotation::run(store.clone(), credentials.clone(), options.rotate_every));
             duties.spawn(scheduler::run(store.clone(), schemas.clone(), term.clone(), registered));
             duties.spawn(gates::run(store.clone()));
-            duties.spawn(notifier::run(store.clone(), options.cluster_name.clone()));
+            duties.spawn(notifier::run(store.clone(), cluster_name.clone()));
             duties.spawn(waking::run(store.clone()));
             duties.spawn(retention::maintain_overrides(store.clone()));
-            duties.spawn(crate::store::history::prune(store.clone(), options.history_days));
+            duties.spawn(crate::store::history::prune(store.clone(), *history_days));
             duties.spawn(retention::delete_old_runs(store.clone()));
             tokio::select! {
                 () = lease.hold(&term) => tracing::warn!("the Lease could not be renewed; no longer leading"),
