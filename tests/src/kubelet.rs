@@ -10,10 +10,10 @@ use futures::StreamExt;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{
     ResourceExt,
-    api::{DeleteParams, ListParams, Patch},
+    api::{DeleteParams, ListParams, Patch, Preconditions},
     runtime::{WatchStreamExt, watcher},
 };
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 
 use crate::api::{Api, RUNTIME};
@@ -76,18 +76,22 @@ async fn look_after(client: kube::Client, pod: &Pod) {
     let has = |word: &str| images().any(|image| image.contains(word));
     let running =
         pod.status.as_ref().and_then(|status| status.phase.as_deref()).is_some_and(|phase| phase != "Pending");
+    // A StatefulSet or a hook gives the next pod the same name, so each request names the UID.
+    let report = async |status: Value| {
+        let patch = Patch::Merge(json!({"metadata": {"uid": pod.uid()}, "status": status}));
+        drop(api.patch_status(&pod.name_any(), &Default::default(), &patch).await);
+    };
     if pod.metadata.deletion_timestamp.is_some() {
-        drop(api.delete(&pod.name_any(), &DeleteParams::default().grace_period(0)).await);
+        let this_one = Preconditions { uid: pod.uid(), resource_version: None };
+        drop(api.delete(&pod.name_any(), &DeleteParams::default().grace_period(0).preconditions(this_one)).await);
     } else if !running && (has("succeeds") || has("fails")) {
-        let status = Patch::Merge(json!({"status": {"phase": if has("fails") { "Failed" } else { "Succeeded" }}}));
-        drop(api.patch_status(&pod.name_any(), &Default::default(), &status).await);
+        report(json!({"phase": if has("fails") { "Failed" } else { "Succeeded" }})).await;
     } else if !running && !has("broken") {
         let ready = json!({
             "type": "Ready",
             "status": "True",
             "lastTransitionTime": maint_core::time::rfc3339(chrono::Utc::now()),
         });
-        let status = Patch::Merge(json!({"status": {"phase": "Running", "conditions": [ready]}}));
-        drop(api.patch_status(&pod.name_any(), &Default::default(), &status).await);
+        report(json!({"phase": "Running", "conditions": [ready]})).await;
     }
 }

@@ -211,10 +211,13 @@ impl Drop for Team<'_> {
             return;
         }
         let path = format!("{}/maintenancewindows", Cluster::API);
-        let is_own = |window: &Value| window["spec"]["match"]["namespaces"] == json!([self.name]);
+        let is_own = |window: &Value| {
+            window["metadata"]["name"] == self.name || window["spec"]["match"]["namespaces"] == json!([self.name])
+        };
         for window in self.cluster.api.list(&path).into_iter().filter(is_own) {
             let name = window["metadata"]["name"].as_str().expect("a name");
             self.cluster.api.must("DELETE", &format!("{path}/{name}"), &Value::Null);
         }
+        self.cluster.api.must("DELETE", &self.path(Cluster::API, "namespacedmaintenancewindows"), &Value::Null);
     }
 }
