@@ -68,8 +68,8 @@ impl Calendar {
         Some(shorten(&printable(name), 100))
     }
 
-    /// The freezes that reach into `range`, if there are at most `room`. All-day and floating times are in `zone`,
-    /// unless the calendar names its own.
+    /// The freezes that reach into `range`, if there are at most `room`. Whole days are in `zone`, and so are
+    /// floating times unless the calendar names a zone of its own.
     pub fn import(&self, zone: &Zone, range: Interval, room: usize) -> Result<Import, ImportError> {
         let found = events::occurrences(&self.parts, zone, range)?;
         Ok(Import { freezes: freezes::merge(found.occurrences, room)?, left_out: found.left_out })

@@ -38,10 +38,15 @@ pub fn warned(target: &Target, user: &str, why: String, now: Time) -> HistoryEnt
     entry(id, Action::Warned, user, Some(target.home().to_owned()), [target.reference(), why], now)
 }
 
+fn making_and_name(found: &MaintenanceOverride) -> (HistoryEntry, String) {
+    let made = HistoryEntry::from(notices::of_override(found));
+    let name = format!("override {} by {}", found.metadata.name.as_deref().unwrap_or_default(), made.actor);
+    (made, name)
+}
+
 /// The making of an override, and each approval of it.
 pub fn of_override(found: &MaintenanceOverride, now: Time) -> Vec<HistoryEntry> {
-    let made = HistoryEntry::from(notices::of_override(found));
-    let subject = format!("override {} by {}", found.metadata.name.as_deref().unwrap_or_default(), made.actor);
+    let (made, subject) = making_and_name(found);
     let approval = |user: &str| {
         let text = [format!("{subject}: {}", made.subject), made.reason.clone()];
         entry(digest([made.id.as_str(), user]), Action::Approved, user, made.namespace.clone(), text, now)
@@ -136,8 +141,7 @@ pub fn unfollowed(review: &Review, now: Time) -> HistoryEntry {
 
 /// For an override that `user` deletes. None if it had ended already.
 pub fn of_ended_override(found: &MaintenanceOverride, user: &str, now: Time) -> Option<HistoryEntry> {
-    let made = HistoryEntry::from(notices::of_override(found));
-    let subject = format!("override {} by {}", found.metadata.name.as_deref().unwrap_or_default(), made.actor);
+    let (made, subject) = making_and_name(found);
     let text = [subject, format!("ended early; it was to last until {}", rfc3339(found.spec.until))];
     (now < found.spec.until)
         .then(|| entry(digest([made.id.as_str(), "Ended"]), Action::Overrode, user, made.namespace, text, now))
