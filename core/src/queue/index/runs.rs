@@ -184,6 +184,10 @@ impl Runs {
         self.running.iter().filter_map(|uid| self.get(uid))
     }
 
+    pub(crate) fn running_in(&self, namespace: &str) -> impl Iterator<Item = &MaintenanceRun> {
+        self.running().map(|entry| &entry.run).filter(move |run| run.spec.target.home() == namespace)
+    }
+
     /// Whether a run in its namespace has the annotation that lifts `halt`.
     pub(crate) fn resumes(&self, halt: &Failure) -> bool {
         let mut runs = self.resuming.iter().filter_map(|uid| Some(&self.get(uid)?.run));

@@ -30,6 +30,8 @@ pub(crate) use crate::queue::record::naming::REQUEST_LASTS;
 pub(in crate::queue) const SUCCESSOR_COMES_WITHIN: TimeDelta = TimeDelta::seconds(30);
 /// A run is not started so close to a closing that its write could land after it.
 const LAST_MOMENT: TimeDelta = TimeDelta::milliseconds(500);
+/// How many slots past `maxConcurrent` one namespace may have. Each takes room in the window's status.
+const MOST_EXTRA_SLOTS: usize = 20;
 
 /// Why a queued run does not start.
 #[derive(Clone, Debug, PartialEq)]
@@ -122,13 +124,24 @@ pub(in crate::queue) fn first_window_wait(
     let own_wait = windows.iter().find_map(|policy| {
         let mut pacing = observed_pacing(index.windows.get(&policy.name)?, policy, index, now);
         pacing.release(run.slot());
-        namespace_wait(policy, &pacing, run.spec.target.home(), &overrides, now)
+        let home = run.spec.target.home();
+        let no_slot = || {
+            fill_their_share(index.runs.running_in(home), policy, &pacing)
+                .then(|| WaitReason::NoSlot { window: policy.name.clone() })
+        };
+        namespace_wait(policy, &pacing, home, &overrides, now).or_else(no_slot)
     });
     own_wait.or_else(|| {
         gate_wait(windows, &overrides, now, |policy| {
             gates::objection(&index.gates, index.windows.cluster_version(), policy, run, now)
         })
     })
+}
+
+/// Whether `runs`, which are of one namespace, hold as many slots as one may have, even by overrides.
+pub fn fill_their_share<'a>(runs: impl Iterator<Item = &'a MaintenanceRun>, policy: &Policy, pacing: &Pacing) -> bool {
+    let share = policy.pace.max_concurrent + MOST_EXTRA_SLOTS;
+    pacing.slots.len() >= share && runs.filter(|run| pacing.holds(run.slot())).count() >= share
 }
 
 /// The first `objection` of a gate, among the windows that do not honour one of the run's `overrides`.

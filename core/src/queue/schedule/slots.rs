@@ -3,7 +3,7 @@
 pub use super::pacing::observed_pacing;
 use super::{
     pacing::{attempt_version, inherited_attempts, slot_of},
-    readiness::namespace_wait,
+    readiness::{fill_their_share, namespace_wait},
     window_status::derive_state,
 };
 use crate::{
@@ -32,7 +32,7 @@ impl Claim {
         Self { slot: slot_of(run, now), ahead: None }
     }
 
-    /// For a supervised change that has failed. It gets its slot whatever the window says: that is how a window
+    /// For a supervised change that has failed. It gets a slot in a full or closed window too: that is how a window
     /// learns of a failure, and no other run should start while this one is undone.
     pub(in crate::queue) fn for_failure(run: &MaintenanceRun, now: Time) -> Self {
         Self { slot: Slot { started: true, ..slot_of(run, now) }, ahead: None }
@@ -78,6 +78,12 @@ pub fn take(
         return Err(wait);
     }
     if !pacing.holds(&slot.id) {
+        let run = index.runs.running().find(|entry| entry.run.slot() == slot.id);
+        if run
+            .is_some_and(|entry| fill_their_share(index.runs.running_in(entry.run.spec.target.home()), policy, &pacing))
+        {
+            return Err(Wait::Slot);
+        }
         pacing.slots.push(slot.clone());
     }
     Ok(with_pacing(window, policy, pacing, now))

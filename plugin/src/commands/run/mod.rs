@@ -7,7 +7,7 @@ use chrono::{SubsecRound, TimeDelta};
 use kube::ResourceExt;
 use maint_core::{
     machine::RunState,
-    queue::release::guarded_namespaces,
+    queue::{readiness::fill_their_share, release::guarded_namespaces},
     resources::{MaintenanceRun, OverrideSpec},
 };
 
@@ -19,7 +19,7 @@ use crate::{
     kubeconfig::Flags,
     render::runs,
     terminal, values,
-    view::{Holders, diff::Diff, queue},
+    view::{Holders, Window, diff::Diff, queue},
     when::When,
 };
 
@@ -171,6 +171,19 @@ async fn release(cluster: &Cluster, name: &str, reason: String) -> Result<Answer
     }
     for created in &made {
         terminal::say(cluster.in_context(format!("maintenanceoverride.kubemaint.dev/{} created", created.name_any())))?;
+    }
+    let others = cluster.runs(Some(cluster.namespace())).await.unwrap_or_default();
+    let is_full = |window: &&Window| {
+        let others = others.iter().filter(|other| other.uid() != run.uid());
+        policies.iter().any(|policy| policy.name == window.name())
+            && fill_their_share(others, &window.policy, &window.stored.pacing())
+    };
+    if let Some(window) = windows.iter().find(is_full) {
+        let window = window.name();
+        terminal::note(format!(
+            "run {name} starts when another ends: its namespace has all the slots that it may have in window {window}"
+        ));
+        return Ok(Answer::No);
     }
     let has_left = |run: &MaintenanceRun| run.state().is_finished() || run.progress().started_at.is_some();
     match cluster.settle(async || Ok(Some(cluster.run(name).await?).filter(has_left))).await? {

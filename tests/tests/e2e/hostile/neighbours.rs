@@ -7,7 +7,7 @@ use std::{
 
 use axum::{Router, routing::get};
 use chrono::{TimeDelta, Utc};
-use maint_tests::{Inbox, Server};
+use maint_tests::{Inbox, Server, deployment};
 
 use super::*;
 
@@ -83,4 +83,34 @@ fn a_flood_of_overrides_costs_no_notice_and_no_newer_entry() {
     inbox.await_message("a true emergency");
     let webhooks = cluster.webhooks();
     assert!(!webhooks[0].process.log().contains("Too long"), "the outbox has outgrown its Secret");
+}
+
+#[test]
+fn overrides_give_a_namespace_only_its_share_of_the_slots() {
+    let [loud, quiet] = ["slot-hungry", "slot-modest"].map(Team::new);
+    let path = |team: &Team, rest: &str| team.path("/apis/apps/v1", &format!("deployments{rest}"));
+    let targets =
+        Vec::from_iter((0..22).map(|number| (&loud, format!("web-{number}"))).chain([(&quiet, "web".into())]));
+    loud.cluster.kubelet.hold(&loud.name);
+    for (team, name) in &targets {
+        team.cluster.api.must("POST", &path(team, ""), &deployment(name, &json!({})));
+    }
+    loud.close_with(&json!({"match": {"namespaces": [loud.name, quiet.name]}}));
+    for (team, name) in &targets {
+        let patch = json!({"spec": {"template": {"metadata": {"annotations": {"new": "yes"}}}}});
+        let denied =
+            team.cluster.api.send("PATCH", &path(team, &format!("/{name}?fieldManager=kubectl-patch")), &patch);
+        assert!(denied.unwrap_err().1.contains("The change is queued as run"));
+    }
+    let start = |team: &Team, run: &Value| {
+        team.admin(&format!("maint run now {} --reason urgent", run["metadata"]["name"].as_str().unwrap()))
+    };
+    let runs = loud.runs();
+    runs[..21].iter().for_each(|run| drop(start(&loud, run).ok()));
+    drop(start(&loud, &runs[21]).fails("its namespace has all the slots that it may have in window slot-hungry"));
+    start(&quiet, &quiet.runs()[0]).ok();
+    let started = || loud.runs().iter().filter(|run| run["status"]["startedAt"].is_string()).count();
+    assert_eq!(started(), 21);
+    loud.cluster.kubelet.release(&loud.name);
+    eventually("the last run", || (started() == 22).then_some(()));
 }
