@@ -61,19 +61,19 @@ test-node: build
 	cargo test --locked --workspace --test node --no-run
 	scripts/real-node dist/maint-webhook.tar -- cargo test --frozen --workspace --test node -- --test-threads 1 --nocapture $(TEST)
 
-# Needs root, and a Git checkout that has the commit FROM. That release's build starts from a copy of ours, which has
-# nearly all its dependencies.
+# Needs root, and a Git checkout that has the commit FROM. That release is built unoptimised, from a copy of our build,
+# which has most of its dependencies.
 FROM ?= a9c9c82
 BUILT = $(abspath $(or $(CARGO_TARGET_DIR),target))
 RELEASED = $(BUILT)/released-$(FROM)
 test-upgrade: build
 	IMAGE= scripts/image
 	test -d $(RELEASED)/manifests || { mkdir -p $(RELEASED)/target && \
-		tar -cC $(BUILT) --format posix --exclude incremental --exclude clusters --exclude 'released-*' \
-			debug release $$(rustc --print host-tuple) | tar -xC $(RELEASED)/target && \
+		tar -cC $(BUILT) --format posix --exclude incremental --exclude clusters debug | tar -xC $(RELEASED)/target && \
 		git archive $(FROM) | tar -xm -C $(RELEASED); }
-	cd $(RELEASED) && export CARGO_TARGET_DIR=target && cargo build --locked --workspace --bin kubectl-maint && \
-		IMAGE=maint-released:$$(sed -n 's/^version = "\(.*\)"$$/\1/p' Cargo.toml) scripts/image
+	cd $(RELEASED) && CARGO_TARGET_DIR=target cargo build --locked --workspace --bin kubectl-maint --bin maint-webhook && \
+		LIBRARIES=$$(ldd target/debug/maint-webhook | grep -o '/[^ ]*') $(CURDIR)/scripts/pack-image \
+			target/debug/maint-webhook maint-released:$$(sed -n 's/^version = "\(.*\)"$$/\1/p' Cargo.toml) image.tar
 	cargo test --locked --workspace --test node --no-run
-	MAINT_RELEASED=$(RELEASED) scripts/real-node dist/maint-webhook.tar $(RELEASED)/dist/maint-webhook.tar -- \
+	MAINT_RELEASED=$(RELEASED) scripts/real-node dist/maint-webhook.tar $(RELEASED)/image.tar -- \
 		cargo test --frozen --workspace --test node -- --ignored --nocapture upgrading
