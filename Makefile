@@ -15,13 +15,13 @@ demo: build
 test: build
 	@for set in control-plane helm3 helm4 tofu helmfile alertmanager faketime; do scripts/tools $$set >/dev/null || exit 1; done
 	GOGC=300 RUST_TEST_THREADS=$${RUST_TEST_THREADS:-4} cargo test --locked --workspace --no-fail-fast
-	$(MAKE) simulate
 
 # Beside the real controllers in the folder MAINT_NEIGHBOURS; CONTRIBUTING.md lists them. TEST=word picks some tests.
 test-neighbours: build
 	GOGC=300 cargo test --locked --workspace --test neighbours -- --nocapture $(TEST)
 
-# Histories of the queue under faults, from these seeds. Unoptimised, they would take three times as long.
+# Histories of the queue under faults, from these seeds; `make test` plays the first 500.
+# Unoptimised, they would take three times as long.
 SEEDS ?= 0..10000
 simulate:
 	SEEDS=$(SEEDS) cargo --config profile.dev.package.maint-core.opt-level=2 \

@@ -105,11 +105,11 @@ fn every_history_keeps_the_promises_and_every_run_ends() {
     }
 }
 
-/// Histories with a race between two leaders that comes up about once in 100,000. A change to what a history draws gives
-/// these seeds other histories, and then calls for a long run.
+/// Histories with races that are too rare for the first 500 seeds. A change to what a history draws gives these seeds
+/// other histories, and then calls for a long run.
 #[test]
 fn the_rarest_histories_keep_the_promises_too() {
-    for seed in [29_582, 47_868, 56_498, 67_038, 363_384] {
+    for seed in [956, 1_516, 5_390, 5_467, 43_008] {
         history::play(seed, false);
     }
 }

@@ -1,9 +1,10 @@
 //! Promise 8: nobody has to be awake. A failed rollout undoes itself, and somebody is told.
 
+// Tests start in the order of their names, and this one takes the longest.
+mod a_whole_night;
 mod admitted_rollbacks;
 mod failed_runs;
 mod gates;
-mod night;
 mod notifications;
 mod steering;
 mod supervision;
