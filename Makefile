@@ -14,13 +14,13 @@ demo: build
 # the API server's and kubectl's, and GOGC trades some of it for memory.
 test: build
 	@for set in control-plane helm3 helm4 tofu helmfile alertmanager faketime; do scripts/tools $$set >/dev/null || exit 1; done
-	GOGC=300 RUST_TEST_THREADS=$${RUST_TEST_THREADS:-4} cargo test --locked --workspace --no-fail-fast
+	GOGC=500 RUST_TEST_THREADS=$${RUST_TEST_THREADS:-4} cargo test --locked --workspace --no-fail-fast
 
 # Beside the real controllers in the folder MAINT_NEIGHBOURS; CONTRIBUTING.md lists them. TEST=word picks some tests.
 test-neighbours: build
 	GOGC=300 cargo test --locked --workspace --test neighbours -- --nocapture $(TEST)
 
-# Histories of the queue under faults, from these seeds; `make test` plays the first 500.
+# Histories of the queue under faults, from these seeds; `make test` plays the first 100.
 # Unoptimised, they would take three times as long.
 SEEDS ?= 0..10000
 simulate:

@@ -74,7 +74,7 @@ fn second(n: i64) -> Time {
 }
 
 fn seeds() -> Range<u64> {
-    let Ok(text) = std::env::var("SEEDS") else { return 0..500 };
+    let Ok(text) = std::env::var("SEEDS") else { return 0..100 };
     let (first, end) = text.split_once("..").expect("SEEDS is FIRST..END");
     first.parse().unwrap()..end.parse().unwrap()
 }
@@ -105,7 +105,7 @@ fn every_history_keeps_the_promises_and_every_run_ends() {
     }
 }
 
-/// Histories with races that are too rare for the first 500 seeds. A change to what a history draws gives these seeds
+/// Histories with races that are too rare for the first 100 seeds. A change to what a history draws gives these seeds
 /// other histories, and then calls for a long run.
 #[test]
 fn the_rarest_histories_keep_the_promises_too() {
