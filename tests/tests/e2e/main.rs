@@ -1,5 +1,7 @@
 //! The product against a real kube-apiserver, with real kubectl. One binary, so that tests can share a cluster.
 
+// Tests start in the order of their names. This one takes the longest, and mostly waits.
+mod a_whole_night;
 mod chaos;
 mod chart;
 mod conditions;

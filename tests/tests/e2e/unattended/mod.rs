@@ -1,7 +1,5 @@
 //! Promise 8: nobody has to be awake. A failed rollout undoes itself, and somebody is told.
 
-// Tests start in the order of their names, and this one takes the longest.
-mod a_whole_night;
 mod admitted_rollbacks;
 mod failed_runs;
 mod gates;
@@ -47,7 +45,7 @@ fn store_secret(team: &Team, name: &str, data: &Value) {
     team.cluster.api.must("PATCH", &path, &secret);
 }
 
-fn receiver(team: &Team, secret: &str) -> (Inbox, Server) {
+pub fn receiver(team: &Team, secret: &str) -> (Inbox, Server) {
     let inbox = Inbox::default();
     let server = Server::plain(inbox.routes());
     store_secret(team, secret, &json!({"url": Inbox::url(&server)}));
@@ -61,7 +59,7 @@ fn history(team: &Team) -> Vec<Value> {
 }
 
 #[track_caller]
-fn await_entry(team: &Team, action: &str, text: &str) -> Value {
+pub fn await_entry(team: &Team, action: &str, text: &str) -> Value {
     let is_it = |entry: &Value| entry["action"] == action && entry.to_string().contains(text);
     eventually(&format!("an entry {action} with {text:?}"), || history(team).into_iter().find(is_it))
 }

@@ -6,7 +6,7 @@ use chrono::{TimeDelta, Utc};
 use maint_tests::{Alertmanager, Cluster, Setup, Team, deployment, eventually, eventually_within, merged};
 use serde_json::{Value, json};
 
-use super::{await_entry, receiver};
+use crate::unattended::{await_entry, receiver};
 
 const TEAMS: usize = 40;
 const BAD: [usize; 3] = [3, 17, 29];
