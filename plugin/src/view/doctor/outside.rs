@@ -12,12 +12,28 @@ use crate::{
     view::Window,
 };
 
-/// The namespace of a gate that is a Service and cannot be reached.
+/// The namespaces of the gates that are Services and cannot be asked.
 pub fn unreached_namespaces(windows: &[Window]) -> BTreeSet<String> {
     let dead =
         windows.iter().flat_map(Window::gates).filter(|(_, said)| said.is_some_and(|said| said.problem.is_some()));
-    dead.filter_map(|(gate, _)| Some(gate.url.parse::<http::Uri>().ok()?.host()?.split('.').nth(1)?.to_owned()))
-        .collect()
+    dead.filter_map(|(gate, _)| service_namespace(&gate.url)).collect()
+}
+
+fn service_namespace(url: &str) -> Option<String> {
+    let url: http::Uri = url.parse().ok()?;
+    match url.host()?.split('.').collect::<Vec<_>>()[..] {
+        [_, namespace] | [_, namespace, "svc", ..] | [_, _, namespace, "svc", ..] => Some(namespace.to_owned()),
+        _ => None,
+    }
+}
+
+/// The policy that is most likely to keep the webhook from a gate, as `NAMESPACE/NAME`.
+fn suspect(policies: &[NetworkPolicy]) -> Option<String> {
+    let limits_ingress = |policy: &&NetworkPolicy| {
+        policy.spec.iter().flat_map(|spec| spec.policy_types.iter().flatten()).any(|kind| kind == "Ingress")
+    };
+    let policy = policies.iter().filter(limits_ingress).min_by_key(|it| !it.name_any().contains("alertmanager"))?;
+    Some(format!("{}/{}", policy.namespace()?, policy.name_any()))
 }
 
 /// None if no window has a gate. `policies` are the NetworkPolicies in the [`unreached_namespaces`].
@@ -37,20 +53,10 @@ pub fn gates(windows: &[Window], policies: &[NetworkPolicy], is_down: bool) -> O
         } else {
             let remedy =
                 "queued runs wait meanwhile; mend the gate, or remove it:\nkubectl maint window set WINDOW --gate ''";
-            let limits_ingress = |policy: &&NetworkPolicy| {
-                policy.spec.iter().flat_map(|spec| spec.policy_types.iter().flatten()).any(|kind| kind == "Ingress")
-            };
-            let mut suspects: Vec<String> = policies
-                .iter()
-                .filter(limits_ingress)
-                .map(|it| format!("{}/{}", it.namespace().unwrap_or_default(), it.name_any()))
-                .collect();
-            suspects.sort_by_key(|name| !name.contains("alertmanager"));
-            let cause = match suspects.first() {
-                Some(name) => format!(". The likely cause is NetworkPolicy {name}, unless it lets maint-system in"),
-                None => String::new(),
-            };
-            failed(some_of(dead, 3) + &cause, remedy)
+            let cause = suspect(policies).map(|name| {
+                format!(". If no connection is made, the likely cause is NetworkPolicy {name}: let maint-system in")
+            });
+            failed(some_of(dead, 3) + &cause.unwrap_or_default(), remedy)
         }
     })
 }
@@ -80,4 +86,50 @@ pub fn receivers(windows: &[Window], tested: Option<bool>, is_down: bool) -> Opt
         (true, Some(true)) => ok("each has taken a test message"),
         (true, None) => Finding { remedy: Some(test.into()), ..ok("each has its Secret") },
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use maint_core::resources::MaintenanceWindow;
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    fn with_gate(url: &str, problem: Option<&str>) -> [Window; 1] {
+        let window = json!({
+            "metadata": {"name": "default"},
+            "spec": {"queue": {"gates": [{"alertmanager": {"url": url, "matchers": ["severity=critical"]}}]}},
+            "status": {"gates": [{"problem": problem}]},
+        });
+        [from_value::<MaintenanceWindow>(window).unwrap().into()]
+    }
+
+    #[test]
+    fn policies_are_looked_for_only_beside_a_service_that_cannot_be_asked() {
+        for (host, namespace) in [
+            ("main.monitoring:9093", Some("monitoring")),
+            ("main.monitoring.svc.cluster.local", Some("monitoring")),
+            ("main-0.operated.monitoring.svc", Some("monitoring")),
+            ("alerts.monitoring.example.com", None),
+            ("10.0.0.5:9093", None),
+        ] {
+            let url = format!("http://{host}");
+            let found = unreached_namespaces(&with_gate(&url, Some("it did not answer in time")));
+            assert_eq!(found.first().map(String::as_str), namespace, "{host}");
+            assert!(unreached_namespaces(&with_gate(&url, None)).is_empty());
+        }
+    }
+
+    #[test]
+    fn a_dead_gate_names_the_policy_that_limits_who_may_call_it() {
+        let policies = [("alertmanager-out", "Egress"), ("grafana", "Ingress"), ("alertmanager-main", "Ingress")];
+        let policies: [NetworkPolicy; 3] = policies.map(|(name, kind)| {
+            let metadata = json!({"name": name, "namespace": "monitoring"});
+            from_value(json!({"metadata": metadata, "spec": {"policyTypes": [kind]}})).unwrap()
+        });
+        let windows = with_gate("http://main.monitoring:9093", Some("it did not answer in time"));
+        let message = |policies| gates(&windows, policies, false).unwrap().message;
+        assert!(message(&policies).contains("the likely cause is NetworkPolicy monitoring/alertmanager-main"));
+        assert!(message(&policies[..1]).ends_with("cannot be asked: it did not answer in time"));
+    }
 }
