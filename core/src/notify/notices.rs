@@ -100,7 +100,7 @@ pub fn of_run(run: &MaintenanceRun, action: Action, time: Time) -> Notice {
         Action::Blocked => spec.not_queued.clone().unwrap_or_default(),
         Action::Running => "the change is written".to_owned(),
         Action::RolledBack => status.rollback.as_ref().map(|rollback| rollback.cause.clone()).unwrap_or_default(),
-        Action::Failed if spec.target.kind == "Kustomization" && spec.tool.is_some() => {
+        Action::Failed if spec.target.is_kustomization() && spec.tool.is_some() => {
             format!("{}. To go back, revert the commit", status.message)
         }
         _ => status.message.clone(),

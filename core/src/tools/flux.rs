@@ -54,6 +54,12 @@ const HELM: FluxController = FluxController {
     resource: "helmreleases",
 };
 
+impl Target {
+    pub(crate) fn is_kustomization(&self) -> bool {
+        self.resource == KUSTOMIZE.resource && self.group == KUSTOMIZE.group
+    }
+}
+
 /// The object that a tool acts for.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Sender {

@@ -60,7 +60,7 @@ impl Lifecycle {
             }
             None => self.shows_change(&live, &shape),
             // Flux begins with a dry run. If another is denied, it writes nothing.
-            Some(first) if first.target.kind == "Kustomization" => match first.tool_progress(&live) {
+            Some(first) if first.target.is_kustomization() => match first.tool_progress(&live) {
                 ToolProgress::Failed(_) => return self.end(Reason::WaitedTooLong, NEVER_LANDED),
                 progress => progress == ToolProgress::Complete && now - self.run.spec.queued_at > REQUEST_LASTS,
             },
