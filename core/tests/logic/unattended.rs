@@ -6,7 +6,7 @@ use maint_core::{
     admission::rollbacks,
     gate_url, matcher,
     notify::{
-        message::compose,
+        message::{Envelope, compose, compose_in},
         outbox::{Outbox, pause},
     },
     queue::index::{Entry, Index},
@@ -143,23 +143,38 @@ fn a_full_outbox_loses_nothing_and_takes_nothing_twice_and_nothing_from_before_i
     assert_eq!((count, sent.len()), (251, 251));
 }
 
-#[test]
-fn users_text_mentions_nobody_in_any_chat() {
-    let notice = Notice {
+fn notice() -> Notice {
+    Notice {
         id: "1".into(),
         time: night(),
         action: Action::Froze,
         actor: "alice@example.com".into(),
         namespace: None,
         subject: "window w".into(),
-        reason: "<!channel> <users/all> @all <at>bob</at> [x](y)\n`".into(),
+        reason: String::new(),
         command: "kubectl maint status w".into(),
-    };
+    }
+}
+
+#[test]
+fn users_text_mentions_nobody_in_any_chat() {
+    let notice = Notice { reason: "<!channel> <users/all> @all <at>bob</at> [x](y)\n`".into(), ..notice() };
     for format in [Format::Slack, Format::Teams] {
         let text = compose(format, std::slice::from_ref(&notice)).unwrap().body.to_string();
         assert!(["<!", "<users", "@all", "<at", "]("].iter().all(|mention| !text.contains(mention)), "{text}");
         assert!(text.contains("by alice@example.com"), "{text}");
     }
+}
+
+#[test]
+fn google_chat_gets_no_entities_and_no_mention() {
+    let notice = Notice { reason: "a > b & <users/all>".into(), ..notice() };
+    let text = |path| {
+        let message = compose_in(Envelope::new(None, path), Format::Slack, std::slice::from_ref(&notice));
+        message.unwrap().body.to_string()
+    };
+    assert!(text("/services/T0/B0/x").contains("a &gt; b &amp; &lt;users/all&gt;"));
+    assert!(text("/v1/spaces/A/messages").contains("a > b & ‹users/all>"));
 }
 
 #[test]

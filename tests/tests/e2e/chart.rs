@@ -199,6 +199,8 @@ fn every_value_reaches_its_field_and_the_api_server_takes_them_together() {
         "tls": {"secretName": "ours"},
         "clientCertificate": {"caConfigMap": "callers", "names": ["one", "two"]},
         "networkPolicy": {"enabled": true, "apiServer": peer("kube-system"), "metrics": peer("monitoring")},
+        "clusterName": "prod-eu",
+        "historyDays": 90,
         "extraArgs": ["--rotate-every=24h"],
     });
     for helm in HELMS {
@@ -212,8 +214,8 @@ fn every_value_reaches_its_field_and_the_api_server_takes_them_together() {
         assert_eq!(spec["template"]["metadata"]["annotations"], values["podAnnotations"]);
         assert_eq!(container["image"], "registry.example.com/maint:7.1");
         assert_eq!((&container["imagePullPolicy"], &container["resources"]), (&json!("Always"), &values["resources"]));
-        let args = "--deny-only --tls-dir=/etc/maint/tls --client-ca=/etc/maint/client-ca/ca.crt \
-            --client-name=one --client-name=two --rotate-every=24h";
+        let args = "--deny-only --cluster-name=prod-eu --history-days=90 --tls-dir=/etc/maint/tls \
+            --client-ca=/etc/maint/client-ca/ca.crt --client-name=one --client-name=two --rotate-every=24h";
         assert_eq!(container["args"], json!(Vec::from_iter(args.split(' '))));
         assert_eq!(pod["volumes"][0]["secret"]["secretName"], "ours");
         assert_eq!(pod["volumes"][1]["configMap"]["name"], "callers");

@@ -86,6 +86,12 @@ fn a_plus_makes_both_day_fields_count() {
 }
 
 #[test]
+fn a_pair_of_cron_lines_is_answered_with_a_start_and_a_stop() {
+    assert!(cron_message("30 18 * * 4 0 6 * * TUE").ends_with(r#"such as "Thu 18:30" and "Tue 06:00""#));
+    assert!(cron_message("0 0 24 12 * 0 0 2 1 *").ends_with(r#"such as "Fri 23:00" and "Mon 07:00""#));
+}
+
+#[test]
 fn nicknames_stand_for_their_lines() {
     let clean = |name: &str| name.parse::<Cron>().unwrap().to_string();
     assert_eq!(

@@ -81,4 +81,14 @@ fn a_cluster_that_does_not_answer_is_named_and_spoils_no_other() {
         "{printed}"
     );
     assert_eq!(states(), ["Open", "Frozen"]);
+
+    // Whoever is not sure that it has arrived sends it again.
+    for flags in ["--reason drill", "--reason short --for 2h", "--reason short --for 2h"] {
+        maint(&format!("freeze --contexts staging {flags}")).ok();
+    }
+    assert_eq!(clusters[2].window("default")["spec"]["freezes"].as_array().unwrap().len(), 2);
+
+    maint("window set --context staging --when-closed Warn").ok();
+    let printed = maint("status --contexts staging").ok();
+    assert!(printed.contains("only warns") && !printed.contains("Frozen"), "{printed}");
 }

@@ -105,9 +105,12 @@ fn upgrade(team: &Team) {
     assert!(container()["args"].is_null() && cluster.api.get(IMPERSONATION).is_object());
     assert_eq!(cluster.api.get(Cluster::CONFIGURATION)["webhooks"], entries);
 
+    exits(cluster.shell.run("kubectl maint install --history-days 401"), 2, "not a number of days from 1 to 400");
+    cluster.shell.run("kubectl maint install --history-days 90 --cluster-name prod-eu").ok();
     cluster.shell.run("kubectl delete validatingadmissionpolicybinding maint-webhook").ok();
     assert_eq!(failures(cluster), ["Policy"]);
     exits(cluster.shell.run("kubectl maint install"), 0, "validatingadmissionpolicybinding/maint-webhook created");
+    assert_eq!(container()["args"], json!(["--cluster-name=prod-eu", "--history-days=90"]));
 }
 
 /// Lets the leader give up its Lease first, so that the next one need not wait for it to run out.

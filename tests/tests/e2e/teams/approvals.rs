@@ -21,7 +21,11 @@ fn an_override_counts_only_once_somebody_else_with_the_right_has_approved_it() {
     assert!(!to_bob.contains("kubectl maint override"), "{to_bob}");
 
     let name = pending(team.alice("maint override deploy/web --for 10m --reason '=hotfix'"));
-    let run = set_image(&team, 2).queued();
+    let denied = set_image(&team, 2);
+    let advice = format!("Override {name} by alice waits for approval: kubectl maint override approve {name} -n");
+    assert_has(&denied.stderr, &[&advice]);
+    assert!(!denied.stderr.contains("If it cannot wait"), "{denied:#?}");
+    let run = denied.queued();
     let listed = team.bob("maint overrides -o json").json()["overrides"][0].clone();
     assert_eq!([&listed["namespace"], &listed["name"], &listed["state"]], ["approvals", &name, "Pending"]);
     assert_has(&team.bob("maint status").ok(), &["it waits for 1 approval"]);

@@ -80,4 +80,16 @@ fn under_warn_it_counts_what_would_have_been_held_and_an_invented_review_adds_no
         &team.bob("maint history --since 1h").ok(),
         &["Warned", r#"maintenance window "record-warn" is closed"#],
     );
+    team.bob("maint history --since 90d").warns("the history is kept for 7 days, not 90d");
+}
+
+#[test]
+fn an_edit_of_a_window_is_recorded_with_its_values_and_a_setting_that_will_not_count_is_warned_of() {
+    let team = administered(Team::new("record-edit"));
+    team.open_with(&json!({}));
+    team.alice("maint window set record-edit/own --min-interval 1m").ok();
+    let ignored = "rollbackOnFailure of window record-edit/own will not count: the cluster's window record-edit";
+    team.alice("maint window set record-edit/own --min-interval 5m --rollback-on-failure").warns(ignored);
+    let edit = await_entries(&team, "WindowChanged", 2)[1]["reason"].to_string();
+    assert_has(&edit, &["queue.minInterval: 1m → 5m", "queue.rollbackOnFailure: ", "→ true"]);
 }
