@@ -4,7 +4,8 @@ use sha2::{Digest, Sha256};
 
 /// One line with nothing in it that a terminal acts on: white space becomes a space, other controls become `�`.
 pub fn printable(text: &str) -> String {
-    if text.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
+    // With no early exit, many bytes are checked at once.
+    if text.bytes().fold(true, |is_plain, byte| is_plain & (b' '..=b'~').contains(&byte)) {
         return text.to_owned();
     }
     let reorders = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{200e}' | '\u{200f}');

@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, str::FromStr, sync::LazyLock};
 
-use chrono::{DateTime, FixedOffset, NaiveDateTime, Offset, TimeDelta, Utc};
+use chrono::{DateTime, Datelike, FixedOffset, NaiveDateTime, Offset, TimeDelta, Timelike, Utc};
 use jiff::tz::{AmbiguousOffset, TimeZone, TimeZoneDatabase};
 
 use super::{Time, format_roughly, from_timestamp, to_timestamp};
@@ -90,10 +90,14 @@ impl Zone {
 
     /// `Fri 25 Dec 22:00 CET`, with seconds if there are any, and the year if `now` is far away.
     pub fn show(&self, time: Time, now: Time) -> String {
-        let year = if (time - now).abs() > TimeDelta::days(180) { " %Y" } else { "" };
-        let seconds = if time.timestamp() % 60 == 0 { "" } else { ":%S" };
-        let format = format!("%a %-d %b{year} %H:%M{seconds}");
-        format!("{} {}", self.local(time).format(&format), self.abbreviation(time))
+        // Every denial shows a time, so the usual form does without a strftime pattern, which is slow to read.
+        const MONTHS: [&str; 12] = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
+        let local = self.local(time).naive_local();
+        let (weekday, day, month) = (local.weekday(), local.day(), MONTHS[local.month0() as usize]);
+        let year = if (time - now).abs() > TimeDelta::days(180) { local.format(" %Y").to_string() } else { "".into() };
+        let seconds = if time.timestamp() % 60 == 0 { "".into() } else { local.format(":%S").to_string() };
+        let (hour, minute, zone) = (local.hour(), local.minute(), self.abbreviation(time));
+        format!("{weekday} {day} {month}{year} {hour:02}:{minute:02}{seconds} {zone}")
     }
 
     /// `Fri 25 Dec 22:00 CET (in 3h12m)`.
