@@ -201,11 +201,13 @@ fn an_edit_that_reaches_two_recorders_counts_once() {
     team.cluster.set_window("twice-too", &team.spec(&json!({"match": selection})));
     let run = team.alice("set image deploy/web app=nginx:1.27").queued();
     team.await_rehearsed(&run);
-    // The mark makes its controller write the status, and a request that crosses that write is sent twice.
+    // The API server sends a patch again if the object has changed meanwhile. The first edit may have crossed its own
+    // mark. The second must not cross the status that the Deployment's controller writes after that.
     team.await_rollout("web");
+    let counts = || ["steps", "requests"].map(|list| team.run(&run)["spec"][list].as_array().unwrap().len());
+    let [_, requests] = counts();
     assert_eq!(team.alice("set env deploy/web B=1").queued(), run);
-    let spec = team.run(&run)["spec"].take();
-    assert_eq!(["steps", "requests"].map(|list| spec[list].as_array().unwrap().len()), [2, 2]);
+    assert_eq!(counts(), [2, requests + 1]);
     let labelled = team.bob("label deploy/web a=b");
     assert_eq!(labelled.stderr.matches(&format!("has queued run {run}")).count(), 1, "{labelled:?}");
 

@@ -63,6 +63,8 @@ fn an_override_counts_only_once_somebody_else_with_the_right_has_approved_it() {
     assert_eq!([&approved[0]["actor"], &approved[1]["actor"]], ["bob", "alice"]);
     // Both overrides, the change that each let in, and the early end of the first.
     let overrode = history::await_entries(&team, "Overrode", 5);
-    assert_eq!([&overrode[0]["reason"], &overrode[1]["subject"]], ["=hotfix", "deployment/web"]);
+    assert_eq!(overrode[0]["reason"], "=hotfix");
+    // An override's entry has its creationTimestamp, so the second may come before others of the same second.
+    assert!(overrode.iter().any(|entry| entry["subject"] == "deployment/web" && entry["actor"] == "alice"));
     assert_has(&team.bob("maint history -o csv").ok(), &[",Overrode,alice,approvals,", ",'=hotfix,1,"]);
 }
