@@ -8,7 +8,7 @@ use chrono::TimeDelta;
 
 use super::forecast::rollout_time;
 use crate::{
-    machine::RunState,
+    machine::{Reason, RunState},
     policy::Policy,
     queue::{
         index::{Entry, Index},
@@ -100,8 +100,7 @@ fn settle(pacing: &mut Pacing, slot: &Slot, policy: &Policy, index: &Index, now:
         }
     };
     let status = run.progress();
-    // A run that ended with its attempt unsettled may have been written.
-    if let Some(at) = status.started_at.or(status.finished_at.filter(|_| status.attempt.is_some())) {
+    if let Some(at) = status.started_at.or(status.finished_at.filter(|_| may_be_written(run))) {
         pacing.start(&slot.id, at);
     }
     if status.outcome == Some(RunState::Failed) && status.started_at.is_some() {
@@ -114,6 +113,13 @@ fn settle(pacing: &mut Pacing, slot: &Slot, policy: &Policy, index: &Index, now:
     if status.outcome.is_some() || is_over {
         pacing.release(&slot.id);
     }
+}
+
+/// For a run that has ended without a start: its attempt is unsettled, or its author's write had a target that went
+/// before we could look.
+fn may_be_written(run: &MaintenanceRun) -> bool {
+    let status = run.progress();
+    status.attempt.is_some() || (run.spec.mode == Mode::Direct && status.reason == Reason::TargetDeleted.word())
 }
 
 fn note_failure(pacing: &mut Pacing, run: &MaintenanceRun, policy: &Policy, now: Time) {

@@ -245,7 +245,9 @@ impl Promises {
                 self.happened.extend(self.releases.ended(run, api));
             }
             let (status, name) = (run.progress(), run.name());
-            let is_gone = run.spec.release.is_none() && !api.targets.contains_key(&run.spec.target.name);
+            let live = api.targets.get(&run.spec.target.name);
+            let is_gone =
+                run.spec.release.is_none() && live.is_none_or(|live| live["metadata"]["uid"] != *run.spec.target.uid);
             let is_unsure = status.message.contains("cannot tell") || is_gone;
             assert!(is_unsure || self.has_landed(run.uid()) == status.started_at.is_some(), "{name}: {status:?}");
             if status.message.contains("cannot tell") {
