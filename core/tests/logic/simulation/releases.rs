@@ -103,7 +103,11 @@ impl Releases {
         let changes = &self.sent[payload_of(run).unwrap()];
         let last_write = |name: &str| self.writes(run, name).last().map(|change| change.values.clone());
         let is_in = |name: &str| last_write(name).is_some_and(|values| values == changes[name]);
-        let is_undone = |name: &str| last_write(name).is_some_and(|values| values != changes[name]);
+        // Somebody's edit after the rollback is not the old value, and stays.
+        let is_undone = |name: &str| {
+            let last = self.log.iter().rfind(|change| change.name == name).map(|change| &change.values);
+            last_write(name).is_some_and(|values| values != changes[name] && last == Some(&values))
+        };
         let stays = |name: &str| is_in(name) && changes[name][0].is_some() && !self.is_touched(run, name);
         let is_named = |name: &str| status.message.contains(&format!("/{name} in shop"));
         let is_touched = run.object_targets().any(|target| self.is_touched(run, &target.name));
