@@ -230,10 +230,7 @@ impl Promises {
             Some(stored) => stored.progress().outcome.is_none(),
             // If both a run and its window's record are deleted, nothing is left that tells of it.
             None if self.replaced.contains_key(window.name) => false,
-            None => {
-                let live = api.targets.get(&run.spec.target.name);
-                landed.is_rolling && live.is_some_and(|live| live["metadata"]["uid"] == *run.spec.target.uid)
-            }
+            None => landed.is_rolling && has_target(run, api),
         };
         is_unfinished && api.now - landed.replay.began.0 < window.run_timeout() - setup.skew * 2 - TimeDelta::seconds(1)
     }
@@ -245,9 +242,7 @@ impl Promises {
                 self.happened.extend(self.releases.ended(run, api));
             }
             let (status, name) = (run.progress(), run.name());
-            let live = api.targets.get(&run.spec.target.name);
-            let is_gone =
-                run.spec.release.is_none() && live.is_none_or(|live| live["metadata"]["uid"] != *run.spec.target.uid);
+            let is_gone = run.spec.release.is_none() && !has_target(run, api);
             let is_unsure = status.message.contains("cannot tell") || is_gone;
             assert!(is_unsure || self.has_landed(run.uid()) == status.started_at.is_some(), "{name}: {status:?}");
             if status.message.contains("cannot tell") {
@@ -297,6 +292,11 @@ fn windows_of<'a>(run: &'a MaintenanceRun, setup: &'a Setup) -> impl Iterator<It
         (run.spec.release.is_none() && window.guards(&run.spec.target.name)) || (has_hook && window.is_team)
     };
     setup.windows.iter().filter(move |window| is_own(window) || changed().any(|it| window.guards(&it.target.name)))
+}
+
+/// An object that was made anew under the same name is another one.
+fn has_target(run: &MaintenanceRun, api: &Api) -> bool {
+    api.targets.get(&run.spec.target.name).is_some_and(|live| live["metadata"]["uid"] == *run.spec.target.uid)
 }
 
 fn is_overridden(run: &MaintenanceRun, api: &Api) -> bool {
