@@ -13,6 +13,8 @@ imagePullSecrets: []
 
 replicas: 2
 resources:
+  # On a node whose cores are all busy, 50m was too little to answer in time beside ten senders of the largest
+  # releases. 500m was enough.
   requests: {cpu: 50m, memory: 64Mi}
   # The webhook's own bound on the request bodies that it holds at once is made to fit this.
   limits: {memory: 256Mi}
