@@ -137,7 +137,7 @@ tests:
           - exp_labels: {severity: warning, namespace: shop, state: Failed}
             exp_annotations:
               summary: A queued change in shop ended as Failed
-              description: Its author may think that it is live. Find it with `kubectl maint runs -n shop`.
+              description: Its author may think that it is live. Find it with `kubectl maint run list -n shop`.
       - {alertname: MaintRollbackFailed, eval_time: 6m}
       - alertname: MaintRollbackFailed
         eval_time: 9m

@@ -74,7 +74,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A queued change in {{ $labels.namespace }} ended as {{ $labels.state }}
-          description: Its author may think that it is live. Find it with `kubectl maint runs -n {{ $labels.namespace }}`.
+          description: Its author may think that it is live. Find it with `kubectl maint run list -n {{ $labels.namespace }}`.
 
       - alert: MaintRollbackFailed
         expr: max by (namespace) (label_replace(maint_recent_failed_rollbacks, "namespace", "$1", "run_namespace", "(.*)")) > 0

@@ -6,9 +6,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
+    api::{Author, Labels, Revision, Target},
     json::{Fields, Object, Raw, Reader},
     names,
-    resources::{Author, Labels, Revision, Target},
     text::digest,
 };
 

@@ -1,7 +1,12 @@
 //! No file makes an import panic or hang, what it stores is a valid window, and importing again changes nothing.
 #![no_main]
 
-use maint_core::{Interval, Schedule, calendar::Calendar, resources::WindowSpec, time::Zone};
+use maint_core::{
+    api::WindowSpec,
+    calendar::Calendar,
+    schedule::{Interval, Schedule},
+    time::Zone,
+};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let Ok(calendar) = Calendar::parse(text) else { return };

@@ -5,15 +5,13 @@
 use std::sync::{Arc, LazyLock};
 
 use maint_core::{
-    Policy,
     admission::releases::check_payload,
+    api::{Author, MaintenanceWindow, ObjectChange},
     change::{Shape, is_same_content, replay},
-    presets,
-    queue::{
-        index::Index,
-        release::{Payload, new_release_run, release_target},
-    },
-    resources::{Author, MaintenanceWindow, ObjectChange},
+    index::Index,
+    policy::{Policy, presets},
+    queue::intake::release::{new_release_run, release_target},
+    release::Payload,
 };
 
 static INDEX: LazyLock<Index> = LazyLock::new(|| {
@@ -30,7 +28,8 @@ libfuzzer_sys::fuzz_target!(|json: &[u8]| {
     let Ok(secrets) = secrets else { return };
     drop(Payload::from_secrets(&secrets));
     let Some(payload) = Payload::from_secret(&secrets.main).ok().filter(|it| it.check().is_ok()) else { return };
-    let (target, author) = (release_target("shop", &payload.name), Author { username: "a".into(), ..Author::default() });
+    let (target, author) =
+        (release_target("shop", &payload.name), Author { username: "a".into(), ..Author::default() });
     let (now, shape) = (Default::default(), Shape::default());
     if let Ok(guards) = check_payload(&INDEX, &payload, &target, &author, now) {
         let run = new_release_run((&secrets.main, &payload), (&target, &author), &guards, (&[], 1), now);

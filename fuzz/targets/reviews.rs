@@ -4,11 +4,11 @@
 use std::sync::{Arc, LazyLock};
 
 use maint_core::{
-    Catalog, NotQueued, Policy, Review, Verdict,
+    admission::{NotQueued, Verdict, wording},
+    api::MaintenanceWindow,
     change::{Shape, capture, replay, step_differences, summarize},
-    presets,
-    resources::MaintenanceWindow,
-    wording,
+    policy::{Catalog, Policy, presets},
+    review::Review,
 };
 
 static CATALOG: LazyLock<Catalog> = LazyLock::new(|| {

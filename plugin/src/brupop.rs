@@ -6,8 +6,8 @@ use std::collections::BTreeSet;
 
 use chrono::TimeDelta;
 use maint_core::{
-    BadValue,
-    resources::Span,
+    api::Span,
+    problem::BadValue,
     time::{Cron, format_duration},
 };
 

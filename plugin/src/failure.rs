@@ -5,8 +5,8 @@ use std::process::ExitCode;
 use kube::core::Status;
 pub use maint_core::api_error::ErrorKind;
 use maint_core::{
-    BadValue, Problem,
     api_error::{ApiError, MISFIT},
+    problem::{BadValue, Problem},
 };
 
 pub type Result<T, E = Failure> = std::result::Result<T, E>;

@@ -1,7 +1,7 @@
 //! Label selectors as kubectl's `--selector` writes them.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
-use maint_core::{BadValue, Selector};
+use maint_core::{policy::Selector, problem::BadValue};
 
 /// Reads `tier=web,stage in (a,b),!canary`. Empty text selects everything.
 pub fn parse(input: &str) -> Result<LabelSelector, BadValue> {

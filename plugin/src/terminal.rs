@@ -2,7 +2,9 @@
 
 use std::{
     env,
-    io::{self, ErrorKind, IsTerminal, Write},
+    io::{
+        ErrorKind, IsTerminal, Write, {self},
+    },
     sync::atomic::{AtomicBool, Ordering},
 };
 

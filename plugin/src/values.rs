@@ -1,7 +1,10 @@
 //! Parsers for the values of flags and arguments.
 
 use chrono::TimeDelta;
-use maint_core::{BadValue, keyword, time::parse_duration};
+use maint_core::{
+    problem::{BadValue, keyword},
+    time::parse_duration,
+};
 
 /// `NAME` for one of the cluster's windows, or `NAMESPACE/NAME` for a namespace's own.
 pub fn window(input: &str) -> Result<String, BadValue> {

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use chrono::{Days, SubsecRound};
 use maint_core::{
-    BadValue,
+    problem::BadValue,
     time::{Moment, Time, TimeOfDay, Zone},
 };
 

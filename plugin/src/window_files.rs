@@ -2,7 +2,10 @@
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{JSONSchemaProps, JSONSchemaPropsOrArray};
 use kube::CustomResourceExt;
-use maint_core::{BadValue, Problem, nearest, resources::MaintenanceWindow};
+use maint_core::{
+    api::MaintenanceWindow,
+    problem::{BadValue, Problem, nearest},
+};
 use serde_json::Value;
 
 use crate::{

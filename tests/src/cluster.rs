@@ -63,7 +63,7 @@ impl Cluster {
 
     /// For an installation that was made some other way.
     pub fn await_installed(&self) {
-        for resource in maint_core::resources::all_definitions().into_iter().map(|crd| crd.spec.names.plural) {
+        for resource in maint_core::api::definitions().into_iter().map(|crd| crd.spec.names.plural) {
             eventually(&resource, || self.api.get(&format!("{}/{resource}", Self::API)).as_object().map(drop));
         }
         // The API server loads policies a moment after it has stored them.

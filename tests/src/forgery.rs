@@ -4,7 +4,7 @@ use std::io::Read;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use flate2::{Compression, read::GzEncoder};
-use maint_core::{change::Shape, queue::release::Item, resources::Target};
+use maint_core::{api::Target, change::Shape, release::Item};
 use serde_json::{Value, json};
 
 /// The item that says that `old` becomes `new`. Both are whole objects.

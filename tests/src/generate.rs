@@ -3,8 +3,8 @@
 use std::{fmt::Display, fs, process::ExitCode};
 
 use maint_core::{
+    api::definitions,
     machine::{Machine, RUN, STAGES, WINDOW},
-    resources::all_definitions,
 };
 use maint_tests::repository;
 use serde_json::Value;
@@ -13,7 +13,7 @@ const NOTICE: &str = "Made by `make generate`; do not edit.";
 
 pub fn run(check: bool) -> ExitCode {
     let yaml = |definition| format!("---\n{}", serde_saphyr::to_string(definition).expect("a CRD as YAML"));
-    let crds = format!("# {NOTICE}\n{}", all_definitions().iter().map(yaml).collect::<String>());
+    let crds = format!("# {NOTICE}\n{}", definitions().iter().map(yaml).collect::<String>());
     let page = |text: String| format!("<!-- {NOTICE} -->\n{text}");
     let files = [
         ("manifests/base/crds.yaml", crds),
@@ -57,7 +57,7 @@ fn machine<F: Default + Clone, S: Copy + Ord + Display, A: Display>(machine: &Ma
 fn fields() -> String {
     let mut text =
         "# Fields\n\nAll kinds are in `kubemaint.dev/v1alpha1`. `kubectl explain` prints the same.\n".to_owned();
-    for definition in all_definitions() {
+    for definition in definitions() {
         let schema = serde_json::json!(definition.spec.versions[0].schema)["openAPIV3Schema"].take();
         text += &format!(
             "\n## {}\n\n{}\n\n",

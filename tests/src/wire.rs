@@ -1,7 +1,9 @@
 //! One HTTP/1.1 connection that sends exactly the bytes that it is given.
 
 use std::{
-    io::{self, BufRead, BufReader, Read, Write},
+    io::{
+        BufRead, BufReader, Read, Write, {self},
+    },
     net::TcpStream,
     sync::Arc,
     time::Duration,

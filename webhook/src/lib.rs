@@ -27,7 +27,7 @@ use std::{sync::Arc, time::Duration};
 use anyhow::Context;
 use kube::Client;
 use maint_core::names::COMPONENT;
-pub use options::{CommandLine, Options};
+pub use options::Options;
 use tokio::sync::watch;
 use tracing_subscriber::{filter::Targets, prelude::*};
 
@@ -41,23 +41,17 @@ use crate::{
     tasks::{Phase, Tasks, first_exit},
 };
 
-/// [`run_with`] the defaults of the other flags.
-pub fn run(options: Options) -> anyhow::Result<()> {
-    run_with(options.into())
-}
-
 /// Runs until a signal comes or a task dies.
-pub fn run_with(line: CommandLine) -> anyhow::Result<()> {
+pub fn run(options: Options) -> anyhow::Result<()> {
     // Only our own messages: kube logs the body of a response that it cannot read.
-    let ours = Targets::new().with_target("maint_webhook", line.options.log_level);
+    let ours = Targets::new().with_target("maint_webhook", options.log_level);
     let lines = tracing_subscriber::fmt::layer().json().flatten_event(true).with_span_list(false);
     tracing_subscriber::registry().with(lines).with(ours).init();
     let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(4));
-    tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?.block_on(serve(line))
+    tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?.block_on(serve(options))
 }
 
-async fn serve(line: CommandLine) -> anyhow::Result<()> {
-    let options = &line.options;
+async fn serve(options: Options) -> anyhow::Result<()> {
     let mut signal = Box::pin(stop_signal()?);
     let admin = server::bind(options.admin_listen).await.context("--admin-listen")?;
     let listener = server::bind(options.listen).await.context("--listen")?;
@@ -72,7 +66,7 @@ async fn serve(line: CommandLine) -> anyhow::Result<()> {
     tasks.spawn(server::admin(admin, index.clone(), credentials.served.clone(), phase.subscribe()));
     let store = tokio::select! {
         () = &mut signal => return Ok(()),
-        store = start(&client, &index, &credentials, options, &mut tasks) => store?,
+        store = start(&client, &index, &credentials, &options, &mut tasks) => store?,
     };
     let name = format!("{}:{}", std::env::var("HOSTNAME").unwrap_or(COMPONENT.into()), options.listen.port());
     let mut roster = Roster::new(client.clone(), index.clone(), name.clone());
@@ -82,9 +76,9 @@ async fn serve(line: CommandLine) -> anyhow::Result<()> {
     // These end by themselves when the process stops.
     let mut graceful = Tasks::new();
     graceful.spawn(server::admission(listener, tls, routes, phase.subscribe()));
-    graceful.spawn(store::history::write(store.clone(), line.history_days, phase.subscribe()));
+    graceful.spawn(store::history::write(store.clone(), options.history_days, phase.subscribe()));
     graceful.spawn(roster.run(phase.subscribe()));
-    graceful.spawn(Controller { store, schemas, credentials, line }.run(name, phase.subscribe()));
+    graceful.spawn(Controller { store, schemas, credentials, options }.run(name, phase.subscribe()));
     phase.send_replace(Phase::Ready);
     tracing::info!(version = env!("CARGO_PKG_VERSION"), deny_only = index.is_deny_only(), "ready");
 

@@ -5,36 +5,14 @@ use std::{net::SocketAddr, path::PathBuf, time::Duration};
 use clap::Parser;
 use http::Uri;
 use maint_core::{
-    history::{KEPT_FOR, history_days},
-    notify::message::cluster_name,
+    report::{
+        history::{KEPT_FOR, history_days},
+        message::cluster_name,
+    },
     time::parse_duration,
 };
 
 const HISTORY_DAYS: u32 = KEPT_FOR.num_days() as u32;
-
-/// Serves admission for maintenance windows and runs their controller.
-#[derive(Parser, Clone, Debug)]
-#[command(name = "maint-webhook", version)]
-#[non_exhaustive]
-pub struct CommandLine {
-    // Programs write `Options` as a literal, so new flags go beside it.
-    #[command(flatten)]
-    pub options: Options,
-
-    /// What notices call this cluster
-    #[arg(long, value_name = "NAME", value_parser = cluster_name)]
-    pub cluster_name: Option<String>,
-
-    /// For how many days the history is kept, from 1 to 400
-    #[arg(long, value_name = "DAYS", default_value_t = HISTORY_DAYS, value_parser = history_days)]
-    pub history_days: u32,
-}
-
-impl From<Options> for CommandLine {
-    fn from(options: Options) -> Self {
-        Self { options, cluster_name: None, history_days: HISTORY_DAYS }
-    }
-}
 
 /// Serves admission for maintenance windows and runs their controller.
 #[derive(Parser, Clone, Debug)]
@@ -80,6 +58,14 @@ pub struct Options {
     #[arg(long, value_name = "DURATION", value_parser = between(0, 300))]
     pub shutdown_delay: Option<Duration>,
 
+    /// What notices call this cluster
+    #[arg(long, value_name = "NAME", value_parser = cluster_name)]
+    pub cluster_name: Option<String>,
+
+    /// For how many days the history is kept, from 1 to 400
+    #[arg(long, value_name = "DAYS", default_value_t = HISTORY_DAYS, value_parser = history_days)]
+    pub history_days: u32,
+
     /// The least severe messages to log: error, warn, info, or debug, which says why each run waits
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     pub log_level: tracing::Level,
@@ -95,29 +81,5 @@ fn between(least: u64, most: u64) -> impl Fn(&str) -> Result<Duration, String> +
         let duration = parse_duration(text).map_err(|bad| bad.to_string())?.to_std().unwrap_or_default();
         let fits = (least..=most).contains(&duration.as_secs());
         fits.then_some(duration).ok_or_else(|| format!("must be between {least}s and {most}s"))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_released_literal_of_the_options_is_the_empty_command_line() {
-        let released = Options {
-            listen: "[::]:8443".parse().unwrap(),
-            admin_listen: "[::]:8080".parse().unwrap(),
-            url: None,
-            deny_only: false,
-            tls_dir: None,
-            client_ca: None,
-            client_name: Vec::new(),
-            rotate_every: Duration::from_secs(7 * 86_400),
-            lease_duration: Duration::from_secs(15),
-            shutdown_delay: None,
-            log_level: tracing::Level::INFO,
-        };
-        let parsed = CommandLine::parse_from(["maint-webhook"]);
-        assert_eq!(format!("{:?}", CommandLine::from(released)), format!("{parsed:?}"));
     }
 }

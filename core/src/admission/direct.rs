@@ -9,14 +9,12 @@ use super::{
     records::{can_follow, direct_run},
 };
 use crate::{
+    api::{FollowedObject, MaintenanceRun, Mode, Target, ToolChange},
+    index::{Index, ReplayBlocker, naming::run_name},
+    lifecycle::rollout,
     machine::RunState,
     policy::Policy,
-    queue::{
-        enqueue::{Request, is_full},
-        index::{Index, ReplayBlocker},
-        rollout, run_name,
-    },
-    resources::{FollowedObject, MaintenanceRun, Mode, Target, ToolChange},
+    queue::intake::enqueue::{Request, is_full},
     review::{Operation, Review},
     text::digest,
     time::Time,
@@ -26,7 +24,6 @@ use crate::{
 const MOST_FOLLOWED: usize = 200;
 
 /// One admitted request, or the first of a tool's, and the run that it should get.
-#[non_exhaustive]
 pub struct DirectChange {
     /// The object, or for a tool its Helm release, Application or Kustomization.
     pub target: Target,

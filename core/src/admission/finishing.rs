@@ -3,21 +3,24 @@
 use std::{fmt, sync::Arc};
 
 use super::{
-    helm::{self, RevisionWrite},
+    helm::{
+        RevisionWrite, {self},
+    },
     rollbacks::admitted_by,
-    syncs::{self, SyncStep},
+    syncs::{
+        SyncStep, {self},
+    },
 };
 use crate::{
+    api::MaintenanceWindow,
+    index::Index,
     policy::{Guard, Policy, WhenClosed},
-    queue::index::Index,
-    resources::MaintenanceWindow,
     review::Review,
     time::Time,
 };
 
 /// What one request changes in one window's record of upgrades and syncs.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct RecordUpdate {
     pub policy: Arc<Policy>,
     step: Step,

@@ -3,8 +3,8 @@
 use super::{NotQueued, Verdict, helm::RevisionWrite};
 pub use crate::tools::flux::{HELM_RELEASES, Sender, find_helm_release, is_flux_dry_run};
 use crate::{
-    queue::index::{Index, ReplayBlocker},
-    resources::{RunSpec, Target, Wake},
+    api::{RunSpec, Target, Wake},
+    index::{Index, ReplayBlocker},
     review::{Operation, Review},
     tools::{
         Tool,

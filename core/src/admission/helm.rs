@@ -11,9 +11,9 @@ use serde_json::json;
 
 use super::in_progress::{recorded, with_record};
 use crate::{
+    api::{Author, HelmPhase, HelmUpgrade, Labels, MaintenanceWindow, Target},
+    index::Index,
     policy::{Catalog, Guard, Policy, WhenClosed},
-    queue::index::Index,
-    resources::{Author, HelmPhase, HelmUpgrade, Labels, MaintenanceWindow, Target},
     review::{Operation, Review},
     text::digest,
     time::Time,

@@ -1,9 +1,9 @@
 //! The list in a window's status of what tools have begun and may finish.
 
 use crate::{
+    api::{HelmUpgrade, MaintenanceWindow},
+    index::Index,
     policy::Policy,
-    queue::index::Index,
-    resources::{HelmUpgrade, MaintenanceWindow},
     room::make_fit,
     time::Time,
 };

@@ -6,16 +6,18 @@ use chrono::TimeDelta;
 
 use super::{NotQueued, Verdict, finishing::lets_finish, recording::slot_wait, rollbacks};
 use crate::{
+    api::{MaintenanceOverride, MaintenanceRun, Mode, Target},
     change::{Shape, capture},
+    index::{Entry, Index, ReplayBlocker},
+    lifecycle::rollback,
     machine::RunState,
     policy::Guard,
     queue::{
-        drains::is_draining,
-        enqueue::{self, Request},
-        index::{Entry, Index, ReplayBlocker},
-        rollback,
+        intake::enqueue::{
+            Request, {self},
+        },
+        schedule::drains::is_draining,
     },
-    resources::{MaintenanceOverride, MaintenanceRun, Mode, Target},
     review::Review,
     time::Time,
 };

@@ -3,13 +3,13 @@
 use std::{collections::HashMap, sync::Arc};
 
 use crate::{
+    api::MaintenanceRun,
+    index::{Entry, Index},
     machine::RunState,
     policy::Policy,
-    queue::{
-        forecast::{QueuedRun, Start, duration, forecast, last_rollout, misses_next_opening, next_opening},
-        index::{Entry, Index},
+    queue::schedule::forecast::{
+        QueuedRun, Start, duration, forecast, last_rollout, misses_next_opening, next_opening,
     },
-    resources::MaintenanceRun,
     text::shell_word,
     time::Time,
 };

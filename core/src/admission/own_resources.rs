@@ -5,11 +5,11 @@ use std::sync::Arc;
 use chrono::TimeDelta;
 
 use crate::{
+    api::{Labels, MAX_TEAM_WINDOWS, MaintenanceOverride, MaintenanceWindow},
+    index::Index,
     names::SYSTEM_NAMESPACE,
     policy::{Catalog, Policy},
     problem::Problem,
-    queue::index::Index,
-    resources::{Labels, MAX_TEAM_WINDOWS, MaintenanceOverride, MaintenanceWindow},
     time::{Time, format_duration, rfc3339},
 };
 

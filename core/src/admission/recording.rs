@@ -7,9 +7,13 @@ use std::sync::Arc;
 
 use super::{NotQueued, Verdict, direct::DirectChange};
 use crate::{
+    api::{MaintenanceRun, Mode, Target, pacing::Wait},
+    index::Index,
     policy::{Policy, WhenClosed},
-    queue::{index::Index, readiness::REQUEST_LASTS, slots, withdrawal::undone_at},
-    resources::{MaintenanceRun, Mode, Target, pacing::Wait},
+    queue::{
+        intake::withdrawal::undone_at,
+        schedule::{readiness::REQUEST_LASTS, slots},
+    },
     review::Review,
     time::Time,
 };

@@ -9,14 +9,12 @@ use super::{
     gitops::{Sender, held_sender},
 };
 use crate::{
+    api::{Author, MaintenanceRun, Mode, Reservation, Target},
     change::summarize,
+    index::{Index, ReplayBlocker, naming::run_name, trim_labels},
+    lifecycle::rollout,
     policy::Policy,
-    queue::{
-        enqueue::{Request, add_windows, is_full, new_run},
-        index::{Index, ReplayBlocker, trim_labels},
-        rollout, run_name,
-    },
-    resources::{Author, MaintenanceRun, Mode, Reservation, Target},
+    queue::intake::enqueue::{Request, add_windows, is_full, new_run},
     review::{Operation, Review},
     text::printable,
     time::Time,

@@ -7,14 +7,12 @@ use serde_json::json;
 
 use super::{NotQueued, Verdict};
 use crate::{
+    api::{Author, MaintenanceOverride, MaintenanceRun, Target},
+    index::{Index, Namespace, ReplayBlocker},
+    lifecycle::rollout,
     policy::{Catalog, Guard, Policy, WhenClosed},
-    queue::{
-        enqueue::is_full,
-        index::{Index, Namespace, ReplayBlocker},
-        release::{Item, MANAGER, Payload},
-        rollout,
-    },
-    resources::{Author, MaintenanceOverride, MaintenanceRun, Target},
+    queue::intake::enqueue::is_full,
+    release::{Item, MANAGER, Payload},
     review::Review,
     text::printable,
     time::Time,
@@ -28,14 +26,14 @@ const MOST_WAITING_OBJECTS: usize = 5000;
 
 /// What becomes of a release that is sent now.
 #[derive(Debug, PartialEq)]
-pub enum Course {
+pub enum ApplyDecision {
     Apply,
     Queue,
     Refuse(NotQueued),
 }
 
 /// What the plugin knows of one object of a release.
-pub struct Surveyed<'a> {
+pub struct CheckedObject<'a> {
     pub target: &'a Target,
     pub guards: Vec<Guard>,
     /// Whether the webhook has said of its dry run that it would be denied.
@@ -86,28 +84,17 @@ pub fn predicts_denial(warning: &str) -> bool {
 /// A release that could be let in only in part goes through the queue, which finishes what it has begun: one that
 /// needs several slots in a window, and one whose window is about to close. If it cannot be queued, it is refused.
 /// So that it gets a run, a release under a window that supervises goes through the queue too.
-pub fn course(
+///
+/// `waits` counts its hooks, and its rollouts if something follows them. Each may take one `runTimeout`.
+pub fn decide_apply(
     catalog: &Catalog,
-    objects: &[Surveyed],
-    overrides: &[Arc<MaintenanceOverride>],
-    (target, author): (&Target, &Author),
-    can_replay: bool,
-    now: Time,
-) -> (Course, Verdict) {
-    course_with_waits(catalog, objects, overrides, (target, author), (can_replay, 0), now)
-}
-
-/// [`course`] for a release that waits so many times between its first write and its last: for each hook, and for its
-/// rollouts if something follows them. Each wait may take one `runTimeout`.
-pub fn course_with_waits(
-    catalog: &Catalog,
-    objects: &[Surveyed],
+    objects: &[CheckedObject],
     overrides: &[Arc<MaintenanceOverride>],
     (target, author): (&Target, &Author),
     (can_replay, waits): (bool, usize),
     now: Time,
-) -> (Course, Verdict) {
-    let verdict_on = |object: &Surveyed, at| {
+) -> (ApplyDecision, Verdict) {
+    let verdict_on = |object: &CheckedObject, at| {
         let covering: Vec<_> = overrides.iter().filter(|found| found.covers(object.target)).cloned().collect();
         Verdict::new(catalog, object.guards.clone(), &covering, at)
     };
@@ -135,9 +122,9 @@ pub fn course_with_waits(
         has_no_nodes(guarded).and_then(|()| may_queue(&whole, target, author, now))
     };
     let course = match queueable {
-        Ok(()) if is_held || needs_slots || closes_soon || is_supervised => Course::Queue,
-        Err(why) if is_held || needs_slots || (closes_soon && objects.len() > 1) => Course::Refuse(why),
-        _ => Course::Apply,
+        Ok(()) if is_held || needs_slots || closes_soon || is_supervised => ApplyDecision::Queue,
+        Err(why) if is_held || needs_slots || (closes_soon && objects.len() > 1) => ApplyDecision::Refuse(why),
+        _ => ApplyDecision::Apply,
     };
     (course, whole)
 }
@@ -170,14 +157,13 @@ fn may_queue(verdict: &Verdict, target: &Target, author: &Author, now: Time) -> 
 }
 
 /// What the check of a payload needs of the index, copied so that it holds no lock.
-#[non_exhaustive]
-pub struct Surroundings {
+pub struct PayloadContext {
     catalog: Arc<Catalog>,
     namespaces: HashMap<String, Arc<Namespace>>,
     room: Result<(), NotQueued>,
 }
 
-impl Surroundings {
+impl PayloadContext {
     pub fn of(index: &Index, payload: &Payload, target: &Target) -> Self {
         let known = |item: &Item| index.namespaces.get_key_value(item.target.home());
         let namespaces = payload.items.iter().filter_map(known).map(|(name, it)| (name.clone(), it.clone())).collect();
@@ -220,17 +206,6 @@ impl Surroundings {
         may_queue(&judge(&self.catalog, guards.iter().flatten().cloned(), now), target, author, now)?;
         Ok(guards)
     }
-}
-
-/// [`Surroundings::check`], for whoever may hold the index meanwhile.
-pub fn check_payload(
-    index: &Index,
-    payload: &Payload,
-    target: &Target,
-    author: &Author,
-    now: Time,
-) -> Result<Vec<Vec<Guard>>, NotQueued> {
-    Surroundings::of(index, payload, target).check(payload, target, author, now)
 }
 
 /// The window that keeps out a write of the begun release `run`, which has these `guards`. Only the windows that

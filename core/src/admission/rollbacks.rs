@@ -14,13 +14,14 @@ use super::{
     Verdict,
     helm::{HelmStep, RevisionWrite},
 };
-use crate::room::make_fit;
 use crate::{
+    api::{Action, Notice, ReversibleChange, WindowStatus},
+    index::Index,
     json::Object,
     policy::{Guard, Policy},
-    queue::{index::Index, readiness::REQUEST_LASTS, withdrawal::undone_at},
-    resources::{Action, Notice, ReversibleChange, WindowStatus},
+    queue::{intake::withdrawal::undone_at, schedule::readiness::REQUEST_LASTS},
     review::{Operation, Review},
+    room::make_fit,
     text::{digest, printable, shell_word, shorten},
     time::{Time, format_duration},
     tools::argo_cd::commits,

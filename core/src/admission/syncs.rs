@@ -8,9 +8,9 @@ use chrono::{SubsecRound, TimeDelta};
 
 use super::in_progress::{recorded, with_record};
 use crate::{
+    api::{HelmPhase, HelmUpgrade, MaintenanceWindow},
+    index::Index,
     policy::{Policy, WhenClosed},
-    queue::index::Index,
-    resources::{HelmPhase, HelmUpgrade, MaintenanceWindow},
     review::{Operation, Review},
     time::Time,
     tools::{Tool, sync::GitOpsSync},

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use chrono::TimeDelta;
 
 use crate::{
-    machine::{WINDOW, WindowState},
-    policy::{Catalog, Guard, Policy, WhenClosed},
-    resources::{
+    api::{
         MaintenanceOverride, Target,
         pacing::{Pacing, Wait},
     },
+    machine::{WINDOW, WindowState},
+    policy::{Catalog, Guard, Policy, WhenClosed},
     review::{Operation, Review},
     schedule::{Schedule, next_admission},
     time::Time,

@@ -6,7 +6,7 @@ use chrono::{NaiveTime, TimeDelta};
 
 use super::{ImportError, document::Component};
 use crate::{
-    resources::Span,
+    api::Span,
     schedule::Interval,
     text::{printable, shorten},
     time::{Moment, Time, Zone},

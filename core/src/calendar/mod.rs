@@ -20,8 +20,8 @@ use document::Component;
 pub use freezes::{FREEZE_SUMMARY, Freeze, OPENING_SUMMARY, UID_SUFFIX};
 
 use crate::{
+    api::{Span, WindowSpec},
     names::MAX_SPANS,
-    resources::{Span, WindowSpec},
     schedule::Interval,
     text::{printable, shorten},
     time::Zone,

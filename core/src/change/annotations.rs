@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::{
+    api::MaintenanceRun,
     names::{LAST_APPLIED, QUEUED_MARK, RECEIPT_MARK},
-    resources::MaintenanceRun,
 };
 
 /// The UID of the run whose change `object` got last.

@@ -8,7 +8,7 @@ use std::{
 use serde_json::{Map, Value};
 
 use super::Shape;
-use crate::resources::Step;
+use crate::api::Step;
 
 /// A place in an object, with list items named by their keys: `spec.containers[app].image`.
 #[derive(Clone, Debug, Default, PartialEq)]

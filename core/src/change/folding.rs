@@ -17,7 +17,7 @@ use super::{
     summary::describe,
 };
 use crate::{
-    resources::{Method, Step},
+    api::{Method, Step},
     text::{printable, shorten},
 };
 

@@ -9,9 +9,9 @@ use super::{
     ownership::client_side_managers,
 };
 use crate::{
+    api::{MaintenanceRun, Method},
     machine::RunState,
     names::{FENCE_MARK, FIELD_MANAGER, LAST_APPLIED, QUEUED_MARK, RECEIPT_MARK},
-    resources::{MaintenanceRun, Method},
 };
 
 /// Every annotation of ours that a target can have.

@@ -8,7 +8,7 @@ use super::{
     Place, Shape,
     difference::{Items, Segment, by_key, fields, listed, order},
 };
-use crate::{resources::Conflict, text::shorten};
+use crate::{api::Conflict, text::shorten};
 
 type Side<'a> = Option<&'a Value>;
 

@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::{Shape, difference::sides, field_set::FieldSet, merge};
 use crate::{
+    api::{Method, Step},
     names::LAST_APPLIED,
-    resources::{Method, Step},
     text::digest,
 };
 

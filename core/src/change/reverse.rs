@@ -9,8 +9,8 @@ use super::{
     restore_ownership,
 };
 use crate::{
+    api::{MaintenanceRun, Method, Step},
     names::{FIELD_MANAGER, RECEIPT_MARK},
-    resources::{MaintenanceRun, Method, Step},
 };
 
 /// The edits that undo `steps`.

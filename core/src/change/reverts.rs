@@ -9,7 +9,7 @@ use super::{
     ownership::{last_applied, owned, rewrites_last_applied, updated},
     steps::{content, net_differences, replay, replay_except},
 };
-use crate::resources::Step;
+use crate::api::Step;
 
 /// Whether `object` has all that the steps change, the last-applied annotation aside.
 pub fn is_live(steps: &[Step], object: &Value, shape: &Shape) -> bool {

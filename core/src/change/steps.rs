@@ -9,8 +9,8 @@ use super::{
     ownership, prune,
 };
 use crate::{
+    api::{Conflict, Method, Step},
     names,
-    resources::{Conflict, Method, Step},
 };
 
 /// Annotations that controllers and the API server keep, and that no author means to change.

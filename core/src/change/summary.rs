@@ -9,8 +9,8 @@ use super::{
     steps::net_differences,
 };
 use crate::{
+    api::Step,
     names::RESTARTED_AT,
-    resources::Step,
     text::{printable, shorten},
 };
 

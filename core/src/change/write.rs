@@ -9,8 +9,8 @@ use super::{
     merge, ownership,
 };
 use crate::{
+    api::{MaintenanceRun, Method, Step},
     names::{FIELD_MANAGER, QUEUED_MARK, RECEIPT_MARK},
-    resources::{MaintenanceRun, Method, Step},
 };
 
 /// One write. Each carries the target's UID and resourceVersion, so it lands on the version that was read or not at

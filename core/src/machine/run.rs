@@ -65,7 +65,8 @@ pub struct RunFacts {
     pub already_live: bool,
 }
 
-use {RunAction::*, RunState::*};
+use RunAction::*;
+use RunState::*;
 
 pub static RUN: Machine<RunFacts, RunState, RunAction> = Machine {
     name: "run",

@@ -5,7 +5,6 @@ use std::fmt;
 use super::{Fact, Machine, Row};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
 pub enum Stage {
     Waiting,
     Starting,
@@ -22,7 +21,6 @@ pub enum Stage {
 
 /// What a run's status says of how far it has come.
 #[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct StageFacts {
     pub attempted: bool,
     pub started: bool,

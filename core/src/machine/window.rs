@@ -50,7 +50,8 @@ pub struct WindowFacts {
     pub cooling: bool,
 }
 
-use {WindowAction::*, WindowState::*};
+use WindowAction::*;
+use WindowState::*;
 
 pub static WINDOW: Machine<WindowFacts, WindowState, WindowAction> = Machine {
     name: "window",

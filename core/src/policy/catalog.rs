@@ -2,15 +2,14 @@
 
 use std::{
     collections::{BTreeSet, HashMap, HashSet},
-    panic::RefUnwindSafe,
     sync::Arc,
 };
 
 use parking_lot::Mutex;
 
 use crate::{
+    api::{Author, Labels, MAX_TEAM_WINDOWS, Target},
     policy::{Guard, Policy},
-    resources::{Author, Labels, MAX_TEAM_WINDOWS, Target},
     review::Review,
     schedule::{Schedule, next_admission},
     time::Time,
@@ -30,9 +29,6 @@ pub struct Catalog {
     /// For the sets of windows that have been asked about.
     openings: Mutex<HashMap<Vec<usize>, Opening>>,
 }
-
-// An opening is only noted once it has been worked out, so a panic cannot leave a wrong one behind the lock.
-impl RefUnwindSafe for Catalog {}
 
 /// The windows over one resource, each indexed by one thing that a request must have to concern it.
 #[derive(Debug, Default)]

@@ -2,9 +2,9 @@
 
 use super::selector::is_dns_name;
 use crate::{
+    api::AlertmanagerGate,
     names::COMPONENT,
     problem::{BadValue, Problem},
-    resources::AlertmanagerGate,
 };
 
 const MOST_MATCHERS: usize = 20;

@@ -1,7 +1,6 @@
 //! The operators of hosted platforms. Holding their changes to their own namespaces would halt a cluster upgrade.
 
-use crate::names::SERVICE_ACCOUNT;
-use crate::text::fits;
+use crate::{names::SERVICE_ACCOUNT, text::fits};
 
 /// For each platform, its namespaces. One of them often updates the others, as OpenShift's version operator does.
 pub(crate) const PLATFORMS: [&[&str]; 2] = [&["openshift-*"], &["gke-managed-*", "gke-gmp-system", "gmp-system"]];

@@ -6,9 +6,9 @@ use std::{
 };
 
 use crate::{
+    api::ResourceRule,
     policy::Rule,
     problem::{BadValue, keyword},
-    resources::ResourceRule,
     tools::Tool,
 };
 

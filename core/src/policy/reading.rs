@@ -7,8 +7,8 @@ use super::{
     selector::{is_dns_label, is_dns_name},
 };
 use crate::{
+    api::{ResourceRule, WindowSpec},
     problem::{BadValue, Problem, keyword},
-    resources::{ResourceRule, WindowSpec},
     review::Operation,
 };
 

@@ -17,7 +17,9 @@ use crate::{
     names,
     policy::{
         Catalog, Policy, Rule, Selector, WhenClosed,
-        cel::{self, all, any},
+        cel::{
+            all, any, {self},
+        },
         scope::NAME_LABEL,
         selector::Requirement,
         tool_entries::{recorded_dry_runs, tool_entries},

@@ -2,15 +2,15 @@
 
 use super::{Selector, Signal, scope::selects};
 use crate::{
+    api::Target,
     json::{FieldPath, Object},
     names::COLLECTORS,
-    resources::Target,
     review::{Operation, Review},
     text::fits,
     tools::Tool,
 };
 
-/// A [`crate::resources::ResourceRule`], read and checked.
+/// A [`crate::api::ResourceRule`], read and checked.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rule {
     pub group: String,

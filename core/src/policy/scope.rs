@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use crate::{
+    api::{Author, Labels, Target},
     names::SYSTEM_NAMESPACE,
     policy::{Selector, platform},
-    resources::{Author, Labels, Target},
     review::Review,
     text::fits,
 };

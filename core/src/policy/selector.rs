@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 
 use crate::{
+    api::Labels,
     problem::{BadValue, Problem, keyword},
-    resources::Labels,
 };
 
 /// Requirements that must all hold. With none, everything is selected.

@@ -1,9 +1,9 @@
 //! How a rule tells that the update of its kind has ended.
 
 use crate::{
+    api::Done,
     json::FieldPath,
     problem::{BadValue, Problem},
-    resources::Done,
 };
 
 /// A rule's `done`, read and checked.

@@ -4,9 +4,9 @@ use std::sync::{Arc, LazyLock};
 
 use super::{Rule, presets};
 use crate::{
+    api::{CLUSTER_ONLY, TEAM_PRESETS, WindowSpec, team_presets_rule},
     names::SYSTEM_NAMESPACE,
     problem::{BadValue, Problem},
-    resources::{CLUSTER_ONLY, WindowSpec, team_presets, team_presets_rule},
 };
 
 /// These guard work on nodes or on the cluster. No deployment to a namespace touches their kinds.
@@ -20,7 +20,7 @@ pub(super) fn rules_of(names: &[&str]) -> Vec<Arc<Rule>> {
 
 /// Whether a namespace's own window may have this rule.
 pub(super) fn is_for_teams(rule: &Arc<Rule>) -> bool {
-    static ALLOWED: LazyLock<Vec<Arc<Rule>>> = LazyLock::new(|| rules_of(&team_presets()));
+    static ALLOWED: LazyLock<Vec<Arc<Rule>>> = LazyLock::new(|| rules_of(&TEAM_PRESETS));
     rule.resource != CLUSTER_SCOPED && ALLOWED.iter().any(|allowed| Arc::ptr_eq(allowed, rule))
 }
 

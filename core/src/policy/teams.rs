@@ -10,7 +10,7 @@ use super::{
     team_limits::{CLUSTER_PRESETS, rules_of},
 };
 use crate::{
-    resources::{Labels, Queue, WindowSpec, split_window_key},
+    api::{Labels, Queue, WindowSpec, split_window_key},
     schedule::{Schedule, next_admission},
     time::Time,
 };

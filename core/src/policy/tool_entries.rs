@@ -12,11 +12,15 @@ use k8s_openapi::{
 
 use super::{
     Catalog, Policy, WhenClosed,
-    cel::{self, SUBRESOURCE, TERMINATING, USER, all, any, has_rules_for, list, quote},
+    cel::{
+        SUBRESOURCE, TERMINATING, USER, all, any, has_rules_for, list, quote, {self},
+    },
     job::Job,
 };
 use crate::{
-    names::{self, COLLECTORS},
+    names::{
+        COLLECTORS, {self},
+    },
     review::Operation,
     tools::{
         Tool,

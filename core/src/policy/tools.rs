@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Catalog, Guard, Policy, presets, scope::selects};
 use crate::{
-    resources::{Author, Labels, Target},
+    api::{Author, Labels, Target},
     review::Review,
     time::Time,
     tools::Tool,

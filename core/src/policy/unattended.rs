@@ -5,12 +5,14 @@ use std::str::FromStr;
 use chrono::TimeDelta;
 
 use crate::{
+    api::{
+        Action, AlertmanagerGate, WindowSpec, {self},
+    },
     policy::{
         gate::{read_gate, secret_name},
         selector::is_dns_name,
     },
     problem::{BadValue, Problem, keyword},
-    resources::{self, Action, AlertmanagerGate, WindowSpec},
     text::fits,
     time::parse_duration,
 };
@@ -96,8 +98,7 @@ impl Unattended {
         };
         let rollbacks_for = length(&spec.allow_rollbacks_for, "spec.allowRollbacksFor");
         let soak = length(&spec.queue.soak, "spec.queue.soak");
-        let gate =
-            |gate: &resources::Gate, field: &str| read_gate(&gate.alertmanager, &format!("{field}.alertmanager"));
+        let gate = |gate: &api::Gate, field: &str| read_gate(&gate.alertmanager, &format!("{field}.alertmanager"));
         Self {
             rollbacks_for,
             rollback_on_failure: spec.queue.rollback_on_failure,
@@ -128,7 +129,7 @@ fn read_list<S, T>(
 }
 
 impl Subscription {
-    fn read(receiver: &resources::Receiver, field: &str) -> Result<Self, Problem> {
+    fn read(receiver: &api::Receiver, field: &str) -> Result<Self, Problem> {
         let at = |name: &'static str| move |bad: BadValue| bad.at(format!("{field}.{name}"));
         let events = receiver.events.iter().map(|name| name.parse().map_err(at("events")));
         let events: Vec<Action> = events.collect::<Result<_, _>>()?;

@@ -1,12 +1,16 @@
 //! A window, read: what it guards, when it is open and how it paces.
 
-use std::{collections::BTreeSet, panic::RefUnwindSafe, sync::Arc};
+use std::{collections::BTreeSet, sync::Arc};
 
 use chrono::TimeDelta;
 use parking_lot::Mutex;
 use serde_json::json;
 
 use crate::{
+    api::{
+        Author, FreezeAuthor, GateStatus, Labels, MaintenanceOverride, MaintenanceWindow, Span, Target, WindowSpec,
+        pacing::{Pace, Pacing},
+    },
     machine::WindowFacts,
     policy::{
         Rule, Scope, Unattended, presets,
@@ -14,10 +18,6 @@ use crate::{
         team_limits,
     },
     problem::{BadValue, Problem, keyword, nearest},
-    resources::{
-        Author, FreezeAuthor, GateStatus, Labels, MaintenanceOverride, MaintenanceWindow, Span, Target, WindowSpec,
-        pacing::{Pace, Pacing},
-    },
     review::{Operation, Review},
     schedule::{Interval, Outlook, Schedule},
     text::fits,
@@ -77,9 +77,6 @@ pub struct Policy {
     outlook: Mutex<Option<(Time, Arc<Outlook>)>>,
 }
 
-// What is behind each lock is only ever replaced whole, so a panic cannot leave it half written.
-impl RefUnwindSafe for Policy {}
-
 /// A window's claim on a change.
 #[derive(Clone, Debug)]
 pub struct Guard {
@@ -138,7 +135,8 @@ impl Policy {
 
     /// Takes in what admission needs of a later status of the same generation.
     pub(crate) fn note_status(&self, window: &MaintenanceWindow) {
-        self.note_freeze_authors(window);
+        let stored = window.status.iter().flat_map(|status| &status.freeze_authors);
+        *self.freeze_authors.lock() = stored.filter(|author| self.has_freeze(&author.freeze)).cloned().collect();
         *self.gate_statuses.lock() = window.status.as_ref().map(|status| status.gates.clone()).unwrap_or_default();
     }
 
@@ -154,12 +152,6 @@ impl Policy {
             Some(status) => status.objection(gate, |name| namespace.is_none_or(|own| own == name)),
             None => Some(gate.unanswered()),
         })
-    }
-
-    /// Takes in who has set the freezes, from a later status of the same generation.
-    pub fn note_freeze_authors(&self, window: &MaintenanceWindow) {
-        let stored = window.status.iter().flat_map(|status| &status.freeze_authors);
-        *self.freeze_authors.lock() = stored.filter(|author| self.has_freeze(&author.freeze)).cloned().collect();
     }
 
     /// Whether the spec has the freeze with this id.

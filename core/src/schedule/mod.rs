@@ -10,9 +10,9 @@ use intervals::{gaps, intersection, union};
 use span::Form;
 
 use crate::{
+    api::WindowSpec,
     names::MAX_SPANS,
     problem::{BadValue, Problem},
-    resources::WindowSpec,
     time::{Time, Zone, format_duration, parse_duration},
 };
 

@@ -3,8 +3,8 @@
 use chrono::{NaiveDate, TimeDelta};
 
 use crate::{
+    api::Span,
     problem::{BadValue, Problem},
-    resources::Span,
     time::Moment,
 };
 

@@ -3,8 +3,8 @@
 use chrono::{Datelike, NaiveDate, TimeDelta, Weekday};
 
 use crate::{
+    api::Span,
     problem::{BadValue, Problem},
-    resources::Span,
     schedule::{intervals::Interval, rhythm::Rhythm},
     time::{Cron, DayAndTime, Days, Moment, Time, TimeOfDay, Zone, parse_duration},
 };

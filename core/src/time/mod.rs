@@ -13,11 +13,10 @@ pub use cron::Cron;
 pub use day_and_time::DayAndTime;
 pub use days::Days;
 pub use duration::{format_duration, format_roughly, parse_duration};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 pub use moment::Moment;
 pub use time_of_day::TimeOfDay;
 pub use zone::{Zone, zone_data_version};
-
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 /// An instant.
 pub type Time = chrono::DateTime<chrono::Utc>;

@@ -10,9 +10,9 @@ use super::{
     sync::{GitOpsSync, ToolProgress},
 };
 use crate::{
+    api::Target,
     json::Object,
     names::COLLECTORS,
-    resources::Target,
     review::{Operation, Review},
     text::{digest, shell_word, shorten},
 };

@@ -8,9 +8,11 @@ use super::{
     sync::{GitOpsSync, ToolProgress},
 };
 use crate::{
+    api::{Target, Wake},
     json::Object,
-    names::{self, RESTARTED_AT},
-    resources::{Target, Wake},
+    names::{
+        RESTARTED_AT, {self},
+    },
     review::{Operation, Review},
     text::digest,
     time::Time,

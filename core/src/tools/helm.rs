@@ -4,8 +4,10 @@ use serde_json::Value;
 
 use super::sync::ToolProgress;
 use crate::{
-    names::{self, COLLECTORS},
-    resources::Target,
+    api::Target,
+    names::{
+        COLLECTORS, {self},
+    },
     review::{Operation, Review},
     text::shell_word,
 };

@@ -4,8 +4,8 @@
 //! sync and the deletion of an Application count where that deploys to. The deletion of an object of any kind counts
 //! where its Helm release is, or where Flux prunes it. Such a request is judged again, as its [`Review::relocations`].
 
-pub(crate) mod argo_cd;
-pub(crate) mod flux;
+pub mod argo_cd;
+pub mod flux;
 pub(crate) mod helm;
 pub(crate) mod kubectl;
 pub(crate) mod sync;
@@ -15,8 +15,8 @@ use std::borrow::Cow;
 use serde_json::Value;
 
 use crate::{
+    api::Target,
     names::SERVICE_ACCOUNT,
-    resources::Target,
     review::Review,
     text::{printable, shorten},
     time::Time,
@@ -72,11 +72,6 @@ impl Review<'_> {
             moved
         };
         namespaces.into_iter().map(moved).collect()
-    }
-
-    /// The first of [`Self::relocations`], unless this is one of them.
-    pub fn relocated(&self) -> Option<Self> {
-        self.relocations().into_iter().next().filter(|_| !self.is_relocated)
     }
 
     /// The request as it was sent, unless this is one of its [`Self::relocations`], and then all of those.

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{Tool, argo_cd, flux, helm};
 use crate::{
-    resources::{FollowedObject, Revision, Target, ToolChange},
+    api::{FollowedObject, Revision, Target, ToolChange},
     review::{Operation, Review},
 };
 

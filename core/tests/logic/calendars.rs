@@ -3,9 +3,9 @@
 use std::time::{Duration, Instant};
 
 use maint_core::{
-    Interval, Schedule,
+    api::{Span, WindowSpec},
     calendar::{Calendar, Import},
-    resources::{Span, WindowSpec},
+    schedule::{Interval, Schedule},
     time::Zone,
 };
 

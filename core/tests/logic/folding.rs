@@ -1,8 +1,8 @@
 //! An author's next request was worked out against an object that lacks what they have queued.
 
 use maint_core::{
+    api::{Method, Step},
     change::{Folded, add_request, capture, is_live, replay, undoes_a_part},
-    resources::{Method, Step},
 };
 use serde_json::{Value, json};
 

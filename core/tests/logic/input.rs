@@ -3,7 +3,9 @@
 use std::{fmt::Display, str::FromStr};
 
 use maint_core::{
-    BadValue, FieldPath, presets,
+    json::FieldPath,
+    policy::presets,
+    problem::BadValue,
     time::{Cron, Days, Moment, TimeOfDay, Zone, format_duration, parse_duration},
 };
 use serde_json::json;

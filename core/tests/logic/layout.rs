@@ -89,8 +89,7 @@ fn no_crate_has_a_circle_among_its_modules() {
         assert!(all.values().flatten().count() > 20, "the imports of {package} were not found");
         let mut through_root = all.values().flatten().filter(|name| !all.contains_key(*name));
         assert_eq!(through_root.next(), None, "{package} imports this through lib.rs, which could hide a circle");
-        // Adapters only keep a released path working, and `queue` passes them on under it.
-        all.values_mut().for_each(|used| used.retain(|name| name != "released"));
+
         assert_eq!(entangled(all), Imports::new(), "in {package}");
     }
 }

@@ -5,8 +5,6 @@ mod folding;
 mod input;
 mod layout;
 mod merging;
-mod released_api;
-mod released_api_a9c9c82;
 mod reviews;
 mod schedules;
 mod simulation;
@@ -15,7 +13,7 @@ mod verdicts;
 
 use std::{path::Path, sync::Arc};
 
-use maint_core::{Policy, resources::MaintenanceWindow, time::Time};
+use maint_core::{api::MaintenanceWindow, policy::Policy, time::Time};
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::Value;
 

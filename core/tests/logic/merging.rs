@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use maint_core::{
+    api::Step,
     change::{Shape, capture, differences, fold, merge, prune, rebase, replay, summarize},
-    resources::Step,
 };
 use proptest::prelude::*;
 use serde_json::{Value, json};

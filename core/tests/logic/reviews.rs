@@ -1,9 +1,11 @@
 //! Requests recorded from kubectl and Helm, and the borrowed parse against a plain one.
 
 use maint_core::{
-    Catalog, Review, Verdict,
+    admission::Verdict,
+    api::Method,
     change::{Shape, capture, is_apply_by, replay},
-    resources::Method,
+    policy::Catalog,
+    review::Review,
 };
 use proptest::prelude::*;
 use serde_json::{Value, json};

@@ -1,7 +1,10 @@
 //! Openings, against cases computed elsewhere and against an evaluator that walks minute by minute.
 
 use chrono::{Datelike, NaiveDate, NaiveDateTime, TimeDelta, Timelike};
-use maint_core::{Interval, Schedule, next_admission, time::Time};
+use maint_core::{
+    schedule::{Interval, Schedule, next_admission},
+    time::Time,
+};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 

@@ -2,15 +2,15 @@
 
 use chrono::TimeDelta;
 use maint_core::{
-    Format, Review,
     admission::rollbacks,
-    gate_url, matcher,
-    notify::{
+    api::{Action, Author, MaintenanceRun, MaintenanceWindow, Notice, RunSpec, RunStatus, Target, WindowStatus},
+    index::{Entry, Index},
+    policy::{Format, gate_url, matcher},
+    report::{
         message::{Envelope, compose, compose_in},
         outbox::{Outbox, pause},
     },
-    queue::index::{Entry, Index},
-    resources::{Action, Author, MaintenanceRun, MaintenanceWindow, Notice, RunSpec, RunStatus, Target, WindowStatus},
+    review::Review,
     time::Time,
 };
 use serde_json::{Value, json};
@@ -53,7 +53,7 @@ fn is_let_in(target: &Target, presets: &[&str], earlier: [&Value; 2], later: [&V
     let [first, second] =
         [earlier, later].map(|[old, new]| Review::body(target, &Author::default(), Some(old), Some(new)));
     let [first, second] = [&first, &second].map(|body| Review::parse(body).unwrap());
-    let [first, second] = [first, second].map(|review| review.relocated().unwrap_or(review));
+    let [first, second] = [first, second].map(|review| review.relocations().pop().unwrap_or(review));
     let guards = index.windows.catalog().guards(&first, &Default::default());
     let mut status = WindowStatus::default();
     let (policy, change) = rollbacks::records(&index, &first, &guards, night()).pop().expect("a record");

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use chrono::TimeDelta;
 use maint_core::{
-    Catalog, NotQueued, Review, Verdict, queue,
-    registration::entries,
-    resources::{Author, MaintenanceOverride, MaintenanceRun, RunSpec, RunStatus, Target},
-    wording,
+    admission::{NotQueued, Verdict, wording},
+    api::{Author, MaintenanceOverride, MaintenanceRun, RunSpec, RunStatus, Target},
+    policy::{Catalog, registration::entries},
+    queue,
+    review::Review,
 };
 use serde_json::{Value, json};
 
@@ -131,7 +132,10 @@ fn the_history_keeps_the_ten_latest_runs_of_a_target_for_a_week() {
     };
     let runs: Vec<_> =
         (1..=12).chain([167, 168]).map(finished).chain([MaintenanceRun::new("queued", RunSpec::default())]).collect();
-    assert_eq!(queue::surplus(&runs, at(NOON)).iter().map(|run| run.name()).collect::<Vec<_>>(), ["11", "12", "168"]);
+    assert_eq!(
+        queue::retention::surplus(&runs, at(NOON)).iter().map(|run| run.name()).collect::<Vec<_>>(),
+        ["11", "12", "168"]
+    );
 }
 
 #[test]

@@ -6,12 +6,14 @@ use clap::{Arg, Command, FromArgMatches};
 use clap_complete::engine::{ArgValueCandidates, CompletionCandidate, complete};
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{ResourceExt, config::ExecInteractiveMode};
-use maint_core::{presets, text::printable};
+use maint_core::{policy::presets, text::printable};
 
 use crate::{
     cluster::Cluster,
     failure::{Answer, Result},
-    kubeconfig::{self, Flags},
+    kubeconfig::{
+        Flags, {self},
+    },
     terminal,
 };
 

@@ -10,8 +10,8 @@ pub use reference::reference;
 
 use crate::{
     commands::{
-        apply, calendar, check, completion, doctor, fail_open, freeze, fsm, history, install, override_list, overrides,
-        resume, run, runs, status, unfreeze, uninstall, version, wait, window,
+        apply, calendar, check, completion, doctor, fail_open, freeze, fsm, history, install, overrides, resume, run,
+        status, unfreeze, uninstall, version, wait, window,
     },
     failure::{Answer, Result},
     kubeconfig::Flags,
@@ -48,11 +48,9 @@ pub enum Command {
     Freeze(freeze::Freeze),
     Unfreeze(unfreeze::Args),
     Override(overrides::Args),
-    #[command(hide = true)]
-    Overrides(override_list::Args),
+
     History(history::Args),
-    #[command(hide = true)]
-    Runs(runs::Args),
+
     #[command(subcommand)]
     Run(run::Command),
     Resume(resume::Args),
@@ -80,9 +78,9 @@ pub async fn run(Cli { command, flags }: Cli) -> Result<Answer> {
         Command::Freeze(args) => args.run(&flags).await,
         Command::Unfreeze(args) => args.run(&flags).await,
         Command::Override(args) => args.run(&flags).await,
-        Command::Overrides(args) => args.run(&flags).await,
+
         Command::History(args) => args.run(&flags).await,
-        Command::Runs(args) => args.run(&flags).await,
+
         Command::Run(command) => command.run(&flags).await,
         Command::Resume(args) => args.run(&flags).await,
         Command::Check(args) => args.run(&flags).await,

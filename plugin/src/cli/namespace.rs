@@ -1,6 +1,6 @@
 //! `-n` is a flag of every command, but many act on the whole cluster. None of those may drop it in silence.
 
-use maint_core::{names::SYSTEM_NAMESPACE, resources::split_window_key};
+use maint_core::{api::split_window_key, names::SYSTEM_NAMESPACE};
 
 use super::Command;
 use crate::{
@@ -39,22 +39,18 @@ pub fn check(command: &Command, namespace: &str) -> Result<Option<String>> {
             "-n does not limit a window; use --namespaces, or name the namespace's own: {namespace}/NAME"
         ))),
         Command::Window(_) | Command::Calendar(_) => warn("a namespace's own window is named NAMESPACE/NAME"),
-        Command::Runs(args) | Command::Run(run::Command::List(args)) if args.all_namespaces => {
-            warn("-A lists every namespace")
-        }
+        Command::Run(run::Command::List(args)) if args.all_namespaces => warn("-A lists every namespace"),
         Command::Run(run::Command::Cancel(args)) if args.all_namespaces => {
             refuse("--all-namespaces", "Leave out one of the two.")
         }
-        Command::Overrides(args) if args.list.all_namespaces => warn("-A lists every namespace"),
+
         Command::Override(args) if args.lists_all_namespaces() => warn("-A lists every namespace"),
         Command::History(args) if args.all_namespaces => warn("-A shows every namespace"),
         Command::Status(args) if args.all_namespaces => warn("-A shows every namespace"),
         Command::Status(_)
         | Command::Apply(_)
-        | Command::Runs(_)
         | Command::Run(_)
         | Command::Override(_)
-        | Command::Overrides(_)
         | Command::History(_)
         | Command::Check(_)
         | Command::Wait(_) => Ok(None),
@@ -81,7 +77,7 @@ mod tests {
     #[test]
     fn what_cannot_use_a_namespace_says_so() {
         let windows = ["window set --namespaces a", "window list", "window get", "window delete a", "calendar a"];
-        for line in windows.into_iter().chain(["install", "doctor", "runs -A", "status -A"]) {
+        for line in windows.into_iter().chain(["install", "doctor", "run list -A", "status -A"]) {
             assert!(with_namespace(line).unwrap().is_some_and(|warning| warning.starts_with("-n ")), "{line}");
         }
     }

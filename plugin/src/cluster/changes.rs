@@ -4,14 +4,16 @@ use std::{fmt::Debug, time::Duration};
 
 use futures::{
     FutureExt, StreamExt,
-    stream::{self, BoxStream, SelectAll},
+    stream::{
+        BoxStream, SelectAll, {self},
+    },
 };
 use kube::{
     Api, Resource,
     core::PartialObjectMeta,
     runtime::{WatchStreamExt, watcher},
 };
-use maint_core::resources::{MaintenanceOverride, MaintenanceRun, MaintenanceWindow, NamespacedMaintenanceWindow};
+use maint_core::api::{MaintenanceOverride, MaintenanceRun, MaintenanceWindow, NamespacedMaintenanceWindow};
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep, timeout};
 

@@ -2,9 +2,11 @@
 
 use k8s_openapi::api::{admissionregistration::v1::ValidatingWebhookConfiguration, coordination::v1::Lease};
 use maint_core::{
+    api::{MaintenanceWindow, WindowSpec},
     names::{COMPONENT, FAIL_OPEN_ANNOTATION, SYSTEM_NAMESPACE},
-    probe::{self, Echo},
-    resources::{MaintenanceWindow, WindowSpec},
+    probe::{
+        Echo, {self},
+    },
 };
 
 use super::{Cluster, post_params};

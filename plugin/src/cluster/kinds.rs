@@ -6,7 +6,10 @@ use kube::{
     Api,
     api::{ApiResource, DynamicObject},
 };
-use maint_core::{BadValue, nearest, resources::Target};
+use maint_core::{
+    api::Target,
+    problem::{BadValue, nearest},
+};
 use serde_json::Value;
 
 use super::Cluster;

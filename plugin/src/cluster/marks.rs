@@ -5,8 +5,8 @@ use kube::{
     core::Request,
 };
 use maint_core::{
+    api::{MaintenanceRun, Target},
     change::{Write, unmark},
-    resources::{MaintenanceRun, Target},
 };
 use serde_json::Value;
 

@@ -26,8 +26,8 @@ use kube::{
     core::{Request, request},
 };
 use maint_core::{
+    api::Author,
     names::FIELD_MANAGER,
-    resources::Author,
     time::{Time, format_duration},
 };
 pub use managers::adopted;
@@ -37,7 +37,9 @@ pub use windows::{Edit, pick, pick_owned};
 
 use crate::{
     failure::{Failure, Result},
-    kubeconfig::{self, Choice, Flags},
+    kubeconfig::{
+        Choice, Flags, {self},
+    },
     kubectl::Kubectl,
     render::Reader,
     terminal,

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{ResourceExt, api::ListParams};
 use maint_core::{
+    api::{Labels, MaintenanceRun},
     machine::RunState,
-    nearest,
-    resources::{Labels, MaintenanceRun},
+    problem::nearest,
 };
 
 use super::Cluster;

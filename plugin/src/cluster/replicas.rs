@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::ResourceExt;
-use maint_core::{names::SYSTEM_NAMESPACE, resources::MaintenanceWindow, roster};
+use maint_core::{api::MaintenanceWindow, names::SYSTEM_NAMESPACE, roster};
 use tokio::time::{Instant, sleep};
 
 use super::Cluster;
-use crate::failure::{ErrorKind, Result};
+use crate::failure::Result;
 
 const POLL: Duration = Duration::from_millis(50);
 
@@ -20,11 +20,7 @@ impl Cluster {
         let limit = (roster::SILENT_FOR + roster::RENEW_EVERY * 2).to_std().unwrap_or_default();
         let start = Instant::now();
         loop {
-            // Release 0.1 has no such Lease, and gives no right to read it.
-            let lease = match self.find(self.within::<Lease>(SYSTEM_NAMESPACE).get(roster::LEASE)).await {
-                Err(failure) if failure.is(ErrorKind::Forbidden) => None,
-                found => found?,
-            };
+            let lease = self.find(self.within::<Lease>(SYSTEM_NAMESPACE).get(roster::LEASE)).await?;
             let lagging = lease
                 .map(|lease| roster::lagging(lease.annotations(), version, written.metadata.namespace.is_some()))
                 .unwrap_or_default();

@@ -11,16 +11,18 @@ use kube::{
     api::{ObjectMeta, Patch},
 };
 use maint_core::{
+    api::{MaintenanceOverride, MaintenanceRun, OverrideSpec, RunSpec, RunStatus, Target},
     names::GROUP,
-    nearest,
-    resources::{MaintenanceOverride, MaintenanceRun, OverrideSpec, RunSpec, RunStatus, Target},
+    problem::nearest,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Cluster, patch_params, post_params};
-use crate::failure::{ErrorKind, Failure, Result};
-use crate::view::Window;
+use crate::{
+    failure::{ErrorKind, Failure, Result},
+    view::Window,
+};
 
 /// A run without its managed fields, which are much of its bytes and are skipped unparsed.
 #[derive(Clone, Debug, Deserialize)]

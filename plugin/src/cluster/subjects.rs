@@ -8,10 +8,11 @@ use kube::{
     core::Request,
 };
 use maint_core::{
-    Destination, Review,
+    api::{Author, Labels, Target},
     change::{Shape, merge},
     names::LAST_APPLIED,
-    resources::{Author, Labels, Target},
+    review::Review,
+    tools::argo_cd::Destination,
 };
 use serde_json::{Value, json};
 

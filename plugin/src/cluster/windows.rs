@@ -5,8 +5,8 @@ use kube::{
     core::Request,
 };
 use maint_core::{
-    nearest,
-    resources::{ENFORCED, MaintenanceWindow, NamespacedMaintenanceWindow, WindowSpec, split_window_key},
+    api::{ENFORCED, MaintenanceWindow, NamespacedMaintenanceWindow, WindowSpec, split_window_key},
+    problem::nearest,
 };
 use serde_json::{Value, json};
 
@@ -54,13 +54,9 @@ fn locate(key: &str) -> (Request, &str) {
 impl Cluster {
     /// The cluster's in order of name, and then namespaces' own.
     pub async fn windows(&self) -> Result<Vec<Window>> {
-        let own =
-            self.list(&self.all::<MaintenanceWindow>()).await.map_err(|failure| self.or_not_installed(failure))?;
-        let of_teams = match self.list(&self.all::<NamespacedMaintenanceWindow>()).await {
-            // Release 0.1 has no such kind, and gives no right to it.
-            Err(failure) if failure.is_absent() || failure.is(ErrorKind::Forbidden) => Vec::new(),
-            found => found?,
-        };
+        let (of_cluster, of_teams) = (self.all::<MaintenanceWindow>(), self.all::<NamespacedMaintenanceWindow>());
+        let listed = tokio::try_join!(self.list(&of_cluster), self.list(&of_teams));
+        let (own, of_teams) = listed.map_err(|failure| self.or_not_installed(failure))?;
         Ok(own.into_iter().chain(of_teams.into_iter().map(|window| window.0)).map(Window::from).collect())
     }
 

@@ -4,12 +4,13 @@ use std::{collections::BTreeSet, path::Path, time::Duration};
 
 use chrono::TimeDelta;
 use maint_core::{
-    BadValue,
-    admission::releases::Course,
+    admission::releases::ApplyDecision,
+    api::{MaintenanceRun, Phase},
+    lifecycle::AtOnce,
     machine::RunState,
-    queue::lifecycle::AtOnce,
-    queue::release::{Payload, is_secret, qualified_name, release_target, takes_the_place_of},
-    resources::{MaintenanceRun, Phase},
+    problem::BadValue,
+    queue::intake::{release::release_target, sharing::takes_the_place_of},
+    release::{Payload, is_secret, qualified_name},
     text::hex,
     time::parse_duration,
 };
@@ -169,16 +170,16 @@ impl Args {
             let (course, mut outcome) = survey.decide(&payload, cluster.now());
             let mut written = None;
             match course {
-                Course::Refuse(_) => {}
-                Course::Apply if self.dry_run => {}
-                Course::Apply => {
+                ApplyDecision::Refuse(_) => {}
+                ApplyDecision::Apply if self.dry_run => {}
+                ApplyDecision::Apply => {
                     if !withdraw_queued(cluster, &survey).await? {
                         continue;
                     }
                     written = Some(write(cluster, &survey, payload, deadline).await?);
                     outcome.applied = true;
                 }
-                Course::Queue => {
+                ApplyDecision::Queue => {
                     outcome.may_run_now &= cluster.may_override(cluster.namespace()).await?;
                     outcome.run = self.queue(cluster, &survey, &payload).await?;
                     if outcome.is_supervised {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use chrono::{Days, NaiveTime, TimeDelta, Utc};
 use clap::ValueEnum;
 use maint_core::{
-    Interval,
+    schedule::Interval,
     time::{Time, Zone},
 };
 
@@ -14,7 +14,9 @@ use crate::{
     failure::{Answer, Failure, Result},
     kubeconfig::Flags,
     manifest,
-    render::{self, Format},
+    render::{
+        Format, {self},
+    },
     terminal, values,
     view::{
         Window,

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use maint_core::{
-    resources::{Author, MaintenanceOverride, MaintenanceRun},
+    api::{Author, MaintenanceOverride, MaintenanceRun},
     time::{Moment, Time, Zone},
 };
 
@@ -17,7 +17,10 @@ use crate::{
     kubeconfig::Flags,
     manifest::{Manifest, Sources},
     phrases::some_of,
-    render::{self, fleet::Summary},
+    render::{
+        fleet::Summary,
+        {self},
+    },
     terminal,
     view::{
         Window,

@@ -1,7 +1,9 @@
 //! `completion`.
 
 use clap::ValueEnum;
-use clap_complete::aot::{self, generate};
+use clap_complete::aot::{
+    generate, {self},
+};
 
 use crate::{
     failure::{Answer, Result},

@@ -9,8 +9,8 @@ use k8s_openapi::{
 };
 use kube::api::{ApiResource, Patch, PostParams};
 use maint_core::{
+    api::MaintenanceWindow,
     names::{COMPONENT, CONTROLLER_USER, TEST_ANNOTATION},
-    resources::MaintenanceWindow,
 };
 use serde_json::{Value, json};
 

@@ -11,7 +11,9 @@ use super::Output;
 use crate::{
     cluster::Cluster,
     failure::{Answer, Failure, Result},
-    kubeconfig::{self, Flags},
+    kubeconfig::{
+        Flags, {self},
+    },
     phrases::some_of,
     render::fleet::{Row, Summary, page},
     terminal,

@@ -2,10 +2,10 @@
 
 use chrono::TimeDelta;
 use maint_core::{
-    WhenClosed,
+    api::{MaintenanceRun, MaintenanceWindow, Span, WindowSpec, split_window_key},
     machine::RunState,
     names::MAX_SPANS,
-    resources::{MaintenanceRun, MaintenanceWindow, Span, WindowSpec, split_window_key},
+    policy::WhenClosed,
     text::{printable, shell_word},
     time::{Moment, Time, Zone},
 };
@@ -14,7 +14,9 @@ use serde_json::json;
 use super::{
     Output,
     fleet::{Fleet, Report},
-    import::{self, Import},
+    import::{
+        Import, {self},
+    },
     window::DEFAULT,
 };
 use crate::{
@@ -22,9 +24,17 @@ use crate::{
     failure::{Answer, Failure, Result},
     kubeconfig::Flags,
     phrases::count,
-    render::{self, Page, fleet::Summary, windows},
+    render::{
+        Page,
+        fleet::Summary,
+        windows, {self},
+    },
     terminal, values,
-    view::{self, Window, freezes::FreezeChanges},
+    view::{
+        Window,
+        freezes::FreezeChanges,
+        {self},
+    },
     when::When,
 };
 
@@ -287,7 +297,7 @@ async fn confirm(cluster: &Cluster, edit: &Edit) -> Result<Window> {
     Ok(window)
 }
 
-/// The webhook notes who has set a freeze a moment after it has landed. One of release 0.1 never does.
+/// The webhook notes who has set a freeze a moment after it has landed.
 async fn with_author(cluster: &Cluster, mut window: Window, edit: &Edit) -> Window {
     let added = edit.after.stored.spec.freezes.len().saturating_sub(1);
     for _ in 0..AUTHOR_LOOKS {

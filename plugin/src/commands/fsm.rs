@@ -12,7 +12,9 @@ use crate::{
     kubeconfig::Flags,
     render::{
         Format, Reader, document,
-        fsm::{self, Place},
+        fsm::{
+            Place, {self},
+        },
     },
     terminal,
 };

@@ -2,13 +2,15 @@
 
 use chrono::TimeDelta;
 use clap::ValueEnum;
-use maint_core::{history::KEPT_FOR, names::SYSTEM_NAMESPACE, resources::HistorySpec, time::format_duration};
+use maint_core::{api::HistorySpec, names::SYSTEM_NAMESPACE, report::history::KEPT_FOR, time::format_duration};
 
 use crate::{
     cluster::Cluster,
     failure::{Answer, ErrorKind, Failure, Result},
     kubeconfig::Flags,
-    render::{self, Format},
+    render::{
+        Format, {self},
+    },
     terminal, values,
     view::history::History,
 };

@@ -7,9 +7,9 @@ use std::{
 
 use chrono::{Months, NaiveTime};
 use maint_core::{
-    Interval,
+    api::WindowSpec,
     calendar::Calendar,
-    resources::WindowSpec,
+    schedule::Interval,
     text::printable,
     time::{Time, Zone},
 };

@@ -7,8 +7,12 @@ use clap::ArgAction;
 use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;
 use kube::api::DynamicObject;
 use maint_core::{
-    BadValue, history::history_days, names::COMPONENT, notify::message::cluster_name, probe::Build,
-    resources::MaintenanceWindow, time::format_duration,
+    api::MaintenanceWindow,
+    names::COMPONENT,
+    probe::Build,
+    problem::BadValue,
+    report::{history::history_days, message::cluster_name},
+    time::format_duration,
 };
 use serde_json::json;
 use tokio::time::{Instant, sleep};
@@ -17,9 +21,13 @@ use crate::{
     cluster::{Cluster, adopted},
     commands::Output,
     failure::{Answer, Failure, Result},
-    installation::{self, Options, Part, Port},
+    installation::{
+        Options, Part, Port, {self},
+    },
     kubeconfig::Flags,
-    render::{self, Format, Line, Tone},
+    render::{
+        Format, Line, Tone, {self},
+    },
     terminal, values,
     view::replicas::{Replicas, runs_outside},
 };

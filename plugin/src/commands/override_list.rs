@@ -7,8 +7,8 @@ use kube::{
     api::{DeleteParams, Patch},
 };
 use maint_core::{
-    nearest,
-    resources::{MaintenanceOverride, MaintenanceRun},
+    api::{MaintenanceOverride, MaintenanceRun},
+    problem::nearest,
 };
 use serde_json::json;
 
@@ -18,7 +18,11 @@ use crate::{
     failure::{Answer, ErrorKind, Failure, Result},
     kubeconfig::Flags,
     phrases::count,
-    render::{self, runs, status::override_scope},
+    render::{
+        runs,
+        status::override_scope,
+        {self},
+    },
     terminal, values,
     view::{
         diff::Diff,
@@ -26,18 +30,9 @@ use crate::{
     },
 };
 
-/// `override list`, `override approve` and `override end`, in their earlier spelling
-#[derive(Debug, clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    action: Option<Action>,
-    #[command(flatten)]
-    pub list: List,
-}
-
 #[derive(Debug, clap::Subcommand)]
 pub enum Action {
-    /// List overrides, the newest first. Also spelt `overrides`
+    /// List overrides, the newest first
     #[command(after_help = "Examples:\n  kubectl maint override list -A")]
     List(List),
     /// Approve somebody else's override. It takes the right to override in that namespace
@@ -62,12 +57,6 @@ pub struct Name {
     /// The override
     #[arg(value_parser = values::name)]
     name: String,
-}
-
-impl Args {
-    pub async fn run(self, flags: &Flags) -> Result<Answer> {
-        self.action.unwrap_or(Action::List(self.list)).run(flags).await
-    }
 }
 
 impl Action {

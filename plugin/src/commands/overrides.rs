@@ -5,8 +5,8 @@ use std::sync::Arc;
 use chrono::{SubsecRound, TimeDelta};
 use kube::ResourceExt;
 use maint_core::{
-    Policy, WhenClosed,
-    resources::{MaintenanceOverride, OverrideSpec, OverrideTarget},
+    api::{MaintenanceOverride, OverrideSpec, OverrideTarget},
+    policy::{Policy, WhenClosed},
     time::{Time, format_duration},
 };
 
@@ -17,7 +17,11 @@ use crate::{
     failure::{Answer, Failure, Result},
     kubeconfig::Flags,
     phrases::count,
-    render::{self, Line, Tone, status::override_scope},
+    render::{
+        Line, Tone,
+        status::override_scope,
+        {self},
+    },
     terminal, values,
     view::check::Inputs,
 };

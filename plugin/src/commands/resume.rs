@@ -2,9 +2,8 @@
 
 use kube::api::Patch;
 use maint_core::{
+    api::{MaintenanceRun, pacing, split_window_key},
     names::RESUME_ANNOTATION,
-    pacing,
-    resources::{MaintenanceRun, split_window_key},
 };
 use serde_json::json;
 

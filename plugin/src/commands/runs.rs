@@ -1,4 +1,4 @@
-//! `runs`.
+//! `run list`.
 
 use serde::Serialize;
 
@@ -11,7 +11,7 @@ use crate::{
     view::{Run, queue},
 };
 
-/// List runs: those still to come in the order they will start, then finished ones. Also spelt `runs`
+/// List runs: those still to come in the order they will start, then finished ones
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  kubectl maint run list -n shop\n  kubectl maint run list -A -o json")]
 pub struct Args {

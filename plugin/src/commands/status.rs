@@ -13,7 +13,11 @@ use crate::{
     },
     failure::{Answer, ErrorKind, Failure, Result},
     kubeconfig::Flags,
-    render::{self, Format, Line, Tone, fleet::Summary},
+    render::{
+        Format, Line, Tone,
+        fleet::Summary,
+        {self},
+    },
     terminal, values,
     view::{Snapshot, Status},
 };

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use chrono::TimeDelta;
 use maint_core::{
-    resources::{Span, WindowSpec},
+    api::{Span, WindowSpec},
     text::{printable, shell_word},
     time::Time,
 };

@@ -2,14 +2,16 @@
 
 use futures::{StreamExt, stream};
 use maint_core::{
+    api::{MaintenanceRun, Mode, RunSpec},
     names::{COMPONENT, GROUP, SYSTEM_NAMESPACE},
-    resources::{MaintenanceRun, Mode, RunSpec},
 };
 
 use crate::{
     cluster::Cluster,
     failure::{Answer, Failure, Result},
-    installation::{self, Part},
+    installation::{
+        Part, {self},
+    },
     kubeconfig::Flags,
     phrases::count,
     terminal,

@@ -4,9 +4,9 @@ use std::{collections::BTreeSet, time::Duration};
 
 use chrono::TimeDelta;
 use maint_core::{
+    api::MaintenanceRun,
     machine::RunState,
-    queue::readiness::WaitReason,
-    resources::MaintenanceRun,
+    queue::schedule::readiness::WaitReason,
     time::{format_roughly, parse_duration},
 };
 use tokio::time::Instant;

@@ -1,6 +1,6 @@
 //! The contexts that `--contexts` picks.
 
-use maint_core::nearest;
+use maint_core::problem::nearest;
 
 use crate::failure::{Failure, Result};
 

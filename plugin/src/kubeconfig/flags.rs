@@ -3,7 +3,7 @@
 use std::{path::PathBuf, time::Duration};
 
 use clap::{ArgAction, Args};
-use maint_core::{BadValue, time::parse_duration};
+use maint_core::{problem::BadValue, time::parse_duration};
 
 use crate::kubectl::Kubectl;
 

@@ -20,7 +20,7 @@ use kube::{
     Config,
     config::{AuthInfo, Cluster, Context, Kubeconfig, NamedAuthInfo, NamedCluster, NamedContext},
 };
-use maint_core::nearest;
+use maint_core::problem::nearest;
 
 use crate::failure::{Failure, Result};
 

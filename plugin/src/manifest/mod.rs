@@ -5,7 +5,9 @@ mod sources;
 
 use std::{
     fs,
-    io::{self, Read},
+    io::{
+        Read, {self},
+    },
     path::{Path, PathBuf},
 };
 
@@ -137,7 +139,8 @@ fn unpack(mut document: Value, objects: &mut Vec<Value>) -> Result<(), String> {
             Ok(())
         }
         Value::Object(fields) => {
-            let hint = maint_core::nearest("kind", fields.keys().map(String::as_str)).filter(|key| *key != "kind");
+            let hint =
+                maint_core::problem::nearest("kind", fields.keys().map(String::as_str)).filter(|key| *key != "kind");
             let hint = hint.map(|key| format!("; did you mean kind for {key:?}?"));
             Err(format!("object {} has no kind{}", objects.len() + 1, hint.unwrap_or_default()))
         }

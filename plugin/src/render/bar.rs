@@ -2,7 +2,7 @@
 
 use chrono::{NaiveDateTime, TimeDelta, Timelike};
 use maint_core::{
-    Interval, Schedule,
+    schedule::{Interval, Schedule},
     time::{Time, Zone},
 };
 

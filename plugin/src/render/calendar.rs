@@ -2,7 +2,7 @@
 
 use chrono::{Datelike, NaiveTime, TimeDelta, Weekday};
 use maint_core::{
-    Interval,
+    schedule::Interval,
     text::shorten,
     time::{Time, Zone},
 };

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use maint_core::{WhenClosed, machine::RunState, text::shorten};
+use maint_core::{machine::RunState, policy::WhenClosed, text::shorten};
 
 use super::{Line, Page, Reader, Tone, table::Table, windows};
 use crate::{

@@ -1,7 +1,7 @@
 //! The history, as a table and as CSV.
 
 use chrono::SubsecRound;
-use maint_core::{resources::Action, text::printable};
+use maint_core::{api::Action, text::printable};
 
 use super::{Line, Page, Reader, Tone, table::Table};
 use crate::view::history::{Entry, History};

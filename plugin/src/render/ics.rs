@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use maint_core::{
-    Interval,
     calendar::{FREEZE_SUMMARY, OPENING_SUMMARY, UID_SUFFIX},
+    schedule::Interval,
     text::{digest, printable},
     time::Time,
 };

@@ -1,8 +1,8 @@
 //! A release: its objects, their rollouts, and what `apply` has done with it.
 
 use maint_core::{
-    queue::release::qualified_name,
-    resources::{MaintenanceRun, ObjectChange, Phase},
+    api::{MaintenanceRun, ObjectChange, Phase},
+    release::qualified_name,
     text::shell_word,
 };
 

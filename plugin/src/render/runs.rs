@@ -1,9 +1,9 @@
 //! Runs: the list, one in full, and its diff.
 
 use maint_core::{
+    api::{MaintenanceRun, Mode},
     machine::RunState,
-    queue::readiness::WaitReason,
-    resources::{MaintenanceRun, Mode},
+    queue::schedule::readiness::WaitReason,
     text::{shell_word, shorten},
     time::format_roughly,
 };

@@ -2,10 +2,10 @@
 
 use chrono::TimeDelta;
 use maint_core::{
-    Interval,
+    api::{Author, Labels, MaintenanceOverride, MaintenanceRun, MaintenanceWindow, Target},
     machine::WindowState,
     probe::Build,
-    resources::{Author, Labels, MaintenanceOverride, MaintenanceRun, MaintenanceWindow, Target},
+    schedule::Interval,
     time::Time,
 };
 use serde_json::{Value, json};
@@ -483,9 +483,9 @@ fn a_teams_windows_overrides_and_history() {
     status_screen("team", EVENING, Snapshot { namespace, binding, overrides, ..snapshot(windows.clone(), Vec::new()) });
     let listed = [Override::new(&pending, &windows, time(EVENING))];
     screen("overrides", EVENING, "Europe/Berlin", |reader| super::overrides::page(&listed, false, reader));
-    let mut entries = maint_core::history::of_override(&pending, time(EVENING));
+    let mut entries = maint_core::report::history::of_override(&pending, time(EVENING));
     let why = "maintenance window \"default\" is closed".to_owned();
-    entries.push(maint_core::history::warned(&waiting()[1].spec.target, "bob", why, time(EVENING)));
+    entries.push(maint_core::report::history::warned(&waiting()[1].spec.target, "bob", why, time(EVENING)));
     let history = History::new(entries, Time::default());
     screen("history", EVENING, "Europe/Berlin", |reader| super::history::page(&history, false, reader));
 }

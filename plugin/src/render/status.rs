@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use chrono::{SubsecRound, TimeDelta};
 use maint_core::{
-    WhenClosed, machine::RunState, names::SYSTEM_NAMESPACE, resources::MaintenanceOverride, text::shorten,
+    api::MaintenanceOverride, machine::RunState, names::SYSTEM_NAMESPACE, policy::WhenClosed, text::shorten,
 };
 
 use super::{Line, Page, Reader, Tone, runs, team, unattended, windows};

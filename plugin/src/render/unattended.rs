@@ -1,6 +1,6 @@
 //! What looks after a window's runs at night, and what will not fit the night.
 
-use maint_core::{queue::forecast::Start, time::format_duration};
+use maint_core::{queue::schedule::forecast::Start, time::format_duration};
 
 use super::{Line, Page, Tone};
 use crate::{

@@ -2,10 +2,9 @@
 
 use chrono::{TimeDelta, Timelike};
 use maint_core::{
-    WhenClosed,
+    api::{CAN_REPLAY, Span},
     machine::WindowState,
-    presets,
-    resources::{CAN_REPLAY, Span},
+    policy::{WhenClosed, presets},
     text::{shell_word, shorten},
     time::{DayAndTime, Time, format_duration, format_roughly},
 };

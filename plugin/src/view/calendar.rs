@@ -1,7 +1,7 @@
 //! Openings and freezes over a range of time.
 
 use maint_core::{
-    Interval, Schedule,
+    schedule::{Interval, Schedule},
     time::{Time, rfc3339},
 };
 use serde::Serialize;

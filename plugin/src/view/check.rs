@@ -3,14 +3,12 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use maint_core::{
-    Catalog, Guard, Policy, Review, Rule, Verdict, WhenClosed,
-    admission::{helm::upgrade_guards, rollbacks::admission_notice},
-    pacing::Wait,
-    presets,
-    queue::slots,
-    resources::{Author, CAN_REPLAY, Labels, MaintenanceOverride, MaintenanceRun, Target},
+    admission::{Verdict, helm::upgrade_guards, rollbacks::admission_notice, wording},
+    api::{Author, CAN_REPLAY, Labels, MaintenanceOverride, MaintenanceRun, Target, pacing::Wait},
+    policy::{Catalog, Guard, Policy, Rule, WhenClosed, presets},
+    queue::schedule::slots,
+    review::Review,
     time::{Time, created, rfc3339},
-    wording,
 };
 use serde::Serialize;
 

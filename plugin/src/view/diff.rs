@@ -1,8 +1,8 @@
 //! What a run would change, field by field.
 
 use maint_core::{
+    api::{Conflict, MaintenanceRun, ReleaseObject, Step},
     change::step_differences,
-    resources::{Conflict, MaintenanceRun, ReleaseObject, Step},
 };
 use serde::Serialize;
 use serde_json::Value;

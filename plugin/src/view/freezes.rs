@@ -1,7 +1,7 @@
 //! What an edit has done to the freezes of a window.
 
 use maint_core::{
-    resources::Span,
+    api::Span,
     time::{Time, rfc3339},
 };
 use serde::Serialize;

@@ -1,7 +1,7 @@
 //! The entries that `history` shows.
 
 use maint_core::{
-    resources::{Action, HistoryEntry},
+    api::{Action, HistoryEntry},
     time::{Time, rfc3339},
 };
 use serde::Serialize;

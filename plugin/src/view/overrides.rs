@@ -1,9 +1,9 @@
 //! Overrides, and what each still lacks.
 
 use maint_core::{
-    WhenClosed,
+    api::{MaintenanceOverride, OverrideTarget},
     names::SYSTEM_NAMESPACE,
-    resources::{MaintenanceOverride, OverrideTarget},
+    policy::WhenClosed,
     time::{Time, rfc3339},
 };
 use serde::Serialize;

@@ -6,17 +6,21 @@ use std::{
     sync::Arc,
 };
 
-pub use maint_core::queue::forecast::Start;
+pub use maint_core::queue::schedule::forecast::Start;
 use maint_core::{
-    Catalog, Guard, Policy,
-    machine::RunState,
-    queue::{
-        forecast::{QueuedRun, forecast, last_rollout, misses_next_opening},
-        guards_of, holders, position,
-        readiness::{WaitReason, gate_wait, hold_wait, namespace_wait},
-        reason, shared_start,
+    api::{Labels, MaintenanceOverride, MaintenanceRun, Mode, Wake},
+    index::{
+        holders::{guards_of, holders},
+        naming::position,
     },
-    resources::{Labels, MaintenanceOverride, MaintenanceRun, Mode, Wake},
+    machine::RunState,
+    policy::{Catalog, Guard, Policy},
+    queue::schedule::{
+        forecast::{QueuedRun, forecast, last_rollout, misses_next_opening},
+        readiness::{WaitReason, gate_wait, hold_wait, namespace_wait},
+        reason::reason,
+        shared_forecast::shared_start,
+    },
     time::{Time, rfc3339},
 };
 use serde::{Serialize, Serializer};

@@ -6,15 +6,20 @@ use std::{
 };
 
 use maint_core::{
-    Guard, Review, Verdict,
-    admission::releases::{Course, Surveyed, course_with_waits},
+    admission::{
+        Verdict,
+        releases::{ApplyDecision, CheckedObject, decide_apply},
+        wording,
+    },
+    api::{Author, CAN_REPLAY, MaintenanceOverride, MaintenanceRun, ObjectChange, Phase, ReleaseObject, Target},
     change::Shape,
     machine::RunState,
     names::SYSTEM_NAMESPACE,
-    queue::release::{HOOK_ANNOTATION, Item, Payload, qualified_name},
-    resources::{Author, CAN_REPLAY, MaintenanceOverride, MaintenanceRun, ObjectChange, Phase, ReleaseObject, Target},
+    policy::Guard,
+    release::{HOOK_ANNOTATION, Item, Payload, qualified_name},
+    review::Review,
     time::Time,
-    undoing_tool, wording,
+    tools::undoing_tool,
 };
 use serde::Serialize;
 use serde_json::Value;
@@ -229,7 +234,7 @@ impl Survey {
     }
 
     /// What is to be done with the release, and what to say of it before that is done.
-    pub fn decide(&self, payload: &Payload, now: Time) -> (Course, Outcome) {
+    pub fn decide(&self, payload: &Payload, now: Time) -> (ApplyDecision, Outcome) {
         let catalog = catalog(&self.windows);
         let surveyed = self.objects.iter().map(|object| {
             let Object { item, live, applied, .. } = object;
@@ -246,14 +251,14 @@ impl Survey {
             // Whether such a window selects the namespace is left to the webhook.
             let is_doubtful = |guard: &Guard| guard.policy.scope.selects_namespaces() && known.is_none();
             guards.retain(|guard| !is_doubtful(guard) || item.target.namespace.is_none());
-            Surveyed { target: &item.target, guards, is_denied: object.denial.is_some() }
+            CheckedObject { target: &item.target, guards, is_denied: object.denial.is_some() }
         });
-        let surveyed: Vec<Surveyed> = surveyed.collect();
+        let surveyed: Vec<CheckedObject> = surveyed.collect();
         let overrides: Vec<_> = self.overrides.iter().cloned().map(Arc::new).collect();
         let sender = (&self.target, &self.author);
         let (course, verdict) =
-            course_with_waits(&catalog, &surveyed, &overrides, sender, (self.can_replay(), self.waits()), now);
-        let record = |(object, found): (&Object, &Surveyed)| {
+            decide_apply(&catalog, &surveyed, &overrides, sender, (self.can_replay(), self.waits()), now);
+        let record = |(object, found): (&Object, &CheckedObject)| {
             let (Item { target, change, phase, .. }, guarded) =
                 (&object.item, found.is_denied || !found.guards.is_empty());
             let stored =
@@ -265,9 +270,11 @@ impl Survey {
             Some(ObjectRecord { change: word, note: Some(why.clone()), ..named })
         });
         let (word, why) = match &course {
-            Course::Apply => ("Admitted", String::new()),
-            Course::Queue => ("Queued", self.why_held(&verdict, now)),
-            Course::Refuse(why) => (Outcome::DENIED, format!("{} NOT QUEUED: {why}.", self.why_held(&verdict, now))),
+            ApplyDecision::Apply => ("Admitted", String::new()),
+            ApplyDecision::Queue => ("Queued", self.why_held(&verdict, now)),
+            ApplyDecision::Refuse(why) => {
+                (Outcome::DENIED, format!("{} NOT QUEUED: {why}.", self.why_held(&verdict, now)))
+            }
         };
         let outcome = Outcome {
             applied: false,

@@ -1,7 +1,7 @@
 //! Everything that `status` shows.
 
 use maint_core::{
-    resources::{MaintenanceOverride, MaintenanceRun, OverrideTarget},
+    api::{MaintenanceOverride, MaintenanceRun, OverrideTarget},
     time::{Time, rfc3339},
 };
 use serde::Serialize;

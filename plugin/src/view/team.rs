@@ -1,10 +1,10 @@
 //! One answer for a team: the windows over its namespace, and when all of them are open.
 
 use maint_core::{
-    Policy, Schedule, WhenClosed,
+    api::Labels,
     names::SYSTEM_NAMESPACE,
-    next_admission,
-    resources::Labels,
+    policy::{Policy, WhenClosed},
+    schedule::{Schedule, next_admission},
     time::{Time, Zone, rfc3339},
 };
 use serde::Serialize;

@@ -4,15 +4,16 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use chrono::TimeDelta;
 use maint_core::{
-    Catalog, Interval, Policy, Review,
     admission::rollbacks,
-    machine::{WINDOW, WindowFacts, WindowState},
-    next_admission,
-    queue::gates::shown_objection,
-    resources::{
+    api::{
         AlertmanagerGate, CAN_NOTIFY, CAN_REPLAY, ENFORCED, GATES_REACHABLE, GateStatus, HelmPhase, HelmUpgrade,
         MaintenanceRun, MaintenanceWindow, RESOURCES_FOUND, Span, WindowSpec, split_window_key,
     },
+    index::gates::shown_objection,
+    machine::{WINDOW, WindowFacts, WindowState},
+    policy::{Catalog, Policy},
+    review::Review,
+    schedule::{Interval, next_admission},
     text::shell_word,
     time::{Moment, Time, rfc3339},
 };

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use maint_core::registration::TIMEOUT_SECONDS;
+use maint_core::policy::registration::TIMEOUT_SECONDS;
 use maint_tests::{Cluster, Team, eventually_within};
 use serde_json::{Value, json};
 

@@ -2,13 +2,15 @@
 
 use std::time::{Duration, Instant};
 
-use maint_core::history::MOST_ENTRIES;
+use maint_core::report::history::MOST_ENTRIES;
 use maint_tests::{Cluster, Team, Wire, eventually, eventually_within};
 use serde_json::{Value, json};
 
 use super::{
     Samples, Target, in_parallel,
-    load::{self, NAMESPACE, Server},
+    load::{
+        NAMESPACE, Server, {self},
+    },
     peers::Peer,
     report,
     writes::{create_paused, set_image},

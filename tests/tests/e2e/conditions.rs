@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use maint_core::{
-    Catalog, Policy, Review,
-    resources::{Author, MaintenanceWindow, Target},
+    api::{Author, MaintenanceWindow, Target},
+    policy::{Catalog, Policy},
+    review::Review,
 };
 use maint_tests::{Api, Cluster, Setup, merged};
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};

@@ -3,11 +3,11 @@
 use std::{collections::BTreeSet, fs, path::PathBuf};
 
 use maint_core::{
-    queue::release::{Payload, PayloadSecrets},
-    resources::{
+    api::{
         MaintenanceHistory, MaintenanceOverride, MaintenanceRun, MaintenanceWindow, NamespacedMaintenanceWindow,
-        all_definitions,
+        definitions,
     },
+    release::{Payload, PayloadSecrets},
 };
 use maint_tests::{Cluster, Setup, Team, eventually, merged, repository};
 use serde::{Serialize, de::DeserializeOwned};
@@ -107,7 +107,7 @@ fn stored_objects_load_whole() {
         assert_eq!(merged(loaded.clone(), &object), loaded, "{} has lost something", path.display());
         kinds.insert(object["kind"].to_string());
     }
-    assert_eq!(kinds.len(), all_definitions().len(), "some kind has no stored object");
+    assert_eq!(kinds.len(), definitions().len(), "some kind has no stored object");
 }
 
 #[test]

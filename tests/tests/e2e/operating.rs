@@ -29,7 +29,7 @@ fn with_every_replica_down_only_guarded_changes_fail_until_fail_open() {
     team.deploy("web");
     team.alice("create ingress web --rule a.example.com/=web:80").ok();
     cluster.set_window("spare", &json!({"match": {"namespaces": ["elsewhere"]}}));
-    team.close_with(&json!({"match": {"presets": maint_core::presets::names().collect::<Vec<_>>()}}));
+    team.close_with(&json!({"match": {"presets": maint_core::policy::presets::names().collect::<Vec<_>>()}}));
     let run = team.alice("set env deploy/web A=1").queued();
     let secret = recorder_url(&cluster).rsplit('/').next().unwrap().to_owned();
     let log = cluster.webhooks().remove(0).process.log();

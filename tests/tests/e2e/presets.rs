@@ -102,7 +102,7 @@ fn patch(team: &Team, object: &str, change: Value) -> maint_tests::Output {
 }
 
 fn window(team: &Team, closed: bool) {
-    let presets: Vec<&str> = maint_core::presets::names().collect();
+    let presets: Vec<&str> = maint_core::policy::presets::names().collect();
     let schedule = if closed { Team::later() } else { Value::Null };
     team.open_with(&json!({
         "schedule": schedule,

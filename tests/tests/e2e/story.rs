@@ -53,7 +53,7 @@ fn a_denied_change_is_queued_and_applied_as_its_author_when_the_window_opens() {
     team.cluster.kubelet.release("story");
     team.await_run(&run, "Succeeded");
     team.alice("rollout status deploy/web --timeout=20s").ok();
-    assert_eq!(team.alice("maint runs -o json").json()["runs"][0]["state"], "Succeeded");
+    assert_eq!(team.alice("maint run list -o json").json()["runs"][0]["state"], "Succeeded");
     assert!(!team.deployment("web")["metadata"]["annotations"].to_string().contains("kubemaint.dev"));
     for reason in ["MaintenanceQueued", "MaintenanceRunning", "MaintenanceSucceeded"] {
         assert_eq!(team.await_event(reason, &run)["involvedObject"]["name"], "web");

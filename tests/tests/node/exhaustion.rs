@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use maint_core::{names::MAX_BODY_BYTES, queue::release::MAX_OBJECTS};
+use maint_core::{names::MAX_BODY_BYTES, release::MAX_OBJECTS};
 use maint_tests::{Cluster, Team, eventually_within, forgery, repository};
 use serde_json::{Map, Value, json};
 

@@ -7,7 +7,9 @@ use std::{
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use maint_core::probe::{self, Echo};
+use maint_core::probe::{
+    Echo, {self},
+};
 use maint_tests::{Api, Cluster, Output, Shell, Team, built, deployment, eventually, eventually_within, merged};
 use serde_json::{Value, json};
 

@@ -2,7 +2,9 @@
 
 use std::{
     fs,
-    io::{self, Read, Write},
+    io::{
+        Read, Write, {self},
+    },
     net::{IpAddr, Shutdown, TcpStream},
     sync::Arc,
     time::Duration,

@@ -54,7 +54,7 @@ fn an_upgrade_under_writes_fails_no_call_and_applies_each_run_once() {
 
     assert!(old_plugin.run("kubectl maint --help").ok() != node.kubectl("maint --help").ok());
     assert!(old_plugin.run("kubectl maint window list").ok().contains("carried"));
-    for line in ["kubectl maint runs -A", "kubectl maint status -A"] {
+    for line in ["kubectl maint run list -A", "kubectl maint status -A"] {
         assert!(old_plugin.run(line).ok().contains(&runs[1]));
     }
 
@@ -126,8 +126,8 @@ fn read_newest_fields(node: &Node, old_plugin: &Shell) {
         let name = file.file_stem().unwrap().to_str().unwrap();
         let (plural, place, listing) = match object["kind"].as_str().unwrap() {
             "MaintenanceWindow" => ("maintenancewindows", "", "window list"),
-            "MaintenanceRun" => ("maintenanceruns", "/namespaces/stored", "runs -n stored"),
-            "MaintenanceOverride" => ("maintenanceoverrides", "/namespaces/stored", "overrides -n stored"),
+            "MaintenanceRun" => ("maintenanceruns", "/namespaces/stored", "run list -n stored"),
+            "MaintenanceOverride" => ("maintenanceoverrides", "/namespaces/stored", "override list -n stored"),
             "MaintenanceHistory" => ("maintenancehistories", "/namespaces/stored", "history -n stored --since 3650d"),
             _ => continue,
         };

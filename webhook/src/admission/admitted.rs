@@ -1,11 +1,13 @@
 //! What an admitted request does to the runs that its target has queued.
 
 use maint_core::{
-    Operation, Review,
+    admission::wording,
+    api::MaintenanceRun,
     machine::RunState,
-    queue::withdrawal::{self, Effect, Withdrawal},
-    resources::MaintenanceRun,
-    wording,
+    queue::intake::withdrawal::{
+        Effect, Withdrawal, {self},
+    },
+    review::{Operation, Review},
 };
 
 use super::lookups;

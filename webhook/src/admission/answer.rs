@@ -47,7 +47,7 @@ impl Answer {
 
     /// A 403. After a 409 or a 422, `kubectl apply --force` would delete the object.
     pub fn deny(message: String) -> Self {
-        let message = maint_core::wording::without_immutable(message);
+        let message = maint_core::admission::wording::without_immutable(message);
         Self { status: Some(Refusal { code: 403, reason: "Forbidden", message }), ..Self::default() }
     }
 

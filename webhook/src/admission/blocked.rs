@@ -3,16 +3,17 @@
 use std::collections::HashMap;
 
 use maint_core::{
-    NotQueued, Review, Verdict,
     admission::{
-        gitops,
+        NotQueued, Verdict, gitops,
         records::{
             BLOCKED_RECORD_EVERY, BlockedWrite, blocked_name, blocked_record, blocked_write, has_been_woken,
             unblocked_targets, wake_record,
         },
     },
-    queue::{enqueue::first_status, index::Index},
-    resources::{Author, MaintenanceRun, Target},
+    api::{Author, MaintenanceRun, Target},
+    index::Index,
+    queue::intake::enqueue::first_status,
+    review::Review,
     time::Time,
 };
 use tokio::sync::mpsc;

@@ -4,14 +4,16 @@
 use std::{sync::Arc, time::Duration};
 
 use maint_core::{
-    Policy, Review, Verdict,
     admission::{
+        Verdict,
         direct::{DirectChange, enclosing_run, supervising, with_part},
         judging::describe_request,
         recording::{is_enforcing, is_reserved},
     },
-    history,
-    queue::slots::{Claim, run_ahead},
+    policy::Policy,
+    queue::schedule::slots::{Claim, run_ahead},
+    report::history,
+    review::Review,
     time::Time,
 };
 use tokio::time::Instant;

@@ -3,10 +3,11 @@
 use std::{sync::Arc, time::Duration};
 
 use maint_core::{
-    Policy, Review, history,
-    notify::notices,
-    queue::index::Index,
-    resources::{FreezeAuthor, MaintenanceWindow, Span},
+    api::{FreezeAuthor, MaintenanceWindow, Span},
+    index::Index,
+    policy::Policy,
+    report::{history, notices},
+    review::Review,
     text::shorten,
 };
 use tokio::time::Instant;

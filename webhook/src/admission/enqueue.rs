@@ -3,16 +3,14 @@
 use std::{sync::Arc, time::Duration};
 
 use maint_core::{
-    NotQueued,
-    admission::recording::RecorderOutcome,
+    admission::{NotQueued, recording::RecorderOutcome, wording},
+    api::{MaintenanceRun, Step},
     api_error::{ApiError, ErrorKind},
     change::mark,
-    queue::{
-        enqueue::{self, Next, Request, StoredRuns},
-        run_name,
+    index::naming::run_name,
+    queue::intake::enqueue::{
+        Next, Request, StoredRuns, {self},
     },
-    resources::{MaintenanceRun, Step},
-    wording,
 };
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use maint_core::{
-    Guard, Review,
     admission::finishing::{may_be_ahead_of_record, may_update_records, record_updates},
-    pacing::Wait,
+    api::pacing::Wait,
+    policy::Guard,
+    review::Review,
 };
 use tokio::time::Instant;
 

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use maint_core::{
     admission::gitops::{HELM_RELEASES, Sender, find_helm_release, recorded_helm_release},
+    api::{Author, MaintenanceRun},
     api_error::ErrorKind,
-    resources::{Author, MaintenanceRun},
 };
 
 use crate::{

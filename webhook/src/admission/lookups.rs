@@ -5,11 +5,13 @@ use std::{sync::Arc, time::Duration};
 use k8s_openapi::api::core::v1;
 use kube::{Api, Client};
 use maint_core::{
-    Catalog, Guard, NotQueued, Review, Verdict,
-    admission::judging,
+    admission::{NotQueued, Verdict, judging},
+    api::Labels,
     change::Shape,
-    queue::{enqueue::Request, index::Namespace},
-    resources::Labels,
+    index::Namespace,
+    policy::{Catalog, Guard},
+    queue::intake::enqueue::Request,
+    review::Review,
     time::Time,
 };
 

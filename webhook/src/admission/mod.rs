@@ -31,7 +31,7 @@ use axum::{
     routing::post,
 };
 use http::{StatusCode, header::CONNECTION};
-use maint_core::{Review, names::GROUP, queue::release::is_payload, registration::Job};
+use maint_core::{names::GROUP, policy::registration::Job, release::is_payload, review::Review};
 use tracing::Instrument;
 
 use crate::{

@@ -4,11 +4,14 @@ use std::time::Duration;
 
 use kube::{Api, Client, api::ListParams};
 use maint_core::{
-    Operation, Problem, Review, Rule,
     admission::own_resources::{Neighbours, check_among_others, check_override, check_room, check_window},
-    nearest,
-    probe::{self, Build, Echo},
-    resources::{MAX_TEAM_WINDOWS, MaintenanceWindow, NamespacedMaintenanceWindow, Target},
+    api::{MAX_TEAM_WINDOWS, MaintenanceWindow, NamespacedMaintenanceWindow, Target},
+    policy::Rule,
+    probe::{
+        Build, Echo, {self},
+    },
+    problem::{Problem, nearest},
+    review::{Operation, Review},
     text::{printable, shorten},
 };
 

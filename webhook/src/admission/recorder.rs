@@ -7,18 +7,20 @@ use std::{
 };
 
 use maint_core::{
-    NotQueued, Operation, Review, Verdict, WhenClosed,
     admission::{
+        NotQueued, Verdict,
         direct::{DirectChange, supervising},
         gitops,
         recording::RecorderOutcome,
+        wording,
     },
+    api::Target,
     api_error::{ApiError, ErrorKind},
-    history,
     names::GROUP,
-    queue::release::is_payload,
-    resources::Target,
-    wording,
+    policy::WhenClosed,
+    release::is_payload,
+    report::history,
+    review::{Operation, Review},
 };
 use tokio::{
     sync::{Mutex, MutexGuard},

@@ -4,20 +4,24 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Secret;
 use maint_core::{
-    NotQueued, Policy, Review,
     admission::{
-        overflow,
-        releases::{PayloadReply, Surroundings, followed_warning, superseded_warning, unjudged_window},
+        NotQueued, overflow,
+        releases::{PayloadContext, PayloadReply, followed_warning, superseded_warning, unjudged_window},
     },
-    queue::{
+    api::{MaintenanceRun, Target},
+    index::{
+        holders::{guards_of, holders},
+        naming::run_name,
+    },
+    lifecycle::is_announced_write,
+    policy::Policy,
+    queue::intake::{
         enqueue::{Request, first_number, first_status, fits},
-        guards_of, holders,
-        release::{
-            Payload, PayloadSecrets, affected_releases, is_announced_write, new_release_run, release_target, step_for,
-        },
-        run_name,
+        release::{new_release_run, release_target},
+        sharing::{affected_releases, step_for},
     },
-    resources::{MaintenanceRun, Target},
+    release::{Payload, PayloadSecrets},
+    review::Review,
 };
 use tokio::{sync::Semaphore, task::block_in_place, time::timeout};
 
@@ -86,7 +90,7 @@ async fn enqueue(store: &Store, locks: &TargetLocks, review: &Review<'_>) -> Api
         let payload = Payload::from_secret(secret).map_err(|error| error.to_string())?;
         payload.check()?;
         let target = release_target(review.target.home(), &payload.name);
-        let surroundings = Surroundings::of(&store.index.read(), &payload, &target);
+        let surroundings = PayloadContext::of(&store.index.read(), &payload, &target);
         let guards = surroundings.check(&payload, &target, author, now()).map_err(|why| why.to_string())?;
         Ok((payload, target, guards))
     });

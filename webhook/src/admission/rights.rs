@@ -8,7 +8,7 @@ use std::{
 
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
 use kube::{Api, Client};
-use maint_core::{names::GROUP, resources::Author, wording::Rights};
+use maint_core::{admission::wording::Rights, api::Author, names::GROUP};
 use parking_lot::Mutex;
 use tokio::{sync::Semaphore, time::Instant};
 

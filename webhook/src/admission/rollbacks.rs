@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use maint_core::{Policy, Review, admission::rollbacks, resources::Action};
+use maint_core::{admission::rollbacks, api::Action, policy::Policy, review::Review};
 
 use super::{
     lookups,

@@ -3,17 +3,18 @@
 use std::{sync::Arc, time::Duration};
 
 use maint_core::{
-    NotQueued, Review, Verdict, WhenClosed,
     admission::{
-        gitops, judging, overflow,
+        NotQueued, Verdict, gitops, judging, overflow,
         recording::{PendingVerdict, RecorderOutcome},
         rollbacks::admission_notice,
+        wording,
     },
-    queue::{holders, index::Index},
-    resources::{MaintenanceOverride, MaintenanceRun},
+    api::{MaintenanceOverride, MaintenanceRun},
+    index::{Index, holders::holders},
+    policy::WhenClosed,
+    review::Review,
     text::shorten,
     time::Time,
-    wording,
 };
 use tokio::time::{Instant, sleep_until};
 use tracing::Instrument;

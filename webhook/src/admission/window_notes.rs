@@ -3,10 +3,10 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use maint_core::{
-    Policy,
     admission::rollbacks,
-    notify::notices,
-    resources::{FreezeAuthor, MaintenanceWindow, Notice, ReversibleChange},
+    api::{FreezeAuthor, MaintenanceWindow, Notice, ReversibleChange},
+    policy::Policy,
+    report::notices,
 };
 use tokio::sync::mpsc;
 

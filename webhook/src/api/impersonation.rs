@@ -8,13 +8,13 @@ use kube::{
     api::{ListMeta, WatchEvent},
 };
 use maint_core::{
-    HEAVIEST_OBJECT,
+    api::{Author, MaintenanceRun, Target},
     api_error::{ApiError, ErrorKind},
     change::Write,
+    json::{HEAVIEST_OBJECT, weight},
+    lifecycle::Call,
     names::{RELEASE_LABEL, RUN_EXTRA},
-    queue::{lifecycle::Call, release::MANAGER},
-    resources::{Author, MaintenanceRun, Target},
-    weight,
+    release::MANAGER,
 };
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json, value::RawValue};

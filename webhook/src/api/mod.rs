@@ -14,7 +14,9 @@ pub use impersonation::{ImpersonatedClient, Text, can_impersonate, may_impersona
 use kube::{
     Api, Client, Config, Resource,
     client::ClientBuilder,
-    runtime::watcher::{self, Event},
+    runtime::watcher::{
+        Event, {self},
+    },
 };
 use maint_core::api_error::{ApiError, ErrorKind};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};

@@ -9,9 +9,9 @@ use std::{
 use http::Method;
 use kube::{Client, api::ApiResource, error::DiscoveryError};
 use maint_core::{
+    api::Target,
     api_error::{ApiError, ErrorKind},
     change::Shape,
-    resources::Target,
 };
 use parking_lot::Mutex;
 use serde_json::Value;

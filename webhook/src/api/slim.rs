@@ -5,8 +5,8 @@ use std::{borrow::Cow, collections::BTreeMap, marker::PhantomData};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
 use kube::Resource;
 use maint_core::{
-    Problem,
-    resources::{MaintenanceWindow, WindowSpec},
+    api::{MaintenanceWindow, WindowSpec},
+    problem::Problem,
 };
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 use serde_json::{Value, json};

@@ -7,22 +7,17 @@ use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::ServiceAccount;
 use kube::{Api, Client};
 use maint_core::{
-    Policy,
+    admission::wording,
+    api::{MaintenanceRun, RunSpec, pacing::Wait},
     api_error::{ApiError, ErrorKind},
     change::{marked_replica_sets, unmarking_patch},
-    history,
+    lifecycle::{Call, Lifecycle, Purpose, Request, may_go_by_watch},
     machine::RunState,
     names::FIELD_MANAGER,
-    pacing::Wait,
-    queue::{
-        lifecycle::{Call, Lifecycle, Purpose, Request},
-        may_go_by_watch,
-        readiness::honoured_override,
-        release::{PayloadSecrets, is_secret},
-        slots::Claim,
-    },
-    resources::{MaintenanceRun, RunSpec},
-    wording,
+    policy::Policy,
+    queue::schedule::{readiness::honoured_override, slots::Claim},
+    release::{PayloadSecrets, is_secret},
+    report::history,
 };
 use serde_json::Value;
 use tokio::task::block_in_place;
@@ -132,7 +127,6 @@ impl Driver<'_> {
                 }
                 Request::TakeSlots(windows, claim) => lifecycle.on_slots(take_slots(store, &windows, &claim).await),
                 Request::Done(result) => return result.map(|pause| (run.clone(), pause)),
-                other => return Err(ApiError::new(ErrorKind::Unavailable, &format!("no driver for {other:?}"))),
             }
         }
     }

@@ -7,8 +7,10 @@ use std::{
 
 use http::Method;
 use maint_core::{
-    queue::gates::{self, ASK_EVERY, Alert, Answer},
-    resources::AlertmanagerGate,
+    api::AlertmanagerGate,
+    index::gates::{
+        ASK_EVERY, Alert, Answer, {self},
+    },
     time::Time,
 };
 use tokio::{task::JoinSet, time::Instant};

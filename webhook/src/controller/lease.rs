@@ -3,7 +3,9 @@
 use std::{sync::Arc, time::Duration};
 
 use k8s_openapi::{
-    api::coordination::v1::{self, LeaseSpec},
+    api::coordination::v1::{
+        LeaseSpec, {self},
+    },
     apimachinery::pkg::apis::meta::v1::MicroTime,
 };
 use kube::{Api, ResourceExt};

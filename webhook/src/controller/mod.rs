@@ -24,7 +24,7 @@ use crate::{
     api::Schemas,
     credentials::Credentials,
     metrics::METRICS,
-    options::CommandLine,
+    options::Options,
     store::Store,
     tasks::{Phase, Tasks, first_exit, reached},
 };
@@ -33,13 +33,13 @@ pub struct Controller {
     pub store: Store,
     pub schemas: Arc<Schemas>,
     pub credentials: Arc<Credentials>,
-    pub line: CommandLine,
+    pub options: Options,
 }
 
 impl Controller {
     /// Leads whenever it can, until the process begins to shut down. `name` is this replica's.
     pub async fn run(self, name: String, mut phase: watch::Receiver<Phase>) -> anyhow::Result<()> {
-        let mut lease = Lease::new(&self.store, &name, self.line.options.lease_duration)?;
+        let mut lease = Lease::new(&self.store, &name, self.options.lease_duration)?;
         tokio::select! {
             failed = self.lead_in_turn(&mut lease) => failed?,
             () = reached(&mut phase, Phase::Draining) => {}
@@ -50,14 +50,14 @@ impl Controller {
     }
 
     async fn lead_in_turn(&self, lease: &mut Lease) -> anyhow::Result<()> {
-        let Self { store, schemas, credentials, line: CommandLine { options, cluster_name, history_days } } = self;
+        let Self { store, schemas, credentials, options } = self;
         loop {
             let term = lease.acquire().await;
             tracing::info!("leading");
             METRICS.leader.set(1);
             store.index.write(|index| index.forget_deleted_runs(crate::clock::now() - options.lease_duration * 2));
             // An entry that is stored already is not stored again.
-            let unsure = maint_core::history::of_latest_runs(&store.index.read());
+            let unsure = maint_core::report::history::of_latest_runs(&store.index.read());
             store.index.history.add(unsure);
             let (enforcement, registered) = watch::channel(Arc::default());
             let registrar = registration::Registrar::new(store, credentials.clone(), options.url.clone(), term.clone());
@@ -66,10 +66,10 @@ impl Controller {
             duties.spawn(rotation::run(store.clone(), credentials.clone(), options.rotate_every));
             duties.spawn(scheduler::run(store.clone(), schemas.clone(), term.clone(), registered));
             duties.spawn(gates::run(store.clone()));
-            duties.spawn(notifier::run(store.clone(), cluster_name.clone()));
+            duties.spawn(notifier::run(store.clone(), options.cluster_name.clone()));
             duties.spawn(waking::run(store.clone()));
             duties.spawn(retention::maintain_overrides(store.clone()));
-            duties.spawn(crate::store::history::prune(store.clone(), *history_days));
+            duties.spawn(crate::store::history::prune(store.clone(), options.history_days));
             duties.spawn(retention::delete_old_runs(store.clone()));
             tokio::select! {
                 () = lease.hold(&term) => tracing::warn!("the Lease could not be renewed; no longer leading"),

@@ -8,13 +8,15 @@ use http::{
     header::{CONTENT_TYPE, RETRY_AFTER},
 };
 use maint_core::{
-    Subscription,
-    notify::{
+    api::Notice,
+    index::ReceiverState,
+    policy::Subscription,
+    report::{
         message::{Envelope, compose_in},
-        outbox::{self, Delivery, Outbox},
+        outbox::{
+            Delivery, Outbox, {self},
+        },
     },
-    queue::index::ReceiverState,
-    resources::Notice,
     time::Time,
 };
 use tokio::task::JoinSet;

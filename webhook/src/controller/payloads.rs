@@ -1,10 +1,10 @@
 //! The Secrets that hold a release, read and written as its author.
 
 use maint_core::{
+    api::{MaintenanceRun, Target},
     change::Write,
     names::FIELD_MANAGER,
-    queue::release::{PayloadSecrets, annex_namespaces, part_name},
-    resources::{MaintenanceRun, Target},
+    release::{PayloadSecrets, annex_namespaces, part_name},
 };
 use serde_json::json;
 

@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use futures::{StreamExt, stream};
 use maint_core::{
+    api::ObjectChange,
     api_error::{ApiError, ErrorKind},
-    queue::lifecycle::{Lifecycle, TargetRead},
-    resources::ObjectChange,
-    weight,
+    json::weight,
+    lifecycle::{Lifecycle, TargetRead},
 };
 use serde_json::Value;
 use tokio::sync::{Semaphore, SemaphorePermit};

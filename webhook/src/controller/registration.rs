@@ -18,14 +18,18 @@ use k8s_openapi::{
 };
 use kube::{Api, Client, ResourceExt, api::PostParams};
 use maint_core::{
-    Catalog,
+    api::MaintenanceRun,
     api_error::ErrorKind,
     names::{COMPONENT, FAIL_OPEN_ANNOTATION, FIELD_MANAGER, SYSTEM_NAMESPACE},
-    probe::{self, Echo},
-    queue::window_status::Enforcement,
-    registration::{Job, entries},
-    resources::MaintenanceRun,
-    rewrites::{Plan, Rewrites, last_writer},
+    policy::{
+        Catalog,
+        registration::{Job, entries},
+        rewrites::{Plan, Rewrites, last_writer},
+    },
+    probe::{
+        Echo, {self},
+    },
+    queue::schedule::window_status::Enforcement,
     time::rfc3339,
 };
 use tokio::{

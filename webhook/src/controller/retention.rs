@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use kube::ResourceExt;
 use maint_core::{
-    queue::{HISTORY, surplus},
-    resources::{MaintenanceRun, OverrideStatus},
+    api::{MaintenanceRun, OverrideStatus},
+    queue::retention::{HISTORY, surplus},
 };
 
 use super::changed_within;

@@ -1,7 +1,7 @@
 //! The task for one run: takes it as far as it can go, and then stays with it while it rolls out.
 
 use chrono::TimeDelta;
-use maint_core::{queue::index::Entry, resources::MaintenanceRun};
+use maint_core::{api::MaintenanceRun, index::Entry};
 
 use super::{Term, driver::Driver, target_watches::TargetWatches};
 use crate::{

@@ -4,9 +4,9 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use chrono::TimeDelta;
 use maint_core::{
+    index::Index,
     machine::RunState,
-    queue::{
-        index::Index,
+    queue::schedule::{
         readiness::wait_reason,
         scheduler::{Scheduler, Subject, Task},
         window_status::Enforcement,

@@ -3,12 +3,12 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use maint_core::{
-    Policy,
+    api::MaintenanceRun,
     api_error::{ApiError, ErrorKind},
     machine::RunState,
     names::FIELD_MANAGER,
-    queue::waking,
-    resources::MaintenanceRun,
+    policy::Policy,
+    queue::schedule::waking,
 };
 use tokio::time::Instant;
 use tracing::Instrument;

@@ -10,8 +10,10 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use kube::Client;
 use maint_core::{
-    queue::signature::{CURRENT, claimed, signed_text},
-    resources::{Author, MaintenanceRun},
+    api::{
+        Author, MaintenanceRun,
+        signature::{CURRENT, claimed, signed_text},
+    },
     text::hex,
 };
 use parking_lot::RwLock;

@@ -3,8 +3,8 @@
 use std::{collections::VecDeque, time::Duration};
 
 use maint_core::{
-    history::{PageKey, Pending},
-    resources::HistoryEntry,
+    api::HistoryEntry,
+    report::history::{PageKey, Pending},
 };
 use parking_lot::Mutex;
 use tokio::sync::Notify;

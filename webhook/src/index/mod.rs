@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use freshness::WatchFreshness;
 use history::HistoryQueue;
-use maint_core::queue::index::{Index, ReplayBlocker};
+use maint_core::index::{Index, ReplayBlocker};
 use new_targets::NewTargets;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use tokio::{sync::watch, time::Instant};

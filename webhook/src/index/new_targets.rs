@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use maint_core::resources::MaintenanceRun;
+use maint_core::api::MaintenanceRun;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::time::Instant;

@@ -17,10 +17,11 @@ use kube::{
     runtime::watcher::{Config, Event},
 };
 use maint_core::{
-    Drain, Policy, history,
+    api::{MaintenanceOverride, MaintenanceRun, MaintenanceWindow, NamespacedMaintenanceWindow},
+    index::Entry,
     names::COMPONENT,
-    queue::index::Entry,
-    resources::{MaintenanceOverride, MaintenanceRun, MaintenanceWindow, NamespacedMaintenanceWindow},
+    policy::{Drain, Policy},
+    report::history,
 };
 use serde::de::DeserializeOwned;
 use tokio::sync::oneshot;

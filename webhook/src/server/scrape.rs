@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 
 use chrono::TimeDelta;
 use maint_core::{
+    api::{CAN_NOTIFY, CAN_REPLAY, ENFORCED, GATES_REACHABLE},
     machine::{RunState, WINDOW},
     names::FAIL_OPEN_ANNOTATION,
-    resources::{CAN_NOTIFY, CAN_REPLAY, ENFORCED, GATES_REACHABLE},
 };
 use prometheus_client::{
     encoding::text::encode,

@@ -6,11 +6,11 @@ use k8s_openapi::{
 };
 use kube::Api;
 use maint_core::{
+    api::{MaintenanceRun, Target},
     api_error::ErrorKind,
+    index::naming::run_name,
     machine::RunState,
     names::COMPONENT,
-    queue::run_name,
-    resources::{MaintenanceRun, Target},
     text::{digest, printable, shorten},
     time::to_timestamp,
 };

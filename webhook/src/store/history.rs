@@ -6,9 +6,11 @@ use chrono::TimeDelta;
 use futures::{StreamExt, stream};
 use kube::{Api, ResourceExt, api::ListParams};
 use maint_core::{
+    api::{HistoryEntry, HistorySpec, MaintenanceHistory},
     api_error::ErrorKind,
-    history::{self, PageKey},
-    resources::{HistoryEntry, HistorySpec, MaintenanceHistory},
+    report::history::{
+        PageKey, {self},
+    },
     time::rfc3339,
 };
 use tokio::{
@@ -73,7 +75,7 @@ async fn write_page(store: &Store, days: u32, page: PageKey, entries: Vec<Histor
 fn merge(page: &mut MaintenanceHistory, days: u32, entries: &[HistoryEntry]) -> Vec<HistoryEntry> {
     let kept = TimeDelta::days(days.into());
     page.spec.kept_days = Some(days).filter(|_| kept != history::KEPT_FOR);
-    history::merge_for(kept, &mut page.spec.entries, entries, now())
+    history::merge(kept, &mut page.spec.entries, entries, now())
 }
 
 fn log(entry: &HistoryEntry) {

@@ -5,7 +5,7 @@ use kube::{Api, Client, api::ObjectMeta};
 use maint_core::{
     api_error::{ApiError, ErrorKind},
     names::{COMPONENT, SYSTEM_NAMESPACE},
-    notify::outbox::Outbox,
+    report::outbox::Outbox,
 };
 
 use crate::{

@@ -3,11 +3,10 @@
 use http::Method;
 use kube::Resource;
 use maint_core::{
+    api::{Action, MaintenanceRun, RunStatus},
     api_error::{ApiError, ErrorKind},
-    history,
-    notify::notices,
-    queue::{run_status, withdrawal::RunUpdate},
-    resources::{Action, MaintenanceRun, RunStatus},
+    queue::{intake::withdrawal::RunUpdate, run_status},
+    report::{history, notices},
 };
 use serde_json::json;
 

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use http::Method;
 use maint_core::{
-    Policy,
-    pacing::Wait,
-    queue::slots::{self, Claim},
-    resources::{MaintenanceWindow, NamespacedMaintenanceWindow, split_window_key},
+    api::{MaintenanceWindow, NamespacedMaintenanceWindow, pacing::Wait, split_window_key},
+    policy::Policy,
+    queue::schedule::slots::{
+        Claim, {self},
+    },
 };
 
 use super::{Store, path};

@@ -8,15 +8,17 @@ use std::{
 
 use super::{Audience, Plan, Precision, Routes, batches, changes, followed, relabelling};
 use crate::{
+    api::{MaintenanceWindow, TEAM_PRESETS, WindowSpec},
     names::SYSTEM_NAMESPACE,
     policy::{
         Catalog, Policy, Selector, WhenClosed,
-        cel::{self, all},
+        cel::{
+            all, {self},
+        },
         presets,
         scope::NAME_LABEL,
         selector::Requirement,
     },
-    resources::{MaintenanceWindow, TEAM_PRESETS, WindowSpec},
 };
 
 /// What windows must have in common to share entries.

@@ -8,24 +8,24 @@ use std::sync::Arc;
 use chrono::TimeDelta;
 use serde_json::Value;
 
-use super::withdrawal::{self, RunUpdate, status_update, undone_at};
+use super::withdrawal::{
+    RunUpdate, status_update, undone_at, {self},
+};
 use crate::{
+    api::{Author, MaintenanceRun, Method, Mode, Replaced, RunSpec, Step, Successor, Target, precedes},
     change::{
         Folded, Shape, add_request, changes_template, is_marked, is_nudged, only_restarts, rebase, receipt, replay,
         summarize,
     },
+    index::{
+        Index,
+        holders::queued_by,
+        naming::{REQUEST_LASTS, run_name, run_number, supersedes},
+    },
     machine::{Reason, RunState},
     names::{MAX_RUN_BYTES, MAX_UNFINISHED_RUNS},
     policy::Policy,
-    queue::{
-        index::Index,
-        record::{
-            holders::queued_by,
-            naming::{REQUEST_LASTS, run_name, run_number, supersedes},
-            run_status::{superseded_message, waiting_message},
-        },
-    },
-    resources::{Author, MaintenanceRun, Method, Mode, Replaced, RunSpec, Step, Successor, Target, precedes},
+    queue::run_status::{superseded_message, waiting_message},
     time::Time,
 };
 

@@ -5,14 +5,12 @@ use serde_json::{Value, json};
 
 use super::enqueue::{add_windows, new_run};
 use crate::{
+    api::{Author, MaintenanceRun, Mode, ObjectChange, Phase, Release, ReleaseObject, Replaced, Target},
     change::summarize_step,
+    index::naming::{place, run_name},
     names::{GROUP, LAST_APPLIED, MAX_RUN_BYTES},
     policy::{Guard, WhenClosed},
-    queue::{
-        payload::{Item, Payload, is_secret, keys_only},
-        record::naming::{place, run_name},
-    },
-    resources::{Author, MaintenanceRun, Mode, ObjectChange, Phase, Release, ReleaseObject, Replaced, Target},
+    release::{Item, Payload, is_secret, keys_only},
     text::{printable, shorten},
     time::Time,
 };
@@ -64,11 +62,7 @@ pub fn new_release_run(
 }
 
 /// A run that names the objects of `payload`, and says nothing of them.
-pub(in crate::queue) fn new_run_for(
-    payload: &Payload,
-    (target, author): (&Target, &Author),
-    now: Time,
-) -> MaintenanceRun {
+pub(crate) fn new_run_for(payload: &Payload, (target, author): (&Target, &Author), now: Time) -> MaintenanceRun {
     let mut run = new_run("", Mode::Replay, target, author, now);
     let name = |item: &Item| ReleaseObject {
         target: item.target.clone(),

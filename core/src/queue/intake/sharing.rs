@@ -7,18 +7,15 @@
 use std::collections::HashSet;
 
 use crate::{
+    api::{Author, MaintenanceRun, Mode, ObjectChange, Step, Target},
     change::only_restarts,
+    index::{Entry, Index, naming::sequence},
     machine::RunState,
-    queue::{
-        index::{Entry, Index},
-        record::naming::sequence,
-    },
-    resources::{Author, MaintenanceRun, Mode, ObjectChange, Step, Target},
     time::Time,
 };
 
 /// The newer run that supersedes this one, because it changes the same guarded object.
-pub(in crate::queue) fn successor<'a>(index: &'a Index, entry: &Entry) -> Option<&'a MaintenanceRun> {
+pub(crate) fn successor<'a>(index: &'a Index, entry: &Entry) -> Option<&'a MaintenanceRun> {
     let is_later = |newer: &&MaintenanceRun| {
         is_proven(newer) && !newer.state().is_finished() && sequence(newer) > sequence(&entry.run)
     };
@@ -27,7 +24,7 @@ pub(in crate::queue) fn successor<'a>(index: &'a Index, entry: &Entry) -> Option
 }
 
 /// Anybody can name any object in a payload. The dry run shows that its author may write them all.
-pub(in crate::queue) fn is_proven(run: &MaintenanceRun) -> bool {
+pub(crate) fn is_proven(run: &MaintenanceRun) -> bool {
     run.spec.release.is_none() || run.progress().rehearsed.is_some()
 }
 
@@ -55,7 +52,7 @@ fn is_edit(run: &MaintenanceRun) -> bool {
 }
 
 /// The unfinished runs that change one of the objects that this one changes, and go before it.
-pub(in crate::queue) fn runs_ahead<'a>(index: &'a Index, entry: &Entry, now: Time) -> Vec<&'a MaintenanceRun> {
+pub(crate) fn runs_ahead<'a>(index: &'a Index, entry: &Entry, now: Time) -> Vec<&'a MaintenanceRun> {
     let run = &entry.run;
     // An edit is made on top of a release. Anything else is made from the live objects.
     let is_basis = |other: &MaintenanceRun| {

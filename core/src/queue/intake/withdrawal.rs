@@ -5,19 +5,17 @@ use serde_json::{Value, json};
 
 use super::sharing::step_for;
 use crate::{
+    api::{MaintenanceRun, Method, RunStatus, precedes},
     change::{
         Shape, apply_overrules, changes_template, is_apply_by, is_live, is_marked, is_nudged, last_applied_overrules,
         replay, undoes_a_part,
     },
-    names::{CANCEL_ANNOTATION, UNDO_ANNOTATION},
-    queue::{
-        index::Index,
-        record::{
-            holders::{guards_between, held_targets},
-            run_status,
-        },
+    index::{
+        Index,
+        holders::{guards_between, held_targets},
     },
-    resources::{MaintenanceRun, Method, RunStatus, precedes},
+    names::{CANCEL_ANNOTATION, UNDO_ANNOTATION},
+    queue::run_status,
     review::{Operation, Review},
     time::Time,
 };
@@ -51,7 +49,7 @@ impl Withdrawal {
     }
 }
 
-pub(in crate::queue) fn status_update(run: &MaintenanceRun, change: impl FnOnce(&mut RunStatus)) -> RunUpdate {
+pub(crate) fn status_update(run: &MaintenanceRun, change: impl FnOnce(&mut RunStatus)) -> RunUpdate {
     RunUpdate::Status(Box::new(run_status::changed(run, change).unwrap_or_else(|| run.progress().clone())))
 }
 
@@ -60,7 +58,7 @@ fn annotation_update(run: &MaintenanceRun, annotations: Value) -> RunUpdate {
 }
 
 /// Withdraws `run` for the `kubectl rollout undo` with this id. Had the run been live, that would have undone it.
-pub(in crate::queue) fn undo_update(run: &MaintenanceRun, user: &str, undo: &str, now: Time) -> RunUpdate {
+pub(crate) fn undo_update(run: &MaintenanceRun, user: &str, undo: &str, now: Time) -> RunUpdate {
     let why = format!("taken back: {user} ran kubectl rollout undo");
     annotation_update(run, json!({CANCEL_ANNOTATION: why, UNDO_ANNOTATION: format!("{undo} {}", now.to_rfc3339())}))
 }
@@ -72,7 +70,7 @@ pub fn undone_at(run: &MaintenanceRun, undo: &str) -> Option<Time> {
 }
 
 /// What a stored version of the target shows. One that the run's author had already seen past shows nothing.
-pub(in crate::queue) fn by_stored_version(run: &MaintenanceRun, stored: &Value, shape: &Shape) -> Option<Withdrawal> {
+pub(crate) fn by_stored_version(run: &MaintenanceRun, stored: &Value, shape: &Shape) -> Option<Withdrawal> {
     let version = stored["metadata"]["resourceVersion"].as_str().unwrap_or_default();
     if !precedes(&run.spec.seen_version, version) && !is_marked(stored) {
         None
@@ -84,7 +82,7 @@ pub(in crate::queue) fn by_stored_version(run: &MaintenanceRun, stored: &Value, 
 }
 
 /// Reverts are noticed through the marks. If they have gone, a manifest was put in place while nobody was looking.
-pub(in crate::queue) fn by_lost_marks(run: &MaintenanceRun, live: &Value, shape: &Shape) -> Option<Withdrawal> {
+pub(crate) fn by_lost_marks(run: &MaintenanceRun, live: &Value, shape: &Shape) -> Option<Withdrawal> {
     let (status, steps) = (run.progress(), &run.spec.steps);
     let was_applied = steps.iter().any(|step| step.method == Method::ClientSideApply);
     let why = if status.marked.is_none() || status.marked != run.metadata.generation {

@@ -13,13 +13,10 @@ use super::{
     readiness::retry_at,
 };
 use crate::{
+    api::MaintenanceOverride,
+    index::{Entry, Index, ReplayBlocker, RunKey, holders::guarded_namespaces},
     machine::{RUN, RunAction, RunState},
     policy::Policy,
-    queue::{
-        index::{Entry, Index, ReplayBlocker, RunKey},
-        record::holders::guarded_namespaces,
-    },
-    resources::MaintenanceOverride,
     time::Time,
 };
 

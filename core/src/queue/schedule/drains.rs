@@ -1,13 +1,13 @@
 //! Drains that have begun, which a closing does not stop.
 
 use crate::{
+    api::WindowStatus,
+    index::Index,
     policy::{Drain, Policy},
-    queue::index::Index,
-    resources::WindowStatus,
 };
 
 /// What `status.draining` should list: the nodes that were marked while the window was open, and still are.
-pub(in crate::queue) fn draining(status: &WindowStatus, policy: &Policy, index: &Index) -> Vec<String> {
+pub(crate) fn draining(status: &WindowStatus, policy: &Policy, index: &Index) -> Vec<String> {
     if !policy.rules.iter().any(|rule| rule.subresource == "eviction") {
         return Vec::new();
     }

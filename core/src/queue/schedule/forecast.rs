@@ -12,10 +12,10 @@ use std::{
 use chrono::TimeDelta;
 
 use crate::{
+    api::{MaintenanceOverride, MaintenanceRun, pacing::Pacing},
+    index::holders::soak_length,
     machine::RunState,
     policy::{Catalog, Policy},
-    queue::record::holders::soak_length,
-    resources::{MaintenanceOverride, MaintenanceRun, pacing::Pacing},
     time::Time,
 };
 

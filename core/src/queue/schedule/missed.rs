@@ -6,9 +6,9 @@ use chrono::TimeDelta;
 
 use super::readiness::{WaitReason, hold_wait};
 use crate::{
+    api::{MaintenanceRun, MissedOpening, Mode},
+    index::{Index, naming::REQUEST_LASTS},
     policy::Policy,
-    queue::{index::Index, record::naming::REQUEST_LASTS},
-    resources::{MaintenanceRun, MissedOpening, Mode},
     text::shorten,
     time::Time,
 };
@@ -17,7 +17,7 @@ use crate::{
 const SAME_CLOSING: TimeDelta = TimeDelta::seconds(5);
 
 /// The opening of all its `windows` that the queued `run` has missed, unless its status has that already.
-pub(in crate::queue) fn missed_opening(
+pub(crate) fn missed_opening(
     index: &Index,
     run: &MaintenanceRun,
     windows: &[Arc<Policy>],

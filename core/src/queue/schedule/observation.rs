@@ -3,18 +3,18 @@
 use std::sync::Arc;
 
 use crate::{
+    api::{MaintenanceRun, Mode},
     change::only_restarts,
+    index::{
+        Entry, Index,
+        naming::{REQUEST_LASTS, run_number, supersedes},
+    },
     machine::{RUN, Reason, RunFacts, RunState},
     policy::Policy,
     queue::{
-        index::{Entry, Index},
         intake::sharing,
-        record::{
-            naming::{REQUEST_LASTS, run_number, supersedes},
-            run_status::{ALREADY_LIVE, superseded_message, unmatched_message},
-        },
+        run_status::{ALREADY_LIVE, superseded_message, unmatched_message},
     },
-    resources::{MaintenanceRun, Mode},
     text::printable,
     time::Time,
 };
@@ -46,7 +46,7 @@ impl RunObservation {
     }
 
     /// Why these facts end the run, if they do.
-    pub(in crate::queue) fn ending(&self, index: &Index, entry: &Entry) -> Option<(Reason, String)> {
+    pub(crate) fn ending(&self, index: &Index, entry: &Entry) -> Option<(Reason, String)> {
         if !RUN.decide(&self.facts).state.is_finished() {
             return None;
         }
@@ -80,12 +80,12 @@ fn runs_ahead<'a>(index: &'a Index, entry: &'a Entry) -> impl Iterator<Item = &'
 }
 
 /// A run that must end before this one starts: of the same target, or with an object of a release in common.
-pub(in crate::queue) fn first_ahead<'a>(index: &'a Index, entry: &'a Entry, now: Time) -> Option<&'a MaintenanceRun> {
+pub(crate) fn first_ahead<'a>(index: &'a Index, entry: &'a Entry, now: Time) -> Option<&'a MaintenanceRun> {
     runs_ahead(index, entry).next().or_else(|| sharing::runs_ahead(index, entry, now).first().copied())
 }
 
 /// Whether the run builds on another that is not written yet, so that it cannot be tried on the live target.
-pub(in crate::queue) fn builds_on_unwritten(index: &Index, entry: &Entry, now: Time) -> bool {
+pub(crate) fn builds_on_unwritten(index: &Index, entry: &Entry, now: Time) -> bool {
     let is_basis = |other: &MaintenanceRun| !other.facts().written && !only_restarts(&other.spec.steps);
     // An edit comes on top of its author's release. A release is made from the live objects.
     let releases = if entry.run.spec.release.is_none() { sharing::runs_ahead(index, entry, now) } else { Vec::new() };
@@ -95,7 +95,7 @@ pub(in crate::queue) fn builds_on_unwritten(index: &Index, entry: &Entry, now: T
 }
 
 /// Whether a waiting run lacks its state, or its marks and a dry run of what it now holds.
-pub(in crate::queue) fn needs_preparing(index: &Index, entry: &Entry, now: Time) -> bool {
+pub(crate) fn needs_preparing(index: &Index, entry: &Entry, now: Time) -> bool {
     let (run, status) = (&entry.run, entry.run.progress());
     let is_untried = run.spec.mode == Mode::Replay && status.rehearsed != run.metadata.generation;
     status.state != Some(run.state())

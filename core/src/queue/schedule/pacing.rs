@@ -8,17 +8,14 @@ use chrono::TimeDelta;
 
 use super::forecast::rollout_time;
 use crate::{
-    machine::{Reason, RunState},
-    policy::Policy,
-    queue::{
-        index::{Entry, Index},
-        record::holders::queued_by,
-    },
-    resources::{
+    api::{
         MaintenanceRun, MaintenanceWindow, Mode,
         pacing::{Failure, Pacing, RESERVATION_LAPSES, Slot},
         precedes,
     },
+    index::{Entry, Index, holders::queued_by},
+    machine::{Reason, RunState},
+    policy::Policy,
     time::Time,
 };
 

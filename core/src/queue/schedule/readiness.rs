@@ -9,25 +9,22 @@ use std::{fmt, sync::Arc};
 use chrono::TimeDelta;
 
 use super::{observation::first_ahead, pacing::observed_pacing};
+pub(crate) use crate::index::naming::REQUEST_LASTS;
 use crate::{
-    machine::{WINDOW, WindowState},
-    policy::Policy,
-    queue::{
-        index::{Entry, Index, ReplayBlocker, gates},
-        record::run_status::LONGEST_RETRY,
-    },
-    resources::{
+    api::{
         MaintenanceOverride, MaintenanceRun, Mode,
         pacing::{Pacing, Wait},
     },
+    index::{Entry, Index, ReplayBlocker, gates},
+    machine::{WINDOW, WindowState},
+    policy::Policy,
+    queue::run_status::LONGEST_RETRY,
     text::printable,
     time::{Time, rfc3339},
 };
 
-pub(crate) use crate::queue::record::naming::REQUEST_LASTS;
-
 /// How long a run waits for the successor that was announced to it. No request lasts that long.
-pub(in crate::queue) const SUCCESSOR_COMES_WITHIN: TimeDelta = TimeDelta::seconds(30);
+pub(crate) const SUCCESSOR_COMES_WITHIN: TimeDelta = TimeDelta::seconds(30);
 /// A run is not started so close to a closing that its write could land after it.
 const LAST_MOMENT: TimeDelta = TimeDelta::milliseconds(500);
 /// How many slots past `maxConcurrent` one namespace may have. Each takes room in the window's status.
@@ -35,7 +32,6 @@ const MOST_EXTRA_SLOTS: usize = 20;
 
 /// Why a queued run does not start.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub enum WaitReason {
     CannotReplay(ReplayBlocker),
     /// Its namespace or its windows have not been seen yet, or are gone and the run is about to end.
@@ -114,7 +110,7 @@ pub fn hold_wait(run: &MaintenanceRun, now: Time) -> Option<WaitReason> {
 }
 
 /// What the first of `windows` to object has against `run`. Gates come last, and an override for the run passes them.
-pub(in crate::queue) fn first_window_wait(
+pub(crate) fn first_window_wait(
     index: &Index,
     run: &MaintenanceRun,
     windows: &[Arc<Policy>],
@@ -204,7 +200,7 @@ pub fn is_open_for(windows: &[Arc<Policy>], overrides: &[Arc<MaintenanceOverride
 }
 
 /// Whether any of `windows` honours an override for `run` now.
-pub(in crate::queue) fn is_overridden(index: &Index, run: &MaintenanceRun, windows: &[Arc<Policy>], now: Time) -> bool {
+pub(crate) fn is_overridden(index: &Index, run: &MaintenanceRun, windows: &[Arc<Policy>], now: Time) -> bool {
     let overrides = index.overrides_for(run);
     windows.iter().any(|policy| honoured_override(&overrides, policy, now).is_some())
 }
@@ -219,13 +215,13 @@ pub fn honoured_override<'a>(
 }
 
 /// When the run's next try is due, if that is still to come. A time too far ahead was set by a clock that has jumped.
-pub(in crate::queue) fn retry_at(run: &MaintenanceRun, now: Time) -> Option<Time> {
+pub(crate) fn retry_at(run: &MaintenanceRun, now: Time) -> Option<Time> {
     run.progress().retry_at.filter(|at| now < *at && *at <= now + LONGEST_RETRY)
 }
 
 /// Until when the target had better be left alone. If it is written while the denied request is still in the API
 /// server, that request is tried again; a replace then ends in a conflict, which hides our denial.
-pub(in crate::queue) fn request_in_flight(run: &MaintenanceRun, now: Time) -> Option<Time> {
+pub(crate) fn request_in_flight(run: &MaintenanceRun, now: Time) -> Option<Time> {
     let is_replace = run.spec.steps.last().is_some_and(|step| step.is_replace());
     let may_be = run.spec.mode != Mode::Direct && (run.status.is_none() || is_replace);
     Some(run.spec.requested_at + REQUEST_LASTS).filter(|until| may_be && now < *until)

@@ -2,8 +2,8 @@
 
 use super::readiness::WaitReason;
 use crate::{
+    api::MaintenanceRun,
     machine::{Reason, RunState, WindowState},
-    resources::MaintenanceRun,
 };
 
 /// `wait` is what the windows of a queued run have against starting it.

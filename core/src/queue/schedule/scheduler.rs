@@ -16,14 +16,16 @@ use super::{
     },
     settled_windows::SettledWindows,
     shared_forecast::SharedForecast,
-    window_status::{self, Enforcement},
+    window_status::{
+        Enforcement, {self},
+    },
 };
 use crate::{
+    api::{MaintenanceRun, MaintenanceWindow, Mode, WindowStatus, pacing::Pacing},
     api_error::ApiError,
+    index::{Entry, Index, RunKey},
     machine::{RUN, RunAction, RunState},
     policy::Policy,
-    queue::index::{Entry, Index, RunKey},
-    resources::{MaintenanceRun, MaintenanceWindow, Mode, WindowStatus, pacing::Pacing},
     time::Time,
 };
 
@@ -41,7 +43,7 @@ const KEEPS_TURN_FOR: u32 = 10;
 const RECOUNT_EVERY: TimeDelta = TimeDelta::milliseconds(500);
 /// The target of each waiting run is looked at this often, in case it has changed unseen, but no two sooner after each
 /// other than [`RECHECK_GAP`].
-pub(in crate::queue) const RECHECK_EVERY: TimeDelta = TimeDelta::seconds(30);
+pub(crate) const RECHECK_EVERY: TimeDelta = TimeDelta::seconds(30);
 const RECHECK_GAP: TimeDelta = TimeDelta::milliseconds(200);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -8,9 +8,9 @@ use std::{
 
 use super::window_status::Enforcement;
 use crate::{
+    api::MaintenanceWindow,
+    index::{Index, ReplayBlocker},
     policy::{Drain, Policy},
-    queue::index::{Index, ReplayBlocker},
-    resources::MaintenanceWindow,
     time::Time,
 };
 

@@ -9,9 +9,9 @@ use chrono::TimeDelta;
 
 use super::forecast::{QueuedRun, Start, forecast, last_rollout};
 use crate::{
+    api::{ExpectedStart, MaintenanceOverride, MaintenanceRun, MaintenanceWindow},
+    index::{Entry, Index},
     machine::RunState,
-    queue::index::{Entry, Index},
-    resources::{ExpectedStart, MaintenanceOverride, MaintenanceRun, MaintenanceWindow},
     time::Time,
 };
 

@@ -7,14 +7,14 @@ use super::{
     window_status::derive_state,
 };
 use crate::{
-    machine::RunState,
-    policy::Policy,
-    queue::index::Index,
-    resources::{
+    api::{
         MaintenanceRun, MaintenanceWindow, WindowStatus,
         pacing::{Pace, Pacing, Slot, Wait},
         precedes,
     },
+    index::Index,
+    machine::RunState,
+    policy::Policy,
     time::Time,
 };
 
@@ -28,13 +28,13 @@ pub struct Claim {
 
 impl Claim {
     /// For a run whose attempt has just been recorded.
-    pub(in crate::queue) fn for_run(run: &MaintenanceRun, now: Time) -> Self {
+    pub(crate) fn for_run(run: &MaintenanceRun, now: Time) -> Self {
         Self { slot: slot_of(run, now), ahead: None }
     }
 
     /// For a supervised change that has failed. It gets a slot in a full or closed window too: that is how a window
     /// learns of a failure, and no other run should start while this one is undone.
-    pub(in crate::queue) fn for_failure(run: &MaintenanceRun, now: Time) -> Self {
+    pub(crate) fn for_failure(run: &MaintenanceRun, now: Time) -> Self {
         Self { slot: Slot { started: true, ..slot_of(run, now) }, ahead: None }
     }
 

@@ -11,14 +11,12 @@ use super::{
 };
 pub use crate::tools::wake_patch as patch;
 use crate::{
+    api::{MaintenanceOverride, MaintenanceRun, MaintenanceWindow, RunStatus, Target, pacing::Wait},
     api_error::{ApiError, ErrorKind},
+    index::{Entry, Index},
     machine::RunState,
     policy::Policy,
-    queue::{
-        index::{Entry, Index},
-        record::run_status,
-    },
-    resources::{MaintenanceOverride, MaintenanceRun, MaintenanceWindow, RunStatus, Target, pacing::Wait},
+    queue::run_status,
     time::Time,
 };
 

@@ -3,18 +3,20 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use chrono::TimeDelta;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{self as meta, Condition};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{
+    Condition, {self as meta},
+};
 
 use super::{drains::draining, pacing::observed_pacing};
 use crate::{
-    machine::WINDOW,
-    names::TEST_ANNOTATION,
-    policy::{Catalog, Policy, Subscription},
-    queue::index::Index,
-    resources::{
+    api::{
         CAN_NOTIFY, CAN_REPLAY, ENFORCED, GATES_REACHABLE, GateStatus, MAX_TEAM_WINDOWS, MaintenanceWindow,
         RESOURCES_FOUND, VALID, WindowStatus,
     },
+    index::Index,
+    machine::WINDOW,
+    names::TEST_ANNOTATION,
+    policy::{Catalog, Policy, Subscription},
     text::{digest, printable, shorten},
     time::{Time, to_timestamp},
 };
@@ -72,7 +74,7 @@ pub fn wanted(
 }
 
 /// Sets the parts of a window's status that follow from its policy, its record and the clock.
-pub(in crate::queue) fn derive_state(status: &mut WindowStatus, policy: &Policy, now: Time) {
+pub(crate) fn derive_state(status: &mut WindowStatus, policy: &Policy, now: Time) {
     let state = WINDOW.decide(&policy.facts(&status.pacing, status.queued > Some(0), now)).state;
     let outlook = policy.outlook(now);
     // No leader may have seen the opening itself.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use chrono::{Datelike, NaiveDate};
 use maint_core::{
-    BadValue,
+    problem::BadValue,
     time::{Cron, Days, Moment, TimeOfDay, Zone, parse_duration},
 };
 use proptest::{prelude::*, sample::select};

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::Secret;
 use kube::Resource;
 use maint_core::{
+    api::{MaintenanceOverride, MaintenanceRun, MaintenanceWindow},
     api_error::{ApiError, ErrorKind},
     change::Write,
-    resources::{MaintenanceOverride, MaintenanceRun, MaintenanceWindow},
     time::Time,
 };
 use serde_json::{Value, json};

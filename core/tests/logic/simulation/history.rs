@@ -13,9 +13,9 @@ use std::{
 use chrono::TimeDelta;
 use fastrand::Rng;
 use maint_core::{
+    api::MaintenanceRun,
     api_error::ErrorKind,
-    queue::{scheduler::Scheduler, window_status::Enforcement},
-    resources::MaintenanceRun,
+    queue::schedule::{scheduler::Scheduler, window_status::Enforcement},
     time::Time,
 };
 
@@ -26,7 +26,9 @@ use super::{
     promises::Promises,
     replica::Replica,
     second,
-    users::{self, Incident, Setup, Trouble},
+    users::{
+        Incident, Setup, Trouble, {self},
+    },
 };
 
 /// After this second there are no more faults and one leader. A broken target stays broken for longer.

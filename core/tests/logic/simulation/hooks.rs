@@ -4,13 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 use maint_core::{
+    api::{MaintenanceRun, ObjectChange, Phase, Target},
     api_error::ErrorKind,
     change::Write,
-    queue::{
-        lifecycle::{Call, Purpose},
-        release::{Item, list_target, release_target, sort_for_writing},
-    },
-    resources::{MaintenanceRun, ObjectChange, Phase, Target},
+    lifecycle::{Call, Purpose},
+    queue::intake::release::release_target,
+    release::{Item, list_target, sort_for_writing},
 };
 use serde_json::{Value, json};
 

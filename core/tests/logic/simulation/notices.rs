@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use maint_core::{
+    api::Mode,
     api_error::ErrorKind,
-    notify::{notices::of_run, outbox::Outbox},
-    resources::Mode,
+    report::{notices::of_run, outbox::Outbox},
 };
 
 use super::{

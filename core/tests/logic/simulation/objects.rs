@@ -1,6 +1,6 @@
 //! The objects that runs change. Each has one value: a Deployment's template, or a ConfigMap's key.
 
-use maint_core::resources::Target;
+use maint_core::api::Target;
 use serde_json::{Value, json};
 
 pub const TARGETS: [&str; 3] = ["api", "db", "web"];

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use chrono::TimeDelta;
 use maint_core::{
+    api::{MaintenanceRun, MaintenanceWindow, Mode, ObjectChange, pacing::Pacing},
     machine::RunState,
-    queue::reason,
-    resources::{MaintenanceRun, MaintenanceWindow, Mode, ObjectChange, pacing::Pacing},
+    queue::schedule::reason::reason,
     time::Time,
 };
 use serde_json::Value;

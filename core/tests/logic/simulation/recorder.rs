@@ -4,21 +4,26 @@ use std::sync::Arc;
 
 use chrono::TimeDelta;
 use maint_core::{
-    Cause, Review, Verdict,
     admission::{
+        Cause, Verdict,
         direct::{DirectChange, supervising},
         judging,
-        releases::check_payload,
+        releases::PayloadContext,
     },
+    api::{Author, ObjectChange, Phase, pacing::Wait},
     change::{Shape, Write},
-    pacing::Wait,
+    index::naming::run_name,
     queue::{
-        enqueue::{self, Next, Request, StoredRuns},
-        release::{Item, MANAGER, Payload, new_release_run, release_target},
-        run_name,
-        slots::{Claim, run_ahead},
+        intake::{
+            enqueue::{
+                Next, Request, StoredRuns, {self},
+            },
+            release::{new_release_run, release_target},
+        },
+        schedule::slots::{Claim, run_ahead},
     },
-    resources::{Author, ObjectChange, Phase},
+    release::{Item, MANAGER, Payload},
+    review::Review,
     time::Time,
 };
 use serde_json::Value;
@@ -88,7 +93,9 @@ impl Replica {
         let (target, author) =
             (release_target("shop", &payload.name), Author { username: "dave".into(), ..Author::default() });
         let secret = payload.to_secrets("shop").unwrap().main;
-        let guards = check_payload(&self.index.borrow(), &payload, &target, &author, self.now()).ok()?;
+        let guards = PayloadContext::of(&self.index.borrow(), &payload, &target)
+            .check(&payload, &target, &author, self.now())
+            .ok()?;
         let (mut number, mut earlier) = (enqueue::first_number(&self.index.borrow(), &target), Vec::new());
         while let Some(run) = self.get_run(&run_name(&target, number)).await.ok()? {
             earlier.push(run);

@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 
 use maint_core::{
+    api::{MaintenanceRun, ObjectChange, Phase},
+    lifecycle::Purpose,
     machine::RunState,
-    queue::{lifecycle::Purpose, reason, release::Payload},
-    resources::{MaintenanceRun, ObjectChange, Phase},
+    queue::schedule::reason::reason,
+    release::Payload,
 };
 use serde_json::Value;
 

@@ -11,36 +11,42 @@ use std::{
 use chrono::TimeDelta;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use maint_core::{
-    Policy,
     admission::judging,
+    api::{MaintenanceRun, MaintenanceWindow, Phase, RunStatus, pacing::Wait, split_window_key},
     api_error::ErrorKind,
     change::Write,
-    machine::RunState,
-    pacing::Wait,
-    queue::{
-        gates::{self, Alert},
-        index::{Entry, Index},
-        lifecycle::{Lifecycle, Purpose, Request, TargetRead},
-        readiness::{WaitReason, wait_reason},
-        release::{PayloadSecrets, is_announced_write},
-        scheduler::{Scheduler, Task},
-        slots::{self, Claim},
-        withdrawal::RunUpdate,
+    index::{
+        Entry, Index,
+        gates::{
+            Alert, {self},
+        },
     },
-    resources::{MaintenanceRun, MaintenanceWindow, RunStatus, split_window_key},
+    lifecycle::{Call, Lifecycle, Purpose, Request, TargetRead, is_announced_write},
+    machine::RunState,
+    policy::Policy,
+    queue::{
+        intake::withdrawal::RunUpdate,
+        schedule::{
+            readiness::{WaitReason, wait_reason},
+            scheduler::{Scheduler, Task},
+            slots::{
+                Claim, {self},
+            },
+        },
+    },
+    release::PayloadSecrets,
     time::Time,
 };
 use serde_json::Value;
 
-use super::hooks;
 use super::{
     api::{Answer, Api, error},
     history::{Shared, World},
+    hooks,
     objects::{is_workload, value_of},
     promises::Replay,
     users::updated,
 };
-use maint_core::{queue::lifecycle::Call, resources::Phase};
 
 pub struct Replica {
     pub world: Shared,

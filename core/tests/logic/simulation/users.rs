@@ -6,17 +6,15 @@ use chrono::TimeDelta;
 use fastrand::Rng;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1 as meta;
 use maint_core::{
-    Review,
+    api::{Author, Labels, MaintenanceOverride, MaintenanceRun, MaintenanceWindow, OverrideSpec, pacing::Failure},
     change::Shape,
+    index::Index,
     machine::RunState,
     names::{ABANDON_ANNOTATION, CANCEL_ANNOTATION, HOLD_ANNOTATION, HOLD_UNTIL_ANNOTATION, RESUME_ANNOTATION},
-    queue::{
-        index::Index,
-        withdrawal::{self, Effect, RunUpdate},
+    queue::intake::withdrawal::{
+        Effect, RunUpdate, {self},
     },
-    resources::{
-        Author, Labels, MaintenanceOverride, MaintenanceRun, MaintenanceWindow, OverrideSpec, pacing::Failure,
-    },
+    review::Review,
     time::{Time, rfc3339, to_timestamp},
 };
 use serde_json::json;

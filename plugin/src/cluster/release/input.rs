@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use maint_core::{
-    queue::release::{MAX_OBJECTS, PayloadError, Timing, is_addressable, qualified_name},
-    resources::{Phase, Target},
+    api::{Phase, Target},
+    release::{MAX_OBJECTS, PayloadError, Timing, is_addressable, qualified_name},
 };
 use rand::{RngExt, distr::Alphanumeric};
 use serde_json::{Value, json};

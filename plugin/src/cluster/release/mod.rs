@@ -12,10 +12,10 @@ use kube::{
     core::{GroupVersionKind, Request, request},
 };
 use maint_core::{
+    api::Target,
     change::Write,
-    queue::lifecycle::Call,
-    queue::release::{MANAGER, hide_values, qualified_name},
-    resources::Target,
+    lifecycle::Call,
+    release::{MANAGER, hide_values, qualified_name},
 };
 use serde_json::Value;
 

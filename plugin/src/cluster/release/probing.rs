@@ -9,12 +9,10 @@ use futures::{StreamExt, future::try_join_all, stream};
 use kube::api::PatchParams;
 use maint_core::{
     admission::releases::predicts_denial,
+    api::{ObjectChange, Target},
     change::Shape,
-    queue::{
-        lifecycle::Call,
-        release::{HOOK_ANNOTATION, Item, hide_values, qualified_name},
-    },
-    resources::{ObjectChange, Target},
+    lifecycle::Call,
+    release::{HOOK_ANNOTATION, Item, hide_values, qualified_name},
 };
 use serde_json::{Value, json};
 

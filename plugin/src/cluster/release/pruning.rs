@@ -7,13 +7,11 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::ListParams;
 use maint_core::{
     admission::releases::predicts_denial,
+    api::{MaintenanceRun, ObjectChange, Target},
     change::Write,
+    lifecycle::Call,
     names::{FIELD_MANAGER, RELEASE_LABEL},
-    queue::{
-        lifecycle::Call,
-        release::{Item, Listed, list_manifest, list_target, qualified_name, read_list, why_kept},
-    },
-    resources::{MaintenanceRun, ObjectChange, Target},
+    release::{Item, Listed, list_manifest, list_target, qualified_name, read_list, why_kept},
     text::shell_word,
 };
 use serde_json::{Value, json};

@@ -7,8 +7,7 @@ use kube::{
     core::Request,
 };
 use maint_core::{
-    admission::releases::PayloadReply, names::CANCEL_ANNOTATION, queue::release::PayloadSecrets,
-    resources::MaintenanceRun,
+    admission::releases::PayloadReply, api::MaintenanceRun, names::CANCEL_ANNOTATION, release::PayloadSecrets,
 };
 use serde_json::json;
 
@@ -43,7 +42,7 @@ impl Cluster {
             Some(PayloadReply::NotQueued(why)) => Failure::Rejected(format!("NOT APPLIED. NOT QUEUED: {why}.")),
             Some(PayloadReply::Failed(why)) => Failure::Cluster(format!("NOT APPLIED. NOT QUEUED: {why}.")),
             None => Failure::Cluster(format!(
-                "NOT APPLIED. NOT QUEUED: the webhook did not answer, or is too old to know releases.\nTo find out: {}",
+                "NOT APPLIED. NOT QUEUED: the webhook did not answer.\nTo find out: {}",
                 self.kubectl.command("maint doctor")
             )),
         };

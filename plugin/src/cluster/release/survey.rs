@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::Namespace;
 use maint_core::{
-    queue::release::sort_for_writing,
-    resources::{ObjectChange, Phase, Target},
+    api::{ObjectChange, Phase, Target},
+    release::sort_for_writing,
 };
 
 use super::{

@@ -4,8 +4,8 @@ use futures::future::join_all;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::ListParams;
 use maint_core::{
+    lifecycle::{AtOnce, Purpose, Request, TargetRead},
     names::RELEASE_LABEL,
-    queue::lifecycle::{AtOnce, Purpose, Request, TargetRead},
 };
 use serde_json::{Value, json};
 

@@ -1,9 +1,9 @@
 //! `run cancel`.
 
 use maint_core::{
+    api::{MaintenanceRun, Mode},
     machine::RunState,
     names::{ABANDON_ANNOTATION, CANCEL_ANNOTATION},
-    resources::{MaintenanceRun, Mode},
 };
 use serde_json::json;
 
@@ -53,7 +53,9 @@ impl Args {
         let mut all = cluster.runs(namespace).await.map_err(Failure::or_other_namespace)?;
         all.retain(|run| !run.state().is_finished());
         // The last in line goes first, so that cancelling one does not start the next.
-        all.sort_by_cached_key(|run| (run.facts().written, std::cmp::Reverse(maint_core::queue::position(run))));
+        all.sort_by_cached_key(|run| {
+            (run.facts().written, std::cmp::Reverse(maint_core::index::naming::position(run)))
+        });
         if all.is_empty() {
             let place =
                 if self.all_namespaces { String::new() } else { format!(" in namespace {}", cluster.namespace()) };

@@ -6,9 +6,10 @@ mod hold;
 use chrono::{SubsecRound, TimeDelta};
 use kube::ResourceExt;
 use maint_core::{
+    api::{MaintenanceRun, OverrideSpec},
+    index::holders::guarded_namespaces,
     machine::RunState,
-    queue::{readiness::fill_their_share, release::guarded_namespaces},
-    resources::{MaintenanceRun, OverrideSpec},
+    queue::schedule::readiness::fill_their_share,
 };
 
 use super::overrides::{Allowance, allowance, approvals_needed, ask_for_approvals};

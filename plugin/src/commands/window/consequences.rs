@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use maint_core::{WhenClosed, time::Time};
+use maint_core::{policy::WhenClosed, time::Time};
 
 use crate::{
     cluster::Edit,
@@ -67,7 +67,7 @@ pub fn consequences(Edit { before, after }: &Edit, now: Time) -> Vec<String> {
 
 #[cfg(test)]
 mod tests {
-    use maint_core::resources::MaintenanceWindow;
+    use maint_core::api::MaintenanceWindow;
 
     use super::*;
 

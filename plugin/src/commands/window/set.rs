@@ -2,7 +2,7 @@
 
 use chrono::Utc;
 use clap::ValueEnum;
-use maint_core::resources::{MaintenanceWindow, WindowSpec};
+use maint_core::api::{MaintenanceWindow, WindowSpec};
 
 use super::{DEFAULT, consequences::consequences, settings::Settings};
 use crate::{
@@ -88,7 +88,7 @@ impl Args {
     }
 
     /// A new window with these settings, unless it has a problem that `counts`.
-    fn check(&self, counts: impl Fn(&maint_core::Problem) -> bool) -> Result<Window> {
+    fn check(&self, counts: impl Fn(&maint_core::problem::Problem) -> bool) -> Result<Window> {
         let window = Window::from(MaintenanceWindow::with_key(
             &self.window,
             self.settings.apply(WindowSpec::default(), Utc::now())?,

@@ -4,8 +4,9 @@ use chrono::TimeDelta;
 use clap::{ArgAction, ArgGroup};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use maint_core::{
-    BadValue, WhenClosed, keyword, presets,
-    resources::{Span, WindowSpec},
+    api::{Span, WindowSpec},
+    policy::{WhenClosed, presets},
+    problem::{BadValue, keyword},
     time::{Cron, DayAndTime, Days, Time, Zone, format_duration, parse_duration},
 };
 

@@ -3,13 +3,15 @@
 use chrono::TimeDelta;
 use clap::ArgAction;
 use maint_core::{
-    BadValue, Format, gate_url, matcher,
-    resources::{Action, AlertmanagerGate, Gate, Receiver, WindowSpec},
-    secret_name,
+    api::{Action, AlertmanagerGate, Gate, Receiver, WindowSpec},
+    policy::{Format, gate_url, matcher, secret_name},
+    problem::BadValue,
     time::{format_duration, parse_duration},
 };
 
-use crate::values::{self, or_none};
+use crate::values::{
+    or_none, {self},
+};
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "When a run fails")]

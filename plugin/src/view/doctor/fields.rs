@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use maint_core::{FieldPath, Rule, change::Shape, rollout::Signal};
+use maint_core::{change::Shape, json::FieldPath, lifecycle::rollout::Signal, policy::Rule};
 use serde_json::Value;
 
 use super::{Finding, ok, warning};

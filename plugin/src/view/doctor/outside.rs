@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use k8s_openapi::api::networking::v1::NetworkPolicy;
 use kube::ResourceExt;
-use maint_core::resources::CAN_NOTIFY;
+use maint_core::api::CAN_NOTIFY;
 
 use super::{Finding, failed, ok, skipped};
 use crate::{
@@ -90,7 +90,7 @@ pub fn receivers(windows: &[Window], tested: Option<bool>, is_down: bool) -> Opt
 
 #[cfg(test)]
 mod tests {
-    use maint_core::resources::MaintenanceWindow;
+    use maint_core::api::MaintenanceWindow;
     use serde_json::{from_value, json};
 
     use super::*;

@@ -21,19 +21,19 @@ fn what_is_folded_in_after_an_override_was_made_is_neither_approved_nor_released
 
     let name = ask();
     assert_eq!(fix(2), run);
-    team.bob(&format!("maint overrides approve {name}")).fails("has changed since the override was made");
+    team.bob(&format!("maint override approve {name}")).fails("has changed since the override was made");
     let approval = r#"--subresource status --type merge -p '{"status": {"approvals": ["bob"]}}'"#;
     team.bob(&format!("patch maintenanceoverride {name} {approval}")).ok();
     stays_queued();
 
     let name = ask();
     team.alice(&format!("maint run hold {run}")).ok();
-    assert!(team.bob(&format!("maint overrides approve {name}")).ok().contains("+ fix:2"));
+    assert!(team.bob(&format!("maint override approve {name}")).ok().contains("+ fix:2"));
     assert_eq!(fix(3), run);
     team.alice(&format!("maint run unhold {run}")).ok();
     stays_queued();
 
-    team.bob(&format!("maint overrides approve {}", ask())).ok();
+    team.bob(&format!("maint override approve {}", ask())).ok();
     team.await_run(&run, "Succeeded");
     assert_eq!(team.image("web"), "fix:3");
 }

@@ -63,7 +63,7 @@ fn an_installation_from_first_install_through_an_outage_to_a_purge() {
 }
 
 fn install(cluster: &Cluster) {
-    for verb in ["status", "runs", "doctor", "window set", "freeze --reason x", "check", "fail-open --reason x"] {
+    for verb in ["status", "run list", "doctor", "window set", "freeze --reason x", "check", "fail-open --reason x"] {
         exits(cluster.shell.run(&format!("kubectl maint {verb}")), 3, "To install it: kubectl maint install");
     }
     exits(cluster.shell_of("alice").run("kubectl maint install"), 3, "forbidden");

@@ -2,7 +2,9 @@
 
 use std::{
     fs,
-    io::{self, BufRead, BufReader, Write},
+    io::{
+        BufRead, BufReader, Write, {self},
+    },
     net::{TcpListener, TcpStream},
     sync::{
         Arc,
@@ -61,7 +63,7 @@ fn both_are(shell: &Shell, flags: &str, user: &str, namespace: &str) {
         r#"User "{user}" cannot list resource "maintenanceruns" in API group "kubemaint.dev" in the namespace "{namespace}""#
     );
     shell.run(&format!("kubectl get maintenanceruns {flags}")).fails(&refusal);
-    exits(shell.run(&format!("kubectl maint runs {flags}")), 3, &refusal);
+    exits(shell.run(&format!("kubectl maint run list {flags}")), 3, &refusal);
 }
 
 #[track_caller]

@@ -27,7 +27,7 @@ fn a_queued_run_can_be_read_and_cancelled() {
     for guess in ["web", run.strip_suffix("-1").unwrap()] {
         exits(team.bob(&format!("maint run show {guess}")), 2, &format!("did you mean {later} -n plugin-cancel?"));
     }
-    for list in ["runs", "overrides", "history", "run cancel --all"] {
+    for list in ["run list", "override list", "history", "run cancel --all"] {
         let output = team.cluster.shell_of("bob").run(&format!("kubectl maint {list}"));
         exits(output, 3, "Name a namespace that you work in with -n.");
     }
@@ -117,7 +117,7 @@ fn a_run_shows_a_window_that_was_added_after_it_was_queued() {
     team.open();
 
     exits(team.alice(&format!("maint run show {run}")), 0, "after unfreeze");
-    let listed = team.alice("maint runs -o json").json()["runs"][0].clone();
+    let listed = team.alice("maint run list -o json").json()["runs"][0].clone();
     assert_eq!(listed["windows"], json!(["plugin-later", "plugin-later-freeze"]));
     assert!(listed["earliestStart"].is_null(), "{listed}");
     exits(team.alice("maint status plugin-later-freeze"), 0, &run);

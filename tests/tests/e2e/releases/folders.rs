@@ -86,7 +86,7 @@ fn objects_in_two_namespaces_wait_for_both_windows_and_keep_their_secrets_apart(
     assert_eq!(front.run(&run)["spec"]["windows"], json!(["release-back", "release-front"]));
     let holds_token = |team: &Team| {
         let stored = serde_json::from_value(payloads(team).remove(0)).unwrap();
-        let payload = maint_core::queue::release::Payload::from_secret(&stored);
+        let payload = maint_core::release::Payload::from_secret(&stored);
         format!("{payload:?}").contains("hunter2")
     };
     assert!(!holds_token(&front) && payloads(&back).len() == 1);

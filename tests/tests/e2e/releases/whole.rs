@@ -23,7 +23,7 @@ fn nothing_is_written_before_the_opening_and_then_each_object_once_as_kubectl_wo
     assert_has(&shown, &[&format!("Release shop is queued as run {run}"), "is closed. It opens"]);
     assert!(shown.contains("To cancel:") && !shown.contains("To run now:"), "alice may not override: {shown}");
     team.await_rehearsed(&run);
-    let listed = team.alice("maint runs -o json").json()["runs"][0].clone();
+    let listed = team.alice("maint run list -o json").json()["runs"][0].clone();
     assert_eq!(listed["target"], json!({"kind": "Release", "name": "shop"}));
     assert_eq!((&listed["author"], &listed["reason"]), (&json!("alice"), &json!("WindowClosed")));
     assert_has(&team.alice("maint status").ok(), &["release/shop changes 5 of 5 objects", "app:1 → 2"]);

@@ -26,10 +26,10 @@ fn an_override_counts_only_once_somebody_else_with_the_right_has_approved_it() {
     assert_has(&denied.stderr, &[&advice]);
     assert!(!denied.stderr.contains("If it cannot wait"), "{denied:#?}");
     let run = denied.queued();
-    let listed = team.bob("maint overrides -o json").json()["overrides"][0].clone();
+    let listed = team.bob("maint override list -o json").json()["overrides"][0].clone();
     assert_eq!([&listed["namespace"], &listed["name"], &listed["state"]], ["approvals", &name, "Pending"]);
     assert_has(&team.bob("maint status").ok(), &["it waits for 1 approval"]);
-    let approve = |user: &str, name: &str| team.feed(user, &format!("maint overrides approve {name}"), &Value::Null);
+    let approve = |user: &str, name: &str| team.feed(user, &format!("maint override approve {name}"), &Value::Null);
     let write = |user: &str, approvals: Value| {
         let patch = json!({"status": {"approvals": approvals}});
         let line = format!("patch maintenanceoverride {name} --subresource status --type merge -p '{patch}'");
@@ -52,7 +52,7 @@ fn an_override_counts_only_once_somebody_else_with_the_right_has_approved_it() {
         .fails("cannot be edited");
     write("admin", json!(["admin"])).fails("changes no other");
     team.alice("set env deploy/web FIX=1").warns("let in by override");
-    team.bob(&format!("maint overrides end {name}")).ok();
+    team.bob(&format!("maint override end {name}")).ok();
     eventually("the override to end", || (team.bob("maint check deploy/web").code == 1).then_some(()));
 
     let name = pending(team.bob(&format!("maint run now {run} --reason urgent")));

@@ -96,7 +96,7 @@ fn with_the_webhook_down_a_window_that_reaches_out_is_refused_and_only_its_own_n
     let cluster = Cluster::start("teams-outage");
     let [team, other] = ["shop", "other"].map(|name| administered(Team::on(&cluster, name)));
     cluster.set_window("apart", &json!({"match": {"namespaces": ["sh*"]}, "schedule": Team::later()}));
-    let presets = maint_core::resources::TEAM_PRESETS.join(",");
+    let presets = maint_core::api::TEAM_PRESETS.join(",");
     team.alice(&format!("maint window set shop/nightly {} --preset {presets}", opens_in(8))).ok();
     assert_has(&cluster.shell.run("kubectl maint doctor").stdout, &["is never open together with apart"]);
     cluster.shell.run("kubectl maint window delete apart").ok();

@@ -1,0 +1,71 @@
+//! A release that the plugin applies itself. It has the lifecycle of any other, as a run that is stored nowhere.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{Lifecycle, Request, check_release::Check, rollout};
+use crate::{
+    api::{Author, MaintenanceRun, MaintenanceWindow, Target},
+    change::Shape,
+    index::{Entry, Index},
+    policy::Policy,
+    queue::intake::release::new_run_for,
+    release::{ObjectPlan, Payload},
+    time::Time,
+};
+pub struct AtOnce {
+    /// Takes the answers.
+    pub lifecycle: Lifecycle,
+    index: Index,
+}
+
+impl AtOnce {
+    /// Starts the release `target`. `seen` has each object as it was when the payload was made from its dry run.
+    /// `windows` only say when a rollout is complete, and how long a hook may take.
+    pub fn start<'a>(
+        payload: Payload,
+        (target, author): (&Target, &Author),
+        seen: impl Iterator<Item = (Option<&'a Value>, &'a Shape)>,
+        windows: impl Iterator<Item = (MaintenanceWindow, Arc<Policy>)>,
+        now: Time,
+    ) -> Self {
+        let mut index = Index::default();
+        windows.for_each(|(window, policy)| index.windows.put(window, policy, true));
+        index.windows.publish();
+        index.put_namespace(target.home().to_owned(), Default::default());
+        let catalog = index.windows.catalog().clone();
+        let mut run = new_run_for(&payload, (target, author), now);
+        run.spec.windows = catalog.policies().iter().map(|policy| policy.name.clone()).collect();
+        let mut lifecycle = Lifecycle { is_at_once: true, ..Lifecycle::new(run, true, false, now) };
+        for (at, (item, (live, shape))) in payload.items.iter().zip(seen).enumerate() {
+            let mut check = match (item.plan_on(live, shape), live) {
+                (ObjectPlan::Merge(merged), Some(live)) if item.is_ordinary() => {
+                    Check::of_merge(item, live, shape, merged, item.manifest_fits(live))
+                }
+                _ => Check::default(),
+            };
+            let signal = rollout::signal(catalog.policies(), &item.target);
+            check.before = live.map(|live| rollout::revision(live, signal)).unwrap_or_default();
+            lifecycle.checks.insert(at, check);
+        }
+        lifecycle.payload = Some(Ok(Arc::new(payload)));
+        lifecycle.record_start(catalog.policies(), now);
+        lifecycle.run.status = Some(lifecycle.status.clone());
+        index.runs.put(Entry::new(lifecycle.run.clone(), true, &catalog), true, now);
+        Self { lifecycle, index }
+    }
+
+    /// The next request for an object, or else [`Request::Done`]. After a pause it can be asked again.
+    pub fn next_request(&mut self, now: Time) -> Request {
+        loop {
+            let status = match self.lifecycle.next(&self.index, now) {
+                Request::UpdateStatus(status) => Some(*status),
+                request => return request,
+            };
+            let run = MaintenanceRun { status, ..self.lifecycle.run.clone() };
+            self.index.runs.refresh(run.clone(), self.index.windows.catalog());
+            self.lifecycle.on_status(Ok(run));
+        }
+    }
+}

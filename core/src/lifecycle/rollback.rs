@@ -1,0 +1,112 @@
+//! What becomes of a run that has failed: whether it is undone, and how that can end.
+
+use super::{Context, Lifecycle, Request, rollout, waiting::first_fields};
+use crate::{
+    api::{Conflict, MaintenanceRun, Mode, Rollback},
+    api_error::ApiError,
+    machine::{Reason, RunState},
+    policy::windows_deciding_rollback,
+    time::{Time, format_duration},
+};
+
+pub(super) enum Outcome {
+    /// The old version is back, with what the run's last message adds.
+    Done(String),
+    /// Nothing was written, for this reason, and nothing is wrong with that.
+    LeftAlone(String),
+    Failed(String),
+}
+
+impl Outcome {
+    pub(super) fn changed_since(conflicts: &[Conflict]) -> Self {
+        Self::LeftAlone(format!("somebody has changed {} since", first_fields(conflicts)))
+    }
+}
+
+/// Whether admission should let the reverse writes of `run`, as it is stored now, past the windows.
+pub fn is_announced(run: &MaintenanceRun) -> bool {
+    let is_writing = |rollback: &Rollback| rollback.attempt.is_some() && rollback.written_at.is_none();
+    let status = run.progress();
+    run.state() == RunState::Running
+        && !run.is_abandoned()
+        && status.reason.is_empty()
+        && status.rollback.as_ref().is_some_and(is_writing)
+}
+
+impl Lifecycle {
+    /// Ends a run that has started, or first undoes it. A deleted run has no steps left.
+    pub(super) fn fail(&mut self, reason: Reason, cause: String, context: &Context) -> Option<Request> {
+        if let Some(request) = self.claim_failure(context) {
+            return Some(request);
+        }
+        let is_undoable = self.run.spec.mode == Mode::Replay || self.may_undo_direct(context);
+        let is_possible = is_undoable && self.is_trusted && !self.is_at_once && !self.is_deleted;
+        let mut windows = windows_deciding_rollback(&context.observed.windows);
+        if !is_possible || !windows.any(|it| it.unattended.rollback_on_failure) {
+            return self.end(reason, cause);
+        }
+        // What is known of the objects may have come from a watch.
+        self.objects.rewind(0);
+        self.status.failures = 0;
+        self.status.message = format!("{cause}; rolling back");
+        self.status.rollback =
+            Some(Rollback { cause, reason: reason.word().into(), since: context.now, ..Rollback::default() });
+        self.save()
+    }
+
+    pub(super) fn rollback(&mut self) -> &mut Rollback {
+        self.status.rollback.get_or_insert_default()
+    }
+
+    pub(super) fn record_undone(&mut self, now: Time) -> Option<Request> {
+        self.status.rolled_back = true;
+        self.rollback().written_at = Some(now);
+        self.save()
+    }
+
+    pub(super) fn retry_rollback(&mut self, error: ApiError, context: &Context) -> Option<Request> {
+        if error.is_refusal() {
+            return self.end_rollback(Outcome::Failed(error.message));
+        }
+        let awaited = format!("it is tried again: {error}");
+        if self.is_persistent(&error) {
+            return self.await_rollback(&awaited, context);
+        }
+        self.say_rolling_back(&awaited, context.now)
+    }
+
+    /// The reverse writes have one runTimeout, and the rollouts that they start have another.
+    pub(super) fn await_rollback(&mut self, awaited: &str, context: &Context) -> Option<Request> {
+        let limit = rollout::timeout(&context.observed.windows);
+        let Rollback { written_at, since, .. } = *self.rollback();
+        if context.now - written_at.unwrap_or(since) < limit {
+            return self.say_rolling_back(awaited, context.now);
+        }
+        let limit = format_duration(limit);
+        self.end_rollback(Outcome::Failed(format!("it did not end within runTimeout ({limit}): {awaited}")))
+    }
+
+    pub(super) fn say_rolling_back(&mut self, awaited: &str, now: Time) -> Option<Request> {
+        let Rollback { cause, since, .. } = self.rollback().clone();
+        self.look_again(format!("{cause}; rolling back: {awaited}"), since, now)
+    }
+
+    pub(super) fn end_rollback(&mut self, outcome: Outcome) -> Option<Request> {
+        let rollback = self.rollback();
+        rollback.failed = matches!(outcome, Outcome::Failed(_));
+        let Rollback { cause, reason, .. } = rollback.clone();
+        let reason = Reason::parse(&reason).unwrap_or_else(|| self.run.failure_of_earlier_version(&cause));
+        let has_run_hooks = self.status.release.as_ref().is_some_and(|progress| progress.hook.is_some());
+        let hooks = if has_run_hooks { ". What its hooks did is not undone" } else { "" };
+        match outcome {
+            Outcome::Done(more) => {
+                self.end(reason, format!("{cause}. It was rolled back, and the old version is back{more}{hooks}"))
+            }
+            Outcome::LeftAlone(why) => self.end(reason, format!("{cause}. It was not rolled back: {why}{hooks}")),
+            Outcome::Failed(why) => self.end(
+                Reason::RollbackFailed,
+                format!("{cause}. THE ROLLBACK FAILED TOO, so its windows are halted: {why}{hooks}"),
+            ),
+        }
+    }
+}

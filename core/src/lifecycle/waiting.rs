@@ -1,0 +1,98 @@
+//! A run that waits: whether it is over, and whether its author can still be impersonated.
+
+use super::{Context, Lifecycle, Request};
+use crate::{
+    api::{Conflict, Successor},
+    api_error::ApiError,
+    index::naming::supersedes,
+    machine::Reason,
+    queue::{
+        run_status::{note_failure, superseded_message, waiting_message},
+        schedule::{missed::missed_opening, observation::builds_on_unwritten, readiness::SUCCESSOR_COMES_WITHIN},
+    },
+    time::Time,
+};
+
+const MOST_CONFLICTS: usize = 20;
+
+impl Lifecycle {
+    pub(super) fn wait(&mut self, context: &Context) -> Option<Request> {
+        let Context { index, entry, observed, .. } = context;
+        if let Some((reason, message)) = observed.ending(index, entry) {
+            return self.end(reason, message);
+        }
+        if let Some(missed) = missed_opening(index, &self.run, &observed.windows, context.now) {
+            self.status.missed = Some(missed);
+            return self.save();
+        }
+        if let Some(successor) = self.status.successor.clone() {
+            return self.await_successor(successor, context.now);
+        }
+        let can_be_tried = self.is_due || !builds_on_unwritten(index, entry, context.now);
+        if observed.facts.blocked || index.replay_blocker.is_some() || observed.windows.is_empty() || !can_be_tried {
+            return self.keep_waiting();
+        }
+        if let Some((namespace, name)) = self.run.spec.author.service_account().filter(|_| self.is_trusted) {
+            // Impersonation works for a service account that is gone, as long as its bindings are still there.
+            let wanted = &self.run.spec.author.uid;
+            match &self.account_uid {
+                None => return Some(Request::ReadServiceAccount { namespace, name }),
+                Some(Some(uid)) if wanted.is_empty() || uid == wanted => {}
+                Some(_) => return self.refuse(&format!("the service account {namespace}/{name} has been deleted")),
+            }
+        }
+        if self.run.spec.release.is_some() { self.check_release(context) } else { self.check_target(context) }
+    }
+
+    /// The replica that announced a successor may have died before it made it.
+    fn await_successor(&mut self, announced: Successor, now: Time) -> Option<Request> {
+        if now >= announced.at + SUCCESSOR_COMES_WITHIN {
+            let Some(found) = self.read_run.take() else { return Some(Request::ReadRun(announced.run)) };
+            if let Some(newer) = found.filter(|newer| supersedes(newer, &self.run)) {
+                return self.end(Reason::LaterChange, superseded_message(&newer));
+            }
+            self.status.successor = None;
+        }
+        self.keep_waiting()
+    }
+
+    /// Stops, with the status of a run that waits. The cause of a failure stays in view.
+    pub(super) fn keep_waiting(&mut self) -> Option<Request> {
+        if self.status.failures == 0 {
+            self.status.message = waiting_message(&self.run);
+        }
+        self.save_and_stop(Ok(None))
+    }
+
+    pub(super) fn note_dry_run_passed(&mut self) {
+        self.status.rehearsed = self.run.metadata.generation;
+        self.status.failures = 0;
+        self.status.retry_at = None;
+    }
+
+    /// Stops after a failure that may pass.
+    pub(super) fn retry_later(&mut self, error: ApiError, now: Time) -> Option<Request> {
+        note_failure(&mut self.status, &error, now);
+        self.save_and_stop(Err(error))
+    }
+
+    pub(super) fn refuse(&mut self, why: &str) -> Option<Request> {
+        self.end_unwritten(Reason::Refused, why)
+    }
+
+    pub(super) fn end_in_conflict(&mut self, mut conflicts: Vec<Conflict>) -> Option<Request> {
+        conflicts.truncate(MOST_CONFLICTS);
+        let why = format!("{} has been changed since the run was queued", first_fields(&conflicts));
+        self.status.conflicts = conflicts;
+        self.end_unwritten(Reason::FieldChanged, &why)
+    }
+
+    fn end_unwritten(&mut self, reason: Reason, why: &str) -> Option<Request> {
+        let lead = if self.run.spec.release.is_some() { "nothing was applied" } else { "not applied" };
+        self.end(reason, format!("{lead}: {why}"))
+    }
+}
+
+pub(super) fn first_fields(conflicts: &[Conflict]) -> String {
+    conflicts.iter().take(3).map(|conflict| conflict.field.as_str()).collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,6 @@
+//! What people are told of, and the record of who let what in.
+
+pub mod history;
+pub mod message;
+pub mod notices;
+pub mod outbox;
