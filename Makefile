@@ -63,7 +63,7 @@ test-node: build
 
 # Needs root, and a Git checkout that has the commit FROM. That release is built unoptimised, from a copy of our build,
 # which has most of its dependencies.
-FROM ?= a9c9c82
+FROM ?= 2c2d7bb
 BUILT = $(abspath $(or $(CARGO_TARGET_DIR),target))
 RELEASED = $(BUILT)/released-$(FROM)
 test-upgrade: build

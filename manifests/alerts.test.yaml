@@ -202,9 +202,9 @@ tests:
   - name: a tenth of the calls are slow, and not a hundredth
     interval: 1m
     input_series:
-      - {series: 'maint_admission_duration_seconds_bucket{entry="recorder", le="1.6384"}', values: 0+90x20}
-      - {series: 'maint_admission_duration_seconds_bucket{entry="recorder", le="6.5536"}', values: 0+100x20}
-      - {series: 'maint_admission_duration_seconds_count{entry="recorder"}', values: 0+100x20}
+      - {series: 'maint_admission_duration_seconds_bucket{entry="resources", le="1.6384"}', values: 0+90x20}
+      - {series: 'maint_admission_duration_seconds_bucket{entry="resources", le="6.5536"}', values: 0+100x20}
+      - {series: 'maint_admission_duration_seconds_count{entry="resources"}', values: 0+100x20}
       - {series: 'maint_admission_duration_seconds_bucket{entry="verdict", le="1.6384"}', values: 0+99x20}
       - {series: 'maint_admission_duration_seconds_count{entry="verdict"}', values: 0+100x20}
     alert_rule_test:
@@ -212,7 +212,7 @@ tests:
       - alertname: MaintAdmissionSlow
         eval_time: 15m
         exp_alerts:
-          - exp_labels: {severity: warning, entry: recorder}
+          - exp_labels: {severity: warning, entry: resources}
             exp_annotations:
-              summary: The recorder entry takes over 1.6 s for more than 5% of calls
+              summary: The resources entry takes over 1.6 s for more than 5% of calls
               description: The API server gives up after 10 s. Check the pods' CPU and the API server's own latency.

@@ -4,7 +4,7 @@
 //!
 //! | module | holds |
 //! | --- | --- |
-//! | [`names`], [`text`], [`problem`], `room` | shared names and limits, users' text made harmless, errors in what people write |
+//! | [`names`], [`text`], [`problem`], [`room`] | shared names and limits, users' text made harmless, errors in what people write |
 //! | [`time`], [`json`], `cel`, [`machine`] | zones and durations, borrowed JSON and field paths, CEL text, the state tables |
 //! | [`api_error`] | what a failed request means |
 //! | [`probe`], [`roster`], [`api`], [`review`] | what is stored, in today's form and from earlier ones; an admission request |
@@ -23,6 +23,7 @@ pub mod admission;
 pub mod api;
 pub mod api_error;
 pub mod calendar;
+mod cel;
 pub mod change;
 pub mod index;
 pub mod json;
@@ -36,7 +37,7 @@ pub mod queue;
 pub mod release;
 pub mod report;
 pub mod review;
-mod room;
+pub mod room;
 pub mod roster;
 pub mod schedule;
 pub mod text;

@@ -6,11 +6,22 @@ pub const GROUP: &str = "kubemaint.dev";
 pub const SYSTEM_NAMESPACE: &str = "maint-system";
 /// The service account, Deployment, Service, Lease, admission policy and webhook configuration.
 pub const COMPONENT: &str = "maint-webhook";
+/// The API group under which the aggregation layer passes reviews on to us, and its APIService.
+pub const ADMISSION_GROUP: &str = "admission.kubemaint.dev";
+pub const API_SERVICE: &str = "v1.admission.kubemaint.dev";
+/// With `--url`: the ExternalName Service in maint-system by which the aggregation layer finds the webhook.
+pub const OUTSIDE_SERVICE: &str = "maint-webhook-outside";
+/// Where a review is trusted if its caller proves to be the API server.
+pub const TRUSTED_PATH: &str = "/apis/admission.kubemaint.dev/v1/reviews";
+/// Where anybody gets a bare verdict.
+pub const BARE_PATH: &str = "/validate";
 /// The user that the controller is to the API server.
 pub const CONTROLLER_USER: &str = "system:serviceaccount:maint-system:maint-webhook";
 /// The field manager of writes that are ours and not an author's. Flux takes over those that start with `kubectl`.
 pub const FIELD_MANAGER: &str = "maint";
 
+/// The field manager of `kubectl apply --server-side`, under which a release is written.
+pub const RELEASE_MANAGER: &str = "kubectl";
 /// The impersonated extra that tells the webhook which run a request belongs to.
 pub const RUN_EXTRA: &str = "kubemaint.dev/run";
 /// On a target: the name of its queued run.
@@ -58,6 +69,8 @@ pub(crate) const COLLECTORS: [&str; 3] = [
     "system:kube-controller-manager",
 ];
 
+/// The cluster's own controllers delete finished Jobs and the like, whoever made them.
+pub(crate) const CONTROLLERS: &str = "system:serviceaccount:kube-system:";
 pub(crate) const SERVICE_ACCOUNT: &str = "system:serviceaccount:";
 
 /// The group of a run's target if that is a Helm release, which is no object.

@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 use crate::time::Time;
 
 pub const NAME: &str = "kubemaint-probe";
+/// The same for a run, by way of the trusted route.
+pub const ROUTE_NAME: &str = "kubemaint-route-probe";
 const LEAD: &str = "probe answered: ";
 
 /// On the Lease: the leader's [`Build`], as JSON.
@@ -35,6 +37,9 @@ pub struct Echo {
     pub build: Build,
     /// That replica's clock.
     pub time: Time,
+    /// Whether it could tell that the API server had sent the probe.
+    #[serde(default)]
+    pub trusted: bool,
 }
 
 impl Echo {

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
-    api::{Author, Labels, Revision, Target},
+    api::{Author, Labels, Revision, Target, Tool},
     json::{Fields, Object, Raw, Reader},
     names,
     text::digest,
@@ -55,8 +55,8 @@ pub struct Review<'a> {
     pub dry_run: bool,
     /// The field manager, if the client named one.
     pub manager: Option<Cow<'a, str>>,
-    /// Whether `target` names the namespace in which a tool's request counts, instead of the object's own.
-    pub(crate) is_relocated: bool,
+    /// Set if `target` names the namespace in which this tool's request counts, instead of the object's own.
+    pub(crate) relocated_by: Option<Tool>,
     /// Whether `old` and `new` have only the parts that change, as in a run's step.
     pub(crate) is_partial: bool,
     pub(crate) old: Option<Object<'a>>,
@@ -81,13 +81,18 @@ impl<'a> Request<'a> {
     }
 
     fn of_review(text: &'a str) -> Result<Self, Unreadable> {
-        let mut request = None;
+        let (mut request, mut kind) = (None, None);
         let field = |reader: &mut Reader<'a>, name: Cow<str>| match &*name {
             "request" => reader.nullable(Self::read).map(|found| request = found),
+            "kind" => reader.value().map(|found| kind = found.parse::<String>()),
             _ => reader.value().map(drop),
         };
         Reader::whole(text, |reader| reader.each_field(field))
             .map_err(|at| Unreadable(format!("malformed JSON, or a field of the wrong type, after {at} bytes")))?;
+        // A CRD's conversion webhook can be pointed at us too.
+        if kind.is_some_and(|kind| kind != "AdmissionReview") {
+            return Err(Unreadable("it is of another kind".into()));
+        }
         request.ok_or_else(|| Unreadable("request is missing".into()))
     }
 }
@@ -168,7 +173,7 @@ impl<'a> Review<'a> {
             labels_known: matches!(subresource.as_str(), "" | "status" | "finalize"),
             subresource: subresource.into(),
             node: None,
-            is_relocated: false,
+            relocated_by: None,
             is_partial: false,
             author: part(request.get("userInfo"), "userInfo")?,
             dry_run: optional(request.get("dryRun"), "dryRun")? || dry_eviction.is_some_and(|flags| !flags.is_empty()),
@@ -197,6 +202,16 @@ impl<'a> Review<'a> {
             "object": new,
         });
         json!({ "request": request }).to_string().into_bytes()
+    }
+
+    pub(crate) fn is_relocated(&self) -> bool {
+        self.relocated_by.is_some()
+    }
+
+    /// The namespace that the object is in, also if the request has been relocated.
+    pub(crate) fn own_namespace(&self) -> Option<String> {
+        let stated = self.new.as_ref().or(self.old.as_ref()).and_then(|object| object.metadata.text("namespace"));
+        stated.map(Cow::into_owned).or_else(|| self.target.namespace.clone())
     }
 
     pub fn is_eviction(&self) -> bool {

@@ -1,6 +1,6 @@
 //! How stores that many namespaces share stay within their bounds.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 
 use serde::Serialize;
 
@@ -23,9 +23,60 @@ pub(crate) fn make_fit<T>(all: &mut Vec<T>, room: usize, size: impl Fn(&T) -> us
     }
 }
 
+/// Work that waits, for namespaces that take turns. One that floods it delays and loses only its own.
+pub struct FairQueue<T> {
+    /// In the order of their turns. None is empty.
+    lanes: VecDeque<(String, VecDeque<(String, T)>)>,
+    room: usize,
+}
+
+impl<T> FairQueue<T> {
+    pub fn new(room: usize) -> Self {
+        Self { lanes: VecDeque::new(), room }
+    }
+
+    /// The item takes the place of a waiting one with the same `key`. False if an item had to be dropped.
+    pub fn push(&mut self, namespace: &str, key: String, item: T) -> bool {
+        let at = self.lanes.iter().position(|(name, _)| name == namespace).unwrap_or_else(|| {
+            self.lanes.push_back((namespace.to_owned(), VecDeque::new()));
+            self.lanes.len() - 1
+        });
+        let lane = &mut self.lanes[at].1;
+        match lane.iter_mut().find(|(known, _)| *known == key) {
+            Some((_, earlier)) => *earlier = item,
+            None => lane.push_back((key, item)),
+        }
+        let fits = self.lanes.iter().map(|(_, lane)| lane.len()).sum::<usize>() <= self.room;
+        if !fits {
+            self.lanes.iter_mut().map(|(_, lane)| lane).max_by_key(|lane| lane.len()).map(VecDeque::pop_back);
+            self.lanes.retain(|(_, lane)| !lane.is_empty());
+        }
+        fits
+    }
+
+    pub fn pop(&mut self) -> Option<T> {
+        let (namespace, mut lane) = self.lanes.pop_front()?;
+        let (_, item) = lane.pop_front()?;
+        self.lanes.extend((!lane.is_empty()).then_some((namespace, lane)));
+        Some(item)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_flood_neither_delays_nor_drops_the_work_of_another_namespace() {
+        let mut queue = FairQueue::new(10);
+        assert_eq!((0..100).filter(|number| queue.push("loud", number.to_string(), "loud")).count(), 10);
+        queue.push("quiet", "a".into(), "first");
+        queue.push("quiet", "a".into(), "quiet");
+
+        let all: Vec<_> = std::iter::from_fn(|| queue.pop()).collect();
+
+        assert_eq!((&all[..3], all.len()), (&["loud", "quiet", "loud"][..], 10));
+    }
 
     #[test]
     fn a_flood_pushes_out_only_its_own_oldest_entries() {

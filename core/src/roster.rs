@@ -28,6 +28,9 @@ pub struct Replica {
     #[serde(default)]
     pub team_windows_version: u64,
     pub renewed_at: Time,
+    /// Whether it serves the trusted route. During an upgrade some replicas may not.
+    #[serde(default)]
+    pub trusts: bool,
 }
 
 /// The annotation under which a replica keeps itself.
@@ -65,8 +68,14 @@ mod tests {
             let renewed_at = Time::default() + TimeDelta::seconds(seconds);
             (
                 annotation(name),
-                serde_json::json!(Replica { name: name.into(), windows_version, team_windows_version: 1, renewed_at })
-                    .to_string(),
+                serde_json::json!(Replica {
+                    name: name.into(),
+                    windows_version,
+                    team_windows_version: 1,
+                    renewed_at,
+                    trusts: true
+                })
+                .to_string(),
             )
         };
         let annotations = [entry("current", 7, 100), entry("behind", 6, 81), entry("dead", 6, 80)].into();

@@ -5,7 +5,7 @@
 use std::sync::{Arc, LazyLock};
 
 use maint_core::{
-    admission::releases::check_payload,
+    admission::releases::PayloadContext,
     api::{Author, MaintenanceWindow, ObjectChange},
     change::{Shape, is_same_content, replay},
     index::Index,
@@ -31,7 +31,7 @@ libfuzzer_sys::fuzz_target!(|json: &[u8]| {
     let (target, author) =
         (release_target("shop", &payload.name), Author { username: "a".into(), ..Author::default() });
     let (now, shape) = (Default::default(), Shape::default());
-    if let Ok(guards) = check_payload(&INDEX, &payload, &target, &author, now) {
+    if let Ok(guards) = PayloadContext::of(&INDEX, &payload, &target).check(&payload, &target, &author, now) {
         let run = new_release_run((&secrets.main, &payload), (&target, &author), &guards, (&[], 1), now);
         assert!(run.spec.summary.chars().count() <= 200 && !run.spec.summary.contains('\x1b'));
     }

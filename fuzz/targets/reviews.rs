@@ -4,7 +4,7 @@
 use std::sync::{Arc, LazyLock};
 
 use maint_core::{
-    admission::{NotQueued, Verdict, wording},
+    admission::{Denial, Fate, NotQueued, Verdict},
     api::MaintenanceWindow,
     change::{Shape, capture, replay, step_differences, summarize},
     policy::{Catalog, Policy, presets},
@@ -21,7 +21,7 @@ libfuzzer_sys::fuzz_target!(|body: &[u8]| {
     let now = Default::default();
     let verdict = Verdict::new(&CATALOG, CATALOG.guards(&review, &Default::default()), &[], now);
     let why = verdict.may_queue(&review, now).err().unwrap_or(NotQueued::Unconfirmed);
-    assert!(!wording::denial(&review, &verdict, Err(&why), now).contains('\x1b'));
+    assert!(!Denial::new(Fate::NotQueued(why)).message(&review, &verdict, now).contains('\x1b'));
     assert_eq!(review.request_id().len(), 16);
     let shape = Shape::default();
     let Some((old, new)) = review.objects() else { return };

@@ -771,13 +771,8 @@ spec:
                   type: object
                 type: array
               helmUpgrades:
-                description: >-
-                  The Helm upgrades and syncs that this window has let in and that are not over.
-                  They may finish.
+                description: Left by an earlier version. The controller moves them to MaintenanceRecords.
                 items:
-                  description: >-
-                    A Helm upgrade, rollback or uninstall, or a sync of Argo CD or Flux, that a
-                    window has let in and that is not over.
                   properties:
                     namespace:
                       description: The namespace in which it counts.
@@ -785,20 +780,17 @@ spec:
                     phase:
                       description: How far it has come.
                       enum:
+                      - Checked
                       - Upgrading
                       - Failed
                       - RollingBack
                       - Uninstalling
                       type: string
                     release:
-                      description: >-
-                        The Helm release's name, or for a sync KIND NAMESPACE/NAME of the Application
-                        or Kustomization.
+                      description: The Helm release's name, or for a sync KIND NAMESPACE/NAME.
                       type: string
                     revision:
-                      description: >-
-                        The revision that Helm is writing, or that has failed. For a sync 1, or 0 while
-                        Flux has only sent dry runs.
+                      description: Helm's revision. For a sync 1, or 0 while Flux has only sent dry runs.
                       format: uint32
                       minimum: 0.0
                       type: integer
@@ -807,13 +799,11 @@ spec:
                       format: date-time
                       type: string
                     until:
-                      description: When this record stops counting.
+                      description: When it stops counting.
                       format: date-time
                       type: string
                     user:
-                      description: >-
-                        A digest of the name of the user who may finish it. For Argo CD, of its
-                        controller's namespace.
+                      description: A digest of who may finish it.
                       type: string
                   required:
                   - namespace
@@ -844,9 +834,7 @@ spec:
                 nullable: true
                 type: string
               notices:
-                description: >-
-                  The latest edits and admitted rollbacks that a receiver is told of. Only the
-                  controller may write them.
+                description: Left by an earlier version. The controller moves them to MaintenanceRecords.
                 items:
                   description: Something that has happened, and that people may want to be told of.
                   properties:
@@ -924,7 +912,9 @@ spec:
                         format: date-time
                         type: string
                       id:
-                        description: What the annotation kubemaint.dev/resume must say to end the halt.
+                        description: >-
+                          The run's UID. A window whose annotation kubemaint.dev/resume says this is no
+                          longer halted by it.
                         type: string
                       run:
                         description: The run, as namespace/name.
@@ -935,7 +925,9 @@ spec:
                     - run
                     type: object
                   halts:
-                    description: "With haltScope Namespace: the failures that each halt the runs of one namespace."
+                    description: >-
+                      Halts of namespaces that an earlier version has left here. The controller moves
+                      them to MaintenanceRecords.
                     items:
                       description: A failed rollout.
                       properties:
@@ -944,7 +936,9 @@ spec:
                           format: date-time
                           type: string
                         id:
-                          description: What the annotation kubemaint.dev/resume must say to end the halt.
+                          description: >-
+                            The run's UID. A window whose annotation kubemaint.dev/resume says this is no
+                            longer halted by it.
                           type: string
                         run:
                           description: The run, as namespace/name.
@@ -1006,9 +1000,7 @@ spec:
                 nullable: true
                 type: integer
               reversible:
-                description: >-
-                  The changes whose exact reverse is still admitted. Only the controller may
-                  write them.
+                description: Left by an earlier version. The controller moves them to MaintenanceRecords.
                 items:
                   description: >-
                     A guarded change that has gone in, and whose exact reverse is admitted for
@@ -1318,16 +1310,14 @@ spec:
                 type: object
               seal:
                 description: >-
-                  Version 1 of the controller's signature, over the target, the author and the
-                  steps.
+                  The controller's signature in its first form, which only runs of earlier
+                  versions have.
                 type: string
               seenVersion:
                 description: The target's resourceVersion when the latest request was sent.
                 type: string
               signature:
-                description: >-
-                  The controller's signature in a later version, as VERSION:DIGEST. It also
-                  covers the windows and the times.
+                description: The controller's signature over the rest of the spec, as VERSION:DIGEST.
                 type: string
               steps:
                 description: The author's requests, in order.
@@ -1730,6 +1720,7 @@ spec:
                 description: >-
                   Why the run has ended, in one word. It is stored before the run's marks or its
                   payload go.
+                nullable: true
                 type: string
               rehearsed:
                 description: The generation of this run that has passed a dry run.
@@ -1910,7 +1901,8 @@ spec:
                     description: Whether the rollback has failed too, which halts the run's windows.
                     type: boolean
                   reason:
-                    description: The same in one word.
+                    description: Why the run has failed, in one word.
+                    nullable: true
                     type: string
                   since:
                     default: "1970-01-01T00:00:00Z"
@@ -1935,6 +1927,9 @@ spec:
                 minimum: 0.0
                 nullable: true
                 type: integer
+              signature:
+                description: The controller's signature over the facts in this status.
+                type: string
               soak:
                 description: Set once the rollout is complete, if the run soaks.
                 nullable: true
@@ -1965,6 +1960,7 @@ spec:
                 type: boolean
               stage:
                 description: How far an unfinished run has come in its lifecycle.
+                nullable: true
                 type: string
               startedAt:
                 description: When the change was written.
@@ -2962,13 +2958,8 @@ spec:
                   type: object
                 type: array
               helmUpgrades:
-                description: >-
-                  The Helm upgrades and syncs that this window has let in and that are not over.
-                  They may finish.
+                description: Left by an earlier version. The controller moves them to MaintenanceRecords.
                 items:
-                  description: >-
-                    A Helm upgrade, rollback or uninstall, or a sync of Argo CD or Flux, that a
-                    window has let in and that is not over.
                   properties:
                     namespace:
                       description: The namespace in which it counts.
@@ -2976,20 +2967,17 @@ spec:
                     phase:
                       description: How far it has come.
                       enum:
+                      - Checked
                       - Upgrading
                       - Failed
                       - RollingBack
                       - Uninstalling
                       type: string
                     release:
-                      description: >-
-                        The Helm release's name, or for a sync KIND NAMESPACE/NAME of the Application
-                        or Kustomization.
+                      description: The Helm release's name, or for a sync KIND NAMESPACE/NAME.
                       type: string
                     revision:
-                      description: >-
-                        The revision that Helm is writing, or that has failed. For a sync 1, or 0 while
-                        Flux has only sent dry runs.
+                      description: Helm's revision. For a sync 1, or 0 while Flux has only sent dry runs.
                       format: uint32
                       minimum: 0.0
                       type: integer
@@ -2998,13 +2986,11 @@ spec:
                       format: date-time
                       type: string
                     until:
-                      description: When this record stops counting.
+                      description: When it stops counting.
                       format: date-time
                       type: string
                     user:
-                      description: >-
-                        A digest of the name of the user who may finish it. For Argo CD, of its
-                        controller's namespace.
+                      description: A digest of who may finish it.
                       type: string
                   required:
                   - namespace
@@ -3035,9 +3021,7 @@ spec:
                 nullable: true
                 type: string
               notices:
-                description: >-
-                  The latest edits and admitted rollbacks that a receiver is told of. Only the
-                  controller may write them.
+                description: Left by an earlier version. The controller moves them to MaintenanceRecords.
                 items:
                   description: Something that has happened, and that people may want to be told of.
                   properties:
@@ -3115,7 +3099,9 @@ spec:
                         format: date-time
                         type: string
                       id:
-                        description: What the annotation kubemaint.dev/resume must say to end the halt.
+                        description: >-
+                          The run's UID. A window whose annotation kubemaint.dev/resume says this is no
+                          longer halted by it.
                         type: string
                       run:
                         description: The run, as namespace/name.
@@ -3126,7 +3112,9 @@ spec:
                     - run
                     type: object
                   halts:
-                    description: "With haltScope Namespace: the failures that each halt the runs of one namespace."
+                    description: >-
+                      Halts of namespaces that an earlier version has left here. The controller moves
+                      them to MaintenanceRecords.
                     items:
                       description: A failed rollout.
                       properties:
@@ -3135,7 +3123,9 @@ spec:
                           format: date-time
                           type: string
                         id:
-                          description: What the annotation kubemaint.dev/resume must say to end the halt.
+                          description: >-
+                            The run's UID. A window whose annotation kubemaint.dev/resume says this is no
+                            longer halted by it.
                           type: string
                         run:
                           description: The run, as namespace/name.
@@ -3197,9 +3187,7 @@ spec:
                 nullable: true
                 type: integer
               reversible:
-                description: >-
-                  The changes whose exact reverse is still admitted. Only the controller may
-                  write them.
+                description: Left by an earlier version. The controller moves them to MaintenanceRecords.
                 items:
                   description: >-
                     A guarded change that has gone in, and whose exact reverse is admitted for
@@ -3349,6 +3337,205 @@ spec:
         required:
         - spec
         title: MaintenanceHistory
+        type: object
+    served: true
+    storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: maintenancerecords.kubemaint.dev
+spec:
+  group: kubemaint.dev
+  names:
+    kind: MaintenanceRecord
+    plural: maintenancerecords
+    singular: maintenancerecord
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.window
+      name: Window
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A MaintenanceRecord is one thing that a window remembers about a namespace.
+          Only the controller writes it.
+        properties:
+          spec:
+            description: One thing that a window remembers about one namespace.
+            oneOf:
+            - required:
+              - inProgress
+            - required:
+              - reversible
+            - required:
+              - halt
+            - required:
+              - notice
+            properties:
+              halt:
+                description: The failure that halts the namespace's runs. Deleting the record resumes them.
+                properties:
+                  at:
+                    description: When it failed.
+                    format: date-time
+                    type: string
+                  id:
+                    description: >-
+                      The run's UID. A window whose annotation kubemaint.dev/resume says this is no
+                      longer halted by it.
+                    type: string
+                  run:
+                    description: The run, as namespace/name.
+                    type: string
+                required:
+                - at
+                - id
+                - run
+                type: object
+              inProgress:
+                description: An upgrade or a sync that may finish, also after a closing.
+                properties:
+                  phase:
+                    description: How far it has come.
+                    enum:
+                    - Checked
+                    - Upgrading
+                    - Failed
+                    - RollingBack
+                    - Uninstalling
+                    type: string
+                  revision:
+                    description: The revision that Helm is writing, or that has failed.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  since:
+                    description: When it began.
+                    format: date-time
+                    type: string
+                  subject:
+                    description: The Helm release's name, or NAMESPACE/NAME of the Application or Kustomization.
+                    type: string
+                  tool:
+                    description: Whose it is.
+                    enum:
+                    - Flux
+                    - ArgoCd
+                    - Kubectl
+                    - Helm
+                    type: string
+                  until:
+                    description: When this record stops counting.
+                    format: date-time
+                    type: string
+                  user:
+                    description: >-
+                      A digest of the name of the user who may finish it. For Argo CD, of its
+                      controller's namespace.
+                    type: string
+                required:
+                - phase
+                - since
+                - subject
+                - tool
+                - until
+                - user
+                type: object
+              namespace:
+                description: >-
+                  The namespace that it is about. The record is in maint-system if it cannot be
+                  stored there.
+                type: string
+              notice:
+                description: An edit or an admitted rollback that the window's receivers are to be told of.
+                properties:
+                  action:
+                    description: What happened.
+                    enum:
+                    - WindowChanged
+                    - Froze
+                    - Unfroze
+                    - Overrode
+                    - RolledBack
+                    - Queued
+                    - Running
+                    - Succeeded
+                    - Failed
+                    - Conflicted
+                    - Superseded
+                    - Cancelled
+                    - Expired
+                    - Blocked
+                    - Test
+                    - Approved
+                    - Warned
+                    type: string
+                  actor:
+                    description: Who did it, or whose change it is about, as the API server authenticated them.
+                    type: string
+                  command:
+                    description: The command to run next.
+                    type: string
+                  id:
+                    description: The same however often it is sent.
+                    type: string
+                  namespace:
+                    description: Where; absent for what concerns a window as a whole.
+                    nullable: true
+                    type: string
+                  reason:
+                    description: Why.
+                    type: string
+                  subject:
+                    description: To what, such as deployment/web.
+                    type: string
+                  time:
+                    description: When it happened.
+                    format: date-time
+                    type: string
+                required:
+                - action
+                - actor
+                - id
+                - reason
+                - subject
+                - time
+                type: object
+              reversible:
+                description: A change whose exact reverse is admitted for allowRollbacksFor.
+                properties:
+                  at:
+                    description: When it was admitted.
+                    format: date-time
+                    type: string
+                  digest:
+                    description: A digest of the object's UID and of the guarded fields before and after.
+                    type: string
+                required:
+                - at
+                - digest
+                type: object
+              window:
+                description: The window, as NAME or NAMESPACE/NAME.
+                type: string
+              windowUid:
+                description: Its UID. A window that is deleted and made again does not inherit the record.
+                type: string
+            required:
+            - namespace
+            - window
+            - windowUid
+            type: object
+        required:
+        - spec
+        title: MaintenanceRecord
         type: object
     served: true
     storage: true

@@ -16,7 +16,8 @@ spec:
       - apiGroups: [kubemaint.dev]
         apiVersions: ["*"]
         operations: [CREATE, UPDATE, DELETE]
-        resources: [maintenanceoverrides/status, namespacedmaintenancewindows/status, maintenancehistories]
+        resources:
+          [maintenanceoverrides/status, namespacedmaintenancewindows/status, maintenancehistories, maintenancerecords]
   matchConditions:
     - name: not-the-controller
       expression: request.userInfo.username != 'system:serviceaccount:maint-system:maint-webhook'
@@ -25,6 +26,11 @@ spec:
     - {name: before, expression: dyn(oldObject)}
     - {name: approvals, expression: "variables.after.?status.?approvals.orValue([])"}
     - {name: earlier, expression: "variables.before.?status.?approvals.orValue([])"}
+    - name: goesWithItsNamespace
+      expression: >-
+        request.operation == 'DELETE' && (has(namespaceObject.metadata.deletionTimestamp)
+        || request.userInfo.username in
+        ['system:serviceaccount:kube-system:namespace-controller', 'system:kube-controller-manager'])
     - name: approves
       expression: >-
         request.resource.resource == 'maintenanceoverrides' && request.operation == 'UPDATE'
@@ -42,12 +48,11 @@ spec:
       message: a cancelled run stays cancelled; send the change again instead
       reason: Forbidden
     - expression: >-
-        request.resource.resource != 'maintenanceruns'
-        || variables.after.?metadata.?annotations[?'kubemaint.dev/resume']
-        == variables.before.?metadata.?annotations[?'kubemaint.dev/resume']
-        || authorizer.group('kubemaint.dev').resource('namespacedmaintenancewindows')
-        .namespace(request.namespace).check('create').allowed()
-      message: resuming a namespace takes its role admin, or the right to create its windows
+        request.resource.resource != 'maintenancerecords' || variables.goesWithItsNamespace
+        || (request.operation == 'DELETE' && variables.before.?spec.?halt.hasValue()
+        && authorizer.group('kubemaint.dev').resource('namespacedmaintenancewindows')
+        .namespace(request.namespace).check('create').allowed())
+      message: only maint-webhook may write a record; whoever may create a namespace's windows may delete its halts
       reason: Forbidden
     - expression: >-
         request.resource.resource != 'maintenancewindows'
@@ -85,11 +90,7 @@ spec:
     - expression: request.resource.resource != 'namespacedmaintenancewindows'
       message: only maint-webhook may change the status of a namespaced window
       reason: Forbidden
-    - expression: >-
-        request.resource.resource != 'maintenancehistories'
-        || (request.operation == 'DELETE' && (has(namespaceObject.metadata.deletionTimestamp)
-        || request.userInfo.username in
-        ['system:serviceaccount:kube-system:namespace-controller', 'system:kube-controller-manager']))
+    - expression: request.resource.resource != 'maintenancehistories' || variables.goesWithItsNamespace
       message: only maint-webhook may write or delete the history
       reason: Forbidden
 ---

@@ -19,7 +19,7 @@ rules:
     resources: [maintenancehistories]
     verbs: [get, list, create, update]
   - apiGroups: [kubemaint.dev]
-    resources: [maintenanceruns]
+    resources: [maintenanceruns, maintenancerecords]
     verbs: [get, list, watch, create, update, patch, delete]
   - apiGroups: [kubemaint.dev]
     resources: [maintenanceoverrides]
@@ -48,7 +48,7 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
-  # The address of our Service owns the webhook configuration.
+  # The address of our Service owns the webhook configuration and the APIService.
   - apiGroups: [networking.k8s.io]
     resources: [ipaddresses]
     verbs: [get]
@@ -65,6 +65,15 @@ rules:
     resources: [validatingwebhookconfigurations]
     resourceNames: [maint-webhook]
     verbs: [list, watch, update, delete]
+  - apiGroups: [apiregistration.k8s.io]
+    resources: [apiservices]
+    resourceNames: [v1.admission.kubemaint.dev]
+    verbs: [list, watch, update, delete]
+  # In kube-system, it says which certificate the API server's front proxy shows.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [extension-apiserver-authentication]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

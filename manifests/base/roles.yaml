@@ -7,7 +7,12 @@ metadata:
 rules:
   - apiGroups: [kubemaint.dev]
     resources:
-      [maintenancewindows, namespacedmaintenancewindows, maintenanceruns, maintenanceoverrides, maintenancehistories]
+      - maintenancewindows
+      - namespacedmaintenancewindows
+      - maintenanceruns
+      - maintenanceoverrides
+      - maintenancehistories
+      - maintenancerecords
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -23,7 +28,7 @@ rules:
     resources: [maintenanceruns]
     verbs: [get, list, watch, patch, delete]
   - apiGroups: [kubemaint.dev]
-    resources: [maintenanceoverrides, maintenancehistories]
+    resources: [maintenanceoverrides, maintenancehistories, maintenancerecords]
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -40,7 +45,7 @@ rules:
     resources: [maintenanceoverrides/status]
     verbs: [get, patch]
   - apiGroups: [kubemaint.dev]
-    resources: [maintenanceruns, maintenancehistories]
+    resources: [maintenanceruns, maintenancehistories, maintenancerecords]
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -52,6 +57,10 @@ rules:
   - apiGroups: [kubemaint.dev]
     resources: [maintenancewindows, namespacedmaintenancewindows]
     verbs: [get, list, watch, create, update, patch, delete]
+  # To resume a namespace. The admission policy lets no other record be deleted.
+  - apiGroups: [kubemaint.dev]
+    resources: [maintenancerecords]
+    verbs: [get, list, watch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -64,6 +73,10 @@ rules:
   - apiGroups: [kubemaint.dev]
     resources: [namespacedmaintenancewindows]
     verbs: [get, list, watch, create, update, patch, delete]
+  # To resume a namespace. The admission policy lets no other record be deleted.
+  - apiGroups: [kubemaint.dev]
+    resources: [maintenancerecords]
+    verbs: [get, list, watch, delete]
 ---
 # Everybody may see when changes are let in, and whether the controller is alive.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -143,3 +143,8 @@ impl From<Failure> for ExitCode {
         Self::from(failure.exit_code())
     }
 }
+
+/// What the user may not read is left out.
+pub fn readable<T>(found: Result<Vec<T>>) -> Result<Vec<T>> {
+    found.or_else(|failure| if failure.is(ErrorKind::Forbidden) { Ok(Vec::new()) } else { Err(failure) })
+}

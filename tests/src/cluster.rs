@@ -6,9 +6,10 @@ use std::{
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use maint_core::{names::OUTSIDE_SERVICE, probe::Echo};
 use serde_json::{Value, json};
 
-use crate::{ControlPlane, Setup, Webhook, Wire, eventually, kubelet::Kubelet};
+use crate::{ControlPlane, Identity, Setup, Webhook, Wire, eventually, kubelet::Kubelet};
 
 static SHARED: OnceLock<Cluster> = OnceLock::new();
 
@@ -31,6 +32,8 @@ impl Cluster {
     pub const API: &str = "/apis/kubemaint.dev/v1alpha1";
     pub const CONFIGURATION: &str =
         "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/maint-webhook";
+
+    pub const API_SERVICE: &str = "/apis/apiregistration.k8s.io/v1/apiservices/v1.admission.kubemaint.dev";
 
     /// The cluster of every test that keeps to its own namespace and windows.
     pub fn shared() -> &'static Self {
@@ -78,6 +81,15 @@ impl Cluster {
         eventually("the admission policy", || {
             self.api.send("POST", &path, &forged).err().filter(|(_, text)| text.contains("createdBy"))
         });
+        let outside = json!({
+            "apiVersion": "v1",
+            "kind": "Service",
+            "metadata": {"name": OUTSIDE_SERVICE},
+            "spec": {"type": "ExternalName", "externalName": "localhost"},
+        });
+        let path =
+            format!("/api/v1/namespaces/maint-system/services/{OUTSIDE_SERVICE}?fieldManager=harness&force=true");
+        self.api.must("PATCH", &path, &outside);
         self.sign_in("maint-system", "maint-webhook");
     }
 
@@ -88,7 +100,12 @@ impl Cluster {
         self.await_reachable();
     }
 
+    /// Waits until a replica answers, and can tell that it is the API server who asks.
     pub fn await_reachable(&self) {
+        eventually("a probe to be answered and trusted", || self.probe().filter(|echo| echo.trusted));
+    }
+
+    pub fn probe(&self) -> Option<Echo> {
         let name = maint_core::probe::NAME;
         let probe = json!({
             "apiVersion": "kubemaint.dev/v1alpha1",
@@ -97,9 +114,7 @@ impl Cluster {
             "spec": {},
         });
         let path = format!("{}/maintenancewindows?dryRun=All", Self::API);
-        eventually("a probe to be answered", || {
-            maint_core::probe::Echo::from_message(&self.api.send("POST", &path, &probe).err()?.1)
-        });
+        Echo::from_message(&self.api.send("POST", &path, &probe).err()?.1)
     }
 
     /// The running replicas. Removing one kills it.
@@ -109,7 +124,13 @@ impl Cluster {
 
     /// The CAs that the API server trusts for the webhook.
     pub fn bundle(&self) -> String {
-        let text = self.api.get(Self::CONFIGURATION)["webhooks"][0]["clientConfig"]["caBundle"].clone();
+        let text = [
+            &self.api.get(Self::API_SERVICE)["spec"],
+            &self.api.get(Self::CONFIGURATION)["webhooks"][0]["clientConfig"],
+        ]
+        .into_iter()
+        .find_map(|address| address.get("caBundle").cloned())
+        .unwrap_or_default();
         String::from_utf8(BASE64_STANDARD.decode(text.as_str().expect("a caBundle")).expect("base64")).expect("PEM")
     }
 
@@ -117,6 +138,12 @@ impl Cluster {
     pub fn wire(&self) -> Wire {
         let port = self.webhooks()[0].port;
         Wire::tls(port, &self.bundle()).expect("a connection to the webhook")
+    }
+
+    /// The same with the front proxy's certificate.
+    pub fn wire_as_front_proxy(&self) -> Wire {
+        let (port, identity) = (self.webhooks()[0].port, Identity::load(&self.folder.join("front-proxy")));
+        Wire::tls_as(port, &self.bundle(), Some(&identity)).expect("a connection to the webhook")
     }
 
     pub fn window(&self, name: &str) -> Value {

@@ -59,6 +59,7 @@ impl ControlPlane {
             rcgen::generate_simple_self_signed(["127.0.0.1".into(), "localhost".into()]).expect("a certificate");
         write("server.crt", serving.cert.pem());
         write("server.key", serving.signing_key.serialize_pem());
+        crate::Identity::new("front-proxy-client").save(&folder.join("front-proxy"));
         let tokens = USERS.map(|(user, group)| (format!("{:032x}", rand::random::<u128>()), user, group));
         write(
             "tokens.csv",
@@ -81,6 +82,7 @@ impl ControlPlane {
                 "verbs": ["create", "update", "patch", "delete"],
                 "userGroups": ["system:serviceaccounts:argocd", "system:serviceaccounts:flux-system"],
             },
+            {"level": "None", "resources": [{"group": maint_core::names::ADMISSION_GROUP}]},
             writes,
             {"level": "Metadata", "namespaces": ["audited"]},
         ]});
@@ -99,6 +101,10 @@ impl ControlPlane {
              --service-cluster-ip-range 127.77.0.0/16 --token-auth-file tokens.csv --authorization-mode RBAC
              --service-account-key-file accounts.pub --service-account-signing-key-file accounts.key
              --service-account-issuer https://kubernetes.default.svc --disable-admission-plugins ServiceAccount
+             --requestheader-client-ca-file front-proxy/ca.crt --requestheader-allowed-names front-proxy-client
+             --requestheader-username-headers X-Remote-User --requestheader-group-headers X-Remote-Group
+             --requestheader-extra-headers-prefix X-Remote-Extra-
+             --proxy-client-cert-file front-proxy/tls.crt --proxy-client-key-file front-proxy/tls.key
              --audit-policy-file audit-policy.json --audit-log-path audit.log --audit-log-maxsize 4000"
         );
         // An API server that starts takes all the processor time there is, and several would starve the other tests.

@@ -167,6 +167,12 @@ impl<'a> Team<'a> {
         self.cluster.api.list(&self.path(Cluster::API, "maintenanceruns"))
     }
 
+    /// The facts of this sort, such as `halt`, that are on record in the namespace.
+    pub fn records(&self, sort: &str) -> Vec<Value> {
+        let all = self.cluster.api.list(&self.path(Cluster::API, "maintenancerecords"));
+        all.iter().filter_map(|record| record["spec"].get(sort).cloned()).collect()
+    }
+
     pub fn run(&self, name: &str) -> Value {
         self.cluster.api.get(&self.path(Cluster::API, &format!("maintenanceruns/{name}")))
     }

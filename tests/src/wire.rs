@@ -11,8 +11,10 @@ use std::{
 
 use rustls::{
     ClientConfig, ClientConnection, RootCertStore, StreamOwned,
-    pki_types::{CertificateDer, pem::PemObject},
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
 };
+
+use crate::Identity;
 
 trait Stream: Read + Write + Send {}
 impl<T: Read + Write + Send> Stream for T {}
@@ -33,10 +35,23 @@ impl Wire {
 
     /// To a loopback port whose certificate one of the CAs in `bundle` has signed.
     pub fn tls(port: u16, bundle: &str) -> io::Result<Self> {
+        Self::tls_as(port, bundle, None)
+    }
+
+    /// [`Self::tls`] with a client certificate.
+    pub fn tls_as(port: u16, bundle: &str, identity: Option<&Identity>) -> io::Result<Self> {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(CertificateDer::pem_slice_iter(bundle.as_bytes()).flatten());
         #[expect(deprecated, reason = "ring is the one provider that the workspace builds")]
-        let config = ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
+        let config = ClientConfig::builder().with_root_certificates(roots);
+        let config = match identity {
+            None => config.with_no_client_auth(),
+            Some(Identity { certificate, key, .. }) => {
+                let chain = vec![CertificateDer::from_pem_slice(certificate.as_bytes()).map_err(io::Error::other)?];
+                let key = PrivateKeyDer::from_pem_slice(key.as_bytes()).map_err(io::Error::other)?;
+                config.with_client_auth_cert(chain, key).map_err(io::Error::other)?
+            }
+        };
         let name = std::net::IpAddr::from([127, 0, 0, 1]).into();
         let connection = ClientConnection::new(Arc::new(config), name).map_err(io::Error::other)?;
         Ok(Self(BufReader::new(Box::new(StreamOwned::new(connection, dial(port)?)))))
@@ -78,6 +93,14 @@ impl Wire {
 
     pub fn post(&mut self, path: &str, body: &[u8]) -> io::Result<(u16, String)> {
         self.send(&Self::request(path, body))?;
+        self.receive()
+    }
+
+    /// With the headers by which the front proxy says who has sent a request.
+    pub fn post_for(&mut self, user: &str, path: &str, body: &[u8]) -> io::Result<(u16, String)> {
+        let head =
+            format!("POST {path} HTTP/1.1\r\nhost: x\r\nx-remote-user: {user}\r\nx-remote-group: system:masters\r\n");
+        self.send(&[format!("{head}content-length: {}\r\n\r\n", body.len()).as_bytes(), body].concat())?;
         self.receive()
     }
 

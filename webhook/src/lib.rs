@@ -7,7 +7,7 @@
 //! | `options`, `tasks`, `clock`, `metrics` | the process |
 //! | `api`, `credentials` | clients, impersonation and schemas; certificates and signing |
 //! | `index`, `store` | what is watched; what is written |
-//! | `server` | TLS, limits, health and metrics |
+//! | `server` | TLS, who is calling, limits, health and metrics |
 //! | `admission`, `controller` | these two never import each other, and meet only through the API server |
 
 mod admission;
@@ -59,20 +59,21 @@ async fn serve(options: Options) -> anyhow::Result<()> {
     let client = api::connect(options.url.is_some()).await?;
     let index = Arc::new(SharedIndex::default());
     let credentials = Arc::new(Credentials::new(options.tls_dir.is_some(), options.url.as_ref()));
-    let tls = server::Tls::new(credentials.served.clone(), options.client_ca.as_deref(), &options.client_name)?;
+    let callers = Arc::new(server::Callers::new(options.client_ca.as_deref(), &options.client_name)?);
+    let tls = server::Tls::new(credentials.served.clone(), callers.clone())?;
     let (phase, _) = watch::channel(Phase::Starting);
 
     let mut tasks = Tasks::new();
     tasks.spawn(server::admin(admin, index.clone(), credentials.served.clone(), phase.subscribe()));
     let store = tokio::select! {
         () = &mut signal => return Ok(()),
-        store = start(&client, &index, &credentials, &options, &mut tasks) => store?,
+        store = start(&client, &index, (&credentials, &callers), &options, &mut tasks) => store?,
     };
     let name = format!("{}:{}", std::env::var("HOSTNAME").unwrap_or(COMPONENT.into()), options.listen.port());
     let mut roster = Roster::new(client.clone(), index.clone(), name.clone());
     roster.renew().await;
     let schemas = Arc::new(Schemas::new(client, index.definitions.subscribe()));
-    let routes = admission::routes(store.clone(), schemas.clone(), credentials.clone(), &mut tasks);
+    let routes = admission::routes(store.clone(), schemas.clone(), callers, &mut tasks);
     // These end by themselves when the process stops.
     let mut graceful = Tasks::new();
     graceful.spawn(server::admission(listener, tls, routes, phase.subscribe()));
@@ -98,7 +99,7 @@ async fn serve(options: Options) -> anyhow::Result<()> {
 async fn start(
     client: &Client,
     index: &Arc<SharedIndex>,
-    credentials: &Arc<Credentials>,
+    (credentials, callers): (&Arc<Credentials>, &Arc<server::Callers>),
     options: &Options,
     tasks: &mut Tasks,
 ) -> anyhow::Result<Store> {
@@ -119,7 +120,8 @@ async fn start(
         );
     }
     index::start(client, index, signer.clone(), tasks).await;
-    credentials.start(client, options.tls_dir.as_deref(), index.configuration.subscribe(), tasks).await?;
+    credentials.start(client, options.tls_dir.as_deref(), index.registered.subscribe(), tasks).await?;
+    callers.start(client, tasks).await;
     Ok(Store::new(client.clone(), index.clone(), signer))
 }
 

@@ -2,7 +2,10 @@
 
 use std::{fmt::Display, sync::LazyLock, time::Duration};
 
-use maint_core::machine::{RUN, RunState};
+use maint_core::{
+    admission::VerdictLabel,
+    machine::{RUN, RunState},
+};
 use parking_lot::Mutex;
 use prometheus_client::{
     metrics::{
@@ -23,25 +26,6 @@ const LINES_A_SECOND: u32 = 20;
 type Label = [(&'static str, &'static str); 1];
 
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
-
-/// The answer to a request, as it is counted, logged and audited.
-#[derive(Clone, Copy, PartialEq, EnumIter, IntoStaticStr)]
-#[strum(serialize_all = "kebab-case")]
-pub enum VerdictLabel {
-    Allowed,
-    Denied,
-    Queued,
-    Warned,
-    Overridden,
-    Replayed,
-    /// The reverse of a recent change, or of a failed run.
-    Rollback,
-    DryRun,
-    /// The body is no admission review.
-    Unreadable,
-    /// The request was refused because the windows could not be checked.
-    Error,
-}
 
 /// Something that failed or was dropped, and that no caller is told of in full.
 #[derive(Clone, Copy, EnumIter, IntoStaticStr, strum::EnumCount)]

@@ -38,7 +38,7 @@ pub struct Options {
     #[arg(long, value_name = "DIR")]
     pub tls_dir: Option<PathBuf>,
 
-    /// Accept only callers with a certificate from a CA in this PEM file
+    /// Have the API server call directly, with a certificate from a CA in this PEM file. Other callers are refused
     #[arg(long, value_name = "FILE")]
     pub client_ca: Option<PathBuf>,
 
@@ -46,7 +46,7 @@ pub struct Options {
     #[arg(long, value_name = "NAME", requires = "client_ca")]
     pub client_name: Vec<String>,
 
-    /// How often to replace our own CA and the recorder's secret path
+    /// How often to replace our own CA
     #[arg(long, value_name = "DURATION", default_value = "7d", value_parser = between(1, 180 * 86_400))]
     pub rotate_every: Duration,
 

@@ -2,19 +2,18 @@
 
 use std::sync::Arc;
 
-use super::{
-    Verdict,
-    finishing::lets_finish,
-    judging::hook_slots,
-    records::{can_follow, direct_run},
-};
+use super::{Verdict, blocked::record_of, exemptions::hook_slots, finishing::lets_finish};
 use crate::{
-    api::{FollowedObject, MaintenanceRun, Mode, Target, ToolChange},
+    api::{FollowedObject, MaintenanceRun, Mode, Reservation, RunKind, Target, Tool, ToolChange, pacing::Wait},
+    change::summarize,
     index::{Index, ReplayBlocker, naming::run_name},
     lifecycle::rollout,
     machine::RunState,
-    policy::Policy,
-    queue::intake::enqueue::{Request, is_full},
+    policy::{Policy, WhenClosed},
+    queue::{
+        intake::enqueue::{Request, add_windows, is_full},
+        schedule::slots,
+    },
     review::{Operation, Review},
     text::digest,
     time::Time,
@@ -24,7 +23,7 @@ use crate::{
 const MOST_FOLLOWED: usize = 200;
 
 /// One admitted request, or the first of a tool's, and the run that it should get.
-pub struct DirectChange {
+pub(super) struct DirectChange {
     /// The object, or for a tool its Helm release, Application or Kustomization.
     pub target: Target,
     /// A digest of what is asked for. All requests that may begin one change of a tool have the same.
@@ -36,8 +35,8 @@ impl DirectChange {
     /// A tool's requests are one change only if a window that guards them has the tool's preset.
     pub fn of(review: &Review, verdict: &Verdict) -> Self {
         let is_whole = |tool| verdict.guards.iter().any(|guard| guard.policy.holds_whole(tool, &review.author));
-        match review.begun_tool_change().filter(|(tool, ..)| is_whole(*tool)) {
-            Some((_, target, tool)) => {
+        match Tool::stateful().filter(|(tool, _)| is_whole(*tool)).find_map(|(_, tool)| tool.begun_change(review)) {
+            Some((target, tool)) => {
                 let object = tool.objects.first().map(|object| object.target.key()).unwrap_or_default();
                 Self { id: digest([object.as_str(), &review.author.username]), target, tool: Some(tool) }
             }
@@ -51,8 +50,27 @@ impl DirectChange {
 
     /// Whether a run can follow it, as its author.
     pub fn can_follow(&self, index: &Index, review: &Review) -> bool {
-        let has_author = self.is_by_tool() && index.replay_blocker != Some(ReplayBlocker::DenyOnly);
-        (has_author || can_follow(index, review)) && !is_full(index, &self.target)
+        let has_rollout = review.operation == Operation::Update
+            && review.subresource.is_empty()
+            && !review.is_relocated()
+            && review.target.resource != "secrets";
+        (self.is_by_tool() || has_rollout)
+            && index.replay_blocker != Some(ReplayBlocker::DenyOnly)
+            && !is_full(index, &self.target)
+            && review.author.impersonation_headers().is_some()
+    }
+
+    /// Whether an earlier try of the request has got the slots that it cannot do without, and at least one.
+    pub fn is_reserved(&self, index: &Index, verdict: &Verdict) -> bool {
+        let is_held = |policy: &Arc<Policy>| index.windows.pacing(&policy.name).reserved_for(&self.id).is_some();
+        let mut enforcing = verdict.paced.iter().filter(|policy| policy.when_closed != WhenClosed::Warn);
+        verdict.paced.iter().any(is_held) && enforcing.all(is_held)
+    }
+
+    /// What keeps it from a slot in `policy`, going by the index.
+    pub fn slot_wait(&self, index: &Index, review: &Review, policy: &Policy, now: Time) -> Option<Wait> {
+        let ahead = slots::run_ahead(index.runs.stored_for(&review.target));
+        slots::reservation_wait(&index.windows.pacing(&policy.name), &policy.pace, Some(&self.id), ahead, now)
     }
 
     /// Whether an earlier try of the request, or another of the tool's, has made the run.
@@ -72,11 +90,11 @@ impl DirectChange {
     ) -> MaintenanceRun {
         let mut run = direct_run(review, request.filter(|_| !self.is_by_tool()), windows, slot, now);
         run.spec.requests = vec![self.id.clone()];
-        if self.is_by_tool() {
+        if let Some((tool, reservation)) = self.tool.clone().zip(run.spec.kind.reservation().cloned()) {
             run.metadata.name = Some(run_name(&self.target, format!("d{:x}", now.timestamp_millis())));
             run.spec.target = self.target.clone();
             run.spec.summary = if review.target.is_helm_revision() { "upgrade" } else { "sync" }.into();
-            run.spec.tool.clone_from(&self.tool);
+            run.spec.kind = RunKind::Tool(reservation, tool);
         }
         run
     }
@@ -84,7 +102,7 @@ impl DirectChange {
 
 /// The open windows that supervise an admitted request. A part of a tool's change, and what a hook changes, belong
 /// to a run already.
-pub fn supervising(index: &Index, review: &Review, verdict: &Verdict, now: Time) -> Vec<Arc<Policy>> {
+pub(super) fn supervising(index: &Index, review: &Review, verdict: &Verdict, now: Time) -> Vec<Arc<Policy>> {
     let guards = verdict.guards.iter().filter(|guard| guard.policy.supervises() && !guard.unlabels);
     let open = guards.map(|guard| &guard.policy).filter(|policy| policy.outlook(now).admits());
     let own = open.filter(|policy| !lets_finish(index, review, policy, now) && hook_slots(index, review).is_empty());
@@ -92,10 +110,14 @@ pub fn supervising(index: &Index, review: &Review, verdict: &Verdict, now: Time)
 }
 
 /// The run of the tool's change that an admitted update belongs to.
-pub fn enclosing_run(index: &Index, review: &Review, now: Time) -> Option<MaintenanceRun> {
+pub(super) fn enclosing_run(index: &Index, review: &Review, now: Time) -> Option<MaintenanceRun> {
     let is_update = review.operation == Operation::Update && !review.dry_run && review.may_be_stored();
-    let target = (is_update && index.runs.running().next().is_some()).then(|| review.enclosing_tool_target())??;
-    let is_going = |run: &&MaintenanceRun| run.spec.mode == Mode::Direct && run.state() == RunState::Running;
+    if !is_update || index.runs.running().next().is_none() {
+        return None;
+    }
+    let target = Tool::stateful()
+        .find_map(|(_, tool)| Some(tool.run_target(&tool.part(review)?.subject, review.target.home())))?;
+    let is_going = |run: &&MaintenanceRun| run.spec.kind.mode() == Mode::Direct && run.state() == RunState::Running;
     let run = index.runs.stored_for(&target).filter(is_going).max_by_key(|run| run.spec.queued_at)?;
     let mut windows = run.spec.windows.iter().filter_map(|name| index.windows.catalog().get(name));
     windows.any(|policy| lets_finish(index, review, policy, now)).then(|| run.clone())
@@ -106,11 +128,34 @@ pub fn with_part(index: &Index, mut run: MaintenanceRun, review: &Review) -> Opt
     let windows = run.spec.windows.iter().filter_map(|name| index.windows.catalog().get(name));
     let windows: Vec<Arc<Policy>> = windows.cloned().collect();
     let target = Target { labels: Default::default(), ..review.target.clone() };
-    let objects = &mut run.spec.tool.as_mut()?.objects;
+    let RunKind::Tool(_, ToolChange { objects, .. }) = &mut run.spec.kind else { return None };
     if objects.len() >= MOST_FOLLOWED || objects.iter().any(|object| object.target == target) {
         return None;
     }
     let before = rollout::revision(&review.old_object().unwrap_or_default(), rollout::signal(&windows, &target));
     objects.push(FollowedObject { target, before });
     Some(run)
+}
+
+/// The run for a direct change that holds `slot` in `windows`. `request` is the change, if it could be read.
+fn direct_run(
+    review: &Review,
+    request: Option<Request>,
+    windows: &[Arc<Policy>],
+    slot: String,
+    now: Time,
+) -> MaintenanceRun {
+    let target = &review.target;
+    let mut run = record_of(review, RunKind::Change, &run_name(target, format!("d{:x}", now.timestamp_millis())), now);
+    let mut base = review.base();
+    add_windows(&mut run.spec, windows);
+    if let Some(request) = request.filter(|_| review.may_be_stored()) {
+        base.signal = rollout::revision(&request.old, rollout::signal(windows, target)).signal;
+        run.spec.steps = vec![request.step];
+        run.spec.summary = summarize(&run.spec.steps, &request.shape);
+        // What a controller owns could not have been queued, and so is never undone.
+        run.spec.steps.retain(|_| review.owner().is_none());
+    }
+    run.spec.kind = RunKind::Direct(Reservation { slot, base });
+    run
 }

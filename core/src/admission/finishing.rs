@@ -1,104 +1,150 @@
 //! What a tool has begun in the window may finish: for a bounded time, by the same user, and for its own objects.
+//!
+//! It is kept in a record, which no user can write. Nothing that a request says of itself lets it in.
 
 use std::{fmt, sync::Arc};
 
-use super::{
-    helm::{
-        RevisionWrite, {self},
-    },
-    rollbacks::admitted_by,
-    syncs::{
-        SyncStep, {self},
-    },
-};
+use super::verdict::Verdict;
 use crate::{
-    api::MaintenanceWindow,
+    api::{Fact, InProgress, MaintenanceRecord, RecordSpec, Tool, Topic},
     index::Index,
     policy::{Guard, Policy, WhenClosed},
     review::Review,
     time::Time,
+    tools::integration::{Event, Milestone, Stateful},
 };
-
-/// What one request changes in one window's record of upgrades and syncs.
+/// What one request changes in one window's record of one upgrade or sync.
 #[derive(Debug)]
 pub struct RecordUpdate {
     pub policy: Arc<Policy>,
-    step: Step,
+    /// Where it counts.
+    pub namespace: String,
+    milestone: Milestone,
 }
 
-#[derive(Debug)]
-enum Step {
-    Helm(RevisionWrite),
-    Sync(SyncStep),
-}
-
-/// Whether [`record_updates`] can give anything for the request.
-pub fn may_update_records(review: &Review) -> bool {
-    RevisionWrite::of(review).is_some() || SyncStep::of(review).is_some()
-}
-
-/// What must go on record of a request that `guards` claim.
-///
-/// A window that lets it in only as a rollback has judged nothing that follows, so it lets nothing finish.
-pub fn record_updates(
-    index: &Index,
-    review: &Review,
-    guards: &[Guard],
-    is_admitted: bool,
-    now: Time,
-) -> Vec<RecordUpdate> {
-    let reversing = admitted_by(index, review, guards, now);
-    let is_reversal =
-        |policy: &Arc<Policy>| reversing.iter().any(|other| other.name == policy.name) && !policy.outlook(now).admits();
-    if let Some(write) = RevisionWrite::of(review) {
-        let Some(write) = (if is_admitted { Some(write) } else { write.denied() }) else { return Vec::new() };
-        let update = |policy| {
-            let mut write = write.clone();
-            write.is_reversal = is_reversal(&policy);
-            RecordUpdate { policy, step: Step::Helm(write) }
-        };
-        return write.windows(index, guards).into_iter().map(update).collect();
-    }
-    let Some(step) = SyncStep::of(review).filter(|_| is_admitted) else { return Vec::new() };
-    let is_guarding =
-        |policy: &Arc<Policy>| guards.iter().any(|guard| guard.policy.name == policy.name) && !is_reversal(policy);
-    let windows = index.windows.catalog().with_tools();
-    let concerned = windows.filter(|policy| step.concerns(index, policy, is_guarding(policy), now));
-    concerned.map(|policy| RecordUpdate { policy: policy.clone(), step: Step::Sync(step.clone()) }).collect()
+pub enum RecordWrite {
+    /// It has a UID if it replaces the stored record.
+    Put(Box<MaintenanceRecord>),
+    Delete,
 }
 
 impl RecordUpdate {
-    /// `window` with this on record. None if that changes nothing.
-    pub fn record_in(&self, window: &MaintenanceWindow, now: Time) -> Option<MaintenanceWindow> {
-        match &self.step {
-            Step::Helm(write) => write.record_in(window, now),
-            Step::Sync(step) => step.record_in(window, now),
+    pub fn record_name(&self) -> String {
+        Topic::InProgress(self.milestone.tool, &self.milestone.part.subject)
+            .record_name(&self.policy.uid, &self.namespace)
+    }
+
+    /// What to do with the `stored` record. None if it is right as it is.
+    pub fn write(&self, stored: Option<&MaintenanceRecord>, now: Time) -> Option<RecordWrite> {
+        let earlier = stored.and_then(MaintenanceRecord::in_progress).filter(|change| now < change.until);
+        let next = self.milestone.tool.integration().as_stateful()?.advance(&self.milestone, earlier.cloned(), now);
+        if next.as_ref() == earlier {
+            return None;
         }
+        let Some(next) = next else { return Some(RecordWrite::Delete) };
+        let mut record =
+            MaintenanceRecord::of(&self.policy.name, &self.policy.uid, &self.namespace, Fact::InProgress(next));
+        if let Some(stored) = stored {
+            record.metadata = stored.metadata.clone();
+        }
+        Some(RecordWrite::Put(Box::new(record)))
     }
 }
 
 impl fmt::Display for RecordUpdate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.step {
-            Step::Helm(write) => write.fmt(f),
-            Step::Sync(step) => step.fmt(f),
+        self.milestone.fmt(f)
+    }
+}
+
+/// What must go on record of a request that `guards` claim, and that `verdict` is about.
+pub(super) fn record_updates(
+    index: &Index,
+    review: &Review,
+    (guards, verdict): (&[Guard], &Verdict),
+    is_admitted: bool,
+    now: Time,
+) -> Vec<RecordUpdate> {
+    let Some(mut milestone) = Tool::stateful().find_map(|(_, tool)| tool.milestone(review)) else { return Vec::new() };
+    match milestone.event {
+        _ if is_admitted => {}
+        Event::BeginDeletion => milestone.event = Event::HoldDeletion,
+        _ => return Vec::new(),
+    }
+    let home = review.target.home();
+    let mut updates: Vec<RecordUpdate> = Vec::new();
+    for Guard { policy, .. } in guards.iter().filter(|_| is_admitted) {
+        if policy.when_closed == WhenClosed::Warn || !policy.holds_whole(milestone.tool, &review.author) {
+            continue;
+        }
+        // A window that lets it in only as a rollback has judged nothing that follows.
+        let is_reversal =
+            !policy.outlook(now).admits() && verdict.reversals(now).any(|other| other.name == policy.name);
+        let event = if is_reversal { Event::BeginReversal } else { milestone.event };
+        let milestone = Milestone { event, ..milestone.clone() };
+        updates.push(RecordUpdate { policy: policy.clone(), namespace: home.to_owned(), milestone });
+    }
+    // Only a Helm release is known by its namespace. A sync ends in all of its namespaces at once.
+    let ends_everywhere = milestone.event == Event::End && milestone.tool != Tool::Helm;
+    let is_its = |change: &InProgress| change.tool == milestone.tool && change.subject == milestone.part.subject;
+    let may_have_records = !matches!(milestone.event, Event::Check | Event::Begin) || milestone.tool == Tool::Helm;
+    for record in
+        index.records.iter().take_while(|_| may_have_records).filter(|it| it.in_progress().is_some_and(is_its))
+    {
+        let RecordSpec { window, namespace, .. } = &record.spec;
+        let is_new = !updates.iter().any(|update| update.policy.name == *window && update.namespace == *namespace);
+        if let Some(policy) =
+            index.windows.catalog().get(window).filter(|_| is_new && (ends_everywhere || namespace == home))
+        {
+            updates.push(RecordUpdate {
+                policy: policy.clone(),
+                namespace: namespace.clone(),
+                milestone: milestone.clone(),
+            });
         }
     }
+    // Each of Flux's requests is a milestone, and all but the first change nothing.
+    updates.retain(|update| {
+        let known = index.records.get(&update.namespace, &update.record_name());
+        milestone.tool != Tool::Flux || update.write(known.map(AsRef::as_ref), now).is_some()
+    });
+    updates
+}
+
+/// For each tool whose change the request claims to belong to: the record of that change, if `policy` has one.
+fn claims<'a>(
+    index: &'a Index,
+    review: &'a Review,
+    policy: &'a Policy,
+    now: Time,
+) -> impl Iterator<Item = (&'static dyn Stateful, Option<InProgress>)> + 'a {
+    Tool::stateful().filter(|(tool, _)| policy.holds_whole(*tool, &review.author)).filter_map(
+        move |(tool, stateful)| {
+            let part = stateful.part(review)?;
+            let record = match index.recorded(policy, review.target.home(), Topic::InProgress(tool, &part.subject)) {
+                Some(Fact::InProgress(change)) if change.user == part.user && now < change.until => Some(change),
+                _ => None,
+            };
+            Some((stateful, record))
+        },
+    )
+}
+
+fn is_replayed(review: &Review, policy: &Policy) -> bool {
+    review.manager.as_deref().is_some_and(|manager| policy.replays(manager))
 }
 
 /// Whether `policy` lets the request in as a part of what it has let begin.
 pub(super) fn lets_finish(index: &Index, review: &Review, policy: &Policy, now: Time) -> bool {
-    helm::lets_finish(index, review, policy, now) || syncs::lets_finish(index, review, policy, now)
+    claims(index, review, policy, now)
+        .any(|(tool, record)| record.is_some_and(|it| tool.lets_finish(review, &it, is_replayed(review, policy), now)))
 }
 
 /// Whether the answer may depend on a record that another replica has only just written.
-pub fn may_be_ahead_of_record(index: &Index, review: &Review, guards: &[Guard], now: Time) -> bool {
-    let lacks_record = |Guard { policy, .. }: &Guard| {
-        let matters = || !policy.outlook(now).admits() || policy.pace.direct_changes || policy.supervises();
-        (helm::lacks_record(index, review, policy, now) || syncs::lacks_record(index, review, policy, now))
-            && policy.when_closed != WhenClosed::Warn
-            && matters()
-    };
-    index.windows.catalog().with_tools().next().is_some()
-        && (guards.iter().any(lacks_record) || helm::may_be_ahead_of_record(index, review, guards, now))
+pub(super) fn may_be_ahead_of_record(index: &Index, review: &Review, policy: &Policy, now: Time) -> bool {
+    let matters = !policy.outlook(now).admits() || policy.pace.direct_changes || policy.supervises();
+    matters
+        && policy.when_closed != WhenClosed::Warn
+        && claims(index, review, policy, now)
+            .any(|(tool, record)| tool.may_be_ahead_of(review, record.as_ref(), is_replayed(review, policy), now))
 }

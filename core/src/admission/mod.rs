@@ -1,19 +1,38 @@
-//! The answer to a request, and its wording.
+//! The answer to a request, and the effects that go with it.
+//!
+//! [`judge`] is the one way to a verdict. The webhook, the plugin and the simulation differ only in where its facts
+//! come from, and in whether they carry out its effects.
 
-pub mod direct;
-pub mod finishing;
+mod admitted;
+mod answer;
+pub mod apply;
+pub mod blocked;
+mod denial;
+mod direct;
+mod effects;
+mod exemptions;
+mod facts;
+mod finishing;
 pub mod gitops;
-pub mod helm;
-mod in_progress;
-pub mod judging;
+mod judge;
+mod judgement;
 pub mod overflow;
 pub mod own_resources;
-pub mod recording;
-pub mod records;
+mod queueing;
 pub mod releases;
-pub mod rollbacks;
-mod syncs;
+pub mod replays;
+mod rollbacks;
 mod verdict;
 pub mod wording;
 
-pub use verdict::{Cause, Hold, NotQueued, Verdict};
+pub use answer::{Answer, VerdictLabel};
+pub use denial::{Denial, Fate, Forecast, Rights};
+pub use direct::with_part;
+pub use effects::Effect;
+pub use exemptions::{helm_upgrade_guards, judge_any_change};
+pub use facts::{Caller, Facts, Need, Pod, Reservation};
+pub use finishing::{RecordUpdate, RecordWrite};
+pub use judge::judge;
+pub use judgement::{Decision, Judgement};
+pub use rollbacks::admission_notice;
+pub use verdict::{Cause, Hold, NotQueued, Pass, Verdict};

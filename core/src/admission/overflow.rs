@@ -7,9 +7,7 @@ use crate::{
     index::{Entry, Index},
     machine::RunState,
     policy::Policy,
-    queue::schedule::forecast::{
-        QueuedRun, Start, duration, forecast, last_rollout, misses_next_opening, next_opening,
-    },
+    queue::schedule::forecast::{QueuedRun, Start, duration, forecast, misses_next_opening, next_opening},
     text::shell_word,
     time::Time,
 };
@@ -22,7 +20,7 @@ pub fn warning(index: &Index, run: &MaintenanceRun, windows: &[Arc<Policy>], now
     let catalog = index.windows.catalog();
     let pacing: HashMap<&str, _> =
         windows.iter().map(|policy| (&*policy.name, index.windows.pacing(&policy.name))).collect();
-    let own = queued(index, run, windows);
+    let own = QueuedRun::new(index, run, windows.to_vec());
     let is_paced = windows.iter().any(|policy| !policy.pace.min_interval.is_zero());
     if !is_paced && duration(&own, &pacing).is_zero() {
         return None;
@@ -32,7 +30,7 @@ pub fn warning(index: &Index, run: &MaintenanceRun, windows: &[Arc<Policy>], now
     };
     let all = index.runs.unfinished().filter(shares_a_window).take(MOST_FORECAST + 1);
     let mut all: Vec<QueuedRun> =
-        all.map(|entry| queued(index, &entry.run, &index.holders(entry).unwrap_or_default())).collect();
+        all.map(|entry| QueuedRun::new(index, &entry.run, index.holders(entry).unwrap_or_default().to_vec())).collect();
     let is_cut_short = all.len() > MOST_FORECAST;
     let at = all.iter().position(|other| other.run.uid() == run.uid()).unwrap_or_else(|| {
         all.push(own);
@@ -57,8 +55,4 @@ pub fn warning(index: &Index, run: &MaintenanceRun, windows: &[Arc<Policy>], now
     Some(format!(
         "{at_least}{late} queued {runs}, this one included, will not fit the next opening. {fate}: {command} -n {namespace}"
     ))
-}
-
-fn queued<'a>(index: &Index, run: &'a MaintenanceRun, windows: &[Arc<Policy>]) -> QueuedRun<'a> {
-    QueuedRun { run, windows: windows.to_vec(), rollout: last_rollout(index.runs.stored_for(&run.spec.target)) }
 }

@@ -10,6 +10,8 @@ use crate::{
     names::SYSTEM_NAMESPACE,
     policy::{Catalog, Policy},
     problem::Problem,
+    review::Review,
+    text::{printable, shorten},
     time::{Time, format_duration, rfc3339},
 };
 
@@ -18,6 +20,56 @@ const CLOCK_SLACK: TimeDelta = TimeDelta::minutes(1);
 
 /// Every replica keeps them in memory.
 const MOST_OVERRIDES: usize = 2000;
+
+/// What is said of a window that takes a look at the cluster.
+#[derive(Default)]
+pub struct WindowAdvice {
+    /// For a new window of a namespace: how many others that has.
+    pub siblings: usize,
+    /// From the schemas of the kinds that it guards.
+    pub about_rules: Vec<Problem>,
+    /// From [`check_among_others`].
+    pub among_others: Vec<String>,
+}
+
+/// The warnings for a write that may go ahead, or else its problems. Without `advice`, a window is given back.
+pub(super) fn check(
+    index: &Index,
+    review: &Review,
+    advice: Option<&WindowAdvice>,
+    now: Time,
+) -> Result<Result<Vec<String>, String>, Box<MaintenanceWindow>> {
+    let [old, new] = [&review.old, &review.new].map(|object| object.as_ref()?.top.get("spec"));
+    let is_window = review.target.resource.ends_with("maintenancewindows");
+    let has_new_spec = review.new.is_some() && old.zip(new).is_none_or(|(old, new)| !old.same(new));
+    if !has_new_spec || !(is_window || review.target.resource == "maintenanceoverrides") {
+        return Ok(Ok(Vec::new()));
+    }
+    let Some(object) = review.object() else {
+        return Ok(Err("spec: has too many values to be checked; use selectors, or several windows".into()));
+    };
+    let unreadable = |error| vec![Problem::new("spec", error)];
+    let mut among_others = Vec::new();
+    let checked = if is_window {
+        match (serde_json::from_value(object), advice) {
+            (Err(error), _) => Err(unreadable(error)),
+            (Ok(window), None) => return Err(Box::new(window)),
+            (Ok(window), Some(advice)) => {
+                among_others.extend(advice.among_others.iter().map(|text| printable(text)));
+                let own = check_room(advice.siblings).and_then(|()| check_window(&window));
+                own.map(|warnings| [warnings, advice.about_rules.clone()].concat())
+            }
+        }
+    } else {
+        let check = |found| check_override(&found, index, now).map_err(|problem| vec![problem]);
+        serde_json::from_value(object).map_err(unreadable).and_then(check)
+    };
+    let lines = |all: Vec<Problem>| all.into_iter().take(10).map(|one| shorten(&printable(&one.to_string()), 400));
+    Ok(match checked {
+        Ok(warnings) => Ok(lines(warnings).chain(among_others).collect()),
+        Err(problems) => Err(lines(problems).collect::<Vec<_>>().join("\n")),
+    })
+}
 
 /// The warnings for a window that can be stored, or else its problems.
 pub fn check_window(window: &MaintenanceWindow) -> Result<Vec<Problem>, Vec<Problem>> {
@@ -60,13 +112,13 @@ impl Neighbours {
 }
 
 /// Refuses a new window in a namespace that has `count` already.
-pub fn check_room(count: usize) -> Result<(), Problem> {
+fn check_room(count: usize) -> Result<(), Vec<Problem>> {
     let why = || Problem::new("metadata.namespace", format!("a namespace may have at most {MAX_TEAM_WINDOWS} windows"));
-    if count < MAX_TEAM_WINDOWS { Ok(()) } else { Err(why()) }
+    if count < MAX_TEAM_WINDOWS { Ok(()) } else { Err(vec![why()]) }
 }
 
 /// Refuses an override that no window would honour to its end, and warns of each window that would not.
-pub fn check_override(found: &MaintenanceOverride, index: &Index, now: Time) -> Result<Vec<Problem>, Problem> {
+fn check_override(found: &MaintenanceOverride, index: &Index, now: Time) -> Result<Vec<Problem>, Problem> {
     let length = found.spec.until - now;
     if length <= TimeDelta::zero() {
         return Err(Problem::new("spec.until", format!("{} has passed", rfc3339(found.spec.until))));

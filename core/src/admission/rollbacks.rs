@@ -1,40 +1,30 @@
 //! `allowRollbacksFor`: for a while after a guarded change has gone in, its exact reverse is admitted.
 //!
-//! The recorder keeps a digest of each admitted change in the window's status, which no user can write. A request is a
+//! A digest of each admitted change is kept in a record, which no user can write. A request is a
 //! rollback if the digest of its reverse is there. A rollback is not recorded itself, so undoing it is an ordinary
 //! change. The record of a change that never landed is harmless: its reverse starts from a version that is not live.
 
-use std::{io::Read, sync::Arc};
-
-use flate2::read::GzDecoder;
-use k8s_openapi::ByteString;
 use serde_json::Value;
 
-use super::{
-    Verdict,
-    helm::{HelmStep, RevisionWrite},
-};
 use crate::{
-    api::{Action, Notice, ReversibleChange, WindowStatus},
+    api::{Action, Fact, MaintenanceRecord, Notice, ReversibleChange, Topic},
     index::Index,
     json::Object,
     policy::{Guard, Policy},
     queue::{intake::withdrawal::undone_at, schedule::readiness::REQUEST_LASTS},
     review::{Operation, Review},
-    room::make_fit,
     text::{digest, printable, shell_word, shorten},
     time::{Time, format_duration},
-    tools::argo_cd::commits,
+    tools::{
+        argo_cd::commits,
+        helm::{Helm, rollback_target},
+        integration::{Event, Milestone, Stateful},
+    },
 };
-
-/// The most changes in one window's status.
-const MOST_RECORDS: usize = 1000;
-/// A Helm release begins with its name, three times and its description. The rest may unpack to any size.
-const DESCRIBED_WITHIN: u64 = 8 << 10;
 
 /// The digest of the change that `review` makes in the eyes of `policy`, and that of its reverse.
 fn digests(policy: &Policy, review: &Review) -> Option<[String; 2]> {
-    let (subject, before, after) = match RevisionWrite::of(review) {
+    let (subject, before, after) = match Helm.milestone(review) {
         Some(write) => helm_versions(review, &write)?,
         None if review.starts_sync() => sync_versions(review)?,
         None => guarded_versions(policy, review)?,
@@ -72,27 +62,14 @@ fn content(object: &Object) -> Option<String> {
 
 /// An upgrade goes from the revision before it to its own, and a rollback from there to the one that it names. What
 /// the Secret claims lets in the Secret alone; each of the release's objects is judged by its own record.
-fn helm_versions(review: &Review, write: &RevisionWrite) -> Option<(String, String, String)> {
-    let wanted = match write.step {
-        HelmStep::BeginUpgrade => write.revision,
-        HelmStep::BeginRollback => helm_rollback_target(review)?,
+fn helm_versions(review: &Review, write: &Milestone) -> Option<(String, String, String)> {
+    let wanted = match write.event {
+        Event::Begin => write.revision,
+        Event::BeginRollback => rollback_target(review)?,
         _ => return None,
     };
-    let subject = format!("helm {}/{}", review.target.home(), write.release);
+    let subject = format!("helm {}/{}", review.target.home(), write.part.subject);
     Some((subject, write.revision.checked_sub(1)?.to_string(), wanted.to_string()))
-}
-
-/// The revision that a rollback goes to. Helm compresses a release and encodes it in base64, and the Secret encodes
-/// that again. Newer versions have a field for the number, and let users replace the description.
-fn helm_rollback_target(review: &Review) -> Option<u32> {
-    let decode = |text: &str| serde_json::from_value::<ByteString>(text.into()).ok().map(|bytes| bytes.0);
-    let stored = review.new.as_ref()?.top.get("data")?.fields()?.text("release")?;
-    let packed = decode(str::from_utf8(&decode(&stored)?).ok()?)?;
-    let mut start = Vec::new();
-    GzDecoder::new(packed.as_slice()).take(DESCRIBED_WITHIN).read_to_end(&mut start).ok()?;
-    let start = String::from_utf8_lossy(&start);
-    let number_after = |lead| start.split_once(lead)?.1.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok();
-    number_after(r#""rollback_revision":"#).or_else(|| number_after(r#""description":"Rollback to "#))
 }
 
 /// A sync goes from the commits that were last deployed to those that it names.
@@ -102,22 +79,16 @@ fn sync_versions(review: &Review) -> Option<(String, String, String)> {
     (before != after).then(|| (review.target.uid.clone(), before.to_string(), after.to_string()))
 }
 
-/// Whether `review` puts back exactly what a change on record in `status` has replaced.
-pub fn reverses(status: Option<&WindowStatus>, policy: &Policy, review: &Review, now: Time) -> bool {
-    let lasts = policy.unattended.rollbacks_for;
-    let is_candidate = |change: &&ReversibleChange| change.namespace == review.target.home() && now < change.at + lasts;
-    let mut recent = status.into_iter().flat_map(|status| &status.reversible).filter(is_candidate).peekable();
-    !lasts.is_zero()
-        && recent.peek().is_some()
-        && digests(policy, review).is_some_and(|[_, reverse]| recent.any(|change| change.digest == reverse))
-}
-
-/// Whether the window of `guard` admits the request as a rollback.
+/// Whether the window of `guard` admits the request as the exact reverse of a change that is on record.
 pub(super) fn is_rollback(index: &Index, review: &Review, guard: &Guard, now: Time) -> bool {
-    let policy = &guard.policy;
-    !policy.unattended.rollbacks_for.is_zero()
+    let (policy, lasts) = (&guard.policy, guard.policy.unattended.rollbacks_for);
+    let reversed = || {
+        let [_, reverse] = digests(policy, review)?;
+        index.recorded(policy, review.target.home(), Topic::Reversible(&reverse))
+    };
+    !lasts.is_zero()
         && !guard.unlabels
-        && reverses(index.windows.get(&policy.name).and_then(|window| window.status.as_ref()), policy, review, now)
+        && reversed().is_some_and(|change| now < change.time() + lasts)
         && !undoes_queued_change(index, review, now)
 }
 
@@ -128,33 +99,20 @@ fn undoes_queued_change(index: &Index, review: &Review, now: Time) -> bool {
     !index.runs.queued(&review.target).is_empty() || index.runs.stored_for(&review.target).any(has_withdrawn)
 }
 
-/// The windows among `guards` that would have held the request, or made it wait for a slot, were it no rollback.
-pub fn admitted_by(index: &Index, review: &Review, guards: &[Guard], now: Time) -> Vec<Arc<Policy>> {
-    let would_hold = |policy: &Policy| !policy.outlook(now).admits() || policy.pace.direct_changes;
-    let passed = guards.iter().filter(|guard| would_hold(&guard.policy) && is_rollback(index, review, guard, now));
-    passed.map(|guard| guard.policy.clone()).collect()
-}
-
 /// What each window among `guards` should keep of an admitted request.
-pub fn records(index: &Index, review: &Review, guards: &[Guard], now: Time) -> Vec<(Arc<Policy>, ReversibleChange)> {
+pub(super) fn records(index: &Index, review: &Review, guards: &[Guard], now: Time) -> Vec<MaintenanceRecord> {
     let own_run = review.run().and_then(|run| index.runs.get(run.rsplit('/').next()?));
     if own_run.is_some_and(|entry| entry.run.progress().rollback.is_some()) {
         return Vec::new();
     }
     let record = |guard: &Guard| {
-        let is_kept = !guard.policy.unattended.rollbacks_for.is_zero() && !is_rollback(index, review, guard, now);
-        let [digest, _] = is_kept.then(|| digests(&guard.policy, review))??;
-        Some((guard.policy.clone(), ReversibleChange { namespace: review.target.home().to_owned(), digest, at: now }))
+        let policy = &guard.policy;
+        let is_kept = !policy.unattended.rollbacks_for.is_zero() && !is_rollback(index, review, guard, now);
+        let [digest, _] = is_kept.then(|| digests(policy, review))??;
+        let change = Fact::Reversible(ReversibleChange { digest, at: now });
+        Some(MaintenanceRecord::of(&policy.name, &policy.uid, review.target.home(), change))
     };
     guards.iter().filter_map(record).collect()
-}
-
-/// Adds `change` to `status`. When there are too many, the namespace with the most loses its oldest.
-pub fn add_record(status: &mut WindowStatus, change: ReversibleChange) {
-    let all = &mut status.reversible;
-    all.retain(|earlier| earlier.digest != change.digest);
-    all.push(change);
-    make_fit(all, MOST_RECORDS, |_| 1, |change| &change.namespace);
 }
 
 /// For the warning, the Event and the audit log.
@@ -167,10 +125,9 @@ pub fn admission_notice(policy: &Policy) -> String {
 }
 
 /// What the receivers of `policy` are told of an admitted rollback.
-pub fn notice(policy: &Policy, review: &Review, now: Time) -> Notice {
+pub(super) fn notice(policy: &Policy, review: &Review, now: Time) -> Notice {
     let target = &review.target;
-    let subject =
-        RevisionWrite::of(review).map_or(target.reference(), |write| format!("Helm release {}", write.release));
+    let subject = target.helm_release_target().as_ref().unwrap_or(target).title();
     Notice {
         id: digest(["rollback", review.request_id().as_str()]),
         time: now,
@@ -181,23 +138,4 @@ pub fn notice(policy: &Policy, review: &Review, now: Time) -> Notice {
         reason: admission_notice(policy),
         command: format!("kubectl maint status -n {}", shell_word(target.home())),
     }
-}
-
-/// For the denial of what looks like a rollback.
-pub(super) fn advice(review: &Review, verdict: &Verdict) -> Option<String> {
-    let is_helm = || RevisionWrite::of(review).is_some_and(|write| write.step == HelmStep::BeginRollback);
-    let policy = &verdict.deciding().next().filter(|_| review.undo_id().is_some() || is_helm())?.policy;
-    let lasts = policy.unattended.rollbacks_for;
-    let now = if verdict.may_override() { "To get it in now, override as below and send it again. " } else { "" };
-    Some(if lasts.is_zero() {
-        format!(
-            "This looks like a rollback. {now}To let later ones in: kubectl maint window set {} --allow-rollbacks-for 2h",
-            shell_word(&policy.name)
-        )
-    } else {
-        let lasts = format_duration(lasts);
-        format!("This is no rollback of a change that the window let in within the last {lasts}. {now}")
-            .trim_end()
-            .into()
-    })
 }

@@ -6,7 +6,7 @@ use chrono::TimeDelta;
 
 use crate::{
     api::{
-        MaintenanceOverride, Target,
+        Author, MaintenanceOverride, Target, Tool,
         pacing::{Pacing, Wait},
     },
     machine::{WINDOW, WindowState},
@@ -14,24 +14,38 @@ use crate::{
     review::{Operation, Review},
     schedule::{Schedule, next_admission},
     time::Time,
-    tools::{
-        Tool,
-        flux::{KUSTOMIZE_CONTROLLER, is_flux_dry_run},
-    },
+    tools::flux::{KUSTOMIZE_CONTROLLER, is_flux_dry_run},
 };
 
 /// The answer for one change at one time. With no `holds` and no `paced`, the change is admitted.
 #[derive(Clone, Debug, Default)]
 pub struct Verdict {
+    /// The windows that judge the change, which leaves out those that know it as a part or a reverse of another.
     pub guards: Vec<Guard>,
     /// The windows that do not let the change in, the strictest first.
     pub holds: Vec<Hold>,
     /// The open windows in which the change needs a slot.
     pub paced: Vec<Arc<Policy>>,
-    /// The overrides without which the change would have been held or paced.
-    pub overrides: Vec<Arc<MaintenanceOverride>>,
+    /// The windows that let the change in, each with its reason. One may be paced as well.
+    pub passes: Vec<(Arc<Policy>, Pass)>,
     /// If there are holds: when all the windows that count are next open together.
     pub opens: Option<Time>,
+}
+
+/// Why a window lets a change in.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Pass {
+    Open,
+    /// Without it, the change would have been held or paced.
+    Override(Arc<MaintenanceOverride>),
+    /// It is an eviction from a node whose drain began in the window.
+    Draining,
+    /// It is a part of an upgrade or a sync that the window has let begin.
+    Finishing,
+    /// It is the exact reverse of a recent change.
+    Rollback,
+    /// A hook sends it, whose run has the slot and has passed the gates.
+    Hook,
 }
 
 #[derive(Clone, Debug)]
@@ -44,8 +58,9 @@ pub struct Hold {
 pub enum Cause {
     /// Invalid, Frozen, Closed or Closing.
     Shut(WindowState),
-    /// With [`Wait::Halted`], a gate holds the change. A halt itself holds no direct change.
+    /// A halt holds no direct change, so this is never [`Wait::Halted`].
     NoSlot(Wait),
+    Gate,
 }
 
 /// Why a denied change is not queued.
@@ -55,6 +70,8 @@ pub enum NotQueued {
     Denies,
     #[error("this installation is deny-only, so Queue acts as Deny")]
     DenyOnly,
+    #[error("the webhook cannot tell that this request comes from the API server")]
+    Untrusted,
     #[error("{0} is never queued")]
     Never(&'static str),
     #[error("the window does not queue this kind of change")]
@@ -93,14 +110,14 @@ impl Verdict {
             let paced = policy.pace.direct_changes && !unlabels;
             match overrides.iter().find(|candidate| policy.honours(candidate, now)) {
                 Some(used) if !state.is_open() || paced => {
-                    if !verdict.overrides.iter().any(|known| Arc::ptr_eq(known, used)) {
-                        verdict.overrides.push(used.clone());
-                    }
+                    verdict.passes.push((policy.clone(), Pass::Override(used.clone())));
                     continue;
                 }
                 _ if !state.is_open() => verdict.holds.push(Hold { policy: policy.clone(), cause: Cause::Shut(state) }),
-                _ if paced => verdict.paced.push(policy.clone()),
-                _ => {}
+                _ => {
+                    verdict.paced.extend(paced.then(|| policy.clone()));
+                    verdict.passes.push((policy.clone(), Pass::Open));
+                }
             }
             binding.push(policy);
         }
@@ -114,6 +131,36 @@ impl Verdict {
 
     fn sort_holds(&mut self) {
         self.holds.sort_by_key(|hold| std::cmp::Reverse(hold.policy.when_closed));
+    }
+
+    /// Gives `policy` another reason, or none.
+    pub(super) fn set_pass(&mut self, policy: &Arc<Policy>, pass: Option<Pass>) {
+        self.passes.retain(|(other, _)| other.name != policy.name);
+        self.passes.extend(pass.map(|pass| (policy.clone(), pass)));
+    }
+
+    /// The overrides that let the change in, each once.
+    pub fn overrides(&self) -> Vec<&Arc<MaintenanceOverride>> {
+        let mut all = Vec::new();
+        for (_, pass) in &self.passes {
+            if let Pass::Override(used) = pass
+                && !all.contains(&used)
+            {
+                all.push(used);
+            }
+        }
+        all
+    }
+
+    /// The windows that would have held the change, or made it wait for a slot, were it no rollback.
+    pub fn reversals(&self, now: Time) -> impl Iterator<Item = &Arc<Policy>> {
+        let passed = self.passes.iter().filter(|(_, pass)| *pass == Pass::Rollback).map(|(policy, _)| policy);
+        passed.filter(move |policy| !policy.outlook(now).admits() || policy.pace.direct_changes)
+    }
+
+    /// Whether a window that decides holds the changes of `tool` whole.
+    pub(super) fn holds_whole(&self, tool: Tool, user: &Author) -> bool {
+        self.denies() && self.deciding().any(|hold| hold.policy.holds_whole(tool, user))
     }
 
     /// The strictest `whenClosed` among the holds.
@@ -136,6 +183,7 @@ impl Verdict {
             if let Some(wait) = wait(&policy) {
                 let free = if let Wait::Interval(end) = wait { end } else { now };
                 self.opens = self.opens.filter(|_| self.denies()).max(Some(free));
+                self.set_pass(&policy, None);
                 self.holds.push(Hold { policy, cause: Cause::NoSlot(wait) });
                 self.sort_holds();
             }
@@ -145,16 +193,15 @@ impl Verdict {
     /// Treats each open window that supervises the change as closed while one of its gates objects in `namespace`.
     pub fn settle_gates(&mut self, namespace: &str, overrides: &[Arc<MaintenanceOverride>], now: Time) {
         let open = self.guards.iter().filter(|guard| guard.policy.supervises() && guard.policy.outlook(now).admits());
-        for Guard { policy, .. } in open.filter(|guard| guard.policy.gate_objection(Some(namespace)).is_some()) {
-            match overrides.iter().find(|candidate| policy.honours(candidate, now)) {
-                Some(used) if self.overrides.iter().any(|known| Arc::ptr_eq(known, used)) => {}
-                Some(used) => self.overrides.push(used.clone()),
-                None => {
-                    if !self.denies() {
-                        self.opens = Some(now);
-                    }
-                    self.holds.insert(0, Hold { policy: policy.clone(), cause: Cause::NoSlot(Wait::Halted) });
+        let gated = open.map(|guard| guard.policy.clone()).filter(|it| it.gate_objection(Some(namespace)).is_some());
+        for policy in gated.collect::<Vec<_>>() {
+            let used = overrides.iter().find(|candidate| policy.honours(candidate, now));
+            self.set_pass(&policy, used.cloned().map(Pass::Override));
+            if used.is_none() {
+                if !self.denies() {
+                    self.opens = Some(now);
                 }
+                self.holds.insert(0, Hold { policy, cause: Cause::Gate });
             }
         }
         self.sort_holds();
@@ -184,7 +231,7 @@ impl Verdict {
         if let Some(what) = never_stored(review) {
             return Err(NotQueued::Never(what));
         }
-        if review.is_relocated && review.starts_sync() {
+        if review.relocated_by == Some(Tool::ArgoCd) {
             return Err(NotQueued::Manager("Argo CD".into()));
         }
         if is_flux_dry_run(review) {

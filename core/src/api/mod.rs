@@ -2,11 +2,13 @@
 
 #![allow(clippy::duplicated_attributes, reason = "printer columns repeat their types")]
 
-mod earlier_runs;
 mod history;
+mod kind;
+pub mod migrate;
 mod overrides;
 pub mod pacing;
 mod progress;
+mod record;
 mod release;
 mod run;
 mod run_status;
@@ -18,8 +20,10 @@ mod window;
 
 pub use history::*;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+pub use kind::*;
 use kube::CustomResourceExt;
 pub use overrides::*;
+pub use record::*;
 pub use release::*;
 pub use run::*;
 pub use run_status::*;
@@ -39,6 +43,7 @@ pub fn definitions() -> Vec<CustomResourceDefinition> {
         MaintenanceOverride::crd(),
         NamespacedMaintenanceWindow::crd(),
         MaintenanceHistory::crd(),
+        MaintenanceRecord::crd(),
     ]
 }
 

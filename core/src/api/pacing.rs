@@ -36,9 +36,9 @@ pub struct Pacing {
     /// Whether a rollback has failed, which halts the queue whatever onFailure says.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub rollback_failed: bool,
-    /// With haltScope Namespace: the failures that each halt the runs of one namespace.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub halts: Vec<Failure>,
+    /// Halts of namespaces that an earlier version has left here. The controller moves them to MaintenanceRecords.
+    #[serde(rename = "halts", skip_serializing_if = "Vec::is_empty")]
+    pub(super) earlier_halts: Vec<Failure>,
     /// How long the latest rollouts have taken, for the forecast.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rollout_seconds: Option<u32>,
@@ -66,7 +66,7 @@ pub struct Slot {
 /// A failed rollout.
 #[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Failure {
-    /// What the annotation kubemaint.dev/resume must say to end the halt.
+    /// The run's UID. A window whose annotation kubemaint.dev/resume says this is no longer halted by it.
     pub id: String,
     /// The run, as namespace/name.
     pub run: String,
@@ -80,21 +80,11 @@ pub enum Wait {
     Halted,
     Slot,
     Interval(Time),
-}
-
-impl Failure {
-    /// The failed run's namespace.
-    pub fn namespace(&self) -> &str {
-        self.run.split('/').next().unwrap_or_default()
-    }
+    /// The window has been edited or replaced since it was read.
+    Edited,
 }
 
 impl Pacing {
-    /// The failure that halts the runs of this namespace alone.
-    pub fn halt_in(&self, namespace: &str) -> Option<&Failure> {
-        self.halts.iter().find(|halt| halt.namespace() == namespace)
-    }
-
     /// When `minInterval` will have passed, if it has not.
     pub fn cooling_until(&self, pace: &Pace, now: Time) -> Option<Time> {
         let end = self.last_start? + pace.min_interval;

@@ -1,7 +1,7 @@
 //! How far a run has come, going by its status.
 
 use super::{MaintenanceRun, Phase, RunStatus};
-use crate::machine::StageFacts;
+use crate::machine::{Reason, RunState, StageFacts};
 
 impl MaintenanceRun {
     /// Whether the change is written; for a release, to every object whose turn comes before its rollouts.
@@ -13,7 +13,7 @@ impl MaintenanceRun {
     pub fn stage_facts(&self, status: &RunStatus) -> StageFacts {
         let facts = self.facts_with(status);
         let written = status.release.as_ref().map_or(0, |progress| progress.written as usize);
-        let is_past = |phase| facts.written && self.spec.release.as_ref().is_none_or(|it| written >= it.end_of(phase));
+        let is_past = |phase| facts.written && self.spec.kind.release().is_none_or(|it| written >= it.end_of(phase));
         let rolled_out = status.rolled_out || status.soak.is_some();
         let hooks_after = rolled_out && is_past(Phase::After);
         StageFacts {
@@ -27,7 +27,22 @@ impl MaintenanceRun {
             pruned: hooks_after && status.soaked && is_past(Phase::Prune),
             to_undo: status.rollback.is_some(),
             undone: status.rollback.as_ref().is_some_and(|rollback| rollback.written_at.is_some()),
-            decided: !status.reason.is_empty() || status.outcome.is_some(),
+            decided: status.reason.is_some() || status.outcome.is_some(),
+        }
+    }
+
+    /// Why a finished run has ended, if its status does not say so: its end may be still to be recorded.
+    pub(crate) fn unstored_reason(&self) -> Reason {
+        let has_started = self.progress().started_at.is_some();
+        match self.state() {
+            RunState::Succeeded if has_started => Reason::RolledOut,
+            RunState::Succeeded => Reason::AlreadyLive,
+            RunState::Failed => Reason::Refused,
+            RunState::Conflicted => Reason::FieldChanged,
+            RunState::Superseded => Reason::LaterChange,
+            RunState::Expired => Reason::WaitedTooLong,
+            _ if self.is_abandoned() && has_started => Reason::Abandoned,
+            _ => Reason::TakenBack,
         }
     }
 

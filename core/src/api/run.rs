@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use http::{HeaderMap, HeaderName, HeaderValue};
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Labels, Release, ReleaseObject, RunStatus};
+use super::{Labels, ReleaseObject, RunKind, RunStatus, kind::StoredKind};
 use crate::{
+    api::Mode,
     machine::{
-        Reason, RunFacts, RunState, {self},
+        RunFacts, RunState, {self},
     },
     names,
     time::Time,
@@ -42,9 +44,9 @@ use crate::{
 )]
 #[serde(rename_all = "camelCase")]
 pub struct RunSpec {
-    /// Replay: denied, and applied later. Direct: admitted, and followed for pacing or supervision. Blocked: denied,
-    /// and only recorded.
-    pub mode: Mode,
+    #[serde(flatten)]
+    #[schemars(with = "StoredKind")]
+    pub kind: RunKind,
     /// The object that is changed.
     pub target: Target,
     /// Who asked for the change. Every read and write of the target impersonates them.
@@ -69,41 +71,18 @@ pub struct RunSpec {
     /// The author's requests, in order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<Step>,
-    /// The objects that `kubectl maint apply` sent, if the target is a Release. Such a run has no steps.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub release: Option<Release>,
     /// Digests of the latest requests, by which a denial finds the run that it should name.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub requests: Vec<String>,
     /// Another author's run that this one supersedes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replaces: Option<Replaced>,
-    /// Why a Blocked change could not be queued.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub not_queued: Option<String>,
-    /// For a Blocked Application, Kustomization or HelmRelease: how to find it when it is woken.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub wake: Option<super::Wake>,
-    /// The slot that admission reserved for a Direct change.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub reservation: Option<Reservation>,
-    /// For a Direct change that a tool makes to several objects.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub tool: Option<super::ToolChange>,
-    /// Version 1 of the controller's signature, over the target, the author and the steps.
+    /// The controller's signature in its first form, which only runs of earlier versions have.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub seal: String,
-    /// The controller's signature in a later version, as VERSION:DIGEST. It also covers the windows and the times.
+    /// The controller's signature over the rest of the spec, as VERSION:DIGEST.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub signature: String,
-}
-
-#[derive(JsonSchema, Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Mode {
-    #[default]
-    Replay,
-    Direct,
-    Blocked,
 }
 
 /// The object that a run changes.
@@ -176,6 +155,35 @@ pub struct Author {
 }
 
 impl Author {
+    /// The headers that make a request this user's. None if HTTP would not carry the identity unchanged.
+    pub fn impersonation_headers(&self) -> Option<HeaderMap> {
+        let mut headers = HeaderMap::new();
+        let mut add = |name: &str, value: &str| {
+            let value = HeaderValue::from_bytes(value.as_bytes()).ok().filter(|_| value.trim() == value)?;
+            headers.try_append(HeaderName::from_bytes(name.as_bytes()).ok()?, value).ok()
+        };
+        // With no name, the request would be the controller's own.
+        add("impersonate-user", Some(self.username.as_str()).filter(|name| !name.is_empty())?)?;
+        if !self.uid.is_empty() {
+            add("impersonate-uid", &self.uid)?;
+        }
+        for group in &self.groups {
+            add("impersonate-group", group)?;
+        }
+        for (key, values) in &self.extra {
+            // The API server lowers the case of a key before it unescapes it.
+            let escape = |byte: u8| match byte {
+                b'a'..=b'z' | b'0'..=b'9' | b'.' | b'-' => char::from(byte).to_string(),
+                _ => format!("%{byte:02x}"),
+            };
+            let name = format!("impersonate-extra-{}", key.bytes().map(escape).collect::<String>());
+            for value in values {
+                add(&name, value)?;
+            }
+        }
+        Some(headers)
+    }
+
     /// The namespace and the name, if the user is a service account.
     pub fn service_account(&self) -> Option<(String, String)> {
         let (namespace, name) = self.username.strip_prefix("system:serviceaccount:")?.split_once(':')?;
@@ -235,15 +243,6 @@ pub struct Replaced {
     pub author: String,
 }
 
-/// What admission knew of a Direct change before the API server stored it.
-#[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Reservation {
-    /// The id of the slot in each window.
-    pub slot: String,
-    /// The target before the change. It has a generation only if the change raises it.
-    pub base: Revision,
-}
-
 /// One version of a target.
 #[derive(JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -293,16 +292,16 @@ impl MaintenanceRun {
     /// The objects that the run is about: those of its release, or else its target.
     pub fn object_targets(&self) -> impl Iterator<Item = &Target> {
         let objects = self.release_objects().iter().map(|object| &object.target);
-        objects.chain(self.spec.release.is_none().then_some(&self.spec.target))
+        objects.chain((!self.spec.kind.is_release()).then_some(&self.spec.target))
     }
 
     /// Empty unless the run is that of a release.
     pub fn release_objects(&self) -> &[ReleaseObject] {
-        self.spec.release.as_ref().map_or(&[], |release| &release.objects)
+        self.spec.kind.release().map_or(&[], |release| &release.objects)
     }
 
     pub(crate) fn noun(&self) -> &'static str {
-        if self.spec.release.is_some() { "release" } else { "change" }
+        if self.spec.kind.is_release() { "release" } else { "change" }
     }
 
     /// Why somebody asked to cancel the run, if they did.
@@ -318,11 +317,6 @@ impl MaintenanceRun {
         until.is_none_or(|until| now < until).then_some(hold)
     }
 
-    /// The id of the failure whose halt of this namespace somebody has lifted.
-    pub(crate) fn resumed_failure(&self) -> Option<&str> {
-        self.metadata.annotations.as_ref()?.get(names::RESUME_ANNOTATION).map(String::as_str)
-    }
-
     /// Whether somebody has asked that the run ends although its change is written.
     pub fn is_abandoned(&self) -> bool {
         self.metadata.annotations.as_ref().is_some_and(|all| all.contains_key(names::ABANDON_ANNOTATION))
@@ -330,7 +324,7 @@ impl MaintenanceRun {
 
     /// The id under which the run holds slots.
     pub fn slot(&self) -> &str {
-        self.spec.reservation.as_ref().map_or(self.uid(), |reservation| &reservation.slot)
+        self.spec.kind.reservation().map_or(self.uid(), |reservation| &reservation.slot)
     }
 
     /// The facts that the run itself shows. The controller adds those of the windows and the target.
@@ -340,15 +334,15 @@ impl MaintenanceRun {
 
     pub(super) fn facts_with(&self, status: &RunStatus) -> RunFacts {
         let written = status.started_at.is_some();
-        let writing = !written && (status.attempt.is_some() || self.spec.mode == Mode::Direct);
+        let writing = !written && (status.attempt.is_some() || self.spec.kind.mode() == Mode::Direct);
         // A run that has begun keeps its slots until its outcome is recorded.
-        if let Some(reason) = Reason::parse(&status.reason).filter(|_| !written && !writing) {
+        if let Some(reason) = status.reason.filter(|_| !written && !writing) {
             return reason.facts();
         }
         RunFacts {
             written,
             writing,
-            blocked: self.spec.mode == Mode::Blocked,
+            blocked: self.spec.kind.mode() == Mode::Blocked,
             cancelled: self.cancellation().is_some() || self.metadata.deletion_timestamp.is_some(),
             already_live: status.found_live,
             ..RunFacts::default()

@@ -4,7 +4,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{ReleaseStatus, Revision, is_default};
-use crate::{machine::RunState, time::Time};
+use crate::{
+    machine::{Reason, RunState, Stage},
+    time::Time,
+};
 
 /// What has happened to the run. Everything but `state`, `stage` and `message` is a fact, and those follow from the facts.
 #[derive(JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -17,11 +20,13 @@ pub struct RunStatus {
     #[serde(skip_serializing_if = "String::is_empty")]
     pub message: String,
     /// How far an unfinished run has come in its lifecycle.
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub stage: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub stage: Option<Stage>,
     /// Why the run has ended, in one word. It is stored before the run's marks or its payload go.
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub reason: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub reason: Option<Reason>,
     /// The generation of this run that has passed a dry run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rehearsed: Option<i64>,
@@ -106,6 +111,9 @@ pub struct RunStatus {
     /// The fields that start no update and were left as somebody else, such as an autoscaler, had set them since.
     #[serde(skip_serializing_if = "is_default")]
     pub kept: Vec<Conflict>,
+    /// The controller's signature over the facts in this status.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub signature: String,
 }
 
 /// An opening in which a queued run did not start.

@@ -1,49 +1,48 @@
-//! What the controller's signature on a run covers.
+//! What the controller's signatures cover: all of a run's spec, and all the facts in its status.
 //!
-//! Stored runs depend on what each version signs, and in which order. To sign more, add a version.
+//! The text is the object's own JSON, so a new field is covered without a new version. It must be left out of the JSON
+//! while it has its default, or stored runs would lose their signatures.
 
 use serde_json::json;
 
-use crate::api::{MaintenanceRun, RunSpec};
+use super::{MaintenanceRun, RunSpec, RunStatus, migrate::earlier_signature};
 
-/// The version in `spec.signature`. Version 1 is in `spec.seal`, and is written too, so that a replica of the release
-/// before takes the run for genuine during an upgrade.
-pub const CURRENT: u32 = 2;
+const VERSION: &str = "3:";
 
-/// The version and the digest by which a run must be verified.
-pub fn claimed(run: &MaintenanceRun) -> Option<(u32, &str)> {
-    if run.spec.signature.is_empty() {
-        return Some((1, &run.spec.seal));
-    }
-    let (version, digest) = run.spec.signature.split_once(':')?;
-    Some((version.parse().ok()?, digest))
+/// Makes and checks the digests of texts.
+pub trait Key {
+    fn digest(&self, text: &str) -> String;
+    fn verifies(&self, text: &str, digest: &str) -> bool;
 }
 
-/// The text that `version` signs. None for a version that this release does not know.
-pub fn signed_text(run: &MaintenanceRun, version: u32) -> Option<String> {
-    let RunSpec { mode, target: t, author: a, steps, .. } = &run.spec;
-    let requests: Vec<_> =
-        steps.iter().map(|s| (&s.manager, s.method, &s.old, &s.new, &s.claimed, &s.released)).collect();
-    let target = (&t.group, &t.version, &t.resource, &t.namespace, &t.name, &t.uid);
-    let mut first = json!((run.key(), mode, target, (&a.username, &a.uid, &a.groups, &a.extra), requests));
-    // Every version covers a release, so that claiming an earlier one does not free its payload.
-    if let Some(release) = &run.spec.release {
-        let objects: Vec<_> = release.objects.iter().map(|o| (o.target.key(), &o.target.version, o.guarded)).collect();
-        first = json!((first, &release.payload, &release.digest, objects));
+impl MaintenanceRun {
+    pub fn sign(&mut self, key: &impl Key) {
+        self.spec.seal.clear();
+        self.spec.signature = format!("{VERSION}{}", key.digest(&self.spec_text()));
     }
-    let spec = &run.spec;
-    // Only runs that have this field sign it, so the text of every other run stays what it was.
-    let first = spec.wake.as_ref().map_or(first.clone(), |wake| json!((first, "wake", &wake.namespace)));
-    let migrated: Vec<_> = steps.iter().map(|step| &step.migrated).collect();
-    match version {
-        1 => Some(first.to_string()),
-        2 => {
-            let windows = (&spec.windows, &spec.window_uids);
-            Some(
-                json!((version, first, migrated, windows, &spec.replaces, spec.queued_at, spec.requested_at))
-                    .to_string(),
-            )
-        }
-        _ => None,
+
+    /// `status` with the signature that it needs as this run's.
+    pub fn signed_status(&self, status: RunStatus, key: &impl Key) -> RunStatus {
+        RunStatus { signature: key.digest(&self.status_text(&status)), ..status }
+    }
+
+    /// Whether nobody but the holder of `key` has written the run.
+    pub fn is_signed(&self, key: &impl Key) -> bool {
+        let Some(digest) = self.spec.signature.strip_prefix(VERSION) else {
+            return earlier_signature(self).is_some_and(|(text, digest)| key.verifies(&text, digest));
+        };
+        let is_own = |status: &RunStatus| key.verifies(&self.status_text(status), &status.signature);
+        key.verifies(&self.spec_text(), digest) && self.status.as_ref().is_none_or(is_own)
+    }
+
+    fn spec_text(&self) -> String {
+        json!(("spec", self.key(), RunSpec { signature: String::new(), ..self.spec.clone() })).to_string()
+    }
+
+    /// The state, the stage and the message follow from the rest, and are never acted on.
+    fn status_text(&self, status: &RunStatus) -> String {
+        let facts =
+            RunStatus { state: None, stage: None, message: String::new(), signature: String::new(), ..status.clone() };
+        json!(("status", self.uid(), facts)).to_string()
     }
 }

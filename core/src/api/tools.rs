@@ -41,27 +41,39 @@ pub struct FollowedObject {
     pub before: Revision,
 }
 
-/// A Helm upgrade, rollback or uninstall, or a sync of Argo CD or Flux, that a window has let in and that is not over.
+/// A tool that sends one change as several requests.
+#[derive(JsonSchema, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Tool {
+    Flux,
+    ArgoCd,
+    Kubectl,
+    Helm,
+}
+
+/// A Helm upgrade, rollback or uninstall, or a sync of Argo CD or Flux, that a window has let begin. It may finish.
 #[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct HelmUpgrade {
-    /// The namespace in which it counts.
-    pub namespace: String,
-    /// The Helm release's name, or for a sync KIND NAMESPACE/NAME of the Application or Kustomization.
-    pub release: String,
-    /// The revision that Helm is writing, or that has failed. For a sync 1, or 0 while Flux has only sent dry runs.
+pub struct InProgress {
+    /// Whose it is.
+    pub tool: Tool,
+    /// The Helm release's name, or NAMESPACE/NAME of the Application or Kustomization.
+    pub subject: String,
+    /// How far it has come.
+    pub phase: ToolPhase,
+    /// The revision that Helm is writing, or that has failed.
+    #[serde(default, skip_serializing_if = "super::is_default")]
     pub revision: u32,
     /// A digest of the name of the user who may finish it. For Argo CD, of its controller's namespace.
     pub user: String,
-    /// How far it has come.
-    pub phase: HelmPhase,
     /// When it began.
     pub since: Time,
     /// When this record stops counting.
     pub until: Time,
 }
 
+/// Checked means that Flux has sent nothing but dry runs so far.
 #[derive(JsonSchema, Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum HelmPhase {
+pub enum ToolPhase {
+    Checked,
     Upgrading,
     Failed,
     RollingBack,

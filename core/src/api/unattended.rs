@@ -4,7 +4,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Revision, is_default};
-use crate::{machine::RunState, time::Time};
+use crate::{
+    machine::{Reason, RunState},
+    time::Time,
+};
 
 /// The condition that is False while one of the window's gates cannot be asked.
 pub const GATES_REACHABLE: &str = "GatesReachable";
@@ -76,8 +79,6 @@ pub struct GateStatus {
 /// A guarded change that has gone in, and whose exact reverse is admitted for allowRollbacksFor.
 #[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ReversibleChange {
-    /// The namespace in which it was made.
-    pub namespace: String,
     /// A digest of the object's UID and of the guarded fields before and after.
     pub digest: String,
     /// When it was admitted.
@@ -160,9 +161,10 @@ pub struct Soak {
 pub struct Rollback {
     /// Why the run has failed.
     pub cause: String,
-    /// The same in one word.
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub reason: String,
+    /// Why the run has failed, in one word.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub reason: Option<Reason>,
     /// When it was found to have.
     pub since: Time,
     /// The target just before the reverse write. Set first, so that a controller that takes over looks for its receipt.

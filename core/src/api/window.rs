@@ -352,18 +352,11 @@ pub struct WindowStatus {
     /// may be evicted.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub draining: Vec<String>,
-    /// The Helm upgrades and syncs that this window has let in and that are not over. They may finish.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub helm_upgrades: Vec<super::HelmUpgrade>,
-    /// The changes whose exact reverse is still admitted. Only the controller may write them.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub reversible: Vec<super::ReversibleChange>,
+
     /// What each of the gates last said, in their order.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub gates: Vec<super::GateStatus>,
-    /// The latest edits and admitted rollbacks that a receiver is told of. Only the controller may write them.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub notices: Vec<super::Notice>,
+
     /// The value of the annotation kubemaint.dev/test-message, once that message has reached every receiver.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub test_message: Option<String>,
@@ -380,6 +373,8 @@ pub struct WindowStatus {
     /// The generation of the spec that this status describes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
+    #[serde(flatten)]
+    pub earlier: super::migrate::EarlierRecords,
 }
 
 /// When one run is expected to start.
@@ -396,11 +391,14 @@ impl MaintenanceWindow {
     /// The pacing record, less a failure that somebody has resumed from.
     pub fn pacing(&self) -> Pacing {
         let mut pacing = self.status.as_ref().map(|status| status.pacing.clone()).unwrap_or_default();
-        let resumed = self.metadata.annotations.as_ref().and_then(|all| all.get(crate::names::RESUME_ANNOTATION));
-        pacing.failure.take_if(|failure| Some(&failure.id) == resumed);
-        pacing.halts.retain(|halt| Some(&halt.id) != resumed);
+        pacing.failure.take_if(|failure| self.resumes(failure));
         pacing.rollback_failed &= pacing.failure.is_some();
         pacing
+    }
+
+    /// Whether somebody has annotated the window to go on after `failure`.
+    pub fn resumes(&self, failure: &super::pacing::Failure) -> bool {
+        self.metadata.annotations.as_ref().and_then(|all| all.get(crate::names::RESUME_ANNOTATION)) == Some(&failure.id)
     }
 
     pub fn condition(&self, name: &str) -> Option<&Condition> {

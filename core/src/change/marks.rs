@@ -30,13 +30,9 @@ pub fn mark(run: &MaintenanceRun, live: &Value) -> Option<Write> {
     annotation_write(run, live, marked)
 }
 
-/// Takes the marks of `run` off `live`, with those of the runs that it superseded. None if there are none.
-pub fn unmark(run: &MaintenanceRun, live: &Value) -> Option<Write> {
-    unmark_among(run, live, &[])
-}
-
-/// [`unmark`], for a target that has `others` too. It stays marked as long as one of them counts on that.
-pub fn unmark_among(run: &MaintenanceRun, live: &Value, others: &[&MaintenanceRun]) -> Option<Write> {
+/// Takes the marks of `run` off `live`, with those of the runs that it superseded. None if there are none. The target
+/// stays marked as long as one of its `others` counts on that.
+pub fn unmark(run: &MaintenanceRun, live: &Value, others: &[&MaintenanceRun]) -> Option<Write> {
     let mut clean = live.clone();
     let number = |name: &str| name.rsplit('-').next()?.parse::<u64>().ok();
     let is_over = |name: &str| match others.iter().find(|other| other.name() == name) {

@@ -6,7 +6,7 @@ use chrono::TimeDelta;
 use serde_json::Value;
 
 use crate::{
-    api::{Labels, MaintenanceRun, Target},
+    api::{Labels, MaintenanceRun, ObjectChange, Phase, Target},
     machine::RunState,
     names::HELM_GROUP,
     policy::{Catalog, Guard, Policy, WhenClosed, windows_deciding_rollback},
@@ -31,7 +31,11 @@ pub fn guards_between(
 /// The windows that guard a run, going by what it stores. Without readable steps, all that cover its target.
 pub fn guards_of(catalog: &Catalog, run: &MaintenanceRun, namespace_labels: &Labels) -> Vec<Guard> {
     let spec = &run.spec;
-    if spec.release.is_some() || spec.wake.is_some() || spec.tool.is_some() || spec.target.group == HELM_GROUP {
+    if spec.kind.is_release()
+        || spec.kind.wake().is_some()
+        || spec.kind.tool().is_some()
+        || spec.target.group == HELM_GROUP
+    {
         // Its objects are in the payload, or with a tool. They are judged anew before they are written.
         let named = spec.windows.iter().filter_map(|name| catalog.get(name));
         return named.map(|policy| Guard { policy: policy.clone(), queueable: true, unlabels: false }).collect();
@@ -90,8 +94,8 @@ pub fn holders(run: &MaintenanceRun, guards: Vec<Guard>) -> Vec<Arc<Policy>> {
 
 /// The objects whose change a window guards.
 pub(crate) fn held_targets(run: &MaintenanceRun) -> impl Iterator<Item = &Target> {
-    let objects = run.spec.release.iter().flat_map(|release| &release.objects);
-    let own = run.spec.release.is_none().then_some(&run.spec.target);
+    let objects = run.spec.kind.release().into_iter().flat_map(|release| &release.objects);
+    let own = (!run.spec.kind.is_release()).then_some(&run.spec.target);
     objects.filter(|object| object.guarded).map(|object| &object.target).chain(own)
 }
 
@@ -111,4 +115,17 @@ pub(crate) fn distinct(guards: impl IntoIterator<Item = Guard>) -> Vec<Guard> {
 /// The longest soak that any of `windows` asks for.
 pub fn soak_length(windows: &[Arc<Policy>]) -> TimeDelta {
     windows_deciding_rollback(windows).map(|policy| policy.unattended.soak).max().unwrap_or_default()
+}
+
+/// The namespaces of the objects that `run` changes, or else its own.
+pub fn changed_namespaces(run: &MaintenanceRun) -> BTreeSet<&str> {
+    let objects = run.release_objects().iter();
+    let changed = objects.filter(|object| object.change != ObjectChange::Unchanged && object.phase != Phase::List);
+    let namespaces: BTreeSet<&str> = changed.filter_map(|object| object.target.namespace.as_deref()).collect();
+    if namespaces.is_empty() { [run.spec.target.home()].into() } else { namespaces }
+}
+
+/// The namespaces whose halts keep `run` from starting.
+pub fn concerned_namespaces(run: &MaintenanceRun) -> BTreeSet<&str> {
+    changed_namespaces(run).into_iter().chain([run.spec.target.home()]).collect()
 }

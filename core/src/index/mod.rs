@@ -5,6 +5,7 @@
 pub mod gates;
 pub mod holders;
 pub mod naming;
+mod records;
 mod runs;
 mod windows;
 
@@ -14,12 +15,16 @@ use std::{
 };
 
 use gates::{Answer, Answers};
+use holders::concerned_namespaces;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+pub use records::Records;
 pub use runs::{Entry, RunKey, Runs};
 pub use windows::Windows;
 
 use crate::{
-    api::{AlertmanagerGate, Labels, MaintenanceOverride, MaintenanceRun, precedes},
+    api::{
+        AlertmanagerGate, Fact, Labels, MaintenanceOverride, MaintenanceRun, Topic, migrate, pacing::Failure, precedes,
+    },
     index::holders::{guarded_namespaces, guards_of, holders},
     names,
     policy::{Catalog, Drain, Policy},
@@ -37,12 +42,15 @@ const MOST_DELETED_OVERRIDES: usize = 500;
 pub struct Index {
     pub windows: Windows,
     pub runs: Runs,
+    pub records: Records,
     pub namespaces: HashMap<String, Arc<Namespace>>,
     /// By `namespace/name`.
     pub overrides: BTreeMap<String, Arc<MaintenanceOverride>>,
     /// The nodes that are to be emptied, by name.
     pub drains: BTreeMap<String, Drain>,
     pub replay_blocker: Option<ReplayBlocker>,
+    /// Whether another version has written the webhook configuration, as during an upgrade.
+    pub has_foreign_entries: bool,
     /// What each gate has last said. Only the leader asks them.
     pub gates: Answers,
     /// How each receiver fares, as far as the leader knows.
@@ -75,12 +83,14 @@ pub struct ReceiverState {
 }
 
 /// Why no run at all can be replayed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error, strum::EnumString)]
 pub enum ReplayBlocker {
     #[error("this installation is deny-only, so Queue acts as Deny")]
     DenyOnly,
     #[error("the ValidatingAdmissionPolicy maint-webhook or its binding is missing; install again")]
     PolicyMissing,
+    #[error("the webhook cannot tell that requests come from the API server, so nothing is queued")]
+    Untrusted,
 }
 
 impl Namespace {
@@ -140,6 +150,30 @@ impl Index {
 
     pub fn retain_receivers(&mut self, keep: impl Fn(&str) -> bool) {
         self.receivers.retain(|name, _| keep(name));
+    }
+
+    /// What `policy` remembers on this topic about `namespace`.
+    pub fn recorded(&self, policy: &Policy, namespace: &str, topic: Topic) -> Option<Fact> {
+        let name = topic.record_name(&policy.uid, namespace);
+        let stored = self.records.get(namespace, &name).map(|record| record.spec.fact.clone());
+        stored.or_else(|| {
+            let mut earlier = migrate::records(self.windows.get(&policy.name)?);
+            earlier.find(|record| record.metadata.name.as_ref() == Some(&name)).map(|record| record.spec.fact)
+        })
+    }
+
+    /// The failure for which `policy` starts no run in `namespace`.
+    pub fn halt(&self, policy: &Policy, namespace: &str) -> Option<Failure> {
+        if !policy.halts_by_namespace {
+            return None;
+        }
+        let Fact::Halt(failure) = self.recorded(policy, namespace, Topic::Halt)? else { return None };
+        (!self.windows.get(&policy.name)?.resumes(&failure)).then_some(failure)
+    }
+
+    /// Whether `policy` is halted in one of the namespaces that `run` is about.
+    pub fn halts(&self, policy: &Policy, run: &MaintenanceRun) -> bool {
+        concerned_namespaces(run).into_iter().any(|namespace| self.halt(policy, namespace).is_some())
     }
 
     pub fn overrides_in(&self, namespace: &str) -> impl Iterator<Item = &Arc<MaintenanceOverride>> {

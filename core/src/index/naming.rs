@@ -19,7 +19,7 @@ pub fn run_name(target: &Target, suffix: impl std::fmt::Display) -> String {
 
 /// The number at the end of a Replay run's name.
 pub fn run_number(run: &MaintenanceRun) -> Option<u64> {
-    run.name().rsplit('-').next()?.parse().ok().filter(|_| run.spec.mode == Mode::Replay)
+    run.name().rsplit('-').next()?.parse().ok().filter(|_| run.spec.kind.mode() == Mode::Replay)
 }
 
 /// A run's place in the queue. The least starts first.
@@ -33,7 +33,7 @@ pub fn position(run: &MaintenanceRun) -> Position {
 
 /// A release that is sent again keeps the place of its first run.
 pub(crate) fn place(run: &MaintenanceRun) -> Option<u64> {
-    run.spec.release.as_ref().and_then(|release| release.place).or(sequence(run))
+    run.spec.kind.release().and_then(|release| release.place).or(sequence(run))
 }
 
 /// The resourceVersion with which the run was made. Its first status keeps it.

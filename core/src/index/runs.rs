@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::{essentials, is_older, trim_labels};
 use crate::{
-    api::{MaintenanceRun, ReleaseObject, Step, Target, pacing::Failure},
+    api::{MaintenanceRun, ReleaseObject, RunKind, Step, Target},
     index::naming::{Position, position, run_number},
     machine::RunState,
     names::LAST_APPLIED,
@@ -61,8 +61,7 @@ pub struct Runs {
     /// The UID of the Direct run that each reservation was made for.
     by_reservation: HashMap<String, String>,
     deletions: BTreeSet<(Time, String)>,
-    /// The UIDs of those through which somebody has resumed their namespace.
-    resuming: BTreeSet<String>,
+
     /// The entries that last came or went, and how many have in all.
     journal: VecDeque<Arc<Entry>>,
     revision: u64,
@@ -77,18 +76,19 @@ impl Entry {
         if !keeps_steps {
             run.spec.steps = outlines(&run.spec.steps, if is_finished { 0 } else { MOST_STEP_BYTES });
         }
-        let is_whole = keeps_steps && !lacks_labels && run.spec.release.is_none();
-        if let Some(release) = &mut run.spec.release {
+        let is_whole = keeps_steps && !lacks_labels && !run.spec.kind.is_release();
+        if let RunKind::Release(release) = &mut run.spec.kind {
             let outlined = |object| ReleaseObject { old: String::new(), new: String::new(), ..object };
             let objects = std::mem::take(&mut release.objects);
             release.objects = if is_finished { Vec::new() } else { objects.into_iter().map(outlined).collect() };
         }
-        if let Some(tool) = run.spec.tool.as_mut().filter(|_| is_finished) {
+        if is_finished && let RunKind::Tool(_, tool) = &mut run.spec.kind {
             tool.objects = Vec::new();
         }
         run.spec.seal = String::new();
         run.spec.signature = String::new();
         if let Some(status) = &mut run.status {
+            status.signature = String::new();
             status.conflicts.retain(|_| !is_finished);
             status.release.take_if(|_| is_finished);
             status.release.iter_mut().for_each(|progress| progress.changed = Vec::new());
@@ -117,7 +117,7 @@ impl Entry {
 
     /// The keys of the objects of an unfinished release.
     fn release_keys(&self) -> impl Iterator<Item = String> {
-        self.run.spec.release.iter().flat_map(|release| &release.objects).map(|object| object.target.key())
+        self.run.spec.kind.release().into_iter().flat_map(|release| &release.objects).map(|object| object.target.key())
     }
 
     pub fn key(&self) -> RunKey {
@@ -186,12 +186,6 @@ impl Runs {
 
     pub(crate) fn running_in(&self, namespace: &str) -> impl Iterator<Item = &MaintenanceRun> {
         self.running().map(|entry| &entry.run).filter(move |run| run.spec.target.home() == namespace)
-    }
-
-    /// Whether a run in its namespace has the annotation that lifts `halt`.
-    pub(crate) fn resumes(&self, halt: &Failure) -> bool {
-        let mut runs = self.resuming.iter().filter_map(|uid| Some(&self.get(uid)?.run));
-        runs.any(|run| run.spec.target.home() == halt.namespace() && run.resumed_failure() == Some(&halt.id))
     }
 
     /// The first unfinished run after `key`, or else the first of all.
@@ -336,8 +330,8 @@ impl Runs {
         if entry.run.state() == RunState::Running {
             self.running.insert(uid(&entry));
         }
-        self.by_reservation.extend(entry.run.spec.reservation.as_ref().map(|held| (held.slot.clone(), uid(&entry))));
-        self.resuming.extend(entry.run.resumed_failure().map(|_| uid(&entry)));
+        self.by_reservation.extend(entry.run.spec.kind.reservation().map(|held| (held.slot.clone(), uid(&entry))));
+
         self.deletions.extend(entry.deleted_at.map(|at| (at, uid(&entry))));
         self.by_target.entry(entry.target.clone()).or_default().push(entry.clone());
         entry.release_keys().for_each(|key| self.by_release_object.entry(key).or_default().push(entry.clone()));
@@ -355,7 +349,7 @@ impl Runs {
             }
         }
         self.running.remove(uid);
-        self.resuming.remove(uid);
+
         self.by_reservation.remove(entry.run.slot());
         self.deletions.remove(&(entry.deleted_at.unwrap_or_default(), uid.to_owned()));
         unlist(&mut self.by_target, &entry.target, &entry);

@@ -4,14 +4,15 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Lifecycle, Request, check_release::Check, rollout};
+use super::{Lifecycle, Request};
 use crate::{
     api::{Author, MaintenanceRun, MaintenanceWindow, Target},
     change::Shape,
     index::{Entry, Index},
+    lifecycle::{ActiveRun, Writer, writer::PayloadWriter},
     policy::Policy,
     queue::intake::release::new_run_for,
-    release::{ObjectPlan, Payload},
+    release::Payload,
     time::Time,
 };
 pub struct AtOnce {
@@ -37,23 +38,11 @@ impl AtOnce {
         let catalog = index.windows.catalog().clone();
         let mut run = new_run_for(&payload, (target, author), now);
         run.spec.windows = catalog.policies().iter().map(|policy| policy.name.clone()).collect();
-        let mut lifecycle = Lifecycle { is_at_once: true, ..Lifecycle::new(run, true, false, now) };
-        for (at, (item, (live, shape))) in payload.items.iter().zip(seen).enumerate() {
-            let mut check = match (item.plan_on(live, shape), live) {
-                (ObjectPlan::Merge(merged), Some(live)) if item.is_ordinary() => {
-                    Check::of_merge(item, live, shape, merged, item.manifest_fits(live))
-                }
-                _ => Check::default(),
-            };
-            let signal = rollout::signal(catalog.policies(), &item.target);
-            check.before = live.map(|live| rollout::revision(live, signal)).unwrap_or_default();
-            lifecycle.checks.insert(at, check);
-        }
-        lifecycle.payload = Some(Ok(Arc::new(payload)));
-        lifecycle.record_start(catalog.policies(), now);
-        lifecycle.run.status = Some(lifecycle.status.clone());
-        index.runs.put(Entry::new(lifecycle.run.clone(), true, &catalog), true, now);
-        Self { lifecycle, index }
+        let mut active = ActiveRun { is_at_once: true, ..ActiveRun::new(run, true, false, now) };
+        let writer = PayloadWriter::start_at_once(&mut active, payload, seen, catalog.policies(), now);
+        active.run.status = Some(active.status.clone());
+        index.runs.put(Entry::new(active.run.clone(), true, &catalog), true, now);
+        Self { lifecycle: Lifecycle { active, writer: Writer::Payload(writer) }, index }
     }
 
     /// The next request for an object, or else [`Request::Done`]. After a pause it can be asked again.
@@ -63,7 +52,7 @@ impl AtOnce {
                 Request::UpdateStatus(status) => Some(*status),
                 request => return request,
             };
-            let run = MaintenanceRun { status, ..self.lifecycle.run.clone() };
+            let run = MaintenanceRun { status, ..self.lifecycle.run().clone() };
             self.index.runs.refresh(run.clone(), self.index.windows.catalog());
             self.lifecycle.on_status(Ok(run));
         }

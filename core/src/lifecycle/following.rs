@@ -6,7 +6,8 @@ use chrono::TimeDelta;
 use serde_json::Value;
 
 use super::{
-    Context, Lifecycle, Request, TargetRead,
+    active::Context,
+    request::{Request, TargetRead},
     rollback::Outcome,
     rollout::{
         Progress, {self},
@@ -18,6 +19,7 @@ use super::{
 use crate::{
     api::{FollowedObject, Phase, ReleaseRollout, Revision, Soak},
     api_error::ApiError,
+    lifecycle::{ActiveRun, objects::Look},
     machine::Reason,
     queue::run_status::TARGET_DELETED,
     release::qualified_name,
@@ -37,22 +39,13 @@ struct Rollouts {
     deleted: Option<String>,
 }
 
-/// What one followed object has shown.
-pub(super) enum Look {
-    Rollout(Progress, Revision),
-    Soak(Pods, Option<soak::Outage>),
-    Unreadable(ApiError),
-    Gone,
-    Skipped,
-}
-
-impl Lifecycle {
+impl ActiveRun {
     /// A single run keeps the version from before its write in its attempt, or in that of its rollback.
     fn rollouts(&self) -> Vec<ReleaseRollout> {
-        if self.run.spec.release.is_some() {
+        if self.run.spec.kind.is_release() {
             return self.status.release.iter().flat_map(|progress| progress.rollouts.clone()).collect();
         }
-        if self.run.spec.tool.is_some() {
+        if self.run.spec.kind.tool().is_some() {
             let rollout = |(object, followed): (u32, &FollowedObject)| ReleaseRollout {
                 object,
                 before: followed.before.clone(),
@@ -61,7 +54,7 @@ impl Lifecycle {
             return (0..).zip(self.tool_objects()).map(rollout).collect();
         }
         let attempt = self.status.rollback.as_ref().map_or(&self.status.attempt, |rollback| &rollback.attempt);
-        let reserved = self.run.spec.reservation.as_ref().map(|reservation| &reservation.base);
+        let reserved = self.run.spec.kind.reservation().map(|reservation| &reservation.base);
         let before = attempt.as_ref().or(reserved).cloned().unwrap_or_default();
         vec![ReleaseRollout { before, ..ReleaseRollout::default() }]
     }
@@ -69,7 +62,7 @@ impl Lifecycle {
     fn put_rollouts(&mut self, mut rollouts: Vec<ReleaseRollout>) {
         if let Some(progress) = &mut self.status.release {
             progress.rollouts = rollouts;
-        } else if self.run.spec.tool.is_none()
+        } else if self.run.spec.kind.tool().is_none()
             && let Some(moved) = rollouts.pop().filter(|one| one.before != self.rollouts()[0].before)
         {
             let attempt = self.status.rollback.as_mut().map_or(&mut self.status.attempt, |it| &mut it.attempt);
@@ -95,13 +88,15 @@ impl Lifecycle {
                 }
                 Some(TargetRead::Found(live, _)) => look(self, at, &live),
                 // A tool deletes what it has written, and whoever starts a sync need not be able to read its objects.
-                Some(TargetRead::Gone) if self.run.spec.tool.is_some() => Look::Skipped,
-                Some(TargetRead::Failed(error)) if self.run.spec.tool.is_some() && error.is_refusal() => Look::Skipped,
+                Some(TargetRead::Gone) if self.run.spec.kind.tool().is_some() => Look::Skipped,
+                Some(TargetRead::Failed(error)) if self.run.spec.kind.tool().is_some() && error.is_refusal() => {
+                    Look::Skipped
+                }
                 Some(TargetRead::Failed(error)) if !self.namespace_is_going(at, context) => Look::Unreadable(error),
                 Some(_) => Look::Gone,
             };
             self.objects.looks.insert(at, found);
-            if self.run.spec.release.is_some() || at > 0 {
+            if self.run.spec.kind.is_release() || at > 0 {
                 self.objects.forget(at);
             }
         }
@@ -110,7 +105,7 @@ impl Lifecycle {
 
     /// `text` with the name of the object, if the run has several.
     fn naming(&self, at: usize, text: &str) -> String {
-        let has_several = self.run.spec.release.is_some() || at > 0;
+        let has_several = self.run.spec.kind.is_release() || at > 0;
         if has_several { format!("{}: {text}", qualified_name(self.target(at))) } else { text.to_owned() }
     }
 
@@ -239,7 +234,7 @@ impl Lifecycle {
 
     pub(super) fn completion_message(&self, soaked: &str) -> String {
         let lead =
-            if self.run.spec.release.is_some() { "the release is rolled out" } else { "the rollout is complete" };
+            if self.run.spec.kind.is_release() { "the release is rolled out" } else { "the rollout is complete" };
         let is_pruned = |at: usize| self.run.release_objects().get(at).is_some_and(|it| it.phase == Phase::Prune);
         let records = self.status.release.iter().flat_map(|progress| &progress.changed);
         let spared = records.filter(|record| is_pruned(record.object as usize)).take(3);
@@ -263,7 +258,7 @@ impl Lifecycle {
             return self.await_rollback(&awaited, context);
         }
         let outcome = match found.deleted {
-            Some(why) if self.run.spec.release.is_none() => Outcome::LeftAlone(why),
+            Some(why) if !self.run.spec.kind.is_release() => Outcome::LeftAlone(why),
             _ => self.undone_in_full(),
         };
         self.end_rollback(outcome)
@@ -303,7 +298,7 @@ impl Lifecycle {
 
     /// In a namespace that is being deleted, the author's rights may go before the object does.
     pub(super) fn namespace_is_going(&self, at: usize, context: &Context) -> bool {
-        let is_single = self.run.spec.release.is_none();
+        let is_single = !self.run.spec.kind.is_release();
         context.index.namespaces.get(self.target(at).home()).map_or(is_single, |namespace| namespace.terminating)
     }
 

@@ -1,11 +1,13 @@
 //! What becomes of a run that has failed: whether it is undone, and how that can end.
 
-use super::{Context, Lifecycle, Request, rollout, waiting::first_fields};
+use super::{active::Context, request::Request, rollout, waiting::first_fields};
 use crate::{
-    api::{Conflict, MaintenanceRun, Mode, Rollback},
+    api::{ChangedObject, Conflict, MaintenanceRun, Mode, Rollback},
     api_error::ApiError,
+    lifecycle::ActiveRun,
     machine::{Reason, RunState},
     policy::windows_deciding_rollback,
+    release::{Tier, qualified_name},
     time::{Time, format_duration},
 };
 
@@ -29,17 +31,17 @@ pub fn is_announced(run: &MaintenanceRun) -> bool {
     let status = run.progress();
     run.state() == RunState::Running
         && !run.is_abandoned()
-        && status.reason.is_empty()
+        && status.reason.is_none()
         && status.rollback.as_ref().is_some_and(is_writing)
 }
 
-impl Lifecycle {
+impl ActiveRun {
     /// Ends a run that has started, or first undoes it. A deleted run has no steps left.
     pub(super) fn fail(&mut self, reason: Reason, cause: String, context: &Context) -> Option<Request> {
         if let Some(request) = self.claim_failure(context) {
             return Some(request);
         }
-        let is_undoable = self.run.spec.mode == Mode::Replay || self.may_undo_direct(context);
+        let is_undoable = self.run.spec.kind.mode() == Mode::Replay || self.may_undo_direct(context);
         let is_possible = is_undoable && self.is_trusted && !self.is_at_once && !self.is_deleted;
         let mut windows = windows_deciding_rollback(&context.observed.windows);
         if !is_possible || !windows.any(|it| it.unattended.rollback_on_failure) {
@@ -50,7 +52,7 @@ impl Lifecycle {
         self.status.failures = 0;
         self.status.message = format!("{cause}; rolling back");
         self.status.rollback =
-            Some(Rollback { cause, reason: reason.word().into(), since: context.now, ..Rollback::default() });
+            Some(Rollback { cause, reason: Some(reason), since: context.now, ..Rollback::default() });
         self.save()
     }
 
@@ -91,11 +93,38 @@ impl Lifecycle {
         self.look_again(format!("{cause}; rolling back: {awaited}"), since, now)
     }
 
+    pub(super) fn is_workload(&self, at: usize) -> bool {
+        let object = &self.run.release_objects()[at];
+        matches!((Tier::of(&object.target), object.guarded), (Tier::Workload, _) | (Tier::Other, true))
+    }
+
+    fn staying(&self) -> impl Iterator<Item = &ChangedObject> {
+        self.status.release.iter().flat_map(|progress| &progress.changed).filter(|record| !record.stays.is_empty())
+    }
+
+    pub(super) fn keeps_configuration(&self) -> bool {
+        self.staying().any(|record| self.is_workload(record.object as usize))
+    }
+
+    /// How the rollback has gone, given that all that could be undone is.
+    pub(super) fn undone_in_full(&self) -> Outcome {
+        let name = |record: &ChangedObject| qualified_name(self.target(record.object as usize));
+        let mut named: Vec<String> = self.staying().map(|it| format!("{} stays: {}", name(it), it.stays)).collect();
+        if named.len() > 3 {
+            named[3] = format!("{} more objects stay", named.len() - 3);
+            named.truncate(4);
+        }
+        if self.keeps_configuration() {
+            return Outcome::Failed(format!("{}. The new configuration stays with it", named.join("; ")));
+        }
+        Outcome::Done(named.iter().map(|text| format!("; {text}")).collect())
+    }
+
     pub(super) fn end_rollback(&mut self, outcome: Outcome) -> Option<Request> {
         let rollback = self.rollback();
         rollback.failed = matches!(outcome, Outcome::Failed(_));
         let Rollback { cause, reason, .. } = rollback.clone();
-        let reason = Reason::parse(&reason).unwrap_or_else(|| self.run.failure_of_earlier_version(&cause));
+        let reason = reason.unwrap_or(Reason::Unknown);
         let has_run_hooks = self.status.release.as_ref().is_some_and(|progress| progress.hook.is_some());
         let hooks = if has_run_hooks { ". What its hooks did is not undone" } else { "" };
         match outcome {

@@ -33,7 +33,7 @@ pub(super) fn judge(index: &Index, run: &MaintenanceRun, windows: &[Arc<Policy>]
     let (length, gates) = (length(windows), windows.iter().flat_map(|policy| &policy.unattended.gates));
     let end = since + length;
     // A run that was let past the gates may well be the fix for what was firing then.
-    let was_forced = run.spec.mode == Mode::Direct || run.progress().overridden;
+    let was_forced = run.spec.kind.mode() == Mode::Direct || run.progress().overridden;
     let mut is_confirmed = true;
     for gate in gates {
         let answer = index.gates.get(gate);

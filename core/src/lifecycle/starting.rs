@@ -5,43 +5,31 @@
 
 use std::{ops::ControlFlow, sync::Arc};
 
-use super::{Context, Lifecycle, Request};
+use chrono::TimeDelta;
+
+use super::{active::Context, request::Request};
 use crate::{
-    api::{Revision, pacing::Wait},
+    api::Revision,
     api_error::{ApiError, ErrorKind},
+    lifecycle::{ActiveRun, Purpose, active::Attempt, rollout::version_of},
     policy::Policy,
     queue::{
         run_status::waiting_message,
         schedule::{
-            readiness::{first_window_wait, is_open_for, is_overridden},
+            readiness::{first_window_wait, honoured_override, is_open_for, is_overridden},
             slots::Claim,
         },
     },
+    time::Time,
 };
 
-/// How far this lifecycle's own attempt has come.
-#[derive(Default)]
-pub(super) enum Attempt {
-    #[default]
-    None,
-    Recorded,
-    TakingSlots(Vec<Arc<Policy>>),
-    HasSlots(Vec<Arc<Policy>>),
-    NoSlots(Option<ApiError>),
-}
+/// Longer than the API server works on a write that admission has let through.
+const WRITE_LANDS_WITHIN: TimeDelta = TimeDelta::seconds(40);
 
-/// Break has what the caller gives in turn.
+/// Break carries the request that the caller should send.
 type Next = ControlFlow<Option<Request>>;
 
-impl Lifecycle {
-    /// `answer` is what kept the run out of a window, if anything did.
-    pub fn on_slots(&mut self, answer: Result<Option<Wait>, ApiError>) {
-        self.attempt = match (std::mem::take(&mut self.attempt), answer) {
-            (Attempt::TakingSlots(windows), Ok(None)) => Attempt::HasSlots(windows),
-            (_, answer) => Attempt::NoSlots(answer.err()),
-        };
-    }
-
+impl ActiveRun {
     /// `windows` are those that hold the writes as they have just been worked out. The scheduler went by those that
     /// did when the run was queued.
     pub(super) fn begin_attempt(
@@ -73,14 +61,19 @@ impl Lifecycle {
     pub(super) fn take_slots(&mut self, windows: &[Arc<Policy>], context: &Context) -> Next {
         let Context { index, observed, now, .. } = context;
         let may_write = |held: &[Arc<Policy>]| {
+            let overrides = index.overrides_for(&self.run);
+            let is_halted = |policy: &Arc<Policy>| {
+                index.halts(policy, &self.run) && honoured_override(&overrides, policy, *now).is_none()
+            };
             windows.iter().all(|policy| held.iter().any(|own| Arc::ptr_eq(own, policy)))
-                && is_open_for(held, &index.overrides_for(&self.run), *now)
+                && is_open_for(held, &overrides, *now)
+                && !held.iter().any(is_halted)
         };
         ControlFlow::Break(match &self.attempt {
             _ if observed.facts.cancelled => self.abort(),
             Attempt::Recorded => {
                 self.attempt = Attempt::TakingSlots(windows.to_vec());
-                Some(Request::TakeSlots(windows.to_vec(), Claim::for_run(&self.run, *now)))
+                Some(Request::TakeSlots(windows.to_vec(), Claim::for_run(&self.run, windows, *now)))
             }
             Attempt::HasSlots(held) if may_write(held) => {
                 self.status.overridden = is_overridden(index, &self.run, windows, *now);
@@ -111,5 +104,20 @@ impl Lifecycle {
         self.status.attempted_at = None;
         self.status.abandoned_at = None;
         self.status.kept.clear();
+    }
+
+    pub(super) fn started(&mut self, seen_version: &str, now: Time) -> Option<Request> {
+        let written = self.objects.written(0, Purpose::Replay).and_then(Result::ok);
+        self.status.applied_version = Some(written.as_deref().map_or(seen_version, version_of).to_owned());
+        self.status.started_at = Some(now);
+        self.status.abandoned_at = None;
+        self.status.reason = None;
+        self.status.message = "the change is written".into();
+        self.save()
+    }
+
+    /// The objects must have been read after the wait, so the time at which this lifecycle began counts.
+    pub(super) fn has_outwaited_write(&self, now: Time) -> bool {
+        self.status.abandoned_at.is_some_and(|at| self.began_at.min(now) >= at + WRITE_LANDS_WITHIN)
     }
 }

@@ -1,10 +1,11 @@
 //! A run that waits: whether it is over, and whether its author can still be impersonated.
 
-use super::{Context, Lifecycle, Request};
+use super::{active::Context, request::Request};
 use crate::{
     api::{Conflict, Successor},
     api_error::ApiError,
     index::naming::supersedes,
+    lifecycle::ActiveRun,
     machine::Reason,
     queue::{
         run_status::{note_failure, superseded_message, waiting_message},
@@ -15,8 +16,12 @@ use crate::{
 
 const MOST_CONFLICTS: usize = 20;
 
-impl Lifecycle {
-    pub(super) fn wait(&mut self, context: &Context) -> Option<Request> {
+impl ActiveRun {
+    pub(super) fn wait(
+        &mut self,
+        context: &Context,
+        check: impl FnOnce(&mut Self) -> Option<Request>,
+    ) -> Option<Request> {
         let Context { index, entry, observed, .. } = context;
         if let Some((reason, message)) = observed.ending(index, entry) {
             return self.end(reason, message);
@@ -41,7 +46,7 @@ impl Lifecycle {
                 Some(_) => return self.refuse(&format!("the service account {namespace}/{name} has been deleted")),
             }
         }
-        if self.run.spec.release.is_some() { self.check_release(context) } else { self.check_target(context) }
+        check(self)
     }
 
     /// The replica that announced a successor may have died before it made it.
@@ -88,7 +93,7 @@ impl Lifecycle {
     }
 
     fn end_unwritten(&mut self, reason: Reason, why: &str) -> Option<Request> {
-        let lead = if self.run.spec.release.is_some() { "nothing was applied" } else { "not applied" };
+        let lead = if self.run.spec.kind.is_release() { "nothing was applied" } else { "not applied" };
         self.end(reason, format!("{lead}: {why}"))
     }
 }

@@ -22,5 +22,7 @@ pub fn may_go_by_watch(index: &Index, run: &MaintenanceRun, now: Time) -> bool {
     };
     let facts = run.stage_facts(status);
     let only_follows = facts.written && (!facts.rolled_out || facts.hooks_after) && !facts.soaked;
-    only_follows && run.spec.tool.is_none() && deadline.is_some_and(|deadline| now + TimeDelta::seconds(1) < deadline)
+    only_follows
+        && run.spec.kind.tool().is_none()
+        && deadline.is_some_and(|deadline| now + TimeDelta::seconds(1) < deadline)
 }

@@ -7,7 +7,7 @@ mod stage;
 mod window;
 
 pub use diagram::Edge;
-pub(crate) use reason::Reason;
+pub use reason::Reason;
 pub use run::{RUN, RunAction, RunFacts, RunState};
 pub use stage::{STAGES, Stage, StageFacts};
 pub use window::{WINDOW, WindowAction, WindowFacts, WindowState};

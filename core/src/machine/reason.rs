@@ -1,9 +1,11 @@
 //! Why a run has ended. The run's table gives the outcome that follows from each reason.
 
+use serde::{Deserialize, Serialize};
+
 use super::{RUN, RunFacts, RunState};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Reason {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
+pub enum Reason {
     RolledOut,
     AlreadyLive,
     Refused,
@@ -21,49 +23,51 @@ pub(crate) enum Reason {
     WindowGone,
     Abandoned,
     WaitedTooLong,
+    /// A word of a later version.
+    #[serde(other)]
+    Unknown,
 }
 
 use Reason::*;
 
-type Fact = fn(&mut RunFacts) -> &mut bool;
-
-/// Each reason, the word under which it is stored, and the fact that it stands for.
-const REASONS: &[(Reason, &str, Fact)] = &[
-    (RolledOut, "RolledOut", |f| &mut f.complete),
-    (AlreadyLive, "AlreadyLive", |f| &mut f.already_live),
-    (Refused, "Refused", |f| &mut f.refused),
-    (RolloutFailed, "RolloutFailed", |f| &mut f.rollout_failed),
-    (TimedOut, "TimedOut", |f| &mut f.timed_out),
-    (PartlyWritten, "PartlyWritten", |f| &mut f.rollout_failed),
-    (HookFailed, "HookFailed", |f| &mut f.rollout_failed),
-    (PruneFailed, "PruneFailed", |f| &mut f.rollout_failed),
-    (SoakFailed, "SoakFailed", |f| &mut f.rollout_failed),
-    (RollbackFailed, "RollbackFailed", |f| &mut f.rollout_failed),
-    (FieldChanged, "FieldChanged", |f| &mut f.conflict),
-    (LaterChange, "LaterChange", |f| &mut f.replaced),
-    (TakenBack, "TakenBack", |f| &mut f.cancelled),
-    (TargetDeleted, "TargetDeleted", |f| &mut f.target_gone),
-    (WindowGone, "WindowGone", |f| &mut f.unmatched),
-    (Abandoned, "Abandoned", |f| &mut f.cancelled),
-    (WaitedTooLong, "WaitedTooLong", |f| &mut f.expired),
-];
-
 impl Reason {
-    pub fn parse(word: &str) -> Option<Self> {
-        REASONS.iter().find(|row| row.1 == word).map(|row| row.0)
-    }
-
     pub fn word(self) -> &'static str {
-        REASONS.iter().find(|row| row.0 == self).map_or("", |row| row.1)
+        self.into()
     }
 
-    pub fn facts(self) -> RunFacts {
+    /// The one fact that the reason stands for.
+    pub(crate) fn facts(self) -> RunFacts {
         let mut facts = RunFacts::default();
-        REASONS.iter().filter(|row| row.0 == self).for_each(|row| *row.2(&mut facts) = true);
+        let fact = match self {
+            RolledOut => &mut facts.complete,
+            AlreadyLive => &mut facts.already_live,
+            Refused => &mut facts.refused,
+            RolloutFailed | PartlyWritten | HookFailed | PruneFailed | SoakFailed | RollbackFailed | Unknown => {
+                &mut facts.rollout_failed
+            }
+            TimedOut => &mut facts.timed_out,
+            FieldChanged => &mut facts.conflict,
+            LaterChange => &mut facts.replaced,
+            TakenBack | Abandoned => &mut facts.cancelled,
+            TargetDeleted => &mut facts.target_gone,
+            WindowGone => &mut facts.unmatched,
+            WaitedTooLong => &mut facts.expired,
+        };
+        *fact = true;
         facts
     }
 
-    pub fn outcome(self) -> RunState {
+    pub(crate) fn outcome(self) -> RunState {
         RUN.decide(&self.facts()).state
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reason_that_this_version_does_not_know_is_a_failure() {
+        assert_eq!(serde_json::from_str::<Reason>(r#""OutOfLuck""#).unwrap().outcome(), RunState::Failed);
     }
 }

@@ -22,7 +22,7 @@ pub struct Catalog {
     policies: Vec<Arc<Policy>>,
     by_resource: HashMap<String, ResourceIndex>,
     label_keys: HashSet<String>,
-    /// Those with a preset for Helm, Argo CD or Flux.
+    /// Those that hold the changes of a tool whole.
     with_tools: Vec<Arc<Policy>>,
     allows_rollbacks: bool,
     selects_namespaces: bool,
@@ -58,7 +58,7 @@ impl Catalog {
             }
         }
         let label_keys = policies.iter().flat_map(|policy| policy.label_keys()).map(str::to_owned).collect();
-        let with_tools = policies.iter().filter(|policy| policy.tools().next().is_some()).cloned().collect();
+        let with_tools = policies.iter().filter(|policy| !policy.tools.is_empty()).cloned().collect();
         let allows_rollbacks = policies.iter().any(|policy| !policy.unattended.rollbacks_for.is_zero());
         let selects_namespaces = policies.iter().any(|policy| policy.scope.selects_namespaces());
         Self {
@@ -111,7 +111,7 @@ impl Catalog {
 
     /// The windows that guard a change, in order of name.
     pub fn guards(&self, review: &Review, namespace_labels: &Labels) -> Vec<Guard> {
-        if review.is_relocated {
+        if review.is_relocated() {
             return self.with_tools().filter_map(|policy| policy.guard_relocated(review, namespace_labels)).collect();
         }
         let labels: Vec<&Labels> = [&review.target.labels].into_iter().chain(&review.new_labels).collect();

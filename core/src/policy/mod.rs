@@ -1,15 +1,16 @@
 //! What windows guard: their rules and scopes, and the match conditions that are made from them.
 
 mod catalog;
-mod cel;
+mod conditions;
 mod drain;
 mod gate;
-mod job;
+
 mod platform;
 pub mod presets;
 mod reading;
 pub mod registration;
 pub mod rewrites;
+pub mod route;
 mod rule;
 mod scope;
 mod selector;

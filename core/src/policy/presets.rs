@@ -6,10 +6,9 @@ use std::{
 };
 
 use crate::{
-    api::ResourceRule,
+    api::{ResourceRule, Tool},
     policy::Rule,
     problem::{BadValue, keyword},
-    tools::Tool,
 };
 
 /// The preset of a window that names neither presets nor resources.
@@ -29,7 +28,12 @@ pub fn names() -> impl Iterator<Item = &'static str> {
     PRESETS.keys().map(String::as_str)
 }
 
+/// The preset that `name` means, in any letter case.
+pub(super) fn find(name: &str) -> Result<&'static str, BadValue> {
+    keyword(name, &names().map(|name| (name, name)).collect::<Vec<_>>())
+}
+
 /// The rules of a preset, named in any letter case.
 pub fn rules(name: &str) -> Result<&'static [Arc<Rule>], BadValue> {
-    keyword(name, &PRESETS.iter().map(|(name, rules)| (name.as_str(), rules.as_slice())).collect::<Vec<_>>())
+    Ok(&PRESETS[find(name)?])
 }

@@ -109,9 +109,8 @@ flux: *helm
 argo-cd:
   - {group: argoproj.io, resource: applications, fields: [operation], queue: false}
 
-# The rule stands for every namespaced kind. What is guarded is a plain `kubectl apply`, and no other command.
-kubectl-apply:
-  - {resource: services, operations: [CREATE, UPDATE]}
+# What is guarded is a plain `kubectl apply` of any namespaced kind, and no other command.
+kubectl-apply: []
 
 # The controller writes the whole Rollout back in its own spelling. A paused canary may wait for a person for ever.
 argo-rollouts:

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{
-    Rule, Scope, Selector, Signal, cel,
+    Rule, Scope, Selector, Signal, conditions,
     selector::{is_dns_label, is_dns_name},
 };
 use crate::{
@@ -58,7 +58,7 @@ impl Rule {
             except_terminating: rule.except_terminating,
             tool: None,
         };
-        if cel::fires(&read).len() > cel::LONGEST_PART {
+        if conditions::fires(&read).len() > conditions::LONGEST_PART {
             return Err(Problem::new(field, "is too long for a match condition; split it into several rules"));
         }
         Ok(read)
@@ -110,7 +110,7 @@ impl Scope {
             problems.push(Problem::new("spec.match.namespaces", complaint));
             return Self::default();
         }
-        if cel::longest_part(&scope) > cel::LONGEST_PART {
+        if conditions::longest_part(&scope) > conditions::LONGEST_PART {
             problems
                 .push(Problem::new("spec.match", "its selectors and spec.exempt are too long for a match condition"));
             return Self { namespaces: scope.namespaces, patterns: scope.patterns, ..Self::default() };

@@ -1,5 +1,7 @@
 //! The entries of the webhook configuration, made from the windows.
 
+mod entry;
+mod own;
 mod teams;
 
 use std::{
@@ -7,25 +9,23 @@ use std::{
     sync::Arc,
 };
 
-use k8s_openapi::{
-    api::admissionregistration::v1::{MatchCondition, RuleWithOperations, ValidatingWebhook, WebhookClientConfig},
-    apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement},
-};
+pub use entry::TIMEOUT_SECONDS;
+use entry::{Routes, for_real, judging, labelled, observing};
+use k8s_openapi::api::admissionregistration::v1::{ValidatingWebhook, WebhookClientConfig};
+pub use own::route_probe;
 
-pub use super::job::Job;
 use crate::{
+    cel::{all, any, is_resource, list, not, quote},
     names,
     policy::{
         Catalog, Policy, Rule, Selector, WhenClosed,
-        cel::{
-            all, any, {self},
-        },
+        conditions::{self},
         scope::NAME_LABEL,
         selector::Requirement,
-        tool_entries::{recorded_dry_runs, tool_entries},
+        tool_entries::tool_entries,
     },
-    probe,
     review::Operation,
+    tools::integration::ToolEntry,
 };
 
 /// The [`weight`] up to which clauses are joined into one condition.
@@ -34,13 +34,10 @@ const HEAVIEST_CONDITION: usize = 6000;
 const LONGEST_COMPILATION_MS: usize = 5000;
 /// Well under what etcd stores.
 const LARGEST_CONFIGURATION: usize = 900_000;
-/// How long the API server waits for an answer.
-pub const TIMEOUT_SECONDS: i32 = 10;
+/// The most that an entry may have.
+const MOST_CONDITIONS: usize = 64;
 
 const RELABELLED: &str = "object.?metadata.?labels != oldObject.?metadata.?labels";
-
-/// Group, resource with its subresource, and operation.
-type Routes = BTreeSet<(String, String, Operation)>;
 
 /// Windows that can share entries.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -61,63 +58,49 @@ struct Watch {
 #[derive(Default)]
 struct Plan(BTreeMap<Audience, BTreeMap<String, Watch>>);
 
-/// Every entry that the windows need. `address` says where an entry with a given job is to be sent.
+/// Every entry that the windows need, each to be sent to `address`.
 ///
-/// If the exact entries would be too much for the API server, they leave more and more to the webhook.
-pub fn entries(
-    catalog: &Catalog,
-    fail_open: bool,
-    address: impl Fn(Job) -> WebhookClientConfig,
-) -> Vec<ValidatingWebhook> {
+/// An entry either judges, and then fails closed unless its windows only warn, or it only observes. If the exact
+/// entries would be too much for the API server, they leave more and more to the webhook.
+pub fn entries(catalog: &Catalog, fail_open: bool, address: &WebhookClientConfig) -> Vec<ValidatingWebhook> {
     let queueable = queueable(catalog);
-    let of_plan = |plan: Plan, suffix: &str| {
-        let mut entries = Vec::new();
-        let mut unobserved: BTreeMap<Audience, Routes> = BTreeMap::new();
-        let conditions = plan.0.into_iter().flat_map(|(audience, watches)| {
-            pack(watches).into_iter().map(move |(routes, condition)| (audience.clone(), routes, condition))
-        });
-        for (index, (audience, routes, condition)) in conditions.enumerate() {
-            let name = |stem: &str| {
-                if index == 0 { format!("{stem}{suffix}") } else { format!("{stem}{suffix}-{}", index + 1) }
-            };
-            let mut verdict = entry(&name("window"), address(Job::Verdict), &routes, vec![condition.clone()]);
-            verdict.namespace_selector = Some(audience.namespaces.to_api());
-            if !audience.warns && !fail_open {
-                verdict.failure_policy = Some("Fail".into());
-            }
-            // The API server converts the whole request for each entry whose conditions it tests, so marked objects
-            // get no entry of their own. They go to the first recorder that has their kind.
-            let left = unobserved.entry(audience.clone()).or_insert_with(|| queueable.clone());
-            let observed: Routes = left.extract_if(.., |route| routes.contains(route)).collect();
-            let concerns = any([edits_marked(&observed), condition]);
-            let deletions = observed.into_iter().map(|(group, resource, _)| (group, resource, Operation::Delete));
-            let routes = routes.into_iter().chain(deletions).collect();
-            let mut recorder =
-                entry(&name("recorder"), address(Job::Recorder), &routes, vec![concerns, for_real(catalog)]);
-            recorder.namespace_selector.clone_from(&verdict.namespace_selector);
-            recorder.side_effects = "NoneOnDryRun".into();
-            entries.extend([verdict, recorder]);
-        }
-        entries
-    };
     let build = |precision| {
-        let mut entries = vec![own_resources(address(Job::Verdict))];
-        entries.extend(of_plan(Plan::new(catalog, precision), ""));
-        for tool in tool_entries(catalog) {
-            let recorded = (tool.job == Job::Recorder).then(|| for_real(catalog));
-            let conditions = [tool.condition.clone()].into_iter().chain(recorded).collect();
-            entries.push(tool.complete(entry(&tool.name, address(tool.job), &tool.routes, conditions), fail_open));
+        let mut entries = vec![own::resources()];
+        entries.extend(Plan::new(catalog, precision).entries(&queueable, ""));
+        entries.extend(tool_entries(catalog).into_iter().map(|(tool, is_enforcing)| tool_entry(tool, is_enforcing)));
+        if catalog.policies().iter().any(|policy| policy.when_closed != WhenClosed::Warn) {
+            entries.push(own::releases());
         }
-        let may_queue = catalog.policies().iter().any(|policy| policy.when_closed != WhenClosed::Warn);
-        entries.extend(may_queue.then(|| releases(address(Job::Recorder))));
-        entries.push(window_edits(address(Job::Recorder)));
+        entries.iter_mut().for_each(|entry| entry.client_config.clone_from(address));
         entries
     };
     let bearable = [Precision::Exact, Precision::Rules].into_iter().map(&build).find(|all| is_bearable(all));
     let mut entries = bearable.unwrap_or_else(|| build(Precision::Kinds));
     // These come last, so that no team's window can make the cluster's entries less exact.
-    entries.extend(of_plan(teams::plan(catalog), "-teams"));
+    entries.extend(teams::plan(catalog).entries(&queueable, "-teams"));
+    for entry in &mut entries {
+        entry.client_config.clone_from(address);
+        if fail_open {
+            entry.failure_policy = Some("Ignore".into());
+        }
+    }
     entries
+}
+
+fn tool_entry(tool: ToolEntry, is_enforcing: bool) -> ValidatingWebhook {
+    let mut routes = Routes::new();
+    for (group, resource) in tool.resources {
+        routes.extend(tool.operations.iter().map(|operation| (group.into(), resource.into(), *operation)));
+    }
+    let name = if is_enforcing { tool.name.to_owned() } else { format!("{}-warn", tool.name) };
+    let mut entry = match tool.is_judging {
+        true => judging(&name, &routes, tool.condition, is_enforcing),
+        false => observing(&name, &routes, vec![tool.condition, for_real()]),
+    };
+    if let Some((key, value)) = tool.label {
+        entry.object_selector = Some(labelled(key, value));
+    }
+    entry
 }
 
 /// How closely the conditions follow the windows.
@@ -146,6 +129,40 @@ fn is_bearable(entries: &[ValidatingWebhook]) -> bool {
 }
 
 impl Plan {
+    /// `queueable` are the updates that can become a run. `suffix` ends each entry's name.
+    fn entries(self, queueable: &Routes, suffix: &str) -> Vec<ValidatingWebhook> {
+        let name = |stem: &str, earlier: usize| match earlier {
+            0 => format!("{stem}{suffix}"),
+            _ => format!("{stem}{suffix}-{}", earlier + 1),
+        };
+        let mut entries = Vec::new();
+        // For each selector: the kinds whose objects can have a queued run, and what is judged of them.
+        let mut observed: BTreeMap<Selector, (Routes, Vec<String>)> = BTreeMap::new();
+        for (Audience { warns, namespaces }, watches) in self.0 {
+            for (routes, condition) in pack(watches) {
+                if !routes.is_disjoint(queueable) {
+                    let (kinds, judged) = observed.entry(namespaces.clone()).or_default();
+                    kinds.extend(routes.intersection(queueable).cloned());
+                    judged.push(condition.clone());
+                }
+                let entry = judging(&name("window", entries.len()), &routes, condition, !warns);
+                entries.push(ValidatingWebhook { namespace_selector: Some(namespaces.to_api()), ..entry });
+            }
+        }
+        for (earlier, (namespaces, (kinds, judged))) in observed.into_iter().enumerate() {
+            let deletions =
+                kinds.iter().map(|(group, resource, _)| (group.clone(), resource.clone(), Operation::Delete));
+            let routes = kinds.iter().cloned().chain(deletions).collect();
+            let marked = format!("oldObject.?metadata.?annotations[?{}].hasValue()", quote(names::QUEUED_MARK));
+            // The API server tests every condition of an entry, so each begins with the cheap test.
+            let unjudged = judged.into_iter().take(MOST_CONDITIONS - 1).map(|one| all([marked.clone(), not(one)]));
+            let entry =
+                observing(&name("observer", earlier), &routes, [for_real()].into_iter().chain(unjudged).collect());
+            entries.push(ValidatingWebhook { namespace_selector: Some(namespaces.to_api()), ..entry });
+        }
+        entries
+    }
+
     fn new(catalog: &Catalog, precision: Precision) -> Self {
         let (mut plan, exact) = (Self::default(), precision == Precision::Exact);
         // Windows mostly share their rules, and making the expression for one is the costly part.
@@ -164,7 +181,7 @@ impl Plan {
                 }
                 let watch = plan.0.entry(audience.clone()).or_default().entry(change).or_default();
                 watch.routes.extend(routes.iter().cloned());
-                let condition = if exact { all([condition, cel::binds(scope)]) } else { "true".into() };
+                let condition = if exact { all([condition, conditions::binds(scope)]) } else { "true".into() };
                 let listed = watch.scopes.entry(condition).or_default();
                 listed.extend(scope.namespaces.iter().filter(|_| exact).cloned().map(Some));
                 listed.extend((scope.namespaces.is_empty() || !exact).then_some(None));
@@ -172,16 +189,18 @@ impl Plan {
             for rules in batches(policy) {
                 let key = rules.iter().map(|rule| std::ptr::from_ref(*rule)).collect();
                 let (change, routes) = known.entry(key).or_insert_with(|| changes(&rules, precision));
-                add(&audience, change.clone(), routes, cel::selects(&scope.object_selector));
+                add(&audience, change.clone(), routes, conditions::selects(&scope.object_selector));
             }
             for (selector, rules) in followed(policy) {
                 let (change, routes) = relabelling(&rules);
-                let was_in =
-                    all([cel::matches(selector, "oldObject"), cel::matches(&scope.object_selector, "oldObject")]);
+                let was_in = all([
+                    conditions::matches(selector, "oldObject"),
+                    conditions::matches(&scope.object_selector, "oldObject"),
+                ]);
                 let leaves = if selector.is_empty() {
-                    cel::sheds(&scope.object_selector)
+                    conditions::sheds(&scope.object_selector)
                 } else {
-                    all([was_in, any([cel::sheds(selector), cel::sheds(&scope.object_selector)])])
+                    all([was_in, any([conditions::sheds(selector), conditions::sheds(&scope.object_selector)])])
                 };
                 add(&audience, change, &routes, leaves);
             }
@@ -190,12 +209,9 @@ impl Plan {
             let routes = updates([(String::new(), "namespaces".to_owned())], &["", "/status", "/finalize"]);
             let name = "oldObject.?metadata.?name.orValue('')";
             let unguarded = ["kube-system", names::SYSTEM_NAMESPACE].into_iter().filter(|name| !scope.names(name));
-            let change = format!(
-                "{} && {RELABELLED} && !({name} in {})",
-                cel::is_resource("", "namespaces"),
-                cel::list(unguarded)
-            );
-            add(&anywhere, change, &routes, cel::sheds(&scope.namespace_selector));
+            let change =
+                format!("{} && {RELABELLED} && !({name} in {})", is_resource("", "namespaces"), list(unguarded));
+            add(&anywhere, change, &routes, conditions::sheds(&scope.namespace_selector));
         }
         plan
     }
@@ -222,15 +238,15 @@ fn changes(rules: &[&Rule], precision: Precision) -> (String, Routes) {
     }
     let Some(Rule { group, resource, .. }) = rules.first() else { return ("false".into(), routes) };
     let fires = (precision != Precision::Kinds || resource == "secrets")
-        .then(|| any(rules.iter().map(|rule| cel::fires(rule))));
-    (all([cel::is_resource(group, resource)].into_iter().chain(fires)), routes)
+        .then(|| any(rules.iter().map(|rule| conditions::fires(rule))));
+    (all([is_resource(group, resource)].into_iter().chain(fires)), routes)
 }
 
 /// A change to the labels of an object that one of `rules` is for.
 fn relabelling(rules: &[&Rule]) -> (String, Routes) {
     let kinds: BTreeSet<_> = rules.iter().map(|rule| (rule.group.clone(), rule.resource.clone())).collect();
-    let is_kind = any(kinds.iter().map(|(group, resource)| cel::is_resource(group, resource)));
-    (all([cel::is_update_of_labelled(), is_kind, RELABELLED.into()]), updates(kinds, &["", "/status"]))
+    let is_kind = any(kinds.iter().map(|(group, resource)| is_resource(group, resource)));
+    (all([conditions::is_update_of_labelled(), is_kind, RELABELLED.into()]), updates(kinds, &["", "/status"]))
 }
 
 /// The rules whose objects must keep their labels, by the rules' own selector.
@@ -258,7 +274,7 @@ fn pack(watches: BTreeMap<String, Watch>) -> Vec<(Routes, String)> {
             // What is cluster-scoped has no namespace, and is always in scope.
             let within = |names: &[String]| {
                 let names = names.iter().map(String::as_str).chain([""]);
-                all([cel::is_listed("request.?namespace.orValue('')", names), condition.clone()])
+                all([conditions::is_listed("request.?namespace.orValue('')", names), condition.clone()])
             };
             if listed.is_empty() { vec![condition.clone()] } else { listed.chunks(200).map(within).collect() }
         });
@@ -292,63 +308,6 @@ fn fill<T>(items: impl IntoIterator<Item = T>, length: impl Fn(&T) -> usize, roo
     groups
 }
 
-/// Neither a dry run, unless it is Flux's, nor one of the controller's own requests, unless they can be rolled back.
-fn for_real(catalog: &Catalog) -> String {
-    let is_real = any(["!request.?dryRun.orValue(false)".to_owned(), recorded_dry_runs(catalog)]);
-    if catalog.allows_rollbacks() {
-        return is_real;
-    }
-    format!("{is_real} && !request.userInfo.?extra[?{}].hasValue()", cel::quote(names::RUN_EXTRA))
-}
-
-fn own_resources(address: WebhookClientConfig) -> ValidatingWebhook {
-    let route = |resource: &str, operation| (names::GROUP.to_owned(), resource.to_owned(), operation);
-    let routes = Routes::from([
-        route("maintenancewindows", Operation::Create),
-        route("maintenancewindows", Operation::Update),
-        route("namespacedmaintenancewindows", Operation::Create),
-        route("namespacedmaintenancewindows", Operation::Update),
-        route("maintenanceoverrides", Operation::Create),
-        route("maintenanceruns", Operation::Create),
-    ]);
-    let is_probe = format!("request.?name.orValue('') == '{}'", probe::NAME);
-    let new_spec = "request.resource.resource != 'maintenanceruns' && object.?spec != oldObject.?spec".to_owned();
-    entry("resources", address, &routes, vec![any([is_probe, new_spec])])
-}
-
-/// Shows the recorder who makes, edits, resumes and deletes windows, who holds runs, and who ends overrides.
-fn window_edits(address: WebhookClientConfig) -> ValidatingWebhook {
-    let routes = ["maintenancewindows", "namespacedmaintenancewindows"].into_iter().flat_map(|resource| {
-        [Operation::Create, Operation::Update, Operation::Delete]
-            .map(|operation| (names::GROUP.to_owned(), resource.to_owned(), operation))
-    });
-    let others = [("maintenanceruns", Operation::Update), ("maintenanceoverrides", Operation::Delete)];
-    let routes: Routes =
-        routes.chain(others.map(|(resource, how)| (names::GROUP.into(), resource.into(), how))).collect();
-    let steers = [names::RESUME_ANNOTATION, names::HOLD_ANNOTATION, names::HOLD_UNTIL_ANNOTATION].map(|key| {
-        format!(
-            "object.?metadata.?annotations[?{key}] != oldObject.?metadata.?annotations[?{key}]",
-            key = cel::quote(key)
-        )
-    });
-    let edits = "(request.resource.resource != 'maintenanceruns' && object.?spec != oldObject.?spec)".to_owned();
-    let conditions = [any([edits].into_iter().chain(steers)), "!request.?dryRun.orValue(false)".into()];
-    ValidatingWebhook { side_effects: "NoneOnDryRun".into(), ..entry("edits", address, &routes, conditions.into()) }
-}
-
-/// Shows the recorder who stores the payload of a release. No other Secret is sent to it.
-fn releases(address: WebhookClientConfig) -> ValidatingWebhook {
-    let routes = Routes::from([(String::new(), "secrets".to_owned(), Operation::Create)]);
-    let is_payload = format!("object.?type.orValue('') == {}", cel::quote(names::RELEASE_LABEL));
-    let labelled =
-        LabelSelectorRequirement { key: names::RELEASE_LABEL.into(), operator: "Exists".into(), values: None };
-    ValidatingWebhook {
-        object_selector: Some(LabelSelector { match_expressions: Some(vec![labelled]), match_labels: None }),
-        side_effects: "NoneOnDryRun".into(),
-        ..entry("releases", address, &routes, vec![is_payload, "!request.?dryRun.orValue(false)".into()])
-    }
-}
-
 /// The updates that can become a run.
 fn queueable(catalog: &Catalog) -> Routes {
     let rules = catalog.policies().iter().flat_map(|policy| &policy.rules);
@@ -358,42 +317,4 @@ fn queueable(catalog: &Catalog) -> Routes {
     });
     let kinds: BTreeSet<(&str, &str)> = queued.map(|rule| (rule.group.as_str(), rule.resource.as_str())).collect();
     updates(kinds.into_iter().map(|(group, resource)| (group.to_owned(), resource.to_owned())), &[""])
-}
-
-/// An update or a deletion of an object that is of one of these kinds and has a queued run.
-fn edits_marked(kinds: &Routes) -> String {
-    all([
-        format!("oldObject.?metadata.?annotations[?{}].hasValue()", cel::quote(names::QUEUED_MARK)),
-        "request.?subResource.orValue('') == ''".to_owned(),
-        any(kinds.iter().map(|(group, resource, _)| cel::is_resource(group, resource))),
-    ])
-}
-
-/// An entry with every default spelt out, so that it equals what the API server stores.
-fn entry(name: &str, address: WebhookClientConfig, routes: &Routes, conditions: Vec<String>) -> ValidatingWebhook {
-    let mut operations: BTreeMap<(&str, &str), Vec<String>> = BTreeMap::new();
-    for (group, resource, operation) in routes {
-        operations.entry((group, resource)).or_default().push(operation.as_str().into());
-    }
-    let rule = |((group, resource), operations): ((&str, &str), Vec<String>)| RuleWithOperations {
-        api_groups: Some(vec![group.into()]),
-        api_versions: Some(vec!["*".into()]),
-        operations: Some(operations),
-        resources: Some(vec![resource.into()]),
-        scope: Some("*".into()),
-    };
-    let condition = |(name, expression): (&str, String)| MatchCondition { name: name.into(), expression };
-    ValidatingWebhook {
-        name: format!("{name}.{}", names::GROUP),
-        admission_review_versions: vec!["v1".into()],
-        client_config: address,
-        failure_policy: Some("Ignore".into()),
-        match_conditions: Some(["concerns-us", "for-real"].into_iter().zip(conditions).map(condition).collect()),
-        match_policy: Some("Equivalent".into()),
-        namespace_selector: Some(Default::default()),
-        object_selector: Some(Default::default()),
-        rules: Some(operations.into_iter().map(rule).collect()),
-        side_effects: "None".into(),
-        timeout_seconds: Some(TIMEOUT_SECONDS),
-    }
 }

@@ -2,12 +2,11 @@
 
 use super::{Selector, Signal, scope::selects};
 use crate::{
-    api::Target,
+    api::{Target, Tool},
     json::{FieldPath, Object},
     names::COLLECTORS,
     review::{Operation, Review},
     text::fits,
-    tools::Tool,
 };
 
 /// A [`crate::api::ResourceRule`], read and checked.

@@ -39,7 +39,8 @@ impl Policy {
             FOR_CLUSTER.iter().any(|known| Arc::ptr_eq(known, rule))
                 || (rule.group.is_empty() && rule.resource == "nodes")
         };
-        self.scope.has_namespace(namespace, labels) && !self.rules.iter().all(is_for_cluster)
+        self.scope.has_namespace(namespace, labels)
+            && (!self.tools.is_empty() || !self.rules.iter().all(is_for_cluster))
     }
 
     /// Whether both windows are likely to hold one change.
@@ -49,7 +50,7 @@ impl Policy {
             |rule: &Arc<Rule>| other.rules.iter().any(|r| r.group == rule.group && r.resource == rule.resource);
         other.when_closed != WhenClosed::Warn
             && (ours.is_empty() || theirs.is_empty() || ours == theirs)
-            && self.rules.iter().any(guards)
+            && (self.rules.iter().any(guards) || !self.tools.is_disjoint(&other.tools))
     }
 }
 

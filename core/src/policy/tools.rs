@@ -4,26 +4,30 @@ use std::sync::Arc;
 
 use super::{Catalog, Guard, Policy, presets, scope::selects};
 use crate::{
-    api::{Author, Labels, Target},
+    api::{Author, Labels, Target, Tool},
+    cel::any,
     review::Review,
     time::Time,
-    tools::Tool,
 };
 
 impl Policy {
-    pub(crate) fn tools(&self) -> impl Iterator<Item = Tool> {
-        self.rules.iter().filter_map(|rule| rule.tool)
-    }
-
     pub(crate) fn has_tool(&self, tool: Tool) -> bool {
-        self.tools().any(|own| own == tool)
+        self.tools.contains(&tool)
     }
 
     /// Whether the window holds the changes of `tool` whole. Flux's preset does so for service accounts' Helm too.
     pub(crate) fn holds_whole(&self, tool: Tool, user: &Author) -> bool {
         match tool {
-            Tool::Helm => self.tools().any(|own| own.has_rules_for(&user.username)),
+            Tool::Helm => self.tools.iter().any(|own| own.has_rules_for(&user.username)),
             _ => self.has_tool(tool),
+        }
+    }
+
+    /// The twin of [`Self::holds_whole`].
+    pub(super) fn holds_whole_cel(&self, tool: Tool) -> String {
+        match tool {
+            Tool::Helm => any(self.tools.iter().map(|own| own.has_rules_for_cel())),
+            _ => self.has_tool(tool).to_string(),
         }
     }
 
@@ -36,15 +40,13 @@ impl Policy {
     /// Whether this window guards a relocated request.
     pub(super) fn guard_relocated(self: &Arc<Self>, review: &Review, namespace_labels: &Labels) -> Option<Guard> {
         let selector = &self.scope.object_selector;
-        let is_guarded = match review.uninstalled_release() {
+        let tool = review.relocated_by?;
+        let is_selected = match review.uninstalled_release().filter(|_| tool == Tool::Helm) {
             // All objects of a release get one answer: the one that its Secrets would.
-            Some(release) => {
-                let labels = Labels::from([("owner".into(), "helm".into()), ("name".into(), release.name)]);
-                self.holds_whole(Tool::Helm, &review.author) && selector.matches(&labels)
-            }
-            None if review.pruned_in().is_some() => self.has_tool(Tool::Flux) && selects(selector, review),
-            None => self.has_tool(Tool::ArgoCd) && selects(selector, review),
+            Some(release) => selector.matches(&[("owner".into(), "helm".into()), ("name".into(), release.name)].into()),
+            None => selects(selector, review),
         };
+        let is_guarded = is_selected && self.holds_whole(tool, &review.author);
         let is_in_scope = self.scope.has_namespace(review.target.home(), namespace_labels)
             && !self.scope.exempts_in(&review.target, &review.author);
         (is_guarded && is_in_scope).then(|| Guard { policy: self.clone(), queueable: false, unlabels: false })
@@ -63,7 +65,7 @@ impl Catalog {
                 && selects(&policy.scope.object_selector, review)
                 && review.is_plain_apply()
         };
-        for policy in self.with_tools().filter(|_| !review.is_relocated).filter(holds) {
+        for policy in self.with_tools().filter(|_| !review.is_relocated()).filter(holds) {
             guards.retain(|guard| guard.policy.name != policy.name);
             let at = guards.partition_point(|guard| guard.policy.name < policy.name);
             guards.insert(at, Guard { policy: policy.clone(), queueable: false, unlabels: false });

@@ -8,7 +8,8 @@ use serde_json::json;
 
 use crate::{
     api::{
-        Author, FreezeAuthor, GateStatus, Labels, MaintenanceOverride, MaintenanceWindow, Span, Target, WindowSpec,
+        Author, FreezeAuthor, GateStatus, Labels, MaintenanceOverride, MaintenanceWindow, Span, Target, Tool,
+        WindowSpec,
         pacing::{Pace, Pacing},
     },
     machine::WindowFacts,
@@ -55,6 +56,8 @@ pub struct Policy {
     pub when_closed: WhenClosed,
     pub scope: Scope,
     pub rules: Vec<Arc<Rule>>,
+    /// Those whose changes it holds whole.
+    pub tools: BTreeSet<Tool>,
     pub pace: Pace,
     pub max_override: TimeDelta,
     pub override_approvals: usize,
@@ -181,6 +184,7 @@ impl Policy {
     fn read_spec(spec: &WindowSpec, mut problems: Vec<Problem>) -> Self {
         let found = &mut problems;
         let schedule = Schedule::read(spec).map_err(|problem| found.push(problem)).ok();
+        let presets = read_presets(spec, found);
         Self {
             name: String::new(),
             uid: String::new(),
@@ -188,7 +192,8 @@ impl Policy {
             generation: 0,
             when_closed: field(found, "spec.whenClosed", (&spec.when_closed, WhenClosed::Deny), str::parse),
             scope: Scope::read(spec, found),
-            rules: read_rules(spec, found),
+            rules: read_rules(spec, &presets, found),
+            tools: presets.iter().filter_map(|name| Tool::of_preset(name)).collect(),
             pace: read_pace(spec, found),
             max_override: field(found, "spec.maxOverride", (&spec.max_override, TimeDelta::hours(4)), parse_duration),
             override_approvals: read_approvals(spec, found),
@@ -216,6 +221,7 @@ impl Policy {
                 self.rules.push(rule);
             }
         }
+        self.tools.extend(valid.tools);
         self.pace = valid.pace;
         self.halts_by_namespace = valid.halts_by_namespace;
         let Unattended { rollback_on_failure, soak, gates, .. } = valid.unattended;
@@ -322,16 +328,23 @@ fn without_times(spec: &WindowSpec) -> String {
 }
 
 /// In place of an unknown preset, takes the one that was most likely meant.
-fn read_rules(spec: &WindowSpec, problems: &mut Vec<Problem>) -> Vec<Arc<Rule>> {
-    let (named, own) = (&spec.matches.presets, &spec.matches.resources);
-    let default = (named.is_empty() && own.is_empty()).then_some(presets::DEFAULT);
-    let mut rules: Vec<Arc<Rule>> = Vec::new();
-    for name in named.iter().map(String::as_str).chain(default) {
-        let meant = || presets::rules(nearest(name, presets::names()).unwrap_or(presets::DEFAULT)).unwrap_or_default();
-        let read = presets::rules(name).map_err(|bad| problems.push(bad.at("spec.match.presets")));
-        rules.extend_from_slice(read.unwrap_or_else(|()| meant()));
+fn read_presets(spec: &WindowSpec, problems: &mut Vec<Problem>) -> Vec<&'static str> {
+    let named = &spec.matches.presets;
+    if named.is_empty() && spec.matches.resources.is_empty() {
+        return vec![presets::DEFAULT];
     }
-    for (index, rule) in own.iter().enumerate() {
+    let read = |name: &String| {
+        presets::find(name).unwrap_or_else(|bad| {
+            problems.push(bad.at("spec.match.presets"));
+            nearest(name, presets::names()).unwrap_or(presets::DEFAULT)
+        })
+    };
+    named.iter().map(read).collect()
+}
+
+fn read_rules(spec: &WindowSpec, presets: &[&str], problems: &mut Vec<Problem>) -> Vec<Arc<Rule>> {
+    let mut rules = team_limits::rules_of(presets);
+    for (index, rule) in spec.matches.resources.iter().enumerate() {
         let rule = Rule::read(rule, &format!("spec.match.resources[{index}]"));
         rules.extend(rule.map(Arc::new).map_err(|problem| problems.push(problem)));
     }

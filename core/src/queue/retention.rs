@@ -1,10 +1,14 @@
-//! How long finished runs are kept.
+//! How long finished runs and records are kept.
 
-use std::collections::HashMap;
+use std::{cmp::Reverse, collections::HashMap, sync::Arc};
 
 use chrono::TimeDelta;
 
-use crate::{api::MaintenanceRun, time::Time};
+use crate::{
+    api::{Fact, MaintenanceRecord, MaintenanceRun, RecordSpec},
+    index::Index,
+    time::Time,
+};
 
 /// How long finished runs and ended overrides are kept.
 pub const HISTORY: TimeDelta = TimeDelta::days(7);
@@ -27,4 +31,43 @@ pub fn surplus<'a>(runs: impl IntoIterator<Item = &'a MaintenanceRun>, now: Time
         room && now - at < HISTORY
     };
     finished.into_iter().filter(|(at, run)| !fits(*at, run)).map(|(_, run)| run).collect()
+}
+
+/// How long a notice stays on record, for a receiver whose outbox is full.
+const NOTICES_LAST: TimeDelta = TimeDelta::days(1);
+/// The most records of one sort that one namespace holds. Its oldest make way.
+const MOST_RECORDS: usize = 500;
+/// A record may be seen before its window or its namespace is.
+const WATCH_DELAY: TimeDelta = TimeDelta::minutes(1);
+
+/// The records that no longer count.
+pub fn surplus_records(index: &Index, now: Time) -> Vec<Arc<MaintenanceRecord>> {
+    let (mut surplus, mut current): (Vec<_>, Vec<_>) = index.records.iter().partition(|it| is_over(index, it, now));
+    current.retain(|record| record.halt().is_none());
+    current.sort_by_key(|record| Reverse(record.spec.fact.time()));
+    let mut counts = HashMap::new();
+    for record in current {
+        let count = counts.entry((&record.metadata.namespace, std::mem::discriminant(&record.spec.fact))).or_insert(0);
+        *count += 1;
+        if *count > MOST_RECORDS {
+            surplus.push(record);
+        }
+    }
+    surplus.into_iter().cloned().collect()
+}
+
+fn is_over(index: &Index, record: &MaintenanceRecord, now: Time) -> bool {
+    let RecordSpec { window, window_uid, namespace, fact } = &record.spec;
+    let is_old = now - fact.time() > WATCH_DELAY;
+    let Some(policy) = index.windows.catalog().get(window).filter(|policy| policy.uid == *window_uid) else {
+        return is_old;
+    };
+    match fact {
+        Fact::InProgress(change) => change.until <= now,
+        Fact::Reversible(change) => is_old && change.at + policy.unattended.rollbacks_for <= now,
+        Fact::Halt(_) => {
+            index.halt(policy, namespace).is_none() || (is_old && !index.namespaces.contains_key(namespace))
+        }
+        Fact::Notice(notice) => now - notice.time >= NOTICES_LAST,
+    }
 }

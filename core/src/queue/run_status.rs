@@ -23,13 +23,12 @@ pub fn changed(run: &MaintenanceRun, change: impl FnOnce(&mut RunStatus)) -> Opt
     if !state.is_finished() || status.outcome.is_some() {
         status.state = Some(state);
     }
-    status.stage.clone_from(&run.progress().stage);
+    status.stage = run.progress().stage;
     if run.status.as_ref() == Some(&status) {
         return None;
     }
     let stage = STAGES.decide(&run.stage_facts(&status)).state;
-    status.stage =
-        if state == RunState::Blocked || status.outcome.is_some() { String::new() } else { stage.to_string() };
+    status.stage = (state != RunState::Blocked && status.outcome.is_none()).then_some(stage);
     Some(status)
 }
 
@@ -56,8 +55,8 @@ pub fn reached(before: &RunStatus, after: &RunStatus) -> Option<RunState> {
 /// The message of a run that waits or is Blocked.
 pub fn waiting_message(run: &MaintenanceRun) -> String {
     let windows = run.spec.windows.join(", ");
-    match (&run.spec.not_queued, &run.spec.replaces) {
-        _ if run.spec.wake.is_some() => format!("held by window {windows}, to be woken at the opening"),
+    match (run.spec.kind.not_queued(), &run.spec.replaces) {
+        _ if run.spec.kind.wake().is_some() => format!("held by window {windows}, to be woken at the opening"),
         (Some(why), _) => format!("denied by window {windows} and not queued: {why}"),
         (_, Some(old)) => format!("waits for window {windows}; supersedes run {} by {}", old.run, old.author),
         _ => format!("waits for window {windows}"),

@@ -8,14 +8,11 @@ use crate::{
     api::{Author, Labels, MaintenanceRun, ObjectChange, Phase, RunSpec, Step, Target},
     change::{Shape, capture, is_same_content, replay, summarize},
     index::holders::guards_of,
-    names::{GROUP, LAST_APPLIED},
+    names::{GROUP, LAST_APPLIED, RELEASE_MANAGER},
     policy::{Catalog, Guard},
     review::Review,
     text::digest,
 };
-
-/// The field manager of `kubectl apply --server-side`, under which a release is written.
-pub const MANAGER: &str = "kubectl";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Item {
@@ -116,7 +113,7 @@ impl Item {
     pub fn existing(mut target: Target, manifest: &Value, live: &Value, applied: &Value, shape: &Shape) -> Self {
         target.labels = labels(live);
         target.uid = live["metadata"]["uid"].as_str().unwrap_or_default().to_owned();
-        let step = capture(live, applied, Some(MANAGER), shape).unwrap_or_default();
+        let step = capture(live, applied, Some(RELEASE_MANAGER), shape).unwrap_or_default();
         let steps = std::slice::from_ref(&step);
         let wanted = replay(steps, live, shape).unwrap_or_else(|_| applied.clone());
         let is_same = is_same_content(live, &wanted, shape);
@@ -228,3 +225,18 @@ pub(crate) fn content(object: &Value) -> Value {
 pub(crate) fn content_digest(object: &Value) -> String {
     digest([content(object).to_string().as_str()])
 }
+
+/// Whether the target has one spelling in a URL and in a key, so that no object passes for two.
+pub fn is_addressable(target: &Target) -> bool {
+    let is_dns = |text: &str| text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'));
+    let is_word = |text: &str| (1..=63).contains(&text.len()) && is_dns(text) && !text.contains('.');
+    let Target { group, version, kind, resource, namespace, name, uid, .. } = target;
+    (is_word(version) && is_word(resource) && is_word(&kind.to_ascii_lowercase()))
+        && (is_dns(group) && group.len() <= LONGEST_NAME)
+        && namespace.as_deref().is_none_or(is_word)
+        && (1..=LONGEST_NAME).contains(&name.len())
+        && !(name.contains(['/', '%']) || [".", ".."].contains(&name.as_str()))
+        && uid.len() <= 64
+}
+
+pub(super) const LONGEST_NAME: usize = 253;

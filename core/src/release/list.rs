@@ -1,13 +1,14 @@
 //! The list of a release's objects, by which the next `--prune` knows what has left. It is a ConfigMap.
 
+use kube::core::params::ListParams;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Item, MANAGER, is_addressable};
+use super::{Item, is_addressable};
 use crate::{
     api::{Phase, Target},
-    change::is_applied_by,
-    names::RELEASE_LABEL,
+    change::{Built, is_applied_by},
+    names::{RELEASE_LABEL, RELEASE_MANAGER},
     text::digest,
 };
 
@@ -85,9 +86,16 @@ pub fn why_kept(listed: &Target, live: &Value) -> Option<&'static str> {
         Some("its kind is never pruned")
     } else if opts_out.is_some_and(|text| text.trim().eq_ignore_ascii_case("false")) {
         Some("it has kubemaint.dev/prune: \"false\"")
-    } else if !is_applied_by(live, MANAGER) && live["metadata"]["managedFields"].is_array() {
+    } else if !is_applied_by(live, RELEASE_MANAGER) && live["metadata"]["managedFields"].is_array() {
         Some("none of its fields is a release's any more")
     } else {
         None
     }
+}
+
+/// The request for a few of the lists in the namespace of `release`, from the `continue` token on.
+pub fn lists_request(release: &Target, token: &str) -> Built {
+    let mut params = ListParams::default().labels(RELEASE_LABEL).limit(4);
+    params.continue_token = (!token.is_empty()).then(|| token.to_owned());
+    list_target(release).collection().list(&params)
 }

@@ -8,12 +8,12 @@ use serde_json::{Value, json};
 use crate::{
     api::{Conflict, ObjectChange, Step},
     change::{Place, Shape, Write, differences, replay_except},
-    names::LAST_APPLIED,
-    release::{Item, MANAGER, content, content_digest, hidden_conflict, qualified_name},
+    names::{LAST_APPLIED, RELEASE_MANAGER},
+    release::{Item, content, content_digest, hidden_conflict, qualified_name},
     text::shorten,
 };
 
-/// What an item comes to on whatever has its name.
+/// The write that an item needs, given the live object.
 pub(crate) enum ObjectPlan {
     Create,
     /// It was to be created, and is there.
@@ -89,7 +89,7 @@ impl Item {
         if let Some(metadata) = manifest["metadata"].as_object_mut() {
             metadata.extend(pins.map(|(name, value)| (name.to_owned(), value)));
         }
-        Write::Apply { manager: MANAGER.into(), manifest }
+        Write::Apply { manager: RELEASE_MANAGER.into(), manifest }
     }
 
     /// Where an object that somebody else has created differs from what applying the manifest would make of it.

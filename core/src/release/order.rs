@@ -1,22 +1,41 @@
 //! The order in which a release's objects are written, and which of them make room for others.
 
-use super::{Item, Payload};
+use super::Item;
 use crate::api::{ObjectChange, Phase, Target};
 
-impl Item {
-    /// Objects are written in the order of their stages, so that each finds what it refers to.
-    pub fn stage(target: &Target) -> u8 {
+/// Objects are written in the order of their tiers, so that each finds what it refers to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Tier {
+    /// Namespaces and CRDs.
+    Foundation,
+    Configuration,
+    Other,
+    Workload,
+    /// What the API server calls.
+    Extension,
+}
+
+impl Tier {
+    pub fn of(target: &Target) -> Self {
         match (target.group.as_str(), target.resource.as_str()) {
-            ("", "namespaces") | ("apiextensions.k8s.io", _) => 0,
-            ("", "configmaps" | "secrets" | "serviceaccounts" | "resourcequotas" | "limitranges") => 1,
-            (_, "roles" | "clusterroles" | "priorityclasses" | "runtimeclasses" | "storageclasses") => 1,
-            ("apps" | "batch", _) | ("", "pods" | "replicationcontrollers") | ("argoproj.io", "rollouts") => 3,
+            ("", "namespaces") | ("apiextensions.k8s.io", _) => Self::Foundation,
+            ("", "configmaps" | "secrets" | "serviceaccounts" | "resourcequotas" | "limitranges") => {
+                Self::Configuration
+            }
+            (_, "roles" | "clusterroles" | "priorityclasses" | "runtimeclasses" | "storageclasses") => {
+                Self::Configuration
+            }
+            ("apps" | "batch", _) | ("", "pods" | "replicationcontrollers") | ("argoproj.io", "rollouts") => {
+                Self::Workload
+            }
             // A webhook that is registered before its pods run would refuse the rest.
-            ("admissionregistration.k8s.io" | "apiregistration.k8s.io", _) => 4,
-            _ => 2,
+            ("admissionregistration.k8s.io" | "apiregistration.k8s.io", _) => Self::Extension,
+            _ => Self::Other,
         }
     }
+}
 
+impl Item {
     /// Whether the API server may answer a request for `target` with "not found" as long as `needed` is missing.
     pub fn is_needed_by(needed: &Target, target: &Target) -> bool {
         match needed.resource.as_str() {
@@ -39,7 +58,7 @@ impl Item {
             "services" | "ingresses" => target.resource == own.resource && self.change == ObjectChange::Configured,
             _ if is_malformed => false,
             "namespaces" => Self::is_needed_by(own, target),
-            "resourcequotas" | "limitranges" => is_beside && Self::stage(target) > 0,
+            "resourcequotas" | "limitranges" => is_beside && Tier::of(target) > Tier::Foundation,
             "serviceaccounts" => is_beside && target.resource == "pods",
             "priorityclasses" | "runtimeclasses" => target.resource == "pods",
             "storageclasses" => target.resource == "persistentvolumeclaims",
@@ -49,8 +68,8 @@ impl Item {
     }
 
     /// Items of one rank need nothing of each other.
-    pub(crate) fn rank(&self) -> (Phase, u8, bool) {
-        (self.phase, Self::stage(&self.target), self.untried.is_some())
+    pub(crate) fn rank(&self) -> (Phase, Tier, bool) {
+        (self.phase, Tier::of(&self.target), self.untried.is_some())
     }
 }
 
@@ -62,45 +81,17 @@ pub fn sort_for_writing<T>(all: &mut [T], item: impl Fn(&T) -> (&Item, i64)) {
     let has_hooks = all.iter().any(|one| item(one).0.phase == Phase::Before);
     all.sort_by_cached_key(|one| {
         let (item, weight) = item(one);
-        let (phase, stage, is_untried) = item.rank();
-        let is_early =
-            has_hooks && phase == Phase::Main && item.change == ObjectChange::Created && stage < 3 && !is_untried;
+        let (phase, tier, is_untried) = item.rank();
+        let is_early = has_hooks
+            && phase == Phase::Main
+            && item.change == ObjectChange::Created
+            && tier < Tier::Workload
+            && !is_untried;
         match phase {
-            Phase::Before | Phase::After => (true, phase, weight, stage, false, item.target.name.clone()),
+            Phase::Before | Phase::After => (true, phase, weight, tier as i8, false, item.target.name.clone()),
             // What refers to another object goes first.
-            Phase::Prune => (true, phase, 0, 4 - stage, false, String::new()),
-            _ => (!is_early, phase, 0, stage, is_untried, String::new()),
+            Phase::Prune => (true, phase, 0, -(tier as i8), false, String::new()),
+            _ => (!is_early, phase, 0, tier as i8, is_untried, String::new()),
         }
     });
-}
-
-impl Payload {
-    /// Whether the API server cannot find something that `target` needs until the release has created it: its
-    /// namespace, its CRD, or the role that it binds.
-    pub fn prepares_for(&self, target: &Target) -> bool {
-        let mut created = self.items.iter().filter(|item| item.change == ObjectChange::Created);
-        created.any(|item| Item::is_needed_by(&item.target, target))
-    }
-
-    /// The objects that can be tried only once the release's namespaces and CRDs are written, and need nothing else.
-    pub fn dependents(&self) -> Vec<usize> {
-        let first = self.items.iter().take_while(|item| Item::stage(&item.target) == 0);
-        let first: Vec<&Item> = first.filter(|item| item.change != ObjectChange::Unchanged).collect();
-        let depends = |item: &Item| {
-            // A pod needs its service account, and a binding its role.
-            let needs_more = item.target.runs_to_an_end() || item.target.resource.ends_with("rolebindings");
-            let is_awaited = |needed: &&Item| match (needed.change, &item.untried) {
-                (ObjectChange::Created, None) => item.change == ObjectChange::Created,
-                (_, untried) => untried.is_some() && needed.target.resource != "namespaces",
-            };
-            !needs_more
-                && first.iter().any(|needed| Item::is_needed_by(&needed.target, &item.target) && is_awaited(needed))
-        };
-        (0..self.items.len()).filter(|at| depends(&self.items[*at])).collect()
-    }
-
-    /// The object before whose write the [`Self::dependents`] are tried, if there are any.
-    pub(crate) fn first_dependent(&self) -> Option<usize> {
-        self.items.iter().position(|item| Item::stage(&item.target) > 0).filter(|_| !self.dependents().is_empty())
-    }
 }

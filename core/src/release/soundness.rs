@@ -7,15 +7,15 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::{Item, MANAGER, Payload, list::is_never_pruned, list_target, qualified_name};
+use super::{Item, Payload, is_addressable, item::LONGEST_NAME, list::is_never_pruned, list_target, qualified_name};
 use crate::{
     api::{Labels, ObjectChange, Phase, Target},
     change::{Shape, is_same_content},
     json::{HEAVIEST_OBJECT, weight},
+    names::RELEASE_MANAGER,
     text::{printable, shorten},
 };
 
-const LONGEST_NAME: usize = 253;
 /// Labels are copied for each window that selects by them.
 const MOST_LABELS: usize = 500;
 const MOST_MANAGERS: usize = 100;
@@ -82,7 +82,7 @@ fn check_item(item: &Item) -> Result<(), &'static str> {
     let Some(step) = &item.step else { return Ok(()) };
     require(item.change != ObjectChange::Created, "is both created and changed")?;
     require(!item.target.uid.is_empty(), "is changed, and has no UID")?;
-    let is_ours = [MANAGER, ""].contains(&step.manager.as_str()) && step.migrated.len() <= MOST_MANAGERS;
+    let is_ours = [RELEASE_MANAGER, ""].contains(&step.manager.as_str()) && step.migrated.len() <= MOST_MANAGERS;
     require(is_ours, "has other field managers than an apply has")?;
     if item.change == ObjectChange::Unchanged {
         let [old, new] = [&step.old, &step.new].map(|side| serde_json::from_str::<Value>(side).unwrap_or_default());
@@ -93,19 +93,6 @@ fn check_item(item: &Item) -> Result<(), &'static str> {
 
 fn require(holds: bool, otherwise: &'static str) -> Result<(), &'static str> {
     holds.then_some(()).ok_or(otherwise)
-}
-
-/// Whether the target has one spelling in a URL and in a key, so that no object passes for two.
-pub fn is_addressable(target: &Target) -> bool {
-    let is_dns = |text: &str| text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'));
-    let is_word = |text: &str| (1..=63).contains(&text.len()) && is_dns(text) && !text.contains('.');
-    let Target { group, version, kind, resource, namespace, name, uid, .. } = target;
-    (is_word(version) && is_word(resource) && is_word(&kind.to_ascii_lowercase()))
-        && (is_dns(group) && group.len() <= LONGEST_NAME)
-        && namespace.as_deref().is_none_or(is_word)
-        && (1..=LONGEST_NAME).contains(&name.len())
-        && !(name.contains(['/', '%']) || [".", ".."].contains(&name.as_str()))
-        && uid.len() <= 64
 }
 
 fn are_labels(labels: &Labels) -> bool {

@@ -25,6 +25,7 @@ use crate::{
     api::{Labels, MaintenanceRun, ObjectChange, Phase, Target},
     json::{HEAVIEST_OBJECT, weight},
     names::RELEASE_LABEL,
+    release::Tier,
     text::{digest, hex},
 };
 
@@ -155,7 +156,7 @@ pub fn is_payload(target: &Target) -> bool {
 impl Payload {
     pub fn new(name: String, salt: String, mut items: Vec<Item>) -> Self {
         if items.iter().all(|item| item.phase == Phase::Main) {
-            items.sort_by_key(|item| Item::stage(&item.target));
+            items.sort_by_key(|item| Tier::of(&item.target));
         }
         Self { name, salt, items, annexes: BTreeMap::new(), parts: Vec::new(), planned_labels: OnceLock::new() }
     }
@@ -269,7 +270,7 @@ impl Payload {
 
     /// The release of `run`, or why `secrets` do not hold it.
     pub(crate) fn of_run(run: &MaintenanceRun, secrets: &PayloadSecrets) -> Result<Self, String> {
-        if run.spec.release.as_ref().is_none_or(|release| release.digest != Self::digest(&secrets.main)) {
+        if run.spec.kind.release().is_none_or(|release| release.digest != Self::digest(&secrets.main)) {
             return Err("its payload has been edited".into());
         }
         let payload = Self::from_secrets(secrets).map_err(|error| error.to_string())?;

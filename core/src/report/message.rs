@@ -48,13 +48,8 @@ impl<'a> Envelope<'a> {
     }
 }
 
-/// A message with as many of the first of `pending` as fit. None if there are none.
-pub fn compose(format: Format, pending: &[Notice]) -> Option<Message> {
-    compose_in(Envelope::default(), format, pending)
-}
-
 /// [`compose`], for a named cluster or a known service.
-pub fn compose_in(envelope: Envelope, format: Format, pending: &[Notice]) -> Option<Message> {
+pub fn compose(envelope: Envelope, format: Format, pending: &[Notice]) -> Option<Message> {
     let first = pending.first()?;
     if format == Format::CloudEvents {
         let (id, content_type) = (first.id.clone(), "application/cloudevents+json");

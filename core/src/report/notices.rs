@@ -9,19 +9,17 @@ use serde_json::Value;
 
 use crate::{
     api::{
-        Action, MaintenanceOverride, MaintenanceRun, MaintenanceWindow, Mode, Notice, Span, WindowSpec, WindowStatus,
+        Action, Fact, MaintenanceOverride, MaintenanceRecord, MaintenanceRun, MaintenanceWindow, Mode, Notice, Span,
+        WindowSpec,
     },
     index::{Index, Namespace},
     names::{SYSTEM_NAMESPACE, TEST_ANNOTATION},
     policy::Policy,
     queue::schedule::window_status::test_id,
-    room::{make_fit, stored_size},
     text::{digest, shell_word, shorten},
     time::{Moment, Time, Zone, created, rfc3339},
 };
 
-/// What the notices in one window's status may take. The leader copies them within a second.
-const ROOM_IN_STATUS: usize = 64 << 10;
 /// The most characters in the reason of a notice or an entry.
 pub(crate) const LONGEST_REASON: usize = 2000;
 /// An edit that adds or lifts more freezes than this is told of in one notice.
@@ -57,11 +55,14 @@ pub fn by_receiver(index: &Index, since: Time) -> BTreeMap<String, Vec<Notice>> 
         lifted.iter().for_each(|policy| add(policy, &notice, notice.action));
     }
     for (window, policy) in index.windows.iter() {
-        let stored = window.status.iter().flat_map(|status| &status.notices).cloned();
-        stored
-            .chain(test(window))
-            .filter(|notice| notice.time >= since)
-            .for_each(|notice| add(policy, &notice, notice.action));
+        test(window).filter(|notice| notice.time >= since).inspect(|notice| add(policy, notice, notice.action));
+    }
+    for record in index.records.iter() {
+        if let (Fact::Notice(notice), Some(policy)) = (&record.spec.fact, catalog.get(&record.spec.window))
+            && notice.time >= since
+        {
+            add(policy, notice, notice.action);
+        }
     }
     for notices in all.values_mut() {
         notices.sort_by(|a, b| (a.time, &a.id).cmp(&(b.time, &b.id)));
@@ -73,7 +74,7 @@ pub fn by_receiver(index: &Index, since: Time) -> BTreeMap<String, Vec<Notice>> 
 /// What a run has been through, and when.
 pub(crate) fn milestones(run: &MaintenanceRun) -> impl Iterator<Item = (Action, Time)> {
     let status = run.progress();
-    let first = match run.spec.mode {
+    let first = match run.spec.kind.mode() {
         Mode::Replay => Some(Action::Queued),
         Mode::Blocked => Some(Action::Blocked),
         Mode::Direct => None,
@@ -95,16 +96,20 @@ pub fn of_run(run: &MaintenanceRun, action: Action, time: Time) -> Notice {
     let (spec, status) = (&run.spec, run.progress());
     let why = match action {
         Action::Queued => format!("waits for window {}", spec.windows.join(", ")),
-        Action::Blocked => spec.not_queued.clone().unwrap_or_default(),
+        Action::Blocked => spec.kind.not_queued().unwrap_or_default().to_owned(),
         Action::Running => "the change is written".to_owned(),
         Action::RolledBack => status.rollback.as_ref().map(|rollback| rollback.cause.clone()).unwrap_or_default(),
-        Action::Failed if spec.target.is_kustomization() && spec.tool.is_some() => {
+        Action::Failed if spec.target.is_kustomization() && spec.kind.tool().is_some() => {
             format!("{}. To go back, revert the commit", status.message)
         }
         _ => status.message.clone(),
     };
-    let undo =
-        spec.tool.iter().map(|tool| tool.undo_command.clone()).find(|it| action == Action::Failed && !it.is_empty());
+    let undo = spec
+        .kind
+        .tool()
+        .into_iter()
+        .map(|tool| tool.undo_command.clone())
+        .find(|it| action == Action::Failed && !it.is_empty());
     let show = || format!("kubectl maint run show {} -n {}", shell_word(run.name()), shell_word(spec.target.home()));
     Notice {
         id: digest([run.uid(), &format!("{action:?}")]),
@@ -246,10 +251,9 @@ fn describe_freeze(span: &Span) -> String {
     [Some(why), bound("from", &span.from), bound("until", &span.until)].into_iter().flatten().collect()
 }
 
-/// Adds `notice` to a window's status, where the leader finds it.
-pub fn add_to_status(status: &mut WindowStatus, notice: Notice) {
-    if status.notices.iter().all(|known| known.id != notice.id) {
-        status.notices.push(notice);
-        make_fit(&mut status.notices, ROOM_IN_STATUS, stored_size, |one| one.namespace.as_deref().unwrap_or_default());
-    }
+/// The record by which the leader learns of `notice`, if a receiver of `policy` wants it.
+pub fn record(policy: &Policy, notice: Notice) -> Option<MaintenanceRecord> {
+    let namespace = notice.namespace.clone().unwrap_or_else(|| SYSTEM_NAMESPACE.to_owned());
+    let is_wanted = policy.unattended.notifies(notice.action, notice.namespace.as_deref());
+    is_wanted.then(|| MaintenanceRecord::of(&policy.name, &policy.uid, &namespace, Fact::Notice(notice)))
 }

@@ -1,28 +1,231 @@
 //! Helm: the objects and the Secrets of its releases.
 
+use std::io::Read;
+
+use chrono::TimeDelta;
+use flate2::read::GzDecoder;
+use k8s_openapi::ByteString;
 use serde_json::Value;
 
-use super::sync::ToolProgress;
+use super::integration::{
+    Event, Integration, Milestone, Part, Stateful, ToolEntry, ToolProgress, at_the_opening, metadata_text,
+};
 use crate::{
-    api::Target,
-    names::{
-        COLLECTORS, {self},
-    },
+    api::{FollowedObject, InProgress, Target, Tool, ToolChange, ToolPhase},
+    cel::{NAMESPACE, SUBRESOURCE, TERMINATING, USER, all, list, quote},
+    names,
+    names::{COLLECTORS, CONTROLLERS},
     review::{Operation, Review},
-    text::shell_word,
+    text::{digest, shell_word},
+    time::Time,
 };
 
-pub(crate) const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
-pub(crate) const RELEASE_NAME: &str = "meta.helm.sh/release-name";
-pub(crate) const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
-/// The cluster's own controllers delete finished Jobs and the like, whoever made them.
-pub(crate) const CONTROLLERS: &str = "system:serviceaccount:kube-system:";
+const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+const RELEASE_NAME: &str = "meta.helm.sh/release-name";
+const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
 
 /// A Helm release.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct HelmRelease {
     pub namespace: String,
     pub name: String,
+}
+
+/// How long an upgrade may take, with its hooks and `--timeout`, and still be rolled back.
+const UPGRADE_LASTS: TimeDelta = TimeDelta::hours(2);
+
+/// In this last part of that time it may only clean up, and change nothing more.
+const ONLY_CLEANS_UP_FOR: TimeDelta = TimeDelta::minutes(90);
+
+/// Helm begins the rollback at once. Flux does so in its next step.
+const ROLLBACK_BEGINS_WITHIN: TimeDelta = TimeDelta::minutes(5);
+
+const ROLLBACK_LASTS: TimeDelta = TimeDelta::minutes(30);
+
+/// With its pre-delete hooks.
+const UNINSTALL_LASTS: TimeDelta = TimeDelta::minutes(30);
+
+pub(crate) struct Helm;
+
+impl Integration for Helm {
+    fn entries(&self, in_scope: &dyn Fn(&str) -> String) -> Vec<ToolEntry> {
+        let release = format!("{}.orValue('')", annotation(RELEASE_NAMESPACE));
+        let uninstall = ToolEntry {
+            name: "helm-uninstall",
+            is_judging: true,
+            resources: vec![("*", "*")],
+            operations: &[Operation::Delete],
+            label: Some((MANAGED_BY, "Helm")),
+            condition: all([uninstalls(), in_scope(&release)]),
+        };
+        let end = ToolEntry {
+            name: "observer-helm",
+            is_judging: false,
+            resources: vec![("", "secrets")],
+            operations: &[Operation::Update],
+            label: Some(("owner", "helm")),
+            condition: all([ends_upgrade(), in_scope(NAMESPACE)]),
+        };
+        vec![uninstall, end]
+    }
+
+    fn relocations(&self, review: &Review) -> Vec<String> {
+        Vec::from_iter(review.uninstalled_release().map(|release| release.namespace))
+    }
+
+    fn advice(&self, review: &Review, _: bool) -> Option<String> {
+        let done = match (self.milestone(review), review.uninstalled_release()) {
+            (Some(Milestone { event: Event::BeginDeletion, .. }), _) => "The uninstall is held.".to_owned(),
+            // Helm prunes its history first, but keeps the deployed revision.
+            (Some(Milestone { revision: ..=2, .. }), _) => "Helm has changed nothing.".to_owned(),
+            (Some(_), _) => {
+                "Helm has changed none of the release's objects, but may have pruned its history.".to_owned()
+            }
+            (None, Some(release)) => {
+                format!("It belongs to Helm release {}, whose objects are all held.", release.name)
+            }
+            (None, None) => review.creates_uninstall_hook().then(|| "The uninstall is held.".to_owned())?,
+        };
+        Some(format!("{done} Re-run it {}", at_the_opening(review)))
+    }
+
+    fn undoes_edits_of(&self, object: &Value) -> Option<String> {
+        let name = metadata_text(object, "annotations", RELEASE_NAME)?;
+        Some(format!(
+            "Helm release {name}, whose history will not have this, and whose next upgrade or rollback will undo it"
+        ))
+    }
+
+    fn as_stateful(&self) -> Option<&dyn Stateful> {
+        Some(self)
+    }
+}
+
+impl Stateful for Helm {
+    /// Helm writes the Secret of a revision before it changes anything, and again when it has done.
+    fn milestone(&self, review: &Review) -> Option<Milestone> {
+        let labels = &Some(&review.target).filter(|target| target.is_helm_revision())?.labels;
+        let before = labels.get("status")?.as_str();
+        let after = review.new_labels.as_ref().and_then(|labels| labels.get("status")).map(String::as_str);
+        let event = match (review.operation, before, after) {
+            (Operation::Create, "pending-upgrade", _) => Event::Begin,
+            (Operation::Create, "pending-rollback", _) => Event::BeginRollback,
+            (Operation::Update, _, Some(after)) if after == before => return None,
+            (Operation::Update, "pending-upgrade", Some("failed")) => Event::Fail,
+            (Operation::Update, _, Some("uninstalling")) => Event::BeginDeletion,
+            (Operation::Update, "pending-upgrade" | "pending-rollback", _) => Event::End,
+            _ => return None,
+        };
+        let part = Part { subject: labels.get("name")?.clone(), user: digest([review.author.username.as_str()]) };
+        Some(Milestone { tool: Tool::Helm, part, revision: labels.get("version")?.parse().ok()?, event })
+    }
+
+    fn advance(&self, milestone: &Milestone, earlier: Option<InProgress>, now: Time) -> Option<InProgress> {
+        let Milestone { event, revision, .. } = *milestone;
+        let is_same = |upgrade: &InProgress| upgrade.revision == revision && upgrade.user == milestone.part.user;
+        match (event, earlier) {
+            (Event::BeginRollback | Event::BeginReversal, Some(upgrade))
+                if upgrade.phase == ToolPhase::RollingBack && is_same(&upgrade) =>
+            {
+                Some(upgrade)
+            }
+            (_, Some(upgrade)) if upgrade.phase == ToolPhase::Failed && rolls_back(milestone, &upgrade) => {
+                Some(InProgress { phase: ToolPhase::RollingBack, revision, until: now + ROLLBACK_LASTS, ..upgrade })
+            }
+            (Event::Begin | Event::BeginRollback, _) => Some(milestone.begin(ToolPhase::Upgrading, UPGRADE_LASTS, now)),
+            (Event::BeginReversal, _) => Some(milestone.begin(ToolPhase::Upgrading, ONLY_CLEANS_UP_FOR, now)),
+            (Event::BeginDeletion, _) => Some(milestone.begin(ToolPhase::Uninstalling, UNINSTALL_LASTS, now)),
+            (Event::Fail, Some(upgrade)) if upgrade.phase == ToolPhase::Upgrading && is_same(&upgrade) => {
+                Some(InProgress { phase: ToolPhase::Failed, until: now + ROLLBACK_BEGINS_WITHIN, ..upgrade })
+            }
+            (Event::End, earlier) => earlier.filter(|upgrade| upgrade.revision != revision),
+            // Helm goes on to delete the objects, and the record of an upgrade that was killed would let some go.
+            (Event::HoldDeletion, _) => None,
+            (Event::Fail | Event::Check, earlier) => earlier,
+        }
+    }
+
+    fn part(&self, review: &Review) -> Option<Part> {
+        self.milestone(review).map(|milestone| milestone.part).or_else(|| {
+            let release = review.helm_release().filter(|release| release.namespace == review.target.home())?;
+            Some(Part { subject: release.name, user: digest([review.author.username.as_str()]) })
+        })
+    }
+
+    fn lets_finish(&self, review: &Review, upgrade: &InProgress, is_replayed: bool, now: Time) -> bool {
+        if let Some(milestone) = self.milestone(review) {
+            return matches!(upgrade.phase, ToolPhase::Failed | ToolPhase::RollingBack)
+                && rolls_back(&milestone, upgrade);
+        }
+        let created = || review.old.as_ref()?.metadata.get("creationTimestamp")?.parse::<Time>();
+        match upgrade.phase {
+            ToolPhase::Upgrading if now + ONLY_CLEANS_UP_FOR < upgrade.until => {
+                review.operation == Operation::Delete || is_sent_by_helm(review, is_replayed)
+            }
+            // Helm would only log the refusal, and leave behind what the chart no longer has.
+            ToolPhase::Upgrading => review.is_relocated(),
+            // `--cleanup-on-fail` deletes what the upgrade made, and gives up the rollback if it cannot.
+            ToolPhase::Failed => review.operation == Operation::Delete && created() >= Some(upgrade.since),
+            ToolPhase::RollingBack => !is_replayed,
+            // What is newer belongs to a later release of the same name.
+            ToolPhase::Uninstalling => review.operation == Operation::Delete && created() < Some(upgrade.since),
+            ToolPhase::Checked => false,
+        }
+    }
+
+    fn may_be_ahead_of(&self, review: &Review, upgrade: Option<&InProgress>, is_replayed: bool, now: Time) -> bool {
+        match (upgrade, self.milestone(review)) {
+            (None, milestone) => milestone.is_none() && !review.dry_run && is_sent_by_helm(review, is_replayed),
+            (Some(upgrade), Some(milestone)) => {
+                upgrade.phase == ToolPhase::Upgrading && rolls_back(&milestone, upgrade)
+            }
+            (Some(upgrade), None) => {
+                upgrade.phase == ToolPhase::Failed && !self.lets_finish(review, upgrade, is_replayed, now)
+            }
+        }
+    }
+
+    fn begun_change(&self, review: &Review) -> Option<(Target, ToolChange)> {
+        let release = review.target.helm_release_target().filter(|_| review.operation == Operation::Create)?;
+        let secret = Target { labels: Default::default(), uid: String::new(), ..review.target.clone() };
+        Some((release, ToolChange::following(secret, None, review.target.helm_rollback_command())))
+    }
+
+    fn run_target(&self, subject: &str, namespace: &str) -> Target {
+        release_target(namespace, subject)
+    }
+
+    fn progress(&self, followed: &FollowedObject, live: &Value) -> Option<ToolProgress> {
+        (followed.target.resource == "secrets").then(|| progress(live))
+    }
+
+    /// Nothing waits behind a `helm` command that has ended.
+    fn wake_patch(&self, _: &Target, _: &Value, _: Time) -> Option<Value> {
+        None
+    }
+
+    fn describe(&self, upgrade: &InProgress, namespace: &str) -> String {
+        let doing = match upgrade.phase {
+            ToolPhase::Checked | ToolPhase::Upgrading => "is upgrading",
+            ToolPhase::Failed => "has failed and may roll back",
+            ToolPhase::RollingBack => "is rolling back",
+            ToolPhase::Uninstalling => "may finish its uninstall",
+        };
+        format!("Helm release {namespace}/{} {doing}", upgrade.subject)
+    }
+}
+
+/// Whether `milestone` begins the rollback of that very upgrade, by the same user.
+fn rolls_back(milestone: &Milestone, upgrade: &InProgress) -> bool {
+    let failed = upgrade.revision.saturating_add(u32::from(upgrade.phase != ToolPhase::RollingBack));
+    matches!(milestone.event, Event::BeginRollback | Event::BeginReversal)
+        && milestone.part.user == upgrade.user
+        && milestone.revision == failed
+}
+
+/// Helm names its field manager. What kubectl sends is a change of its own.
+fn is_sent_by_helm(review: &Review, is_replayed: bool) -> bool {
+    review.subresource.is_empty() && review.manager.is_some() && !is_replayed
 }
 
 impl Target {
@@ -42,13 +245,18 @@ impl Target {
     }
 
     /// For such a Secret: the command that goes back to the revision before it.
-    pub(super) fn helm_rollback_command(&self) -> Option<String> {
+    fn helm_rollback_command(&self) -> Option<String> {
         let before = self.labels.get("version")?.parse::<u32>().ok()?.checked_sub(1)?;
         Some(format!("helm rollback {} {before} -n {}", shell_word(self.labels.get("name")?), shell_word(self.home())))
     }
 }
 
 impl Review<'_> {
+    fn creates_uninstall_hook(&self) -> bool {
+        let hook = || self.new.as_ref()?.text_at(&["metadata", "annotations", "helm.sh/hook"]);
+        self.operation == Operation::Create && self.target.resource == "jobs" && hook().as_deref() == Some("pre-delete")
+    }
+
     /// The release that owns the object.
     pub(crate) fn helm_release(&self) -> Option<HelmRelease> {
         let object = self.old.as_ref().or(self.new.as_ref()).filter(|_| self.target.is_managed_by_helm())?;
@@ -70,7 +278,7 @@ impl Review<'_> {
 }
 
 /// The target of the runs about a Helm release. No such object exists.
-pub(super) fn release_target(namespace: &str, name: &str) -> Target {
+fn release_target(namespace: &str, name: &str) -> Target {
     Target {
         group: names::HELM_GROUP.into(),
         version: "v1".into(),
@@ -83,10 +291,44 @@ pub(super) fn release_target(namespace: &str, name: &str) -> Target {
 }
 
 /// What the Secret of a revision says.
-pub(super) fn progress(secret: &Value) -> ToolProgress {
+fn progress(secret: &Value) -> ToolProgress {
     match secret["metadata"]["labels"]["status"].as_str() {
         Some("pending-upgrade" | "pending-rollback") => ToolProgress::Underway,
         Some("failed") => ToolProgress::Failed("Helm reports that it has failed".into()),
         _ => ToolProgress::Complete,
     }
+}
+
+/// A Helm release begins with its name, three times and its description. The rest may unpack to any size.
+const DESCRIBED_WITHIN: u64 = 8 << 10;
+
+/// The revision that a rollback goes to. Helm compresses a release and encodes it in base64, and the Secret encodes
+/// that again. Newer versions have a field for the number, and let users replace the description.
+pub(crate) fn rollback_target(review: &Review) -> Option<u32> {
+    let decode = |text: &str| serde_json::from_value::<ByteString>(text.into()).ok().map(|bytes| bytes.0);
+    let stored = review.new.as_ref()?.top.get("data")?.fields()?.text("release")?;
+    let packed = decode(str::from_utf8(&decode(&stored)?).ok()?)?;
+    let mut start = Vec::new();
+    GzDecoder::new(packed.as_slice()).take(DESCRIBED_WITHIN).read_to_end(&mut start).ok()?;
+    let start = String::from_utf8_lossy(&start);
+    let number_after = |lead| start.split_once(lead)?.1.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok();
+    number_after(r#""rollback_revision":"#).or_else(|| number_after(r#""description":"Rollback to "#))
+}
+
+fn annotation(key: &str) -> String {
+    format!("oldObject.?metadata.?annotations[?{}]", quote(key))
+}
+
+fn uninstalls() -> String {
+    all([
+        format!("{}.hasValue() && {}.hasValue()", annotation(RELEASE_NAME), annotation(RELEASE_NAMESPACE)),
+        format!("{SUBRESOURCE} == '' && request.resource.group != {}", quote(names::GROUP)),
+        format!("!oldObject.?metadata.?ownerReferences.hasValue() && !{TERMINATING}"),
+        format!("!{USER}.startsWith({}) && !({USER} in {})", quote(CONTROLLERS), list(COLLECTORS)),
+    ])
+}
+
+fn ends_upgrade() -> String {
+    let [old, new] = ["oldObject", "object"].map(|root| format!("{root}.?metadata.?labels[?'status'].orValue('')"));
+    format!("{old} in ['pending-upgrade', 'pending-rollback'] && !({new} in [{old}, 'uninstalling'])")
 }

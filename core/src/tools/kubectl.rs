@@ -1,12 +1,52 @@
 //! kubectl: the requests of a plain `kubectl apply`.
 
+use serde_json::Value;
+
+use super::integration::{Integration, Stateful, ToolEntry};
 use crate::{
+    cel::{MANAGER, NAMESPACE, all, is_for_a_run, list, not, quote},
+    names,
     names::GROUP,
     review::{Operation, Review},
+    text::shell_word,
 };
 
 /// The field managers of a server-side and a client-side apply. No other command names either.
 pub(crate) const APPLY_MANAGERS: [&str; 2] = ["kubectl", "kubectl-client-side-apply"];
+
+pub(super) struct Kubectl;
+
+impl Integration for Kubectl {
+    fn entries(&self, in_scope: &dyn Fn(&str) -> String) -> Vec<ToolEntry> {
+        vec![ToolEntry {
+            name: "kubectl-apply",
+            is_judging: true,
+            resources: vec![("*", "*")],
+            operations: &[Operation::Create, Operation::Update],
+            label: None,
+            condition: all([applies_plainly(), in_scope(NAMESPACE)]),
+        }]
+    }
+
+    fn relocations(&self, _: &Review) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn advice(&self, review: &Review, _: bool) -> Option<String> {
+        let namespace = shell_word(review.target.home());
+        review
+            .is_plain_apply()
+            .then(|| format!("To queue the files as one release: kubectl maint apply -f PATH -n {namespace}"))
+    }
+
+    fn undoes_edits_of(&self, _: &Value) -> Option<String> {
+        None
+    }
+
+    fn as_stateful(&self) -> Option<&dyn Stateful> {
+        None
+    }
+}
 
 impl Review<'_> {
     /// Whether a plain apply creates or changes a namespaced object that is not ours.
@@ -29,4 +69,14 @@ impl Review<'_> {
             && self.run().is_none()
             && changes()
     }
+}
+
+/// Whether it changes anything is left to the webhook.
+fn applies_plainly() -> String {
+    all([
+        format!("{MANAGER} in {}", list(APPLY_MANAGERS)),
+        format!("{NAMESPACE} != '' && request.resource.resource != 'namespaces'"),
+        format!("request.resource.group != {}", quote(names::GROUP)),
+        not(is_for_a_run()),
+    ])
 }

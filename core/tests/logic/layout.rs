@@ -85,7 +85,7 @@ fn entangled(mut all: Imports) -> Imports {
 #[test]
 fn no_crate_has_a_circle_among_its_modules() {
     for package in ["core", "plugin", "webhook"] {
-        let mut all = imports(package, "");
+        let all = imports(package, "");
         assert!(all.values().flatten().count() > 20, "the imports of {package} were not found");
         let mut through_root = all.values().flatten().filter(|name| !all.contains_key(*name));
         assert_eq!(through_root.next(), None, "{package} imports this through lib.rs, which could hide a circle");
@@ -96,11 +96,13 @@ fn no_crate_has_a_circle_among_its_modules() {
 
 #[test]
 fn no_folder_that_holds_decisions_has_a_circle() {
-    for folder in ["policy", "change", "queue", "queue/intake", "queue/schedule", "queue/write", "queue/lifecycle"] {
+    let folders = ["policy", "change", "index", "release", "queue", "queue/intake", "queue/schedule", "lifecycle"];
+    for folder in folders.into_iter().chain(["lifecycle/writer", "tools", "admission"]) {
         let all = imports("core", folder);
         assert!(all.values().flatten().any(|name| all.contains_key(name)), "the imports of {folder} were not found");
         assert_eq!(entangled(all), Imports::new(), "in {folder}");
     }
+    assert_eq!(entangled(imports("webhook", "admission")), Imports::new());
 }
 
 #[test]

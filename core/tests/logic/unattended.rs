@@ -2,12 +2,12 @@
 
 use chrono::TimeDelta;
 use maint_core::{
-    admission::rollbacks,
-    api::{Action, Author, MaintenanceRun, MaintenanceWindow, Notice, RunSpec, RunStatus, Target, WindowStatus},
+    admission::{Caller, Effect, Facts, Pass, judge},
+    api::{Action, Author, MaintenanceRun, MaintenanceWindow, Notice, RunSpec, RunStatus, Target},
     index::{Entry, Index},
     policy::{Format, gate_url, matcher},
     report::{
-        message::{Envelope, compose, compose_in},
+        message::{Envelope, compose},
         outbox::{Outbox, pause},
     },
     review::Review,
@@ -49,16 +49,19 @@ fn a_gate_s_address_is_plain_http_and_never_repeats_a_password() {
 
 /// Whether `later` is admitted after `earlier` has been, so many minutes before.
 fn is_let_in(target: &Target, presets: &[&str], earlier: [&Value; 2], later: [&Value; 2], minutes: i64) -> bool {
-    let index = index_with(json!({"allowRollbacksFor": "2h", "match": {"presets": presets}}));
+    let mut index = index_with(json!({"allowRollbacksFor": "2h", "match": {"presets": presets}}));
     let [first, second] =
         [earlier, later].map(|[old, new]| Review::body(target, &Author::default(), Some(old), Some(new)));
     let [first, second] = [&first, &second].map(|body| Review::parse(body).unwrap());
-    let [first, second] = [first, second].map(|review| review.relocations().pop().unwrap_or(review));
-    let guards = index.windows.catalog().guards(&first, &Default::default());
-    let mut status = WindowStatus::default();
-    let (policy, change) = rollbacks::records(&index, &first, &guards, night()).pop().expect("a record");
-    rollbacks::add_record(&mut status, change);
-    rollbacks::reverses(Some(&status), &policy, &second, night() + TimeDelta::minutes(minutes))
+    let facts = Facts::default();
+    for effect in judge(&index, &first, Caller::ApiServer, &facts, night()).unwrap().effects {
+        if let Effect::Remember(record) = effect {
+            index.records.put(*record, false);
+        }
+    }
+    assert_eq!(index.records.iter().count(), 1);
+    let later = judge(&index, &second, Caller::ApiServer, &facts, night() + TimeDelta::minutes(minutes)).unwrap();
+    later.verdict.passes.iter().any(|(_, pass)| *pass == Pass::Rollback)
 }
 
 fn target(group: &str, resource: &str, kind: &str) -> Target {
@@ -127,7 +130,7 @@ fn a_full_outbox_loses_nothing_and_takes_nothing_twice_and_nothing_from_before_i
         // As a new leader finds it.
         outbox = serde_json::from_value(json!(outbox)).unwrap();
         outbox.collect(&index, night() + TimeDelta::hours(1));
-        if let Some(message) = compose(Format::Teams, &outbox.0["chat (slack)"].pending) {
+        if let Some(message) = compose(Envelope::new(None, ""), Format::Teams, &outbox.0["chat (slack)"].pending) {
             assert!(message.body.to_string().len() < 28_000);
             outbox.delivered("chat (slack)", &message.notices);
             sent.extend(message.notices);
@@ -160,7 +163,7 @@ fn notice() -> Notice {
 fn users_text_mentions_nobody_in_any_chat() {
     let notice = Notice { reason: "<!channel> <users/all> @all <at>bob</at> [x](y)\n`".into(), ..notice() };
     for format in [Format::Slack, Format::Teams] {
-        let text = compose(format, std::slice::from_ref(&notice)).unwrap().body.to_string();
+        let text = compose(Envelope::new(None, ""), format, std::slice::from_ref(&notice)).unwrap().body.to_string();
         assert!(["<!", "<users", "@all", "<at", "]("].iter().all(|mention| !text.contains(mention)), "{text}");
         assert!(text.contains("by alice@example.com"), "{text}");
     }
@@ -170,7 +173,7 @@ fn users_text_mentions_nobody_in_any_chat() {
 fn google_chat_gets_no_entities_and_no_mention() {
     let notice = Notice { reason: "a > b & <users/all>".into(), ..notice() };
     let text = |path| {
-        let message = compose_in(Envelope::new(None, path), Format::Slack, std::slice::from_ref(&notice));
+        let message = compose(Envelope::new(None, path), Format::Slack, std::slice::from_ref(&notice));
         message.unwrap().body.to_string()
     };
     assert!(text("/services/T0/B0/x").contains("a &gt; b &amp; &lt;users/all&gt;"));

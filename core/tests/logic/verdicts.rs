@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use chrono::TimeDelta;
 use maint_core::{
-    admission::{NotQueued, Verdict, wording},
+    admission::{Denial, Fate, NotQueued, Verdict},
     api::{Author, MaintenanceOverride, MaintenanceRun, RunSpec, RunStatus, Target},
     policy::{Catalog, registration::entries},
     queue,
@@ -43,7 +43,8 @@ fn told(specs: &[Value], overrides: &[Arc<MaintenanceOverride>]) -> Option<(Stri
     let verdict = Verdict::new(&catalog, catalog.guards(&review, &Default::default()), overrides, now);
     verdict.denies().then(|| {
         let (fate, run) = (verdict.may_queue(&review, now), MaintenanceRun::new("web-1", RunSpec::default()));
-        (wording::denial(&review, &verdict, fate.as_ref().map(|()| &run), now), fate)
+        let denial = Denial::new(fate.clone().map_or_else(Fate::NotQueued, |()| Fate::Queued(Arc::new(run))));
+        (denial.message(&review, &verdict, now), fate)
     })
 }
 
@@ -149,11 +150,11 @@ fn a_thousand_windows_fit_in_one_webhook_configuration_however_they_select() {
         let few = Catalog::new(
             (0..exact_up_to).map(|n| policy(&format!("w{n}"), json!({"match": way(format!("team-{n}"))}))),
         );
-        assert!(json!(entries(&few, false, |_| Default::default())).to_string().contains("team-49"), "not exact");
+        assert!(json!(entries(&few, false, &Default::default())).to_string().contains("team-49"), "not exact");
 
         let catalog =
             Catalog::new((0..1000).map(|n| policy(&format!("w{n}"), json!({"match": way(format!("team-{n}"))}))));
-        let entries = entries(&catalog, false, |_| Default::default());
+        let entries = entries(&catalog, false, &Default::default());
         let longest =
             entries.iter().flat_map(|entry| entry.match_conditions.iter().flatten()).map(|c| c.expression.len()).max();
         assert!(longest < Some(100_000) && serde_json::to_vec(&entries).unwrap().len() < 1_000_000);
@@ -161,15 +162,15 @@ fn a_thousand_windows_fit_in_one_webhook_configuration_however_they_select() {
 }
 
 #[test]
-fn a_mark_costs_no_entry_of_its_own_and_brings_no_secret_to_the_webhook() {
+fn a_mark_costs_one_entry_and_brings_no_secret_to_the_webhook() {
     let all = |presets: &[&str]| {
         let catalog = Catalog::new([policy("w", json!({"match": {"presets": presets}}))]);
-        entries(&catalog, false, |_| Default::default())
+        entries(&catalog, false, &Default::default())
     };
     let names = |presets: &[&str], text: &str| -> Vec<String> {
         all(presets).into_iter().filter(|entry| json!(entry).to_string().contains(text)).map(|e| e.name).collect()
     };
-    assert_eq!(names(&["workloads"], "deployments"), ["window.kubemaint.dev", "recorder.kubemaint.dev"]);
-    assert_eq!(names(&["workloads"], "kubemaint.dev/queued"), ["recorder.kubemaint.dev"]);
+    assert_eq!(names(&["workloads"], "deployments"), ["window.kubemaint.dev", "observer.kubemaint.dev"]);
+    assert_eq!(names(&["workloads"], "kubemaint.dev/queued"), ["observer.kubemaint.dev"]);
     assert_eq!(names(&["helm", "nodes"], "kubemaint.dev/queued"), [""; 0]);
 }

@@ -21,7 +21,6 @@ impl Cluster {
         lease.map_or(Controller::Unknown, |lease| Controller::read(lease.as_ref(), self.now()))
     }
 
-    /// Reads only the configuration's metadata: its entries hold a secret.
     pub async fn health(&self) -> Health {
         let configurations = self.all::<ValidatingWebhookConfiguration>();
         let (controller, configuration) =

@@ -11,7 +11,7 @@ use kube::{
     api::{ObjectMeta, Patch},
 };
 use maint_core::{
-    api::{MaintenanceOverride, MaintenanceRun, OverrideSpec, RunSpec, RunStatus, Target},
+    api::{MaintenanceOverride, MaintenanceRun, OverrideSpec, RunSpec, RunStatus, Target, migrate},
     names::GROUP,
     problem::nearest,
 };
@@ -58,7 +58,7 @@ impl From<Outline> for MaintenanceRun {
             deletion_timestamp: metadata.deletion_timestamp,
             ..ObjectMeta::default()
         };
-        Self { metadata, spec, status }
+        migrate::run(Self { metadata, spec, status })
     }
 }
 
@@ -74,7 +74,7 @@ impl Cluster {
     pub async fn run(&self, name: &str) -> Result<MaintenanceRun> {
         let namespace = self.namespace();
         if let Some(run) = self.find(self.within(namespace).get(name)).await? {
-            return Ok(run);
+            return Ok(migrate::run(run));
         }
         let others = match self.runs(None).await {
             Err(failure @ Failure::NotInstalled { .. }) => return Err(failure),
@@ -94,7 +94,7 @@ impl Cluster {
     }
 
     pub async fn reread(&self, run: &MaintenanceRun) -> Result<MaintenanceRun> {
-        self.call(self.within(run.spec.target.home()).get(run.name())).await
+        self.call(self.within(run.spec.target.home()).get(run.name())).await.map(migrate::run)
     }
 
     /// Annotates this very version of the run, or says that it has changed. The controller notes an attempt on a run

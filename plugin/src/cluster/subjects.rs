@@ -8,7 +8,7 @@ use kube::{
     core::Request,
 };
 use maint_core::{
-    api::{Author, Labels, Target},
+    api::{Author, Labels, Target, Tool},
     change::{Shape, merge},
     names::LAST_APPLIED,
     review::Review,
@@ -132,7 +132,8 @@ impl Cluster {
             Ok((target, Extent::Change { review, manager: manager.into() }))
         };
         let is_guarded = |window: &Window| {
-            window.policy.rules.iter().any(|rule| rule.is_for(&target))
+            window.policy.tools.contains(&Tool::Kubectl)
+                || window.policy.rules.iter().any(|rule| rule.is_for(&target))
                 || (target.resource == "namespaces" && window.policy.scope.selects_namespaces())
         };
         if name.is_empty() || !windows.iter().any(is_guarded) {

@@ -1,18 +1,19 @@
 //! Reading windows, and editing them without losing anybody else's edit.
 
+use futures::future::try_join_all;
 use kube::{
     api::{DeleteParams, GetParams, Patch},
     core::Request,
 };
 use maint_core::{
-    api::{ENFORCED, MaintenanceWindow, NamespacedMaintenanceWindow, WindowSpec, split_window_key},
+    api::{ENFORCED, MaintenanceRecord, MaintenanceWindow, NamespacedMaintenanceWindow, WindowSpec, split_window_key},
     problem::nearest,
 };
 use serde_json::{Value, json};
 
 use super::{ATTEMPTS, Cluster, Settled, adopted, patch_params, post_params};
 use crate::{
-    failure::{ErrorKind, Failure, Result},
+    failure::{ErrorKind, Failure, Result, readable},
     view::Window,
 };
 
@@ -58,6 +59,39 @@ impl Cluster {
         let listed = tokio::try_join!(self.list(&of_cluster), self.list(&of_teams));
         let (own, of_teams) = listed.map_err(|failure| self.or_not_installed(failure))?;
         Ok(own.into_iter().chain(of_teams.into_iter().map(|window| window.0)).map(Window::from).collect())
+    }
+
+    /// Gives each of `windows` its records in these namespaces; None stands for all.
+    pub async fn add_records<'a>(
+        &self,
+        windows: &mut [Window],
+        namespaces: impl IntoIterator<Item = Option<&'a str>>,
+    ) -> Result<()> {
+        let keeps_any = |Window { policy, .. }: &Window| {
+            policy.halts_by_namespace || !policy.tools.is_empty() || !policy.unattended.rollbacks_for.is_zero()
+        };
+        if !windows.iter().any(keeps_any) {
+            return Ok(());
+        }
+        let lists = namespaces
+            .into_iter()
+            .map(async |namespace| readable(self.list(&self.scoped::<MaintenanceRecord>(namespace)).await));
+        for record in try_join_all(lists).await?.concat() {
+            if let Some(window) = windows.iter_mut().find(|window| window.policy.uid == record.spec.window_uid) {
+                window.records.push(record);
+            }
+        }
+        Ok(())
+    }
+
+    /// [`Self::windows`] with their records in one namespace, or else in all that the user may read.
+    pub async fn windows_with_records(&self, namespace: Option<&str>) -> Result<Vec<Window>> {
+        let mut windows = self.windows().await?;
+        self.add_records(&mut windows, [namespace]).await?;
+        if namespace.is_none() && windows.iter().all(|window| window.records.is_empty()) {
+            self.add_records(&mut windows, [Some(self.namespace())]).await?;
+        }
+        Ok(windows)
     }
 
     pub async fn window(&self, key: &str) -> Result<Option<Window>> {

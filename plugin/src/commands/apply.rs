@@ -4,10 +4,10 @@ use std::{collections::BTreeSet, path::Path, time::Duration};
 
 use chrono::TimeDelta;
 use maint_core::{
-    admission::releases::ApplyDecision,
+    admission::apply::ApplyDecision,
     api::{MaintenanceRun, Phase},
     lifecycle::AtOnce,
-    machine::RunState,
+    machine::{Reason, RunState},
     problem::BadValue,
     queue::intake::{release::release_target, sharing::takes_the_place_of},
     release::{Payload, is_secret, qualified_name},
@@ -113,7 +113,7 @@ impl Args {
         let cluster = Cluster::connect(flags)?;
         let deadline = deadline(self.timeout);
         let (survey, mut outcome, written) = self.send(&cluster, &name, &manifests, deadline).await?;
-        let has_waited = written.is_some() && survey.objects.iter().any(|object| object.item.phase != Phase::Main);
+        let has_waited = written.is_some() && survey.plan.objects.iter().any(|object| object.item.phase != Phase::Main);
         if self.timeout.is_some() && !self.wait && !has_waited {
             terminal::warn("--timeout is ignored without --wait");
         }
@@ -124,7 +124,7 @@ impl Args {
         }
         let answer = match (&outcome.run, written) {
             _ if outcome.verdict == Outcome::DENIED => Err(Failure::Rejected(format!("NOT APPLIED: {}", outcome.why))),
-            (_, Some(release)) if self.wait || survey.goes_on_after_rollouts() => {
+            (_, Some(release)) if self.wait || survey.plan.goes_on_after_rollouts() => {
                 Ok(await_rollouts(&cluster, &survey, release, deadline).await)
             }
             (Some(name), _) if self.wait => match await_run(&cluster, name, deadline).await? {
@@ -165,11 +165,11 @@ impl Args {
                 await_writes(cluster, run).await?;
                 continue;
             }
-            survey.warnings().into_iter().for_each(terminal::warn);
-            let payload = survey.payload(hex(&rand::random::<[u8; 16]>()));
-            let (course, mut outcome) = survey.decide(&payload, cluster.now());
+            survey.plan.warnings().into_iter().for_each(terminal::warn);
+            let payload = survey.plan.payload(name, hex(&rand::random::<[u8; 16]>()));
+            let (decision, mut outcome) = survey.decide(&payload, cluster.now());
             let mut written = None;
-            match course {
+            match decision {
                 ApplyDecision::Refuse(_) => {}
                 ApplyDecision::Apply if self.dry_run => {}
                 ApplyDecision::Apply => {
@@ -196,7 +196,7 @@ impl Args {
     async fn queue(&self, cluster: &Cluster, survey: &Survey, payload: &Payload) -> Result<Option<String>> {
         payload.check().map_err(|why| Failure::Input(format!("the release cannot be queued: {why}")))?;
         let secrets = payload.to_secrets(cluster.namespace()).map_err(|why| {
-            let largest = survey.objects.iter().max_by_key(|object| object.item.manifest.len());
+            let largest = survey.plan.objects.iter().max_by_key(|object| object.item.manifest.len());
             let source = largest.map_or("", |object| &object.source);
             Failure::Input(format!("the release is too large to be queued: {why}. Its largest object is in {source}"))
         })?;
@@ -204,7 +204,7 @@ impl Args {
             let mut all = secrets.annexes.iter().chain([&secrets.main]);
             all.any(|secret| secret.metadata.namespace.as_deref() == Some(namespace))
         };
-        let targets = survey.objects.iter().map(|object| &object.item.target);
+        let targets = survey.plan.objects.iter().map(|object| &object.item.target);
         for target in targets.filter(|target| is_secret(target) && !stays_at_home(target.home())) {
             let (secret, home) = (qualified_name(target), cluster.namespace());
             terminal::warn(format!("{secret} waits in a Secret of namespace {home}, since its own does not exist yet"));
@@ -260,7 +260,8 @@ async fn await_start(
     let Some(name) = outcome.run.clone() else { return Ok(()) };
     let began = Instant::now();
     loop {
-        let (run, windows) = tokio::try_join!(cluster.run(&name), cluster.windows())?;
+        let (run, windows) =
+            tokio::try_join!(cluster.run(&name), cluster.windows_with_records(Some(cluster.namespace())))?;
         let Some(run) = queue(vec![run], &windows, &survey.namespace_labels, &[], cluster.now()).pop() else {
             return Ok(());
         };
@@ -286,10 +287,10 @@ async fn await_start(
 
 /// Writes a release that no window holds.
 async fn write(cluster: &Cluster, survey: &Survey, payload: Payload, deadline: Option<Instant>) -> Result<AtOnce> {
-    let seen = survey.objects.iter().map(|object| (object.live.as_ref(), &*object.shape));
+    let seen = survey.plan.objects.iter().map(|object| (object.live.as_ref(), &*object.shape));
     let windows = survey.own_windows().map(|window| (window.stored.clone(), window.policy.clone()));
     let mut release = AtOnce::start(payload, (&survey.target, &survey.author), seen, windows, cluster.now());
-    while let Some(pause) = cluster.drive(&mut release, &survey.objects, false).await {
+    while let Some(pause) = cluster.drive(&mut release, &survey.plan.objects, false).await {
         let message = &release.lifecycle.run().progress().message;
         if deadline.is_some_and(|deadline| deadline <= Instant::now()) {
             return Err(Failure::Rejected(format!("timed out: {message}\nApply again to send the rest.")));
@@ -299,8 +300,10 @@ async fn write(cluster: &Cluster, survey: &Survey, payload: Payload, deadline: O
     }
     let (run, status) = (release.lifecycle.run(), release.lifecycle.run().progress());
     if !run.is_written_in_full() {
-        let message = match status.reason.as_str() {
-            "HookFailed" => format!("the release has stopped: {}\nMend the hook, and apply again.", status.message),
+        let message = match status.reason {
+            Some(Reason::HookFailed) => {
+                format!("the release has stopped: {}\nMend the hook, and apply again.", status.message)
+            }
             _ => format!("the release {}\nApply again to send the rest.", status.message),
         };
         // A write that may still land got no answer, which is the cluster's fault.
@@ -316,7 +319,7 @@ async fn write(cluster: &Cluster, survey: &Survey, payload: Payload, deadline: O
 async fn await_rollouts(cluster: &Cluster, survey: &Survey, mut release: AtOnce, deadline: Option<Instant>) -> Answer {
     let mut complete = BTreeSet::new();
     loop {
-        let pause = cluster.drive(&mut release, &survey.objects, true).await;
+        let pause = cluster.drive(&mut release, &survey.plan.objects, true).await;
         let run = release.lifecycle.run();
         let rollouts = render::release::rollouts(run);
         for (name, _) in rollouts.iter().filter(|(name, awaited)| awaited.is_none() && complete.insert(name.clone())) {
@@ -324,7 +327,7 @@ async fn await_rollouts(cluster: &Cluster, survey: &Survey, mut release: AtOnce,
         }
         let line = render::release::awaited(&rollouts).unwrap_or_else(|| run.progress().message.clone());
         match pause {
-            None if run.state() == RunState::Succeeded && survey.goes_on_after_rollouts() => {
+            None if run.state() == RunState::Succeeded && survey.plan.goes_on_after_rollouts() => {
                 terminal::note(&run.progress().message);
                 return Answer::Yes;
             }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use maint_core::{
     api::{Author, MaintenanceOverride, MaintenanceRun},
+    text::some_of,
     time::{Moment, Time, Zone},
 };
 
@@ -13,10 +14,9 @@ use crate::{
         Output,
         fleet::{Fleet, Report},
     },
-    failure::{Answer, ErrorKind, Failure, Result},
+    failure::{Answer, Failure, Result, readable},
     kubeconfig::Flags,
     manifest::{Manifest, Sources},
-    phrases::some_of,
     render::{
         fleet::Summary,
         {self},
@@ -117,11 +117,7 @@ impl Fetched {
         self.subjects.iter().map(|subject| subject.target.home()).collect()
     }
 
-    /// What the user may not read is left out.
     async fn read_overrides_and_runs(&mut self, cluster: &Cluster) -> Result<()> {
-        fn readable<T>(found: Result<Vec<T>>) -> Result<Vec<T>> {
-            found.or_else(|failure| if failure.is(ErrorKind::Forbidden) { Ok(Vec::new()) } else { Err(failure) })
-        }
         let is_paced = self.windows.iter().any(|window| window.policy.pace.direct_changes);
         let (mut overrides, mut runs) = (Vec::new(), Vec::new());
         for home in self.namespaces() {
@@ -130,7 +126,10 @@ impl Fetched {
                 runs.extend(readable(cluster.runs(Some(home)).await)?);
             }
         }
-        (self.overrides, self.runs) = (overrides, runs);
+        let homes = self.subjects.iter().map(|subject| Some(subject.target.home())).collect::<BTreeSet<_>>();
+        cluster.add_records(&mut self.windows, homes).await?;
+        self.overrides = overrides;
+        self.runs = runs;
         Ok(())
     }
 

@@ -10,7 +10,7 @@ use k8s_openapi::{
 use kube::api::{ApiResource, Patch, PostParams};
 use maint_core::{
     api::MaintenanceWindow,
-    names::{COMPONENT, CONTROLLER_USER, TEST_ANNOTATION},
+    names::{API_SERVICE, COMPONENT, CONTROLLER_USER, TEST_ANNOTATION},
 };
 use serde_json::{Value, json};
 
@@ -71,7 +71,7 @@ async fn send_test(cluster: &Cluster) -> Result<bool> {
 }
 
 async fn observe(cluster: &Cluster) -> Result<Observations> {
-    let (configurations, roles, bindings) = (cluster.all(), cluster.all(), cluster.all());
+    let (configurations, api_services) = (cluster.all(), cluster.all());
     let (windows, configuration) = tokio::join!(cluster.windows(), cluster.find(configurations.get(COMPONENT)));
     let windows = match (windows, &configuration) {
         (Err(Failure::NotInstalled { .. }), Ok(Some(_))) => Ok(Vec::new()),
@@ -95,17 +95,17 @@ async fn observe(cluster: &Cluster) -> Result<Observations> {
         Ok(cluster.probe().await?.map(|echo| {
             // The webhook read its clock at some time between the question and the answer.
             let skew = echo.time - echo.time.clamp(sent, cluster.now().max(sent));
-            (echo.build, skew)
+            (echo, skew)
         }))
     };
-    let (definitions, policy, replicas, controller, probe, impersonates, access) = tokio::join!(
+    let (definitions, policy, replicas, controller, probe, impersonates, api_service) = tokio::join!(
         shipped(&["CustomResourceDefinition"]),
         shipped(&["ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"]),
         replicas,
         cluster.controller(),
         probe,
         may_impersonate(cluster),
-        async { tokio::try_join!(cluster.list(&roles), cluster.list(&bindings)) },
+        cluster.find(api_services.get(API_SERVICE)),
     );
     let mut network_policies = Vec::new();
     for namespace in unreached_namespaces(windows.as_deref().unwrap_or_default()) {
@@ -128,7 +128,7 @@ async fn observe(cluster: &Cluster) -> Result<Observations> {
         probe,
         impersonates,
         tested: None,
-        access,
+        api_service,
     })
 }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures::{StreamExt, stream::FuturesUnordered};
-use maint_core::text::shell_word;
+use maint_core::text::{shell_word, some_of};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
@@ -14,7 +14,6 @@ use crate::{
     kubeconfig::{
         Flags, {self},
     },
-    phrases::some_of,
     render::fleet::{Row, Summary, page},
     terminal,
 };

@@ -8,7 +8,8 @@ use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;
 use kube::api::DynamicObject;
 use maint_core::{
     api::MaintenanceWindow,
-    names::COMPONENT,
+    names::{API_SERVICE, COMPONENT},
+    policy::route::unavailability,
     probe::Build,
     problem::BadValue,
     report::{history::history_days, message::cluster_name},
@@ -237,9 +238,10 @@ async fn enforcement(cluster: &Cluster) -> Result<Result<Build, String>> {
     let configurations = cluster.all::<ValidatingWebhookConfiguration>();
     let (configuration, deployment, pods) =
         tokio::try_join!(cluster.call(configurations.get(COMPONENT)), cluster.deployment(), cluster.pods())?;
+    let api_service = cluster.find(cluster.all().get(API_SERVICE)).await?;
     let replicas = deployment.map(|deployment| Replicas::new(&deployment, &pods));
     if let Some(Replicas { wanted, ready, obstacle, .. }) =
-        replicas.filter(|replicas| !replicas.complete && !runs_outside(&configuration))
+        replicas.filter(|replicas| !replicas.complete && !runs_outside(Some(&configuration), api_service.as_ref()))
     {
         let why = obstacle.map(|why| format!(": {why}")).unwrap_or_default();
         return Ok(Err(format!("the rollout, {ready} of {wanted} replicas ready{why}")));
@@ -248,6 +250,10 @@ async fn enforcement(cluster: &Cluster) -> Result<Result<Build, String>> {
         return Ok(Err("a leader".into()));
     }
     let Some(echo) = cluster.probe().await? else { return Ok(Err("the API server to reach the webhook".into())) };
+    if !echo.trusted {
+        let why = api_service.as_ref().and_then(unavailability).map(|why| format!(": {why}")).unwrap_or_default();
+        return Ok(Err(format!("reviews to come through the APIService{why}")));
+    }
     Ok(match cluster.windows().await?.iter().find(|window| !window.is_observed()) {
         Some(window) => Err(format!("window {} to be enforced", window.name())),
         None => Ok(echo.build),

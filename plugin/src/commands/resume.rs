@@ -1,19 +1,22 @@
 //! `resume`.
 
-use kube::api::Patch;
+use kube::{
+    ResourceExt,
+    api::{DeleteParams, Preconditions},
+};
 use maint_core::{
-    api::{MaintenanceRun, pacing, split_window_key},
+    api::{MaintenanceRecord, RecordSpec, pacing, split_window_key},
+    api_error::ErrorKind,
     names::RESUME_ANNOTATION,
 };
 use serde_json::json;
 
 use crate::{
-    cluster::{Cluster, Settled, patch_params, pick},
+    cluster::{Cluster, pick},
     failure::{Answer, Failure, Result},
     kubeconfig::Flags,
     phrases::count,
     terminal, values,
-    view::Window,
 };
 
 /// Let a queue go on that a failed rollout has halted
@@ -21,7 +24,7 @@ use crate::{
 #[command(after_help = "Examples:
   kubectl maint resume
   kubectl maint resume databases
-  # One namespace, under --halt-scope Namespace; its admin may
+  # One namespace; its admin may
   kubectl maint resume -n shop")]
 pub struct Args {
     /// The window; if left out, all of the cluster's that are halted, or with -n those that halt that namespace
@@ -33,14 +36,14 @@ impl Args {
     pub async fn run(self, flags: &Flags) -> Result<Answer> {
         let cluster = Cluster::connect(flags)?;
         let (name, namespace) = (self.window.as_deref(), flags.given_namespace());
-        let mut windows = pick(cluster.windows().await?, name)?;
+        let mut windows = pick(cluster.windows_with_records(namespace).await?, name)?;
         let owner = name.map_or(namespace, |name| split_window_key(name).0);
         windows.retain(|window| window.policy.namespace().is_none_or(|own| Some(own) == owner));
         let (mut has_resumed, mut left_halted) = (false, None);
         for window in &windows {
             let pacing = window.stored.pacing();
-            for halt in pacing.halts.iter().filter(|halt| namespace.is_none_or(|name| name == halt.namespace())) {
-                resume_namespace(&cluster, window, halt).await?;
+            for (record, halt) in window.halts() {
+                resume_namespace(&cluster, record, halt).await?;
                 has_resumed = true;
             }
             let Some(failure) = pacing.failure else { continue };
@@ -77,27 +80,23 @@ fn naming(failure: &pacing::Failure) -> serde_json::Value {
     json!({"metadata": {"annotations": {RESUME_ANNOTATION: failure.id}}})
 }
 
-/// A namespace's admin may not edit the cluster's window, so the annotation goes on one of its runs instead.
-async fn resume_namespace(cluster: &Cluster, window: &Window, halt: &pacing::Failure) -> Result<()> {
-    let namespace = halt.namespace();
-    if cluster.may_edit(window).await? {
-        cluster.patch_window(window.name(), naming(halt), false).await?;
-    } else {
-        let runs = cluster.runs(Some(namespace)).await?;
-        let run = runs.iter().max_by_key(|run| run.uid() == halt.id).ok_or_else(|| {
-            Failure::Rejected(format!(
-                "namespace {namespace} has no run left to resume it by; queue one, and try again"
-            ))
-        })?;
-        let api = cluster.within::<MaintenanceRun>(namespace);
-        cluster.call(api.patch(run.name(), &patch_params(false), &Patch::Merge(naming(halt)))).await?;
+/// Naming the version means the same.
+async fn resume_namespace(cluster: &Cluster, record: &MaintenanceRecord, halt: &pacing::Failure) -> Result<()> {
+    let RecordSpec { namespace, window, .. } = &record.spec;
+    let preconditions = Some(Preconditions { uid: record.uid(), resource_version: record.resource_version() });
+    let api = cluster.within::<MaintenanceRecord>(&record.namespace().unwrap_or_default());
+    match cluster.find(api.delete(&record.name_any(), &DeleteParams { preconditions, ..DeleteParams::default() })).await
+    {
+        Err(failure) if failure.is(ErrorKind::Conflict) => {
+            Err(Failure::Rejected(format!("another run has just failed in namespace {namespace}, so it stays halted")))
+        }
+        Err(failure) if failure.is(ErrorKind::Forbidden) => Err(Failure::Cluster(format!(
+            "{namespace} stays halted: resuming a namespace takes its role admin, or the ClusterRole maint-window-manager"
+        ))),
+        deleted => {
+            deleted?;
+            let resumed = cluster.in_context(format!("namespace {namespace} resumed in window {window}"));
+            terminal::say(format!("{resumed} after the failure of {}", halt.run))
+        }
     }
-    // The window has one annotation for all its namespaces.
-    let is_lifted = |live: &Window| live.stored.status.iter().all(|status| !status.pacing.halts.contains(halt));
-    let look = async || Ok(cluster.window(window.name()).await?.iter().all(is_lifted).then_some(()));
-    if let Settled::Pending(why) = cluster.settle(look).await? {
-        return Err(Failure::Cluster(format!("namespace {namespace} is not resumed yet: {why}")));
-    }
-    let resumed = cluster.in_context(format!("namespace {namespace} resumed in window {}", window.name()));
-    terminal::say(format!("{resumed} after the failure of {}", halt.run))
 }

@@ -6,7 +6,6 @@ use crate::{
     cluster::Cluster,
     commands::Output,
     failure::{Answer, Failure, Result},
-    kubeconfig::Flags,
     render, terminal,
     view::{Run, queue},
 };
@@ -28,14 +27,13 @@ struct Record {
 }
 
 impl Args {
-    pub async fn run(self, flags: &Flags) -> Result<Answer> {
-        self.list(&Cluster::connect(flags)?).await
-    }
-
     pub async fn list(self, cluster: &Cluster) -> Result<Answer> {
         let namespace = (!self.all_namespaces).then(|| cluster.namespace());
-        let (runs, windows, overrides) =
-            tokio::join!(cluster.runs(namespace), cluster.windows(), cluster.overrides(namespace));
+        let (runs, windows, overrides) = tokio::join!(
+            cluster.runs(namespace),
+            cluster.windows_with_records(namespace),
+            cluster.overrides(namespace)
+        );
         let runs = runs.map_err(Failure::or_other_namespace)?;
         let windows = windows?;
         let labels = cluster.labels_for_runs(&runs, &windows).await;

@@ -93,14 +93,10 @@ impl Args {
             }
         };
         let (windows, health, (namespace, runs), overrides) =
-            tokio::join!(cluster.windows(), cluster.health(), runs, overrides);
+            tokio::join!(cluster.windows_with_records(namespace), cluster.health(), runs, overrides);
         let mut windows = windows?;
         for window in windows.iter_mut().filter(|window| window.stored.pacing().halted(&window.policy.pace)) {
             window.may_resume = cluster.may_edit(window).await.unwrap_or(true);
-        }
-        // A namespace is shown its own halt.
-        for status in windows.iter_mut().filter_map(|window| window.stored.status.as_mut()) {
-            status.pacing.halts.sort_by_key(|halt| Some(halt.namespace()) != namespace);
         }
         if self.window.is_some() {
             pick(windows.clone(), self.window.as_deref())?;

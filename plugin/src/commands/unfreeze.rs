@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use chrono::TimeDelta;
 use maint_core::{
     api::{Span, WindowSpec},
-    text::{printable, shell_word},
+    text::{printable, shell_word, some_of},
     time::Time,
 };
 
@@ -18,7 +18,7 @@ use crate::{
     cluster::{Cluster, Edit, pick_owned},
     failure::{Answer, Result},
     kubeconfig::Flags,
-    phrases::{count, some_of},
+    phrases::count,
     render::{document, windows},
     terminal, values,
     view::Window,

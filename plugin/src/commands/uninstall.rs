@@ -83,7 +83,7 @@ impl Args {
             Err(Failure::NotInstalled { .. }) => return Ok(()),
             runs => runs?,
         };
-        runs.retain(|run| run.spec.mode == Mode::Replay);
+        runs.retain(|run| run.spec.kind.mode() == Mode::Replay);
         for run in runs.iter().filter(|run| !run.state().is_finished() && run.progress().started_at.is_none()) {
             let RunSpec { author, target, summary, .. } = &run.spec;
             let dropped = format!("queued run {} by {} dropped{}", run.key(), author.username, self.dry_run_suffix());
@@ -103,7 +103,7 @@ impl Args {
         Ok(())
     }
 
-    /// The webhook configuration goes first, so that stopping at any point leaves none without a webhook behind it.
+    /// The webhook configuration and the APIService go first, so that neither is ever left without a webhook.
     /// What the controller makes for itself goes after its rights, so that it cannot make them again.
     fn parts(&self) -> Vec<Part> {
         let mut parts: Vec<Part> =
@@ -112,7 +112,11 @@ impl Args {
         parts.push(Part::new("v1", "Secret", SYSTEM_NAMESPACE, "maint-webhook-tls"));
         parts.retain(|part| self.purge || !KEPT.contains(&part.kind()));
         parts.sort_by_key(|part| {
-            (part.kind() != "ValidatingWebhookConfiguration", KEPT.iter().position(|kind| *kind == part.kind()))
+            (
+                part.kind() != "ValidatingWebhookConfiguration",
+                part.kind() != "APIService",
+                KEPT.iter().position(|kind| *kind == part.kind()),
+            )
         });
         parts
     }

@@ -197,7 +197,8 @@ pub fn conclude(run: &Run) -> Answer {
 
 /// The run once it has ended, or as it is at the deadline. None if it has been deleted.
 pub async fn await_run(cluster: &Cluster, name: &str, deadline: Option<Instant>) -> Result<Option<Run>> {
-    let (mut run, mut windows) = tokio::try_join!(cluster.run(name), cluster.windows())?;
+    let (mut run, mut windows) =
+        tokio::try_join!(cluster.run(name), cluster.windows_with_records(Some(cluster.namespace())))?;
     let namespace = Some(cluster.namespace());
     let mut waiter =
         Waiter::new(Changes::of_windows(cluster, namespace).and_runs(cluster, namespace, Some(name)), deadline);
@@ -231,7 +232,10 @@ pub async fn await_run(cluster: &Cluster, name: &str, deadline: Option<Instant>)
         };
         waiter.report(format!("{} {obstacle:?} {missed:?}", view.state), news, &format!("{}: {countdown}", view.state));
         if waiter.pause(None).await {
-            match waiter.tolerate_outage(tokio::try_join!(cluster.find(api.get(name)), cluster.windows()))? {
+            match waiter.tolerate_outage(tokio::try_join!(
+                cluster.find(api.get(name)),
+                cluster.windows_with_records(Some(cluster.namespace()))
+            ))? {
                 Some((Some(live), fresh)) if live.uid() == run.uid() => (run, windows) = (live, fresh),
                 Some(_) => {
                     terminal::note(format!("run {name} was deleted before it ended"));

@@ -3,7 +3,7 @@
 use chrono::{Datelike, NaiveTime, TimeDelta, Weekday};
 use maint_core::{
     schedule::Interval,
-    text::shorten,
+    text::{shorten, some_of},
     time::{Time, Zone},
 };
 
@@ -11,10 +11,7 @@ use super::{
     Line, Page, Reader, Tone,
     bar::{Bar, legend},
 };
-use crate::{
-    phrases::some_of,
-    view::calendar::{Calendar, Sheet},
-};
+use crate::view::calendar::{Calendar, Sheet};
 
 /// The width of `Mon 21 Dec` and a gutter.
 const DAY: usize = 12;

@@ -2,11 +2,15 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use maint_core::{machine::RunState, policy::WhenClosed, text::shorten};
+use maint_core::{
+    machine::RunState,
+    policy::WhenClosed,
+    text::{shorten, some_of},
+};
 
 use super::{Line, Page, Reader, Tone, table::Table, windows};
 use crate::{
-    phrases::{count, some_of},
+    phrases::count,
     view::{
         Status, Window,
         check::{Check, Decision},

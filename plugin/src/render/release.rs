@@ -2,6 +2,7 @@
 
 use maint_core::{
     api::{MaintenanceRun, ObjectChange, Phase},
+    machine::Stage,
     release::qualified_name,
     text::shell_word,
 };
@@ -14,7 +15,7 @@ use crate::{
 
 /// Each object of a begun release that has a rollout, with what that waits for unless it is complete.
 pub fn rollouts(run: &MaintenanceRun) -> Vec<(String, Option<String>)> {
-    let objects = run.spec.release.as_ref().map_or(&[][..], |release| &release.objects);
+    let objects = run.spec.kind.release().map_or(&[][..], |release| &release.objects);
     let all = run.progress().release.iter().flat_map(|progress| &progress.rollouts);
     all.filter_map(|one| {
         let name = qualified_name(&objects.get(one.object as usize)?.target);
@@ -33,7 +34,7 @@ pub fn awaited(rollouts: &[(String, Option<String>)]) -> Option<String> {
 
 /// How far each object of a release has come. Empty until it begins.
 pub fn progress(run: &MaintenanceRun) -> Vec<String> {
-    let Some((release, progress)) = run.spec.release.as_ref().zip(run.progress().release.as_ref()) else {
+    let Some((release, progress)) = run.spec.kind.release().zip(run.progress().release.as_ref()) else {
         return Vec::new();
     };
     let record = |at: u32| progress.changed.iter().find(|record| record.object == at);
@@ -56,7 +57,7 @@ pub fn progress(run: &MaintenanceRun) -> Vec<String> {
         _ if record(at).is_some_and(|record| !record.stays.is_empty()) => "could not be undone",
         _ if run.progress().rolled_back && record(at).map_or(was_changed(at), |record| record.undo) => "undone",
         _ if at >= progress.written && run.state().is_finished() => "not written",
-        _ if at >= progress.written && !["Writing", ""].contains(&run.progress().stage.as_str()) => "waits",
+        _ if at >= progress.written && run.progress().stage.is_some_and(|stage| stage != Stage::Writing) => "waits",
         _ if at >= progress.written => "being written",
         Some(one) if one.complete => "rolled out",
         Some(one) if !one.message.is_empty() => &one.message,

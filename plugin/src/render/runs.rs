@@ -48,7 +48,7 @@ pub fn timing(run: &Run, reader: &Reader) -> String {
         (None, Some(end), _) => format!("ended {} ago", reader.age(end)),
         (None, None, Some(start)) => format!("began {} ago", reader.age(start)),
         _ if run.state == RunState::Queued => "no window".to_owned(),
-        _ if run.state == RunState::Blocked && run.stored.spec.wake.is_some() => "when woken".to_owned(),
+        _ if run.state == RunState::Blocked && run.stored.spec.kind.wake().is_some() => "when woken".to_owned(),
         _ if run.state == RunState::Blocked => "when re-sent".to_owned(),
         _ => "-".to_owned(),
     }
@@ -103,7 +103,7 @@ pub fn detail(run: &Run, reader: &Reader) -> Page {
     let (spec, status) = (&run.stored.spec, run.stored.progress());
     let ago = |time| format!("{} ({} ago)", reader.show(time), reader.age(time));
     page.paragraph(Line::new(Tone::Strong, run.stored.key()).then(Tone::Plain, " is ").join(state(run.state)));
-    if let Some(why) = spec.not_queued.as_ref().or(Some(&status.message)).filter(|why| !why.is_empty()) {
+    if let Some(why) = spec.kind.not_queued().or(Some(status.message.as_str())).filter(|why| !why.is_empty()) {
         page.field("Why", reader.localize(why));
     }
     if let Some(wait @ (WaitReason::Gate { .. } | WaitReason::Held { .. })) = &run.wait {
@@ -115,7 +115,7 @@ pub fn detail(run: &Run, reader: &Reader) -> Page {
     page.field("Target", spec.target.title());
     page.field("Change", &spec.summary);
     spec.notes.iter().for_each(|note| page.field("Note", Line::new(Tone::Caution, note)));
-    if let Some(wake) = spec.wake.as_ref().filter(|_| run.state == RunState::Blocked) {
+    if let Some(wake) = spec.kind.wake().filter(|_| run.state == RunState::Blocked) {
         let object = format!("{} {}/{}", spec.target.kind, wake.namespace, spec.target.name);
         page.field("Wakes", format!("{object}, when its windows let a change in"));
     }
@@ -127,7 +127,7 @@ pub fn detail(run: &Run, reader: &Reader) -> Page {
     if let Some(old) = &spec.replaces {
         page.field("Replaces", format!("run {} by {}", old.run, old.author));
     }
-    page.field(if spec.mode == Mode::Replay { "Queued" } else { "Sent" }, ago(spec.queued_at));
+    page.field(if spec.kind.mode() == Mode::Replay { "Queued" } else { "Sent" }, ago(spec.queued_at));
     match run.start {
         Some(Start::At(time)) if time > reader.now => {
             page.field("Starts", format!("{} at the earliest", reader.zone().show_ahead(time, reader.now)));
@@ -141,7 +141,7 @@ pub fn detail(run: &Run, reader: &Reader) -> Page {
     for kept in &status.kept {
         page.field("Kept", format!("{} stays {}, as somebody else set it, not {}", kept.field, kept.live, kept.queued));
     }
-    if spec.release.is_some() {
+    if spec.kind.is_release() {
         page.gap();
         release::objects(&mut page, &ObjectRecord::of_run(&run.stored), &release::progress(&run.stored));
     }
@@ -149,17 +149,16 @@ pub fn detail(run: &Run, reader: &Reader) -> Page {
     page.gap();
     let command =
         |verb: &str, rest: &str| reader.kubectl.command(format!("maint run {verb} {}{rest}", arguments(&run.stored)));
-    if !spec.steps.is_empty() || spec.release.is_some() {
+    if !spec.steps.is_empty() || spec.kind.is_release() {
         page.push(format!("To see it:   {}", command("diff", "")));
     }
-    if run.state == RunState::Failed && spec.release.is_some() && status.started_at.is_some() && !status.rolled_back {
+    if run.state == RunState::Failed && spec.kind.is_release() && status.started_at.is_some() && !status.rolled_back {
         page.hang(
             "To undo it:  ",
             "send the earlier files with kubectl maint apply; rollout undo leaves the other objects",
         );
     }
-    if let Some(tool) = spec.tool.as_ref().filter(|tool| run.state == RunState::Failed && !tool.undo_command.is_empty())
-    {
+    if let Some(tool) = spec.kind.tool().filter(|tool| run.state == RunState::Failed && !tool.undo_command.is_empty()) {
         page.push(format!("To undo it:  {}", tool.undo_command));
     }
     if run.state == RunState::Queued {

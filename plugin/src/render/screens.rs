@@ -4,7 +4,7 @@ use chrono::TimeDelta;
 use maint_core::{
     api::{Author, Labels, MaintenanceOverride, MaintenanceRun, MaintenanceWindow, Target},
     machine::WindowState,
-    probe::Build,
+    probe::{Build, Echo},
     schedule::Interval,
     time::Time,
 };
@@ -370,18 +370,10 @@ fn check_of_held_overridden_and_unguarded_objects() {
 fn doctor_with_much_to_mend() {
     let part = |kind: &str| installation::base().into_iter().find(|part| part.kind() == kind).unwrap();
     let entry = json!({
-        "name": "recorder.kubemaint.dev",
+        "name": "window.kubemaint.dev",
         "admissionReviewVersions": [],
         "sideEffects": "None",
-        "clientConfig": {"service": {"name": "a", "namespace": "b", "path": "/secret"}},
-    });
-    let role = json!({
-        "metadata": {"name": "read-all"},
-        "rules": [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["list"]}],
-    });
-    let binding = json!({
-        "roleRef": {"apiGroup": "", "kind": "ClusterRole", "name": "read-all"},
-        "subjects": [{"kind": "Group", "name": "auditors"}],
+        "clientConfig": {"service": {"name": "a", "namespace": "b", "path": "/validate"}},
     });
     let forbidden = Failure::Refused(
         kube::core::Status::failure(r#"cannot get resource "x" in API group "y""#, "Forbidden").with_code(403).boxed(),
@@ -405,10 +397,13 @@ fn doctor_with_much_to_mend() {
             obstacle: Some("ImagePullBackOff (maint-webhook:next)".into()),
         })),
         controller: Controller::Down { since: Some(time("2027-01-08T17:41:00Z")) },
-        probe: Ok(Some((Build::this(false), TimeDelta::seconds(90)))),
+        probe: Ok(Some((
+            Echo { build: Build::this(false), time: time(EVENING), trusted: false },
+            TimeDelta::seconds(90),
+        ))),
         impersonates: Ok(false),
         tested: None,
-        access: Ok((vec![serde_json::from_value(role).unwrap()], vec![serde_json::from_value(binding).unwrap()])),
+        api_service: Ok(None),
     });
     // The versions change with every release.
     let checks = report.checks.into_iter().filter(|check| !["Version", "Zone data"].contains(&check.name)).collect();

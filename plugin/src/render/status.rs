@@ -4,12 +4,16 @@ use std::collections::BTreeMap;
 
 use chrono::{SubsecRound, TimeDelta};
 use maint_core::{
-    api::MaintenanceOverride, machine::RunState, names::SYSTEM_NAMESPACE, policy::WhenClosed, text::shorten,
+    api::MaintenanceOverride,
+    machine::RunState,
+    names::SYSTEM_NAMESPACE,
+    policy::WhenClosed,
+    text::{shorten, some_of},
 };
 
 use super::{Line, Page, Reader, Tone, runs, team, unattended, windows};
 use crate::{
-    phrases::{count, some_of},
+    phrases::count,
     view::{Controller, Run, Status, Window, overrides::lacking_approvals},
 };
 

@@ -1,7 +1,9 @@
 //! The line that `status -n` and `calendar -n` lead with.
 
+use maint_core::text::some_of;
+
 use super::{Line, Page, Reader, Tone};
-use crate::{phrases::some_of, view::team::Together};
+use crate::view::team::Together;
 
 pub fn together(page: &mut Page, together: &Together, reader: &Reader) {
     let Together { namespace, windows, opens, closes, zone } = together;

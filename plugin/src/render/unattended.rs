@@ -1,10 +1,10 @@
 //! What looks after a window's runs at night, and what will not fit the night.
 
-use maint_core::{queue::schedule::forecast::Start, time::format_duration};
+use maint_core::{queue::schedule::forecast::Start, text::some_of, time::format_duration};
 
 use super::{Line, Page, Tone};
 use crate::{
-    phrases::{count, some_of},
+    phrases::count,
     view::{Run, Window},
 };
 

@@ -5,16 +5,12 @@ use maint_core::{
     api::{CAN_REPLAY, Span},
     machine::WindowState,
     policy::{WhenClosed, presets},
-    text::{shell_word, shorten},
+    text::{shell_word, shorten, some_of},
     time::{DayAndTime, Time, format_duration, format_roughly},
 };
 
 use super::{Line, Page, Reader, Tone, bar::Bar, page::FIELD_INDENT, table::Table, unattended};
-use crate::{
-    phrases::{count, some_of},
-    selector,
-    view::Window,
-};
+use crate::{phrases::count, selector, view::Window};
 
 /// A freeze that starts within this time is announced.
 const FREEZE_NOTICE: TimeDelta = TimeDelta::days(14);
@@ -79,11 +75,11 @@ fn cause(page: &mut Page, window: &Window, reader: &Reader) {
             page.field("To resume", "ask somebody who may edit this window");
         }
     }
-    if let Some(halt) = pacing.halts.first() {
-        let namespaces = some_of(pacing.halts.iter().map(|halt| halt.namespace()), 5);
+    if let Some((record, halt)) = window.halts().next() {
+        let namespaces = some_of(window.halts().map(|(record, _)| &record.spec.namespace), 5);
         let why = format!("no run starts in {namespaces}; run {} failed {} ago", halt.run, reader.age(halt.at));
         page.field("Halted", Line::new(Tone::Bad, why));
-        let command = reader.kubectl.command(format!("maint resume -n {}", shell_word(halt.namespace())));
+        let command = reader.kubectl.command(format!("maint resume -n {}", shell_word(&record.spec.namespace)));
         page.command_field("To resume", command);
     }
     if let Some(oldest) = pacing.slots.iter().map(|slot| slot.since).min() {

@@ -3,17 +3,24 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use maint_core::{
-    admission::{Verdict, helm::upgrade_guards, rollbacks::admission_notice, wording},
-    api::{Author, CAN_REPLAY, Labels, MaintenanceOverride, MaintenanceRun, Target, pacing::Wait},
+    admission,
+    admission::{
+        Caller, Facts, Fate, Judgement, Need, Verdict, admission_notice, helm_upgrade_guards, judge, judge_any_change,
+        wording,
+    },
+    api::{Author, Labels, MaintenanceOverride, MaintenanceRun, Target},
+    index::Index,
     policy::{Catalog, Guard, Policy, Rule, WhenClosed, presets},
-    queue::schedule::slots,
     review::Review,
+    text::some_of,
     time::{Time, created, rfc3339},
 };
 use serde::Serialize;
 
-use super::{Window, catalog, window::catalog_without_namespace_selectors};
-use crate::phrases::some_of;
+use super::{
+    Window, catalog,
+    window::{index, without_namespace_selectors},
+};
 
 /// These guard work on nodes. Their kinds live in namespaces, but no deployment to a namespace touches them.
 const NODE_PRESETS: [&str; 2] = ["evictions", "bottlerocket"];
@@ -93,6 +100,7 @@ impl Subject {
         let Extent::Change { review, manager } = &self.extent else { return None };
         let mut review = Review::parse(review).ok()?;
         review.manager = Some(manager.into());
+        review.dry_run = true;
         Some(review)
     }
 
@@ -104,7 +112,26 @@ impl Subject {
             Extent::Change { manager, .. } => HELM_MANAGERS.contains(&manager.as_str()),
         };
         let labels = self.namespace_labels.clone().unwrap_or_default();
-        (may_be_helm && self.target.is_managed_by_helm()).then(|| upgrade_guards(catalog, &self.target, user, &labels))
+        (may_be_helm && self.target.is_managed_by_helm())
+            .then(|| helm_upgrade_guards(catalog, &self.target, user, &labels))
+    }
+
+    /// The verdict, and what would become of one change that is denied.
+    fn judge(&self, index: &Index, user: &Author, caller: Caller, at: Time) -> (Verdict, Option<Fate>) {
+        let namespaces = [(self.target.home().to_owned(), self.namespace_labels.clone().unwrap_or_default())].into();
+        let mut facts = Facts { namespaces, has_awaited_record: true, ..Facts::default() };
+        while let Some(review) = &self.review() {
+            match judge(index, review, caller, &facts, at) {
+                Ok(Judgement { verdict, decision: admission::Decision::Foretell(fate), .. }) => {
+                    return (verdict, Some(fate));
+                }
+                Ok(Judgement { verdict, .. }) => return (verdict, None),
+                // The namespace that an Application deploys to.
+                Err(Need::Namespace(name)) => drop(facts.namespaces.insert(name, Labels::new())),
+                Err(_) => break,
+            }
+        }
+        (judge_any_change(index, &self.target, self.guards(index.windows.catalog(), user), caller, at), None)
     }
 
     fn guards(&self, catalog: &Catalog, user: &Author) -> Vec<Guard> {
@@ -121,7 +148,7 @@ impl Subject {
         let guards = catalog.policies().iter().filter(|policy| {
             policy.scope.has_namespace(self.target.home(), &labels)
                 && !policy.scope.exempts_in(&self.target, user)
-                && policy.rules.iter().any(counts)
+                && (policy.rules.iter().any(counts) || !policy.tools.is_empty())
         });
         guards.map(|policy| Guard { policy: policy.clone(), queueable: false, unlabels: false }).collect()
     }
@@ -131,48 +158,31 @@ impl Inputs<'_> {
     /// Each subject with the windows that guard it.
     pub fn guards<'s>(&self, subjects: &'s [Subject]) -> Vec<(&'s Subject, Vec<Guard>)> {
         let exact = catalog(self.windows);
-        let widened = catalog_without_namespace_selectors(self.windows);
+        let widened = catalog(&without_namespace_selectors(self.windows));
         let catalog = |subject: &Subject| if subject.namespace_labels.is_some() { &exact } else { &widened };
         subjects.iter().map(|subject| (subject, subject.guards(catalog(subject), self.user))).collect()
     }
 
     /// Judges at `at`. Slots and alerts are known only for the present, so pacing and gates count only if `at` is `now`.
     pub fn check(&self, subjects: &[Subject], at: Time, now: Time) -> Check {
-        let catalog = catalog(self.windows);
-        let widened = catalog_without_namespace_selectors(self.windows);
-        let verdict_on = |target: &Target, guards| {
-            let applies = |granted: &&MaintenanceOverride| {
-                granted.covers(target) && (at >= now || created(&granted.metadata) <= Some(at))
-            };
-            let overrides: Vec<_> = self.overrides.iter().filter(applies).cloned().map(Arc::new).collect();
-            let mut verdict = Verdict::new(&catalog, guards, &overrides, at);
-            if at == now {
-                verdict.settle_gates(target.home(), &overrides, now);
-            }
-            if at == now && verdict.needs_slot() {
-                verdict.settle_pacing(|policy| self.wait(policy, target, now), now);
-            }
-            verdict
-        };
-        let judge = |(subject, guards): (&Subject, Vec<Guard>)| {
-            let review = subject.review();
-            let is_rollback = |guard: &Guard| {
-                let window = self.window(&guard.policy).filter(|_| !guard.policy.outlook(at).admits());
-                window.zip(review.as_ref()).is_some_and(|(window, review)| window.takes_as_rollback(review, at))
-            };
-            let (reversing, guards): (Vec<Guard>, Vec<Guard>) = guards.into_iter().partition(is_rollback);
-            let own = verdict_on(&subject.target, guards);
-            if let Some(guard) = reversing.first().filter(|_| own.effect().is_none()) {
-                return Finding { reason: admission_notice(&guard.policy), ..self.finding(subject, &own, at) };
-            }
-            let known = if subject.namespace_labels.is_some() { &catalog } else { &widened };
-            let upgrade = subject.helm_upgrade(known, self.user).map(|(secret, guards)| verdict_on(&secret, guards));
-            match upgrade.filter(|upgrade| !own.denies() && upgrade.effect() > own.effect()) {
+        let mut overrides = self.overrides.to_vec();
+        overrides.retain(|granted| at >= now || created(&granted.metadata) <= Some(at));
+        let exact = index(self.windows, &overrides, self.runs);
+        let widened = index(&without_namespace_selectors(self.windows), &overrides, self.runs);
+        let caller = if at == now { Caller::ApiServer } else { Caller::Planner };
+        let find = |subject: &Subject| {
+            let index = if subject.namespace_labels.is_some() { &exact } else { &widened };
+            let (own, fate) = subject.judge(index, self.user, caller, at);
+            let upgrade = subject.helm_upgrade(index.windows.catalog(), self.user);
+            let upgrade = upgrade.map(|(secret, guards)| judge_any_change(index, &secret, guards, caller, at));
+            match upgrade.filter(|upgrade| {
+                !own.denies() && upgrade.effect() > own.effect() && own.reversals(at).next().is_none()
+            }) {
                 Some(upgrade) => held_upgrade(subject, &upgrade, at),
-                None => self.finding(subject, &own, at),
+                None => finding(subject, &own, fate, index.replay_blocker.is_none(), at),
             }
         };
-        let results: Vec<Finding> = self.guards(subjects).into_iter().map(judge).collect();
+        let results: Vec<Finding> = subjects.iter().map(find).collect();
         Check { at: rfc3339(at), admitted: results.iter().all(|finding| finding.admitted), results }
     }
 
@@ -195,41 +205,6 @@ impl Inputs<'_> {
             None => return false,
         };
         Verdict::new(&catalog, guards, &[], now).denies()
-    }
-
-    fn window(&self, policy: &Policy) -> Option<&Window> {
-        self.windows.iter().find(|window| window.name() == policy.name)
-    }
-
-    fn wait(&self, policy: &Policy, target: &Target, now: Time) -> Option<Wait> {
-        let key = target.key();
-        let ahead = slots::run_ahead(self.runs.iter().filter(|run| run.spec.target.key() == key));
-        slots::direct_change_wait(&self.window(policy)?.stored.pacing(), &policy.pace, ahead, now)
-    }
-
-    fn replays(&self, guard: &Guard) -> bool {
-        let condition = self.window(&guard.policy).and_then(|window| window.stored.condition(CAN_REPLAY));
-        condition.is_none_or(|condition| condition.status != "False")
-    }
-
-    fn finding(&self, subject: &Subject, verdict: &Verdict, at: Time) -> Finding {
-        let windows: Vec<String> = verdict.guards.iter().map(|guard| guard.policy.name.clone()).collect();
-        let cause = wording::cause(verdict, at);
-        let held = format!("{cause}. {}", wording::opening(verdict, at));
-        let fate = subject.review().map(|review| verdict.may_queue(&review, at));
-        let (decision, reason) = match (verdict.effect(), fate, verdict.overrides.first()) {
-            (None, _, Some(used)) => (Decision::Admitted, wording::override_notice(used)),
-            (None, Some(_), _) if windows.is_empty() => (Decision::Admitted, "no window guards this change".to_owned()),
-            (None, ..) if windows.is_empty() => (Decision::Admitted, "no window guards it".to_owned()),
-            (None, ..) => (Decision::Admitted, open(verdict, &windows, at)),
-            (Some(WhenClosed::Warn), ..) => (Decision::Warned, held),
-            (_, Some(Ok(())), _) if verdict.guards.iter().all(|guard| self.replays(guard)) => (Decision::Queued, held),
-            (_, Some(Err(why)), _) => (Decision::Denied, format!("{held} It would not be queued: {why}.")),
-            _ => (Decision::Denied, held),
-        };
-        let opens = verdict.opens.filter(|opens| *opens > at);
-        let (subject, admitted) = (subject.name(), !verdict.denies());
-        Finding { subject, admitted, verdict: decision, reason, windows, next_open: opens.map(rfc3339), opens, cause }
     }
 }
 
@@ -263,4 +238,28 @@ fn open(verdict: &Verdict, windows: &[String], at: Time) -> String {
     let names = some_of(windows.iter().map(|name| format!("{name:?}")), 3);
     let (noun, verb) = if windows.len() == 1 { ("window", "is") } else { ("windows", "are") };
     format!("maintenance {noun} {names} {verb} open{}", until.unwrap_or_default())
+}
+
+/// `fate` is that of one denied change. `can_replay` says that a run would ever start.
+fn finding(subject: &Subject, verdict: &Verdict, fate: Option<Fate>, can_replay: bool, at: Time) -> Finding {
+    let windows: Vec<String> = verdict.guards.iter().map(|guard| guard.policy.name.clone()).collect();
+    let cause = wording::cause(verdict, at);
+    let held = format!("{cause}. {}", wording::opening(verdict, at));
+    let is_change = matches!(subject.extent, Extent::Change { .. });
+    let (decision, reason) = match (verdict.effect(), fate, verdict.overrides().first()) {
+        (None, ..) if let Some(policy) = verdict.reversals(at).next() => (Decision::Admitted, admission_notice(policy)),
+        (None, _, Some(used)) => (Decision::Admitted, wording::override_notice(used)),
+        (None, ..) if windows.is_empty() && is_change => {
+            (Decision::Admitted, "no window guards this change".to_owned())
+        }
+        (None, ..) if windows.is_empty() => (Decision::Admitted, "no window guards it".to_owned()),
+        (None, ..) => (Decision::Admitted, open(verdict, &windows, at)),
+        (Some(WhenClosed::Warn), ..) => (Decision::Warned, held),
+        (_, Some(Fate::Queueable), _) if can_replay => (Decision::Queued, held),
+        (_, Some(Fate::NotQueued(why)), _) => (Decision::Denied, format!("{held} It would not be queued: {why}.")),
+        _ => (Decision::Denied, held),
+    };
+    let opens = verdict.opens.filter(|opens| *opens > at);
+    let (subject, admitted) = (subject.name(), !verdict.denies());
+    Finding { subject, admitted, verdict: decision, reason, windows, next_open: opens.map(rfc3339), opens, cause }
 }

@@ -17,7 +17,7 @@ use maint_core::{
     policy::{Catalog, Guard, Policy},
     queue::schedule::{
         forecast::{QueuedRun, forecast, last_rollout, misses_next_opening},
-        readiness::{WaitReason, gate_wait, hold_wait, namespace_wait},
+        readiness::{WaitReason, gate_wait, hold_wait, window_wait},
         reason::reason,
         shared_forecast::shared_start,
     },
@@ -25,7 +25,11 @@ use maint_core::{
 };
 use serde::{Serialize, Serializer};
 
-use super::{Window, catalog, release::ObjectRecord, window::catalog_without_namespace_selectors};
+use super::{
+    Window, catalog,
+    release::ObjectRecord,
+    window::{index, without_namespace_selectors},
+};
 
 /// By the namespace's name.
 pub type NamespaceLabels = BTreeMap<String, Labels>;
@@ -55,7 +59,7 @@ pub struct Holders<'a> {
 
 impl<'a> Holders<'a> {
     pub fn new(windows: &[Window], namespaces: &'a NamespaceLabels) -> Self {
-        Self { exact: catalog(windows), widened: catalog_without_namespace_selectors(windows), namespaces }
+        Self { exact: catalog(windows), widened: catalog(&without_namespace_selectors(windows)), namespaces }
     }
 
     pub fn of(&self, run: &MaintenanceRun) -> Vec<Arc<Policy>> {
@@ -146,16 +150,17 @@ fn forecasts(
         succeeded.entry(run.spec.target.key()).or_default().push(run);
     }
     let rollout = |run: &MaintenanceRun| last_rollout(succeeded.get(&run.spec.target.key())?.iter().copied());
-    let queued = queued.map(|run| QueuedRun { run, windows: holders.of(run), rollout: rollout(run) });
+    let index = index(windows, &[], &[]);
+    let queued = queued.map(|run| QueuedRun { rollout: rollout(run), ..QueuedRun::new(&index, run, holders.of(run)) });
     let shown: HashMap<&str, &Window> = windows.iter().map(|window| (window.name(), window)).collect();
     let held: Vec<QueuedRun> = queued.filter(|queued| !queued.windows.is_empty()).collect();
     let starts = forecast(&held, &holders.exact, &pacing, overrides, now);
     let mut visible: HashMap<&str, usize> = HashMap::new();
     held.iter().flat_map(|queued| &queued.windows).for_each(|policy| *visible.entry(&policy.name).or_default() += 1);
-    let describe = |(QueuedRun { run, windows, .. }, start): (&QueuedRun, Start)| {
+    let describe = |(QueuedRun { run, windows, halted_in, .. }, start): (&QueuedRun, Start)| {
         let naming_it: Vec<_> = overrides.iter().filter(|found| found.releases(run)).cloned().map(Arc::new).collect();
         let objects = |policy: &Arc<Policy>| {
-            namespace_wait(policy, pacing.get(policy.name.as_str())?, run.spec.target.home(), &naming_it, now)
+            window_wait(policy, pacing.get(policy.name.as_str())?, halted_in.contains(&policy.name), &naming_it, now)
         };
         // Whoever cannot see every run goes by what the controller has worked out.
         let hides_runs = |window: &&&Window| window.is_observed() && window.queued() > visible[window.name()];
@@ -222,12 +227,12 @@ impl Serialize for Run {
             finished_at: status.finished_at.map(rfc3339),
             queued_at: rfc3339(spec.queued_at),
             earliest_start: if let Some(Start::At(time)) = self.start { Some(rfc3339(time)) } else { None },
-            mode: spec.mode,
+            mode: spec.kind.mode(),
             windows: &self.windows,
             summary: &spec.summary,
-            message: Some(status.message.as_str()).filter(|message| !message.is_empty()).or(spec.not_queued.as_deref()),
+            message: Some(status.message.as_str()).filter(|message| !message.is_empty()).or(spec.kind.not_queued()),
             objects: ObjectRecord::of_run(&self.stored),
-            wake: spec.wake.as_ref(),
+            wake: spec.kind.wake(),
         };
         record.serialize(serializer)
     }

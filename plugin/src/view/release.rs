@@ -1,92 +1,25 @@
 //! A release as `apply` has found it, and what is to become of it.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::collections::BTreeSet;
 
+use kube::api::ObjectMeta;
 use maint_core::{
-    admission::{
-        Verdict,
-        releases::{ApplyDecision, CheckedObject, decide_apply},
-        wording,
-    },
-    api::{Author, CAN_REPLAY, MaintenanceOverride, MaintenanceRun, ObjectChange, Phase, ReleaseObject, Target},
-    change::Shape,
+    admission::apply::{ApplyDecision, ApplyJudgement, judge_apply},
+    api::{Author, MaintenanceOverride, MaintenanceRun, ObjectChange, Phase, ReleaseObject, Target},
     machine::RunState,
     names::SYSTEM_NAMESPACE,
-    policy::Guard,
-    release::{HOOK_ANNOTATION, Item, Payload, qualified_name},
-    review::Review,
+    release::{Item, LeftOut, Payload, Plan, PlannedObject, qualified_name},
     time::Time,
-    tools::undoing_tool,
 };
 use serde::Serialize;
-use serde_json::Value;
 
-use super::{NamespaceLabels, Window, catalog};
-use crate::phrases::some_of;
-
-/// One object, with what the cluster has said of it.
-#[derive(Debug)]
-pub struct Object {
-    /// The file that it came from.
-    pub source: String,
-    pub item: Item,
-    /// Its place among the hooks.
-    pub weight: i64,
-    pub live: Option<Value>,
-    /// What a dry run made of it. None if it needs something that the release has yet to create.
-    pub applied: Option<Value>,
-    pub shape: Arc<Shape>,
-    /// The webhook's warning about that dry run, if it would deny the change.
-    pub denial: Option<String>,
-    /// Why it could not be checked, if the release has to make room for it first.
-    pub unchecked: Option<String>,
-}
-
-/// An object that is named and not touched.
-#[derive(Debug)]
-pub struct LeftOut {
-    target: Target,
-    word: &'static str,
-    why: String,
-}
-
-impl Object {
-    /// One that is in no file.
-    pub fn bare(source: &str, item: Item, live: Option<Value>) -> Self {
-        Self {
-            source: source.into(),
-            item,
-            weight: 0,
-            live,
-            applied: None,
-            shape: Arc::default(),
-            denial: None,
-            unchecked: None,
-        }
-    }
-}
-
-impl LeftOut {
-    pub fn skipped(target: Target, why: &str) -> Self {
-        Self { target, word: "skipped", why: why.into() }
-    }
-
-    /// It has left the release, and is not pruned.
-    pub fn kept(target: Target, why: String) -> Self {
-        Self { target, word: "kept", why }
-    }
-}
+use super::{NamespaceLabels, Window, window::index};
 
 /// What the decision on a release depends on.
 pub struct Survey {
     pub target: Target,
     pub author: Author,
-    /// In the order in which they are written.
-    pub objects: Vec<Object>,
-    pub left_out: Vec<LeftOut>,
+    pub plan: Plan,
     pub windows: Vec<Window>,
     pub overrides: Vec<MaintenanceOverride>,
     /// Those that the user may read, in the namespaces of the release and its objects.
@@ -180,46 +113,9 @@ impl ObjectRecord {
 }
 
 impl Survey {
-    pub fn payload(&self, salt: String) -> Payload {
-        Payload::new(self.target.name.clone(), salt, self.objects.iter().map(|object| object.item.clone()).collect())
-    }
-
-    /// Whether something follows its rollouts, so that they have to be waited for.
-    pub fn goes_on_after_rollouts(&self) -> bool {
-        self.objects.iter().any(|object| object.item.phase >= Phase::After)
-    }
-
-    fn waits(&self) -> usize {
-        self.objects.iter().filter(|object| object.item.is_hook()).count() + usize::from(self.goes_on_after_rollouts())
-    }
-
-    /// What its author should know, whatever becomes of it.
-    pub fn warnings(&self) -> Vec<String> {
-        let changed = || self.objects.iter().filter(|object| object.item.change != ObjectChange::Unchanged);
-        let mut by_tool: BTreeMap<String, Vec<String>> = BTreeMap::new();
-        for Object { item, live, .. } in changed() {
-            if let Some(tool) = live.as_ref().and_then(undoing_tool) {
-                by_tool.entry(tool).or_default().push(item.target.reference());
-            }
-        }
-        let managed = by_tool.into_iter().map(|(tool, names)| {
-            format!("{} belong{} to {tool}", some_of(&names, 3), if names.len() == 1 { "s" } else { "" })
-        });
-        let unchecked = changed().filter_map(|Object { item, unchecked, .. }| {
-            Some(format!("{} could not be checked beforehand: {}", qualified_name(&item.target), unchecked.as_ref()?))
-        });
-        let jobs =
-            changed().map(|object| &object.item).filter(|it| it.phase == Phase::Main && it.target.resource == "jobs");
-        let jobs = jobs.map(|item| {
-            let advice = format!("to make it a hook, give it the annotation {HOOK_ANNOTATION}: before (or after)");
-            format!("{} starts with the workloads, and is not waited for; {advice}", item.target.reference())
-        });
-        managed.chain(unchecked).chain(jobs).collect()
-    }
-
     /// The windows that say how long its hooks may take and when its rollouts are complete.
     pub fn own_windows(&self) -> impl Iterator<Item = &Window> {
-        let homes: BTreeSet<&str> = self.objects.iter().map(|object| object.item.target.home()).collect();
+        let homes: BTreeSet<&str> = self.plan.objects.iter().map(|object| object.item.target.home()).collect();
         let is_over = move |window: &&Window, home: &str| match self.namespace_labels.get(home) {
             Some(labels) => window.policy.scope.has_namespace(home, labels),
             None => window.policy.scope.names(home) || home == SYSTEM_NAMESPACE,
@@ -235,46 +131,26 @@ impl Survey {
 
     /// What is to be done with the release, and what to say of it before that is done.
     pub fn decide(&self, payload: &Payload, now: Time) -> (ApplyDecision, Outcome) {
-        let catalog = catalog(&self.windows);
-        let surveyed = self.objects.iter().map(|object| {
-            let Object { item, live, applied, .. } = object;
-            let known = self.namespace_labels.get(item.target.home());
-            let labels = payload.namespace_labels(item.target.home(), known.cloned());
-            let mut guards = item.guards(&catalog, &self.author, &labels);
-            if let Some(live) = live.as_ref().filter(|_| item.phase == Phase::Prune) {
-                guards.extend(item.guards_of_deletion(&catalog, &self.author, live, &labels));
-            }
-            if let Some(applied) = applied {
-                guards.extend(item.guards_between(&catalog, &self.author, live.as_ref(), applied, &labels));
-                guards.retain(|guard| !self.is_rollback(guard, &item.target, live.as_ref(), applied, now));
-            }
-            // Whether such a window selects the namespace is left to the webhook.
-            let is_doubtful = |guard: &Guard| guard.policy.scope.selects_namespaces() && known.is_none();
-            guards.retain(|guard| !is_doubtful(guard) || item.target.namespace.is_none());
-            CheckedObject { target: &item.target, guards, is_denied: object.denial.is_some() }
-        });
-        let surveyed: Vec<CheckedObject> = surveyed.collect();
-        let overrides: Vec<_> = self.overrides.iter().cloned().map(Arc::new).collect();
-        let sender = (&self.target, &self.author);
-        let (course, verdict) =
-            decide_apply(&catalog, &surveyed, &overrides, sender, (self.can_replay(), self.waits()), now);
-        let record = |(object, found): (&Object, &CheckedObject)| {
-            let (Item { target, change, phase, .. }, guarded) =
-                (&object.item, found.is_denied || !found.guards.is_empty());
+        let mut index = index(&self.windows, &self.overrides, &[]);
+        for (name, labels) in &self.namespace_labels {
+            index.put_namespace(name.clone(), ObjectMeta { labels: Some(labels.clone()), ..ObjectMeta::default() });
+        }
+        let ApplyJudgement { decision, verdict, guarded, why_held } =
+            judge_apply(&index, (&self.plan, payload), (&self.target, &self.author), now);
+        let record = |(object, guarded): (&PlannedObject, bool)| {
+            let Item { target, change, phase, .. } = &object.item;
             let stored =
                 ReleaseObject { target: target.clone(), change: *change, phase: *phase, guarded, ..Default::default() };
             Some(ObjectRecord { note: object.unchecked.clone(), ..ObjectRecord::new(0, &stored)? })
         };
-        let left_out = self.left_out.iter().filter_map(|LeftOut { target, word, why }| {
+        let left_out = self.plan.left_out.iter().filter_map(|LeftOut { target, word, why }| {
             let named = ObjectRecord::new(0, &ReleaseObject { target: target.clone(), ..Default::default() })?;
             Some(ObjectRecord { change: word, note: Some(why.clone()), ..named })
         });
-        let (word, why) = match &course {
+        let (word, why) = match &decision {
             ApplyDecision::Apply => ("Admitted", String::new()),
-            ApplyDecision::Queue => ("Queued", self.why_held(&verdict, now)),
-            ApplyDecision::Refuse(why) => {
-                (Outcome::DENIED, format!("{} NOT QUEUED: {why}.", self.why_held(&verdict, now)))
-            }
+            ApplyDecision::Queue => ("Queued", why_held),
+            ApplyDecision::Refuse(why) => (Outcome::DENIED, format!("{why_held} NOT QUEUED: {why}.")),
         };
         let outcome = Outcome {
             applied: false,
@@ -284,39 +160,10 @@ impl Survey {
             verdict: word,
             why,
             state: None,
-            objects: self.objects.iter().zip(&surveyed).filter_map(record).chain(left_out).collect(),
+            objects: self.plan.objects.iter().zip(guarded).filter_map(record).chain(left_out).collect(),
             is_supervised: !verdict.denies() && verdict.guards.iter().any(|guard| guard.policy.supervises()),
             may_run_now: verdict.may_override(),
         };
-        (course, outcome)
-    }
-
-    fn is_rollback(&self, guard: &Guard, target: &Target, live: Option<&Value>, applied: &Value, now: Time) -> bool {
-        let allowing = self.windows.iter().filter(|window| !window.policy.unattended.rollbacks_for.is_zero());
-        allowing.filter(|window| window.name() == guard.policy.name).any(|window| {
-            let body = Review::body(target, &self.author, live, Some(applied));
-            Review::parse(&body).is_ok_and(|review| window.takes_as_rollback(&review, now))
-        })
-    }
-
-    fn can_replay(&self) -> bool {
-        let conditions = self.windows.iter().filter_map(|window| window.stored.condition(CAN_REPLAY));
-        conditions.into_iter().all(|condition| condition.reason != "DenyOnly")
-    }
-
-    /// Why the release cannot simply be applied, in whole sentences.
-    fn why_held(&self, verdict: &Verdict, now: Time) -> String {
-        if verdict.denies() {
-            return format!("{}. {}", wording::cause(verdict, now), wording::opening(verdict, now));
-        }
-        let denial = self.objects.iter().find_map(|object| object.denial.as_deref());
-        match denial.and_then(|denial| denial.find("maintenance window").map(|at| &denial[at..])) {
-            Some(cause) => cause.to_owned(),
-            None if verdict.guards.iter().any(|guard| guard.policy.supervises()) => {
-                "a maintenance window supervises its changes, so it is a run.".into()
-            }
-            None if verdict.needs_slot() => "a maintenance window paces its changes, and it takes one slot.".into(),
-            None => "a maintenance window is about to close, and only a queued release is finished past that.".into(),
-        }
+        (decision, outcome)
     }
 }

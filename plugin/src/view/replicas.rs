@@ -1,10 +1,14 @@
 //! How far the webhook's pods have come.
 
-use k8s_openapi::api::{
-    admissionregistration::v1::ValidatingWebhookConfiguration,
-    apps::v1::Deployment,
-    core::v1::{ContainerStatus, Pod},
+use k8s_openapi::{
+    api::{
+        admissionregistration::v1::ValidatingWebhookConfiguration,
+        apps::v1::Deployment,
+        core::v1::{ContainerStatus, Pod},
+    },
+    kube_aggregator::pkg::apis::apiregistration::v1::APIService,
 };
+use maint_core::names::OUTSIDE_SERVICE;
 
 #[derive(Debug, PartialEq)]
 pub struct Replicas {
@@ -49,7 +53,9 @@ fn obstacle(pod: &Pod) -> Option<String> {
     status.container_statuses.iter().flatten().find_map(waiting).or_else(unscheduled)
 }
 
-/// Whether the webhook was started with `--url`, so that the pods say nothing about it.
-pub fn runs_outside(configuration: &ValidatingWebhookConfiguration) -> bool {
-    configuration.webhooks.iter().flatten().any(|entry| entry.client_config.url.is_some())
+/// Whether the webhook has registered an address outside the cluster.
+pub fn runs_outside(configuration: Option<&ValidatingWebhookConfiguration>, api_service: Option<&APIService>) -> bool {
+    let service = api_service.and_then(|found| found.spec.as_ref()?.service.as_ref()?.name.as_deref());
+    let mut entries = configuration.into_iter().flat_map(|found| found.webhooks.iter().flatten());
+    service == Some(OUTSIDE_SERVICE) || entries.any(|entry| entry.client_config.url.is_some())
 }

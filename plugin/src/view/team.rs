@@ -9,12 +9,12 @@ use maint_core::{
 };
 use serde::Serialize;
 
-use super::{Window, catalog, window::catalog_without_namespace_selectors};
+use super::{Window, catalog, window::without_namespace_selectors};
 
 /// `labels` are None if the user may not read them. The runs of cluster-scoped objects live in maint-system, so all of
 /// the cluster's windows count there.
 pub fn windows_over(windows: &[Window], namespace: &str, labels: Option<&Labels>) -> Vec<Window> {
-    let catalog = if labels.is_some() { catalog(windows) } else { catalog_without_namespace_selectors(windows) };
+    let catalog = if labels.is_some() { catalog(windows) } else { catalog(&without_namespace_selectors(windows)) };
     let labels = labels.cloned().unwrap_or_default();
     let binds = |window: &&Window| match window.policy.namespace() {
         Some(own) => own == namespace,

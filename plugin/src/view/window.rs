@@ -3,16 +3,16 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use chrono::TimeDelta;
+use kube::ResourceExt;
 use maint_core::{
-    admission::rollbacks,
     api::{
-        AlertmanagerGate, CAN_NOTIFY, CAN_REPLAY, ENFORCED, GATES_REACHABLE, GateStatus, HelmPhase, HelmUpgrade,
-        MaintenanceRun, MaintenanceWindow, RESOURCES_FOUND, Span, WindowSpec, split_window_key,
+        AlertmanagerGate, CAN_NOTIFY, CAN_REPLAY, ENFORCED, GATES_REACHABLE, GateStatus, MaintenanceOverride,
+        MaintenanceRecord, MaintenanceRun, MaintenanceWindow, RESOURCES_FOUND, Span, WindowSpec, pacing::Failure,
+        split_window_key,
     },
-    index::gates::shown_objection,
+    index::{Entry, Index, gates::shown_objection},
     machine::{WINDOW, WindowFacts, WindowState},
     policy::{Catalog, Policy},
-    review::Review,
     schedule::{Interval, next_admission},
     text::shell_word,
     time::{Moment, Time, rfc3339},
@@ -27,6 +27,8 @@ pub struct Window {
     pub policy: Arc<Policy>,
     /// False once it is known that the user may not edit it.
     pub may_resume: bool,
+    /// Those that have been asked for, and that the user may read.
+    pub records: Vec<MaintenanceRecord>,
 }
 
 /// One stretch of one freeze.
@@ -62,7 +64,7 @@ pub struct WindowRecord<'a> {
 
 impl From<MaintenanceWindow> for Window {
     fn from(stored: MaintenanceWindow) -> Self {
-        Self { policy: Arc::new(Policy::read(&stored)), stored, may_resume: true }
+        Self { policy: Arc::new(Policy::read(&stored)), stored, may_resume: true, records: Vec::new() }
     }
 }
 
@@ -70,16 +72,37 @@ pub fn catalog(windows: &[Window]) -> Catalog {
     Catalog::new(windows.iter().map(|window| window.policy.clone()))
 }
 
+/// What the webhook knows, as far as the user can read it.
+pub fn index(windows: &[Window], overrides: &[MaintenanceOverride], runs: &[MaintenanceRun]) -> Index {
+    let mut index = Index::default();
+    for window in windows {
+        index.windows.put(window.stored.clone(), window.policy.clone(), true);
+        window.records.iter().for_each(|record| index.records.put(record.clone(), true));
+        let condition = window.stored.condition(CAN_REPLAY);
+        index.replay_blocker = index.replay_blocker.or(condition.and_then(|condition| condition.reason.parse().ok()));
+    }
+    index.windows.publish();
+    for found in overrides {
+        index.put_override(format!("{}/{}", found.namespace().unwrap_or_default(), found.name_any()), found.clone());
+    }
+    for run in runs {
+        let entry = Entry::new(run.clone(), true, index.windows.catalog());
+        index.runs.put(entry, true, Time::default());
+    }
+    index
+}
+
 /// The windows as they apply to a namespace whose labels are unknown: any selector may pick it.
-pub fn catalog_without_namespace_selectors(windows: &[Window]) -> Catalog {
-    Catalog::new(windows.iter().map(|window| {
-        if !window.policy.scope.selects_namespaces() || !window.policy.problems.is_empty() {
-            return window.policy.clone();
+pub fn without_namespace_selectors(windows: &[Window]) -> Vec<Window> {
+    let widened = |window: &Window| {
+        let mut window = window.clone();
+        if window.policy.scope.selects_namespaces() && window.policy.problems.is_empty() {
+            window.stored.spec.matches.namespace_selector = Default::default();
+            window.policy = Arc::new(Policy::read(&window.stored));
         }
-        let mut stored = window.stored.clone();
-        stored.spec.matches.namespace_selector = Default::default();
-        Arc::new(Policy::read(&stored))
-    }))
+        window
+    };
+    windows.iter().map(widened).collect()
 }
 
 fn is_dated(span: &Span) -> bool {
@@ -144,25 +167,16 @@ impl Window {
 
     /// The Helm releases and the syncs that may finish what they began, also after a closing.
     pub fn may_finish(&self, now: Time) -> Vec<String> {
-        let describe = |HelmUpgrade { namespace, release, phase, .. }: &HelmUpgrade| {
-            let is_sync = release.contains(' ');
-            let doing = match phase {
-                HelmPhase::Upgrading if is_sync => return format!("{release} is syncing into {namespace}"),
-                HelmPhase::Uninstalling if is_sync => return format!("{release} may finish its deletion"),
-                HelmPhase::Upgrading => "is upgrading",
-                HelmPhase::Failed => "has failed and may roll back",
-                HelmPhase::RollingBack => "is rolling back",
-                HelmPhase::Uninstalling => "may finish its uninstall",
-            };
-            format!("Helm release {namespace}/{release} {doing}")
+        let describe = |record: &MaintenanceRecord| {
+            Some(record.in_progress().filter(|change| now < change.until)?.describe(&record.spec.namespace))
         };
-        let recorded = self.stored.status.iter().flat_map(|status| &status.helm_upgrades);
-        recorded.filter(|record| now < record.until).map(describe).collect()
+        self.records.iter().filter_map(describe).collect()
     }
 
-    /// Whether the window admits `review` as the reverse of a recent change.
-    pub fn takes_as_rollback(&self, review: &Review, now: Time) -> bool {
-        rollbacks::reverses(self.stored.status.as_ref(), &self.policy, review, now)
+    /// The halts of single namespaces, each with its record.
+    pub fn halts(&self) -> impl Iterator<Item = (&MaintenanceRecord, &Failure)> {
+        let all = self.records.iter().filter_map(|record| Some((record, record.halt()?)));
+        all.filter(|(_, failure)| self.policy.halts_by_namespace && !self.stored.resumes(failure))
     }
 
     /// Each gate, with what it last said if the controller has asked it.

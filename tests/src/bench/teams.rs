@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use maint_core::report::history::MOST_ENTRIES;
-use maint_tests::{Cluster, Team, Wire, eventually, eventually_within};
+use maint_core::{names::TRUSTED_PATH, report::history::MOST_ENTRIES};
+use maint_tests::{Cluster, Team, eventually, eventually_within};
 use serde_json::{Value, json};
 
 use super::{
@@ -90,22 +90,20 @@ pub fn run(cluster: &Cluster) {
     flood(cluster, &elsewhere);
 }
 
-/// Sends the recorder what the API server would for that many warned changes, each to another object.
+/// Sends the webhook what the API server would for that many warned changes, each to another object.
 fn flood(cluster: &Cluster, team: &Team) {
     create_window(cluster, &team.name, "Warn");
     await_enforced(cluster, &team.name);
-    let entries = cluster.api.get(Cluster::CONFIGURATION)["webhooks"].to_string();
-    let token = entries.split_once("/record/").and_then(|(_, rest)| rest.split_once('"')).expect("a recorder").0;
     let mut review = load::recorded("set-image");
     review["request"]["namespace"] = json!(team.name);
     review["request"]["name"] = json!("NAME");
     review["request"]["oldObject"]["metadata"]["uid"] = json!("NAME");
-    let (review, port, bundle) = (review.to_string(), cluster.webhooks()[0].port, cluster.bundle());
+    let review = review.to_string();
     in_parallel(8, 8, |client| {
-        let mut wire = Wire::tls(port, &bundle).expect("a connection");
+        let mut wire = cluster.wire_as_front_proxy();
         for number in (client..WARNINGS).step_by(8) {
             let body = review.replace("\"NAME\"", &format!("\"d{number}\""));
-            assert_eq!(wire.post(&format!("/record/{token}"), body.as_bytes()).expect("an answer").0, 200);
+            assert_eq!(wire.post_for("system:apiserver", TRUSTED_PATH, body.as_bytes()).expect("an answer").0, 200);
         }
     });
     let page = eventually("the page to fill", || {

@@ -93,6 +93,6 @@ fn bad_releases_an_alert_and_a_dead_leader_spoil_no_other_teams_night_and_every_
     }
     assert!(await_entry(&teams[ALERTING], "Queued", "missed an opening")["reason"].to_string().contains("alert Down"));
     inbox.await_message("missed an opening of window default");
-    let halts = cluster.window("default")["status"]["pacing"]["halts"].take();
-    assert_eq!(halts.as_array().unwrap().len(), BAD.len(), "{halts:#}");
+    let halts: Vec<Value> = teams.iter().flat_map(|team| team.records("halt")).collect();
+    assert_eq!(halts.len(), BAD.len(), "{halts:#?}");
 }

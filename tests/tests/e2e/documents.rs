@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, fs, path::PathBuf};
 use maint_core::{
     api::{
         MaintenanceHistory, MaintenanceOverride, MaintenanceRun, MaintenanceWindow, NamespacedMaintenanceWindow,
-        definitions,
+        definitions, migrate,
     },
     release::{Payload, PayloadSecrets},
 };
@@ -92,8 +92,9 @@ fn stored_objects_load_whole() {
         json!(serde_json::from_value::<K>(object.clone()).unwrap())
     }
     let mut kinds = BTreeSet::new();
-    for (path, text) in
-        ["0.1", "2026-12", "2026-12-29"].iter().flat_map(|set| files(&format!("tests/data/stored/{set}"), "json"))
+    for (path, text) in ["0.1", "2026-12", "2026-12-29", "2027-01"]
+        .iter()
+        .flat_map(|set| files(&format!("tests/data/stored/{set}"), "json"))
     {
         let object: Value = serde_json::from_str(&text).unwrap();
         let loaded = match object["kind"].as_str().unwrap() {
@@ -107,7 +108,8 @@ fn stored_objects_load_whole() {
         assert_eq!(merged(loaded.clone(), &object), loaded, "{} has lost something", path.display());
         kinds.insert(object["kind"].to_string());
     }
-    assert_eq!(kinds.len(), definitions().len(), "some kind has no stored object");
+    // No released version has stored a record as an object.
+    assert_eq!(kinds.len(), definitions().len() - 1, "some kind has no stored object");
 }
 
 #[test]
@@ -116,7 +118,7 @@ fn a_stored_payload_is_the_one_that_its_run_names() {
     let run: MaintenanceRun = serde_json::from_slice(&read("run-release-queued")).unwrap();
     let secrets =
         PayloadSecrets { main: serde_json::from_slice(&read("secret-payload")).unwrap(), annexes: Vec::new() };
-    let release = run.spec.release.unwrap();
+    let release = run.spec.kind.release().unwrap();
     assert_eq!(Payload::digest(&secrets.main), release.digest);
     assert_eq!(Payload::from_secrets(&secrets).unwrap().items.len(), release.objects.len());
 }
@@ -145,4 +147,36 @@ fn a_stored_queued_run_still_replays_with_the_stored_secrets() {
     let target = cluster.api.get("/apis/test.kubemaint.dev/v1/namespaces/shop/widgets/w");
     assert_eq!(target["spec"], json!({"version": "2", "note": "folded"}));
     assert!(!cluster.webhooks()[0].process.log().contains("cannot be used"), "a stored Secret was not taken");
+}
+
+#[test]
+fn what_the_latest_format_kept_in_a_window_moves_to_records() {
+    let read = |name: &str| -> Value {
+        serde_json::from_slice(&fs::read(repository().join(format!("tests/data/stored/2027-01/{name}.json"))).unwrap())
+            .unwrap()
+    };
+    let cluster = Cluster::bare("stored-latest", &Setup { no_controllers: true, ..Setup::default() });
+    cluster.install("manifests");
+    let team = Team::on(&cluster, "shop");
+    cluster.api.must("POST", "/api/v1/namespaces/maint-system/secrets", &read("secret-seal"));
+    let window = read("window");
+    let (name, halts) = (window["metadata"]["name"].as_str().unwrap(), window["status"]["pacing"]["halts"].clone());
+    let stored: MaintenanceWindow = serde_json::from_value(window.clone()).unwrap();
+    let facts: Vec<Value> = migrate::records(&stored).map(|record| json!(record.spec)).collect();
+    for (sort, earlier) in [("inProgress", "helmUpgrades"), ("reversible", "reversible"), ("notice", "notices")] {
+        let count = facts.iter().filter(|fact| fact[sort].is_object()).count();
+        assert_eq!(count, window["status"][earlier].as_array().unwrap().len(), "{sort}");
+    }
+    cluster.restore(&format!("kubemaint.dev/maintenancewindows/{name}"), &window);
+    eventually("the window to be served", || cluster.window(name).as_object().map(drop));
+
+    cluster.add_webhook("");
+
+    eventually("the status to be rid of them", || {
+        let status = cluster.window(name)["status"].take();
+        (status["pacing"]["halts"].is_null() && status["helmUpgrades"].is_null() && status["notices"].is_null())
+            .then_some(())
+    });
+    assert_eq!(json!(team.records("halt")), halts);
+    assert!(team.admin("maint status").ok().contains("kubectl maint resume -n shop"));
 }

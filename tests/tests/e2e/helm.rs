@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use maint_tests::{Cluster, Output, Team, eventually, holds_for, tools};
+use maint_tests::{Output, Team, eventually, holds_for, tools};
 use serde_json::{Value, json};
 
 fn helm(team: &Team, version: &str, arguments: &str) -> Output {
@@ -84,7 +84,7 @@ fn objects(team: &Team) -> String {
 }
 
 fn upgrades(team: &Team) -> Value {
-    team.cluster.window(&team.name)["status"]["helmUpgrades"].clone()
+    team.records("inProgress").into()
 }
 
 #[test]
@@ -146,16 +146,17 @@ fn an_upgrade_that_began_in_the_window_rolls_back_after_the_closing() {
         assert_eq!(helm(&team, version, "status app -o json").json()["info"]["status"], "deployed");
 
         // It was let in once, and no user can write the record that let it in.
-        assert_eq!(upgrades(&team), Value::Null);
+        assert_eq!(upgrades(&team), json!([]));
         helm(&team, version, "rollback app 2").not_queued("a Secret");
         let time = "2100-01-01T00:00:00Z";
-        let forged = json!({"status": {"helmUpgrades": [{
-            "namespace": team.name, "release": "app", "revision": 3, "user": "x", "phase": "Failed",
-            "since": time, "until": time,
-        }]}});
-        let path = format!("{}/maintenancewindows/{}/status", Cluster::API, team.name);
-        let (_, refusal) = team.cluster.api.send("PATCH", &path, &forged).unwrap_err();
-        assert!(refusal.contains("only maint-webhook may change"), "{refusal}");
+        let upgrade = json!({
+            "tool": "Helm", "subject": "app", "revision": 3, "user": "x", "phase": "Failed", "since": time, "until": time,
+        });
+        let forged = json!({
+            "apiVersion": "kubemaint.dev/v1alpha1", "kind": "MaintenanceRecord", "metadata": {"name": "forged"},
+            "spec": {"window": team.name, "windowUid": "x", "namespace": team.name, "inProgress": upgrade},
+        });
+        team.feed("admin", "create -f -", &forged).fails("only maint-webhook may write a record");
     }
 }
 

@@ -2,9 +2,11 @@
 
 // Tests start in the order of their names. This one takes the longest, and mostly waits.
 mod a_whole_night;
+mod callers;
 mod chaos;
 mod chart;
 mod conditions;
+mod crowds;
 mod documents;
 mod first_week;
 mod gitops;

@@ -10,12 +10,6 @@ use serde_json::{Value, json};
 
 const SECRET: &str = "/api/v1/namespaces/maint-system/secrets/maint-webhook-tls";
 
-fn recorder_url(cluster: &Cluster) -> String {
-    let entries = cluster.api.get(Cluster::CONFIGURATION)["webhooks"].as_array().cloned().unwrap_or_default();
-    let recorder = entries.iter().find(|entry| entry["name"] == "recorder.kubemaint.dev");
-    recorder.map(|entry| entry["clientConfig"]["url"].as_str().unwrap().to_owned()).unwrap_or_default()
-}
-
 fn await_denials(team: &Team) {
     eventually("enforcement", || {
         team.alice("delete deploy/web --dry-run=server").stderr.contains("would be denied").then_some(())
@@ -31,13 +25,10 @@ fn with_every_replica_down_only_guarded_changes_fail_until_fail_open() {
     cluster.set_window("spare", &json!({"match": {"namespaces": ["elsewhere"]}}));
     team.close_with(&json!({"match": {"presets": maint_core::policy::presets::names().collect::<Vec<_>>()}}));
     let run = team.alice("set env deploy/web A=1").queued();
-    let secret = recorder_url(&cluster).rsplit('/').next().unwrap().to_owned();
     let log = cluster.webhooks().remove(0).process.log();
-    assert!(log.contains("\"verdict\":\"queued\"") && !log.contains(&secret) && !log.contains("nginx"), "{log}");
+    assert!(log.contains("\"verdict\":\"queued\"") && !log.contains("nginx"), "{log}");
 
-    assert!(
-        !team.alice("set image deploy/web app=nginx:1.27").fails("failed calling webhook \"window").contains(&secret)
-    );
+    team.alice("set image deploy/web app=nginx:1.27").fails("failed calling webhook \"window");
     team.alice("scale deploy/web --replicas=2").ok();
     team.alice("label deploy/web a=b").ok();
     team.alice(r#"patch ingress web --type json -p '[{"op":"replace","path":"/spec/rules/0/http/paths/0/path","value":"/x"}]'"#).ok();
@@ -84,6 +75,7 @@ fn it_recovers_by_itself_with_no_run_lost_or_applied_twice() {
     cluster.install("manifests");
     let together: Vec<_> = (0..2).map(|_| Webhook::spawn(&cluster, "--lease-duration 4s")).collect();
     cluster.webhooks().extend(together.into_iter().map(Webhook::await_ready));
+    cluster.await_reachable();
     let team = Team::on(&cluster, "shop");
     let names = ["web", "a", "b", "c", "d"];
     names.iter().for_each(|name| team.deploy(name));
@@ -95,21 +87,22 @@ fn it_recovers_by_itself_with_no_run_lost_or_applied_twice() {
     let mut queue = |name: &str| runs.push(team.alice(&format!("set image deploy/{name} app=nginx:1.27")).queued());
 
     cluster.restart_api_server();
+    cluster.await_reachable();
     await_denials(&team);
     queue("a");
 
-    let (key, url) = (cluster.api.get(SECRET)["data"]["ca.key"].take(), recorder_url(&cluster));
+    let key = || cluster.api.get(SECRET)["data"]["ca.key"].take();
+    let old_key = key();
     cluster.shell.run("kubectl -n maint-system delete secrets --all").ok();
-    let token = |url: &str| url.rsplit('/').next().unwrap().to_owned();
-    eventually("a new recorder path", || {
+    eventually("a new CA", || {
         team.alice("set env deploy/b A=1").queued();
-        (token(&recorder_url(&cluster)) != token(&url)).then_some(())
+        Some(key()).filter(|key| key.is_string() && *key != old_key)
     });
-    assert_ne!(cluster.api.get(SECRET)["data"]["ca.key"], key);
     queue("b");
 
     cluster.shell.run("kubectl replace -f manifests/base/webhook.yaml").ok();
-    eventually("the entries", || (!recorder_url(&cluster).is_empty()).then_some(()));
+    eventually("the entries", || cluster.api.get(Cluster::CONFIGURATION)["webhooks"].as_array().map(drop));
+    cluster.await_reachable();
     await_denials(&team);
     queue("c");
     queue("d");
@@ -169,22 +162,6 @@ fn a_replica_that_cannot_watch_the_windows_admits_nothing_until_it_has_read_them
     denial.fails("is frozen");
     assert!(cluster.webhooks()[0].is_ready());
     assert_eq!(team.image("web"), "nginx:1.27");
-}
-
-/// Writes a new CA, and a certificate from it for loopback with this common name, into `folder`.
-fn issue(folder: &std::path::Path, name: &str) -> String {
-    let (ca_key, key) = (rcgen::KeyPair::generate().unwrap(), rcgen::KeyPair::generate().unwrap());
-    let mut ca = rcgen::CertificateParams::default();
-    ca.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
-    let mut leaf = rcgen::CertificateParams::new(["127.0.0.1".to_owned()]).unwrap();
-    leaf.distinguished_name.push(rcgen::DnType::CommonName, name);
-    let ca_pem = ca.self_signed(&ca_key).unwrap().pem();
-    let leaf_pem = leaf.signed_by(&key, &rcgen::Issuer::new(ca, ca_key)).unwrap().pem();
-    fs::create_dir_all(folder).unwrap();
-    for (file, text) in [("tls.key", &key.serialize_pem()), ("ca.crt", &ca_pem), ("tls.crt", &leaf_pem)] {
-        fs::write(folder.join(file), text).unwrap();
-    }
-    ca_pem
 }
 
 #[test]
@@ -294,4 +271,11 @@ fn the_largest_review_that_the_api_server_can_send_gets_its_verdict() {
     assert_eq!(metric("maint_window_next_open_timestamp_seconds"), next_open);
     assert!(metric("maint_certificate_expiry_timestamp_seconds") > next_open);
     assert_eq!(team.runs(), [] as [Value; 0]);
+}
+
+/// Saves a new certificate in `folder`, and gives its CA.
+fn issue(folder: &std::path::Path, name: &str) -> String {
+    let identity = maint_tests::Identity::new(name);
+    identity.save(folder);
+    identity.ca
 }

@@ -188,7 +188,7 @@ fn re_applying_the_old_manifest_takes_a_change_back_and_leaves_no_mark() {
 }
 
 #[test]
-fn an_edit_that_reaches_two_recorders_counts_once() {
+fn an_edit_that_reaches_two_entries_counts_once() {
     let team = Team::new("twice");
     team.deploy("web");
     team.close();

@@ -1,10 +1,8 @@
 //! The main job: a change is held outside the window and applied inside it.
 
-use std::time::Duration;
-
 use chrono::{TimeDelta, Utc};
 use maint_core::time::{Time, rfc3339};
-use maint_tests::{Cluster, Team, deployment, eventually, holds_for, repository};
+use maint_tests::{Cluster, Team, deployment, eventually};
 use serde_json::{Value, json};
 
 pub fn time(value: &Value) -> Time {
@@ -170,34 +168,6 @@ fn warn_lets_a_change_in_and_a_dry_run_only_tells() {
     team.alice("set image deploy/web app=nginx:1.28")
         .warns("is closed; the change is let in because whenClosed is Warn");
     assert_eq!((team.image("web").as_str(), team.runs().len()), ("nginx:1.28", 0));
-}
-
-#[test]
-fn a_review_posted_straight_to_the_webhook_gets_its_verdict_and_makes_no_run() {
-    let team = Team::new("posted");
-    team.deploy("web");
-    team.close();
-    let text = std::fs::read_to_string(repository().join("core/tests/data/reviews/set-image.json")).unwrap();
-    let mut review: Value = serde_json::from_str(&text).unwrap();
-    review["request"]["namespace"] = "posted".into();
-    for side in ["object", "oldObject"] {
-        review["request"][side]["metadata"] = team.deployment("web")["metadata"].clone();
-    }
-    let body = review.to_string().into_bytes();
-    let (status, answer) = team.cluster.wire().post("/validate", &body).unwrap();
-    let response = serde_json::from_str::<Value>(&answer).unwrap()["response"].take();
-    assert_eq!((status, &response["allowed"], &response["uid"]), (200, &json!(false), &review["request"]["uid"]));
-    assert_eq!(response["status"]["code"], 403);
-    assert!(
-        response["status"]["message"]
-            .as_str()
-            .unwrap()
-            .starts_with("NOT APPLIED: maintenance window \"posted\" is closed. NOT QUEUED")
-    );
-    for guess in ["/record/", "/record/0123456789abcdef0123456789abcdef"] {
-        assert_eq!(team.cluster.wire().post(guess, &body).unwrap().0, 404);
-    }
-    holds_for(Duration::from_millis(500), "there is no run", || team.runs().is_empty());
 }
 
 #[test]

@@ -21,27 +21,22 @@ fn a_rolling_upgrade_gives_every_write_its_right_answer() {
 }
 
 #[test]
-fn a_rotation_of_the_ca_and_the_recorders_path_gives_every_write_its_right_answer() {
+fn a_rotation_of_the_ca_gives_every_write_its_right_answer() {
     let node = Node::installed();
     let replicas = node.replicas();
-    let secret_paths = || {
-        let paths = node.addresses().into_iter().map(|address| address["service"]["path"].to_string());
-        BTreeSet::from_iter(paths.filter(|path| !path.contains("/validate")))
-    };
     unharmed_by(&node, "rotation", || {
         // The second rotation drops the first CA from the bundle.
         for _ in 0..2 {
-            let (old_bundle, old_paths) = (node.bundle(), secret_paths());
-            assert!(!old_paths.is_empty());
+            let old_bundle = node.bundle();
             node.kubectl("delete secret maint-webhook-tls -n maint-system").ok();
-            eventually("a new CA on every replica, and new paths", || {
+            eventually("a new CA on every replica", || {
                 // The API server's pooled connections would hide a certificate that it does not trust.
                 for replica in &replicas {
                     let trusted = replica.call(&node.bundle()).map(drop);
                     assert!(trusted.is_ok(), "{} is not trusted: {trusted:?}", replica.name);
                 }
                 let replaced = replicas.iter().all(|replica| replica.call(&old_bundle).is_err());
-                (replaced && secret_paths().is_disjoint(&old_paths)).then_some(())
+                replaced.then_some(())
             });
         }
     });

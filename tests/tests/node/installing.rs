@@ -1,4 +1,4 @@
-//! Each way to install enforces, and no way to uninstall leaves a webhook configuration with nothing behind it.
+//! Each way to install enforces, and no way to uninstall leaves a webhook configuration or an APIService with nothing behind it.
 
 use std::fs;
 
@@ -27,18 +27,30 @@ fn queue_a_change(node: &Node, namespace: &str) -> String {
     node.set_image(namespace, "sleeper:2").queued()
 }
 
-/// Once the pods have ended, nothing can put the configuration back, and a change that was guarded gets in.
+/// Once the pods have ended, nothing can put the configuration back, and a change that was guarded gets in, and a
+/// namespace can be deleted.
 fn assert_nothing_is_held(node: &Node, namespace: &str) {
     eventually_within(LONG, "the pods to end", || node.pods("maint-system").is_empty().then_some(()));
     eventually_within(LONG, "the configuration to go", || (!node.exists(Cluster::CONFIGURATION)).then_some(()));
     let restart = || node.kubectl(&format!("rollout restart deploy/web -n {namespace}"));
     eventually("the API server to notice", || (restart().code == 0).then_some(()));
+    eventually_within(LONG, "the APIService to go", || (!node.exists(Cluster::API_SERVICE)).then_some(()));
+    node.kubectl("create namespace afterwards").ok();
+    node.kubectl("delete namespace afterwards --timeout 100s").ok();
 }
 
 #[test]
 fn deleting_the_manifests_leaves_no_configuration() {
     let node = Node::installed();
-    queue_a_change(&node, "deleted");
+    let run = queue_a_change(&node, "deleted");
+    assert!(
+        node.addresses().iter().all(|address| address["service"]["name"] == "kubernetes"),
+        "{:#?}",
+        node.addresses()
+    );
+    node.open_with("deleted", &json!({}));
+    node.await_run("deleted", &run, "Succeeded");
+    node.close("deleted", "Queue");
     node.kubectl("delete -k manifests --ignore-not-found --timeout 150s").ok();
     assert_nothing_is_held(&node, "deleted");
     assert!(!node.exists(RUNS_DEFINITION));

@@ -86,7 +86,11 @@ impl Node {
         eventually_within(LONG, "the old pods to end", || (self.pods("maint-system").len() == wanted).then_some(()));
         let path = format!("{}/maintenancewindows?dryRun=All", Cluster::API);
         let probe = window(probe::NAME, &json!({}));
-        eventually("a probe to be answered", || Echo::from_message(&self.api.send("POST", &path, &probe).err()?.1));
+        let echo = || Echo::from_message(&self.api.send("POST", &path, &probe).err()?.1);
+        // The version that an upgrade starts from has no APIService.
+        eventually("a probe to be answered and trusted", || {
+            echo().filter(|echo| echo.trusted || !self.exists(Cluster::API_SERVICE))
+        });
     }
 
     pub fn pods(&self, namespace: &str) -> Vec<Value> {
@@ -105,7 +109,8 @@ impl Node {
 
     /// The CAs that the API server trusts for the webhook.
     pub fn bundle(&self) -> String {
-        let encoded = self.addresses()[0]["caBundle"].as_str().expect("a caBundle").to_owned();
+        let encoded = [self.api.get(Cluster::API_SERVICE)["spec"].take(), self.addresses().swap_remove(0)];
+        let encoded = encoded.iter().find_map(|address| address["caBundle"].as_str()).expect("a caBundle");
         String::from_utf8(BASE64_STANDARD.decode(encoded).expect("base64")).expect("PEM")
     }
 

@@ -61,6 +61,28 @@ impl Writer {
 
 /// Runs `disturb` under steady writes. Asserts that each got its right answer, and that every queued one is applied.
 pub fn unharmed_by(node: &Node, name: &str, disturb: impl FnOnce()) {
+    under_writes(
+        node,
+        name,
+        disturb,
+        [
+            |answer| denial(answer).is_some_and(|message| message.contains("NOT QUEUED")),
+            |answer| run_named(answer).is_some(),
+        ],
+    );
+}
+
+/// [`unharmed_by`] for an upgrade to the trusted route, during which a write may be denied without being queued.
+pub fn enforced_through(node: &Node, name: &str, upgrade: impl FnOnce()) {
+    under_writes(node, name, upgrade, [|answer| denial(answer).is_some(); 2]);
+}
+
+fn under_writes(
+    node: &Node,
+    name: &str,
+    disturb: impl FnOnce(),
+    [is_rightly_refused, is_rightly_held]: [fn(&Answer) -> bool; 2],
+) {
     let open = Writer::new(node, format!("{name}-open"), 1, 50);
     let shut = Writer::new(node, format!("{name}-shut"), 1, 20);
     let queue = Writer::new(node, format!("{name}-queue"), TARGETS, 100);
@@ -94,11 +116,7 @@ pub fn unharmed_by(node: &Node, name: &str, disturb: impl FnOnce()) {
     let wrong = |answers: &[Answer], right: fn(&Answer) -> bool| {
         Vec::from_iter(answers.iter().filter(|answer| !right(answer)).map(|answer| format!("{answer:?}")))
     };
-    let wrong = [
-        wrong(&admitted, Result::is_ok),
-        wrong(&denied, |answer| denial(answer).is_some_and(|message| message.contains("NOT QUEUED"))),
-        wrong(&queued, |answer| run_named(answer).is_some()),
-    ];
+    let wrong = [wrong(&admitted, Result::is_ok), wrong(&denied, is_rightly_refused), wrong(&queued, is_rightly_held)];
     let counts = [&admitted, &denied, &queued].map(Vec::len);
     println!("{name}: {counts:?} writes to admit, deny and queue; {:?} wrong answers", wrong.each_ref().map(Vec::len));
     assert!(wrong.iter().all(Vec::is_empty), "{wrong:#?}");
@@ -110,7 +128,10 @@ pub fn unharmed_by(node: &Node, name: &str, disturb: impl FnOnce()) {
         node.await_run(&queue.namespace, run, "Succeeded");
     }
     let live = Vec::from_iter((0..TARGETS).map(|target| queue.annotations(node, target)));
-    let lost = Vec::from_iter((0..queued.len()).filter(|n| live[n % TARGETS][format!("write-{n}")] != "yes"));
+    let is_live = |n: &usize| live[n % TARGETS][format!("write-{n}")] == "yes";
+    let is_refused = |n: &usize| denial(&queued[*n]).is_some_and(|message| message.contains("NOT QUEUED"));
+    assert_eq!((0..queued.len()).filter(is_refused).find(is_live), None, "it was told that it was not queued");
+    let lost = Vec::from_iter((0..queued.len()).filter(|n| run_named(&queued[*n]).is_some() && !is_live(n)));
     assert!(lost.is_empty(), "these writes were told that they were queued, and are lost: {lost:?}");
 }
 

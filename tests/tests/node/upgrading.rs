@@ -5,13 +5,13 @@ use std::{fs, path::PathBuf};
 use maint_tests::{Cluster, Shell, built, eventually, merged, repository};
 use serde_json::{Value, json};
 
-use crate::{hooks::web, node::Node, traffic::unharmed_by};
+use crate::{hooks::web, node::Node, traffic::enforced_through};
 
 const RELEASES: [&str; 2] = ["front", "back"];
 
 #[test]
 #[ignore = "needs an earlier release; run `make test-upgrade`"]
-fn an_upgrade_under_writes_fails_no_call_and_applies_each_run_once() {
+fn an_upgrade_under_writes_lets_nothing_in_and_applies_each_run_once_and_keeps_a_halt() {
     let released = PathBuf::from(std::env::var_os("MAINT_RELEASED").expect("MAINT_RELEASED"));
     let node = Node::bare();
     let manifests = node.kubectl(&format!("kustomize {}/manifests", released.display())).ok();
@@ -37,10 +37,10 @@ fn an_upgrade_under_writes_fails_no_call_and_applies_each_run_once() {
     });
 
     let old_plugin = Shell::new(&[released.join("target/debug"), built()]);
-    // The first release had no `apply`, and no history.
-    let releases = (!released.ends_with("released-fa33879")).then(|| begin_releases(&node, &old_plugin));
+    let releases = begin_releases(&node, &old_plugin);
+    let halted = halt_a_namespace(&node);
 
-    unharmed_by(&node, "released", || {
+    enforced_through(&node, "released", || {
         node.kubectl("apply -k manifests").ok();
         node.await_serving();
     });
@@ -52,11 +52,7 @@ fn an_upgrade_under_writes_fails_no_call_and_applies_each_run_once() {
         ["Running", "Queued", "Queued"]
     );
 
-    assert!(old_plugin.run("kubectl maint --help").ok() != node.kubectl("maint --help").ok());
-    assert!(old_plugin.run("kubectl maint window list").ok().contains("carried"));
-    for line in ["kubectl maint run list -A", "kubectl maint status -A"] {
-        assert!(old_plugin.run(line).ok().contains(&runs[1]));
-    }
+    assert!(node.kubectl("maint status -n halted").ok().contains("kubectl maint resume -n halted"));
 
     hold_rollout(0);
     assert_eq!(node.await_run("carried", &runs[0], "Succeeded")["startedAt"], started);
@@ -67,10 +63,27 @@ fn an_upgrade_under_writes_fails_no_call_and_applies_each_run_once() {
         assert_eq!(live["metadata"]["annotations"]["deployment.kubernetes.io/revision"], "2");
         assert!(node.run("carried", run)["status"]["attempts"].as_u64() <= Some(1));
     }
-    if let Some(runs) = releases {
-        finish_releases(&node, &runs);
-        read_newest_fields(&node, &old_plugin);
-    }
+    finish_releases(&node, &releases);
+    assert_eq!(node.kubectl(&format!("maint run show {halted} -n halted -o json")).json()["reason"], "Halted");
+    node.kubectl("maint resume -n halted").ok();
+    node.await_run("halted", &halted, "Succeeded");
+}
+
+/// Gives the run that waits behind the failed one.
+fn halt_a_namespace(node: &Node) -> String {
+    node.namespace("halted");
+    node.deploy("halted", "web", 1);
+    node.deploy("halted", "next", 0);
+    node.close("halted", "Queue");
+    let failing = node.set_image("halted", "missing:1").queued();
+    let waiting = node.kubectl("set image deploy/next app=sleeper:2 -n halted --as alice").queued();
+    let queue = json!({"onFailure": "Halt", "haltScope": "Namespace", "runTimeout": "5s", "minInterval": "0s"});
+    node.open_with("halted", &json!({"queue": queue}));
+    node.await_run("halted", &failing, "Failed");
+    eventually("the halt", || {
+        node.kubectl("get mw halted -o json").json()["status"]["pacing"]["halts"].as_array().map(drop)
+    });
+    waiting
 }
 
 /// Gives the runs of two releases by the old plugin: one that is written and rolling out, and one that waits for it.
@@ -112,34 +125,4 @@ fn finish_releases(node: &Node, runs: &[String; 2]) {
         assert_eq!(workload["metadata"]["annotations"]["deployment.kubernetes.io/revision"], "2");
         assert_eq!(settings["data"]["version"], "2");
     }
-}
-
-/// Has the old plugin read the stored objects that use every field which it does not know.
-fn read_newest_fields(node: &Node, old_plugin: &Shell) {
-    // Nothing may refuse these objects, or act on them.
-    node.kubectl("delete deployments,replicasets,pods --all -n maint-system --force --grace-period 0").ok();
-    node.kubectl("delete validatingwebhookconfigurations,validatingadmissionpolicybindings --all").ok();
-    node.namespace("stored");
-    for file in fs::read_dir(repository().join("tests/data/stored/2026-12-29")).unwrap() {
-        let file = file.unwrap().path();
-        let mut object: Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
-        let name = file.file_stem().unwrap().to_str().unwrap();
-        let (plural, place, listing) = match object["kind"].as_str().unwrap() {
-            "MaintenanceWindow" => ("maintenancewindows", "", "window list"),
-            "MaintenanceRun" => ("maintenanceruns", "/namespaces/stored", "run list -n stored"),
-            "MaintenanceOverride" => ("maintenanceoverrides", "/namespaces/stored", "override list -n stored"),
-            "MaintenanceHistory" => ("maintenancehistories", "/namespaces/stored", "history -n stored --since 3650d"),
-            _ => continue,
-        };
-        object["metadata"] = json!({"name": name, "labels": object["metadata"]["labels"]});
-        let all = format!("{}{place}/{plural}", Cluster::API);
-        eventually(&format!("{name} to be stored"), || node.api.send("POST", &all, &object).ok());
-        if object["status"].is_object() {
-            node.api.must("PATCH", &format!("{all}/{name}/status"), &json!({"status": object["status"]}));
-        }
-        let expected = object["spec"]["entries"][0]["actor"].as_str().unwrap_or(name);
-        let listed = old_plugin.run(&format!("kubectl maint {listing} -o json")).ok();
-        assert!(listed.contains(expected), "{name} is not in {listed}");
-    }
-    assert!(old_plugin.run("kubectl maint status -A").ok().contains("window-"));
 }

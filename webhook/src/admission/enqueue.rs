@@ -3,10 +3,10 @@
 use std::{sync::Arc, time::Duration};
 
 use maint_core::{
-    admission::{NotQueued, recording::RecorderOutcome, wording},
-    api::{MaintenanceRun, Step},
+    admission::{Fate, NotQueued, wording},
+    api::MaintenanceRun,
     api_error::{ApiError, ErrorKind},
-    change::mark,
+    change::{Call, mark},
     index::naming::run_name,
     queue::intake::enqueue::{
         Next, Request, StoredRuns, {self},
@@ -34,7 +34,7 @@ pub async fn enqueue(
     request: &Request,
     deadline: Instant,
     warnings: &mut Vec<String>,
-) -> ApiResult<RecorderOutcome> {
+) -> ApiResult<Fate> {
     let mut failures = 0;
     let mut presumed = enqueue::presumed_runs(&store.index.read(), request, now());
     loop {
@@ -56,7 +56,7 @@ async fn try_once(
     presumed: Option<StoredRuns>,
     deadline: Instant,
     warnings: &mut Vec<String>,
-) -> ApiResult<RecorderOutcome> {
+) -> ApiResult<Fate> {
     let mut stored = match presumed {
         Some(presumed) => presumed,
         None => read_runs(store, request).await?,
@@ -72,15 +72,15 @@ async fn try_once(
                 continue;
             }
             Next::Store(run) => *run,
-            Next::Queued(at) => return Ok(RecorderOutcome::Queued(without_payload(stored.runs.swap_remove(at)))),
-            Next::Withdrew(at) => return Ok(RecorderOutcome::Withdrew(without_payload(stored.runs.swap_remove(at)))),
-            Next::TooLarge => return Ok(RecorderOutcome::NotQueued(NotQueued::TooLarge)),
-            Next::TooMany => return Ok(RecorderOutcome::NotQueued(NotQueued::TooMany)),
+            Next::Queued(at) => return Ok(Fate::Queued(Arc::new(stored.runs.swap_remove(at)))),
+            Next::Withdrew(at) => return Ok(Fate::Withdrew(Arc::new(stored.runs.swap_remove(at)))),
+            Next::TooLarge => return Ok(Fate::NotQueued(NotQueued::TooLarge)),
+            Next::TooMany => return Ok(Fate::NotQueued(NotQueued::TooMany)),
         };
-        let run = match store.sign_and_save(run).await {
+        let run = match store.encrypt_and_save(run).await {
             Err(error) if error.is_refusal() => {
                 Failure::StoreRun.report(&error);
-                return Ok(RecorderOutcome::NotQueued(NotQueued::Storage(error.message)));
+                return Ok(Fate::NotQueued(NotQueued::Storage(error.message)));
             }
             saved => saved?,
         };
@@ -90,7 +90,7 @@ async fn try_once(
         if timeout_at(deadline.min(Instant::now()) + FOLLOW_UP_WITHIN, follow_up).await.is_err() {
             Failure::FirstStatus.report("it took too long, and is left to the controller");
         }
-        return Ok(RecorderOutcome::Queued(without_payload(run)));
+        return Ok(Fate::Queued(Arc::new(run)));
     }
 }
 
@@ -147,7 +147,7 @@ async fn mark_target(author: &ImpersonatedClient, run: &MaintenanceRun, seen: &V
     loop {
         let Some(write) = mark(run, &live) else { return Ok(Some(live)) };
         tries += 1;
-        match author.write(&write, false).await {
+        match author.call(&Call::Write(write), false).await {
             Err(error) if error.is_stale() && tries < MARK_TRIES => match author.read().await? {
                 Some(changed) => live = changed,
                 None => return Ok(None),
@@ -155,11 +155,4 @@ async fn mark_target(author: &ImpersonatedClient, run: &MaintenanceRun, seen: &V
             written => return written.map(Some),
         }
     }
-}
-
-/// Outcomes are kept for a while, and a denial needs only the number of steps.
-fn without_payload(mut run: MaintenanceRun) -> Arc<MaintenanceRun> {
-    run.spec.steps = run.spec.steps.iter().take(2).map(|_| Step::default()).collect();
-    run.spec.target.labels.clear();
-    Arc::new(run)
 }

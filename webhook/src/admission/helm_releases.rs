@@ -2,20 +2,22 @@
 
 use std::time::Duration;
 
+use kube::api::ListParams;
 use maint_core::{
-    admission::gitops::{HELM_RELEASES, Sender, find_helm_release, recorded_helm_release},
+    admission::gitops::{Sender, find_helm_release, recorded_helm_release},
     api::{Author, MaintenanceRun},
     api_error::ErrorKind,
+    tools::flux::helm_releases_in,
 };
 
 use crate::{
-    api::{ApiResult, ImpersonatedClient, segment, within},
+    api::{ApiResult, ImpersonatedClient, within},
     metrics::Failure,
     store::Store,
 };
 
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
-const PAGE: usize = 100;
+const PAGE: u32 = 100;
 
 /// None if there is none, or none that `user` may list. `record` is that of the Secret.
 pub async fn find(store: &Store, record: &MaintenanceRun, user: &Author, release: &str) -> Option<Sender> {
@@ -27,9 +29,8 @@ pub async fn find(store: &Store, record: &MaintenanceRun, user: &Author, release
     let client = ImpersonatedClient::new(store.client.clone(), record, user.clone())?;
     // It is mostly beside its Secrets. An impersonated account is beside it, and may list little else.
     let home = user.username.split(':').nth(2).filter(|home| *home != namespace);
-    let scopes = [Some(namespace), home].into_iter().flatten().map(|name| format!("/namespaces/{}", segment(name)));
-    for scope in scopes.chain([String::new()]).collect::<Vec<_>>() {
-        match within(LOOKUP_TIMEOUT, search(&client, &scope, namespace, release)).await {
+    for scope in [Some(namespace)].into_iter().chain(home.map(Some)).chain([None]).collect::<Vec<_>>() {
+        match within(LOOKUP_TIMEOUT, search(&client, scope, namespace, release)).await {
             Ok(Some(sender)) => return Some(sender),
             Ok(None) => {}
             Err(error) if matches!(error.kind, ErrorKind::Forbidden | ErrorKind::NotServed | ErrorKind::NotFound) => {}
@@ -39,14 +40,19 @@ pub async fn find(store: &Store, record: &MaintenanceRun, user: &Author, release
     None
 }
 
-async fn search(client: &ImpersonatedClient, scope: &str, namespace: &str, release: &str) -> ApiResult<Option<Sender>> {
-    let mut next = String::new();
+async fn search(
+    client: &ImpersonatedClient,
+    scope: Option<&str>,
+    namespace: &str,
+    release: &str,
+) -> ApiResult<Option<Sender>> {
+    let mut params = ListParams::default().limit(PAGE);
     loop {
-        let page =
-            client.get_path(&format!("/apis/{HELM_RELEASES}{scope}/helmreleases?limit={PAGE}&continue={next}")).await?;
+        let page = client.send(helm_releases_in(scope).list(&params)).await?;
         let found = find_helm_release(page["items"].as_array().map_or(&[], Vec::as_slice), namespace, release);
-        next = segment(page["metadata"]["continue"].as_str().unwrap_or_default());
-        if found.is_some() || next.is_empty() {
+        params.continue_token =
+            page["metadata"]["continue"].as_str().filter(|next| !next.is_empty()).map(str::to_owned);
+        if found.is_some() || params.continue_token.is_none() {
             return Ok(found);
         }
     }

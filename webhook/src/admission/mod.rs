@@ -1,115 +1,173 @@
-//! Admission. The verdict entry judges and never writes; the recorder writes and never denies.
-//! Anybody can call the first, and only who knows the secret path can call the second.
+//! Admission: reads a review, gets `judge` the facts that it asks for, carries out its effects, and answers.
 
-mod admitted;
-mod answer;
-mod blocked;
-mod direct;
-mod edits;
-mod enqueue;
-mod finishing;
-mod helm_releases;
-mod lookups;
-mod outcomes;
-mod own_resources;
-mod recorder;
-mod releases;
-mod rights;
-mod rollbacks;
-mod verdict;
-mod window_notes;
-
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Duration};
 
 use axum::{
     Router,
     extract::{Request, State},
     response::{IntoResponse, Response},
-    routing::post,
+    routing::{get, post},
 };
-use http::{StatusCode, header::CONNECTION};
-use maint_core::{names::GROUP, policy::registration::Job, release::is_payload, review::Review};
+use deferred::DeferredWrites;
+use facts::Gathered;
+use http::{
+    HeaderName, HeaderValue, StatusCode,
+    header::{CONNECTION, CONTENT_TYPE},
+};
+use maint_core::{
+    admission::{Answer, Caller, Judgement, VerdictLabel, judge},
+    names::{ADMISSION_GROUP, BARE_PATH, GROUP, TRUSTED_PATH},
+    review::Review,
+    text::shorten,
+};
+use rights::RightsCache;
+use serde_json::json;
+use tokio::time::Instant;
 use tracing::Instrument;
 
 use crate::{
     api::Schemas,
     clock,
-    credentials::Credentials,
-    metrics::{Failure, METRICS, VerdictLabel},
-    server::Bodies,
-    store::Store,
+    clock::now,
+    metrics::{Failure, METRICS},
+    server::{Bodies, Callers, Peer},
+    store::{Locks, Store},
     tasks::Tasks,
 };
+mod deferred;
+mod direct;
+mod edits;
+mod effects;
+mod enqueue;
+mod facts;
+mod helm_releases;
+mod releases;
+mod revisions;
+mod rights;
+mod window_advice;
 
-/// How long a request waits for a replica that is just catching up, as after a restart of the API server.
-const CATCH_UP: Duration = Duration::from_secs(2);
+/// The facts are gathered and a run is stored within this time, which is less than the API server waits.
+const DECIDES_WITHIN: Duration = Duration::from_secs(5);
 
 /// What the handlers share.
-struct AdmissionState {
-    credentials: Arc<Credentials>,
+struct Admission {
+    store: Store,
+    schemas: Arc<Schemas>,
+    callers: Arc<Callers>,
     bodies: Bodies,
-    verdicts: verdict::VerdictEntry,
-    recorder: recorder::Recorder,
+    /// By the key of a run's target.
+    turns: Locks,
+    rights: RightsCache,
+    deferred: DeferredWrites,
 }
 
-pub fn routes(store: Store, schemas: Arc<Schemas>, credentials: Arc<Credentials>, tasks: &mut Tasks) -> Router {
-    let outcomes = Arc::new(outcomes::RecorderOutcomes::default());
-    let recorder = recorder::Recorder::start(store.clone(), schemas.clone(), outcomes.clone(), tasks);
-    let verdicts = verdict::VerdictEntry { store, schemas, outcomes, rights: Default::default() };
-    let state = AdmissionState { credentials, bodies: Bodies::default(), verdicts, recorder };
-    let route = |routes: Router<Arc<AdmissionState>>, job: Job| {
-        routes.route(&job.path("{token}"), post(move |State(state), request| handle(state, job, request)))
+pub fn routes(store: Store, schemas: Arc<Schemas>, callers: Arc<Callers>, tasks: &mut Tasks) -> Router {
+    let deferred = DeferredWrites::start(store.clone(), tasks);
+    let admission = Admission {
+        store,
+        schemas,
+        callers,
+        bodies: Bodies::default(),
+        turns: Locks::default(),
+        rights: RightsCache::default(),
+        deferred,
     };
-    [Job::Verdict, Job::Recorder].into_iter().fold(Router::new(), route).with_state(Arc::new(state))
+    // The APIService is available only while this answers, and clients refuse an empty list.
+    let reviews = json!({"name": "reviews", "singularName": "", "namespaced": false, "kind": "AdmissionReview", "verbs": ["create"]});
+    let version = format!("{ADMISSION_GROUP}/v1");
+    let discovery =
+        json!({"kind": "APIResourceList", "apiVersion": "v1", "groupVersion": version, "resources": [reviews]});
+    Router::new()
+        .route(TRUSTED_PATH, post(handle))
+        .route(BARE_PATH, post(handle))
+        .route(&format!("/apis/{version}"), get(async move || (JSON, discovery.to_string())))
+        .with_state(Arc::new(admission))
 }
 
-async fn handle(state: Arc<AdmissionState>, job: Job, request: Request) -> Response {
+const JSON: [(HeaderName, HeaderValue); 1] = [(CONTENT_TYPE, HeaderValue::from_static("application/json"))];
+
+async fn handle(State(admission): State<Arc<Admission>>, request: Request) -> Response {
     let began = Instant::now();
-    let token = request.uri().path().rsplit('/').next().unwrap_or_default();
-    if job == Job::Recorder && !state.credentials.accepts_token(token) {
-        return StatusCode::NOT_FOUND.into_response();
-    }
-    // The API server always adds its timeout. Without it, no recorder is being called beside us.
-    let has_recorder = request.uri().query().is_some_and(|query| query.contains("timeout="));
+    let is_trusted = request.uri().path() == TRUSTED_PATH
+        && request
+            .extensions()
+            .get::<Arc<Peer>>()
+            .is_some_and(|peer| admission.callers.is_api_server(peer, request.headers()));
     let unreadable = |response: Response| {
         METRICS.verdict(VerdictLabel::Unreadable);
         response
     };
-    let body = match state.bodies.read(request.into_body()).await {
+    let body = match admission.bodies.read(request.into_body()).await {
         Ok(body) => body,
         Err(refusal) => return unreadable(refusal.into_response()),
     };
-    let mut review = match Review::parse(&body.bytes) {
+    let review = match Review::parse(&body.bytes) {
         Ok(review) => review,
         Err(error) => return unreadable((StatusCode::BAD_REQUEST, format!("{error}\n")).into_response()),
     };
     // The rare paths are boxed, so that the common one stays a small future.
-    let verdict::VerdictEntry { store, schemas, .. } = &state.verdicts;
-    if !store.index.is_fresh() && !Box::pin(catch_up(store)).await {
+    if !admission.store.index.is_fresh() && !Box::pin(catch_up(&admission.store)).await {
         return cut_off();
     }
-    let (entry, answer) = match job {
-        Job::Verdict if review.target.group == GROUP => {
-            ("resources", Box::pin(own_resources::check(store, schemas, &review).instrument(span(&review))).await)
-        }
-        // A window that guards Secrets must not keep a release from being queued, nor its payload from going.
-        Job::Verdict if is_payload(&review.target) => ("verdict", answer::Answer::allow()),
-        Job::Verdict if review.run().is_some() => match Box::pin(releases::admit_write(store, &review)).await {
-            Some(answer) => ("verdict", answer),
-            None => ("verdict", Box::pin(state.verdicts.answer(&mut review, has_recorder)).await),
-        },
-        Job::Verdict => ("verdict", state.verdicts.answer(&mut review, has_recorder).await),
-        Job::Recorder => {
-            let span = span(&review);
-            ("recorder", Box::pin(state.recorder.answer(&mut review).instrument(span)).await)
-        }
-    };
-    METRICS.answered(entry, began.elapsed());
-    answer.into_response(&review.uid)
+    let answer = admission.answer(&review, if is_trusted { Caller::ApiServer } else { Caller::Unknown }).await;
+    let is_about_us = review.target.group == GROUP;
+    if !is_about_us {
+        report(&review, &answer);
+    }
+    METRICS.answered(if is_about_us { "resources" } else { "verdict" }, began.elapsed());
+    match answer.body() {
+        Ok(body) => (JSON, body).into_response(),
+        Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+    }
 }
+
+impl Admission {
+    async fn answer<'a>(&self, review: &'a Review<'a>, caller: Caller) -> Answer {
+        let mut gathered = Gathered::new(Instant::now() + DECIDES_WITHIN);
+        let mut at = now();
+        let mut judgement = loop {
+            let need = match judge(&self.store.index.read(), review, caller, &gathered.facts, at) {
+                Ok(judgement) => break judgement,
+                Err(need) => need,
+            };
+            if let Err(error) =
+                Box::pin(self.gather(need, review, caller, &mut gathered).instrument(span(review))).await
+            {
+                span(review).in_scope(|| Failure::Verdict.report(&error));
+                break Judgement::failed(review, &error, at);
+            }
+            // A change that has its slots was in time.
+            if gathered.facts.reservation.is_none() {
+                at = now();
+            }
+        };
+        for effect in std::mem::take(&mut judgement.effects) {
+            if let Some(effect) = self.defer(effect, &judgement.review) {
+                Box::pin(self.carry_out(effect, &mut judgement, gathered.deadline).instrument(span(review))).await;
+            }
+        }
+        drop(gathered);
+        if let Some(place) = judgement.place_of_rights() {
+            let rights = self.rights.of(&self.store.client, &review.author, place).await;
+            judgement.denial_mut().into_iter().for_each(|denial| denial.rights = rights);
+        }
+        judgement.answer()
+    }
+}
+
+fn report(review: &Review, answer: &Answer) {
+    METRICS.verdict(answer.label);
+    if answer.label != VerdictLabel::Allowed && METRICS.may_log_verdict() {
+        let verdict: &str = answer.label.into();
+        let (user, operation) = (shorten(&review.author.username, 253), review.operation.as_str());
+        let namespace = review.target.namespace.as_deref().map(|name| shorten(name, 253));
+        let (uid, object) = (shorten(&review.uid, 253), shorten(&review.target.reference(), 253));
+        tracing::info!(verdict, uid, namespace, object, user, operation, run = answer.run());
+    }
+}
+
+/// How long a request waits for a replica that is just catching up, as after a restart of the API server.
+const CATCH_UP: Duration = Duration::from_secs(2);
 
 /// For work that may log. A plain verdict makes none, since that would cost a good part of its time.
 fn span(review: &Review) -> tracing::Span {

@@ -1,36 +1,32 @@
-//! Releases in admission: the creation of a payload makes a run, and the writes of a release that has begun pass.
+//! The creation of a payload makes a run.
 
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Secret;
 use maint_core::{
     admission::{
-        NotQueued, overflow,
-        releases::{PayloadContext, PayloadReply, followed_warning, superseded_warning, unjudged_window},
+        NotQueued, VerdictLabel, overflow,
+        releases::{PayloadContext, PayloadReply},
     },
     api::{MaintenanceRun, Target},
     index::{
         holders::{guards_of, holders},
         naming::run_name,
     },
-    lifecycle::is_announced_write,
-    policy::Policy,
     queue::intake::{
-        enqueue::{Request, first_number, first_status, fits},
+        enqueue::{first_number, first_status, fits},
         release::{new_release_run, release_target},
-        sharing::{affected_releases, step_for},
     },
     release::{Payload, PayloadSecrets},
     review::Review,
 };
 use tokio::{sync::Semaphore, task::block_in_place, time::timeout};
 
-use super::{answer::Answer, lookups, recorder::TargetLocks};
 use crate::{
-    api::{ApiResult, can_impersonate, within},
+    api::{ApiResult, within},
     clock::now,
-    metrics::{Failure, METRICS, VerdictLabel},
-    store::Store,
+    metrics::{Failure, METRICS},
+    store::{Locks, Store},
 };
 
 /// Shorter than the API server waits.
@@ -40,17 +36,18 @@ const TURN_COMES_WITHIN: Duration = Duration::from_secs(3);
 static LARGE: Semaphore = Semaphore::const_new(1);
 static SMALL: Semaphore = Semaphore::const_new(2);
 
-/// Makes the run for a payload that is being created. The plugin removes a payload that got none.
-pub async fn record(store: &Store, locks: &TargetLocks, review: &Review<'_>) -> Answer {
+/// Makes the run for a payload that is being created, and gives the warnings that say so. The plugin removes a payload that got none.
+pub async fn record(store: &Store, locks: &Locks, review: &Review<'_>) -> Vec<String> {
     let reply = match within(STORES_WITHIN, enqueue(store, locks, review)).await {
         Ok(Ok(run)) => {
             tracing::Span::current().record("run", run.key());
+            tracing::info!(user = review.author.username, "a release is queued");
             METRICS.verdict(VerdictLabel::Queued);
             let reply = PayloadReply::Queued(run.name().to_owned());
             let index = store.index.read();
             let windows = holders(&run, guards_of(index.windows.catalog(), &run, &Default::default()));
             let late = overflow::warning(&index, &run, &windows, now());
-            return Answer::allow().audit("run", run.key()).warn([reply.to_string()]).warn(late);
+            return [reply.to_string()].into_iter().chain(late).collect();
         }
         Ok(Err(why)) => PayloadReply::NotQueued(why),
         Err(error) => {
@@ -58,21 +55,10 @@ pub async fn record(store: &Store, locks: &TargetLocks, review: &Review<'_>) -> 
             PayloadReply::Failed(error.message)
         }
     };
-    Answer::allow().warn([reply.to_string()])
+    vec![reply.to_string()]
 }
 
-/// Puts a denied request on top of its author's queued releases. Gives what to tell them if it is queued.
-pub async fn relate(store: &Store, request: &mut Request) -> ApiResult<Vec<String>> {
-    let affected = affected_releases(&store.index.read(), &request.target, &request.author, &request.step);
-    for release in &affected.followed {
-        let stored = store.get_run(release.spec.target.home(), release.name()).await?;
-        request.follows.extend(stored.and_then(|run| step_for(&run, &request.target)));
-    }
-    let superseded = affected.superseded.iter().map(superseded_warning);
-    Ok(superseded.chain(affected.followed.iter().map(followed_warning)).collect())
-}
-
-async fn enqueue(store: &Store, locks: &TargetLocks, review: &Review<'_>) -> ApiResult<Result<MaintenanceRun, String>> {
+async fn enqueue(store: &Store, locks: &Locks, review: &Review<'_>) -> ApiResult<Result<MaintenanceRun, String>> {
     let main: Secret = review.object().and_then(|object| serde_json::from_value(object).ok()).unwrap_or_default();
     let secrets = PayloadSecrets { main, annexes: Vec::new() };
     let turn = async {
@@ -80,7 +66,7 @@ async fn enqueue(store: &Store, locks: &TargetLocks, review: &Review<'_>) -> Api
             return (None, SMALL.acquire().await);
         }
         // A namespace has one place in the line, so that another's release waits for one of its payloads at most.
-        (Some(locks.lock(&release_target(review.target.home(), "")).await), LARGE.acquire().await)
+        (Some(locks.lock(&release_target(review.target.home(), "").key()).await), LARGE.acquire().await)
     };
     let Ok(_turn) = timeout(TURN_COMES_WITHIN, turn).await else {
         return Ok(Err("the webhook is busy with other large releases; try again".into()));
@@ -90,19 +76,19 @@ async fn enqueue(store: &Store, locks: &TargetLocks, review: &Review<'_>) -> Api
         let payload = Payload::from_secret(secret).map_err(|error| error.to_string())?;
         payload.check()?;
         let target = release_target(review.target.home(), &payload.name);
-        let surroundings = PayloadContext::of(&store.index.read(), &payload, &target);
-        let guards = surroundings.check(&payload, &target, author, now()).map_err(|why| why.to_string())?;
+        let context = PayloadContext::of(&store.index.read(), &payload, &target);
+        let guards = context.check(&payload, &target, author, now()).map_err(|why| why.to_string())?;
         Ok((payload, target, guards))
     });
     let (payload, target, guards) = match checked {
-        Ok(_) if !can_impersonate(author) => return Ok(Err(NotQueued::Identity.to_string())),
+        Ok(_) if author.impersonation_headers().is_none() => return Ok(Err(NotQueued::Identity.to_string())),
         Ok(checked) => checked,
         Err(why) => return Ok(Err(why)),
     };
     loop {
         let (earlier, number) = latest_runs(store, &target).await?;
         // Several entries may bring the same request.
-        let has_it = |run: &&MaintenanceRun| run.spec.release.as_ref().is_some_and(|r| r.payload == review.target.name);
+        let has_it = |run: &&MaintenanceRun| run.spec.kind.release().is_some_and(|r| r.payload == review.target.name);
         if let Some(run) = earlier.iter().find(has_it) {
             return Ok(Ok(run.clone()));
         }
@@ -111,7 +97,7 @@ async fn enqueue(store: &Store, locks: &TargetLocks, review: &Review<'_>) -> Api
         if !fits(&run.spec) {
             return Ok(Err(NotQueued::TooLarge.to_string()));
         }
-        let run = match store.sign_and_save(run).await {
+        let run = match store.encrypt_and_save(run).await {
             Err(error) if error.kind == maint_core::api_error::ErrorKind::Conflict => continue,
             saved => saved?,
         };
@@ -130,28 +116,4 @@ async fn latest_runs(store: &Store, target: &Target) -> ApiResult<(Vec<Maintenan
         number += 1;
     }
     Ok((runs, number))
-}
-
-/// The answer to a write of a release that has begun. None for any other request.
-pub async fn admit_write(store: &Store, review: &Review<'_>) -> Option<Answer> {
-    let uid = review.run().filter(|_| !review.dry_run)?.rsplit('/').next()?;
-    let known = store.index.read().runs.get(uid).filter(|entry| entry.run.spec.release.is_some()).cloned()?;
-    let is_announced = |run: &MaintenanceRun| is_announced_write(run, &review.target, &review.author.username);
-    // The index may not show the start yet. It does show a run that has been deleted since.
-    let guards = lookups::guards(store, review).await.ok()?;
-    let passes = |run: &MaintenanceRun| is_announced(run) && unjudged_window(run, &guards, now()).is_none();
-    if !passes(&known.run) {
-        let stored = store.get_run(known.run.spec.target.home(), known.run.name()).await.ok()?;
-        let run = stored.filter(|run| run.uid() == uid && is_announced(run))?;
-        if let Some(Policy { name, .. }) = unjudged_window(&run, &guards, now()) {
-            METRICS.verdict(VerdictLabel::Denied);
-            return Some(Answer::deny(format!(
-                "NOT APPLIED: window {name} is not open, and has not judged this release."
-            )));
-        }
-    }
-    known.is_signed.then(|| {
-        METRICS.verdict(VerdictLabel::Replayed);
-        Answer::allow().audit("verdict", <&str>::from(VerdictLabel::Replayed)).audit("run", known.run.key())
-    })
 }

@@ -8,7 +8,7 @@ use std::{
 
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
 use kube::{Api, Client};
-use maint_core::{admission::wording::Rights, api::Author, names::GROUP};
+use maint_core::{admission::Rights, api::Author, names::GROUP};
 use parking_lot::Mutex;
 use tokio::{sync::Semaphore, time::Instant};
 
@@ -19,7 +19,7 @@ use crate::{
 
 const BELIEVED_FOR: Duration = Duration::from_secs(5);
 const TIMEOUT: Duration = Duration::from_secs(1);
-/// Anybody can post a review, so these bound what that asks of the API server.
+/// These bound what a flood of denials asks of the API server.
 const MOST_KNOWN: usize = 256;
 const MOST_AT_ONCE: usize = 8;
 

@@ -9,8 +9,8 @@ use std::{fmt::Debug, time::Duration};
 use anyhow::Context;
 use chrono::{DateTime, Utc};
 use futures::StreamExt;
-use http::{Method, header};
-pub use impersonation::{ImpersonatedClient, Text, can_impersonate, may_impersonate, parse};
+use http::header;
+pub use impersonation::{ImpersonatedClient, Text, may_impersonate, parse};
 use kube::{
     Api, Client, Config, Resource,
     client::ClientBuilder,
@@ -18,11 +18,12 @@ use kube::{
         Event, {self},
     },
 };
-use maint_core::api_error::{ApiError, ErrorKind};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use maint_core::{
+    api_error::{ApiError, ErrorKind},
+    change::Built,
+};
 pub use schemas::{Definitions, Schemas, served_resources};
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 pub use slim::Slim;
 
 use crate::{clock, metrics::Failure};
@@ -31,9 +32,6 @@ use crate::{clock, metrics::Failure};
 const WATCH_SECONDS: u32 = 50;
 /// Longer than a write can spend in one slow admission webhook.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(35);
-
-pub const JSON: &str = "application/json";
-pub const MERGE_PATCH: &str = "application/merge-patch+json";
 
 pub type ApiResult<T> = Result<T, ApiError>;
 
@@ -99,14 +97,14 @@ pub fn classify(error: kube::Error) -> ApiError {
     }
 }
 
-/// A request with a body of the given media type, if it has one.
-pub fn request(method: Method, uri: &str, body: Option<(&'static str, &Value)>) -> ApiResult<http::Request<Vec<u8>>> {
-    let builder = http::Request::builder().method(method).uri(uri);
-    let built = match body {
-        Some((media, json)) => builder.header(header::CONTENT_TYPE, media).body(json.to_string().into_bytes()),
-        None => builder.body(Vec::new()),
-    };
-    built.map_err(|error| ApiError::new(ErrorKind::Refused, &error.to_string()))
+/// The request, or else why it cannot be made.
+pub fn built(request: Built) -> ApiResult<http::Request<Vec<u8>>> {
+    request.map_err(|error| ApiError::new(ErrorKind::Refused, &error.to_string()))
+}
+
+/// The request for a path that is no object's.
+pub fn get_path(path: &str) -> ApiResult<http::Request<Vec<u8>>> {
+    built(http::Request::get(path).body(Vec::new()).map_err(kube::core::request::Error::BuildRequest))
 }
 
 /// None in place of the error for an object that does not exist.
@@ -121,13 +119,6 @@ pub fn optional<T>(result: ApiResult<T>) -> ApiResult<Option<T>> {
 pub async fn within<T>(limit: Duration, request: impl Future<Output = ApiResult<T>>) -> ApiResult<T> {
     let late = |_| Err(ApiError::new(ErrorKind::Unknown, "the API server did not answer in time"));
     tokio::time::timeout(limit, request).await.unwrap_or_else(late)
-}
-
-/// Text from a request as one segment of a URL's path, or as one value in its query.
-pub fn segment(text: &str) -> String {
-    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
-    let set = if text.starts_with('.') { NON_ALPHANUMERIC } else { ESCAPED };
-    utf8_percent_encode(text, set).to_string()
 }
 
 /// The pause after the given number of failures in a row.

@@ -6,7 +6,6 @@ use std::{
     time::Duration,
 };
 
-use http::Method;
 use kube::{Client, api::ApiResource, error::DiscoveryError};
 use maint_core::{
     api::Target,
@@ -20,7 +19,8 @@ use tokio::{
     time::Instant,
 };
 
-use super::{ApiResult, classify, request, segment};
+use super::{ApiResult, classify};
+use crate::api::get_path;
 
 /// Built-in kinds change only with the API server. A CRD's shape is dropped sooner, when the CRD changes.
 const KEPT_FOR: Duration = Duration::from_secs(3600);
@@ -53,7 +53,7 @@ impl Schemas {
         let cell = {
             let fresh = || Known { shape: Arc::default(), definition, since: Instant::now() };
             let mut all = self.known.lock();
-            // Anybody who reaches the pod can name any kind, so what was not found is not kept.
+            // What was not found is not kept.
             all.retain(|_, known| known.shape.initialized() || Arc::strong_count(&known.shape) > 1);
             let known = all.entry(format!("{name}/{}", target.version)).or_insert_with(fresh);
             if known.definition != definition || known.since.elapsed() >= KEPT_FOR {
@@ -66,26 +66,19 @@ impl Schemas {
 
     async fn fetch(&self, target: &Target, definition: Option<String>) -> ApiResult<Arc<Shape>> {
         let shape = if let Some(name) = definition {
-            let path = format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{}", segment(&name));
-            let definition: Value = self.client.request(request(Method::GET, &path, None)?).await.map_err(classify)?;
+            let path = format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{name}");
+            let definition: Value = self.client.request(get_path(&path)?).await.map_err(classify)?;
             let mut versions = definition["spec"]["versions"].as_array().into_iter().flatten();
             let version = versions.find(|version| version["name"] == *target.version);
             version.and_then(|version| Shape::from_crd(&version["schema"]["openAPIV3Schema"]))
         } else {
-            let path = format!("/openapi/v3{}", api_root(target));
-            let document = self.client.request_text(request(Method::GET, &path, None)?).await.map_err(classify)?;
+            let root = if target.group.is_empty() { "api" } else { "apis" };
+            let path = format!("/openapi/v3/{root}/{}", target.api_version());
+            let document = self.client.request_text(get_path(&path)?).await.map_err(classify)?;
             Shape::from_openapi(&document, &target.group, &target.kind)
         };
         let missing = format!("the API server publishes no schema for {} {}", target.api_version(), target.kind);
         shape.ok_or_else(|| ApiError::new(ErrorKind::NotServed, &missing))
-    }
-}
-
-/// `/apis/apps/v1`.
-pub(super) fn api_root(target: &Target) -> String {
-    match target.group.as_str() {
-        "" => format!("/api/{}", segment(&target.version)),
-        group => format!("/apis/{}/{}", segment(group), segment(&target.version)),
     }
 }
 

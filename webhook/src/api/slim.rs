@@ -5,7 +5,7 @@ use std::{borrow::Cow, collections::BTreeMap, marker::PhantomData};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
 use kube::Resource;
 use maint_core::{
-    api::{MaintenanceWindow, WindowSpec},
+    api::{MaintenanceWindow, WindowSpec, WindowStatus},
     problem::Problem,
 };
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
@@ -72,7 +72,12 @@ impl<K> Slim<K> {
                 (WindowSpec { matches, ..WindowSpec::default() }, Some(Problem::new("spec", error)))
             }
         };
-        let status = Deserialize::deserialize(&self.status).unwrap_or_default();
+        // A later version may write a value that this one does not know. That must not cost the slots.
+        let status = Deserialize::deserialize(&self.status).unwrap_or_else(|_| {
+            let mut fields = self.status.as_object()?.clone();
+            fields.retain(|name, value| WindowStatus::deserialize(json!({name: value})).is_ok());
+            WindowStatus::deserialize(Value::Object(fields)).ok()
+        });
         (MaintenanceWindow { metadata: self.metadata, spec, status }, problem)
     }
 }
@@ -103,5 +108,19 @@ impl<K: Resource<DynamicType = ()>> Resource for Slim<K> {
 
     fn meta_mut(&mut self) -> &mut ObjectMeta {
         &mut self.metadata
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_state_that_only_a_later_version_knows_leaves_the_slots_readable() {
+        let status = json!({"state": "Napping", "pacing": {"slots": [{"id": "a", "since": "2027-01-01T00:00:00Z"}]}});
+        let stored: Slim<MaintenanceWindow> =
+            serde_json::from_value(json!({"metadata": {}, "status": status})).unwrap();
+
+        assert!(stored.into_window().0.pacing().holds("a"));
     }
 }

@@ -5,18 +5,17 @@ use std::{sync::Arc, time::Duration};
 use chrono::TimeDelta;
 use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::ServiceAccount;
-use kube::{Api, Client};
+use kube::{Api, Client, api::ListParams};
 use maint_core::{
     admission::wording,
-    api::{MaintenanceRun, RunSpec, pacing::Wait},
+    api::{MaintenanceRecord, MaintenanceRun, RunSpec, Target, pacing::Wait},
     api_error::{ApiError, ErrorKind},
-    change::{marked_replica_sets, unmarking_patch},
-    lifecycle::{Call, Lifecycle, Purpose, Request, may_go_by_watch},
+    change::{Call, marked_replica_sets, unmarking_patch},
+    lifecycle::{Lifecycle, Purpose, Request, may_go_by_watch},
     machine::RunState,
-    names::FIELD_MANAGER,
     policy::Policy,
     queue::schedule::{readiness::honoured_override, slots::Claim},
-    release::{PayloadSecrets, is_secret},
+    release::{PayloadSecrets, is_secret, lists_request},
     report::history,
 };
 use serde_json::Value;
@@ -28,7 +27,7 @@ use super::{
     target_watches::TargetWatches,
 };
 use crate::{
-    api::{ApiResult, ImpersonatedClient, Schemas, classify, optional, parse, segment},
+    api::{ApiResult, ImpersonatedClient, Schemas, classify, optional, parse},
     clock::now,
     metrics::Failure,
     store::Store,
@@ -40,6 +39,7 @@ pub struct Driver<'a> {
     pub store: &'a Store,
     pub schemas: &'a Schemas,
     pub term: &'a Term,
+    pub is_signed: bool,
     /// None if nothing may be done as the run's author.
     pub author: Option<ImpersonatedClient>,
     pub watches: TargetWatches,
@@ -48,7 +48,7 @@ pub struct Driver<'a> {
 impl Driver<'_> {
     /// Takes a run as far as it can go now. Gives it as it is then, and the time after which to look again, if any.
     pub async fn drive(&mut self, run: MaintenanceRun, is_due: bool) -> ApiResult<(MaintenanceRun, Option<TimeDelta>)> {
-        let Self { store, schemas, term, ref author, ref mut watches } = *self;
+        let Self { store, schemas, term, is_signed, ref author, ref mut watches } = *self;
         let mut as_recorded = store.index.new_targets.take(&run).await.filter(|_| !is_due).map(Arc::new);
         let mut lifecycle = Lifecycle::new(run, author.is_some(), is_due, now());
         let as_author = || author.as_ref().ok_or_else(|| ApiError::new(ErrorKind::Refused, "the run has no signature"));
@@ -74,7 +74,7 @@ impl Driver<'_> {
                 Request::Read(objects) => {
                     let may_watch = !has_written && may_go_by_watch(&store.index.read(), run, now());
                     let (author, watches) = (as_author()?, may_watch.then_some(&mut *watches));
-                    if run.spec.release.is_some() || run.spec.tool.is_some() {
+                    if run.spec.kind.is_release() || run.spec.kind.tool().is_some() {
                         read_release(&mut lifecycle, objects, (author, schemas), watches, &mut turn).await;
                     } else {
                         let watched = watches.and_then(|watches| parse(&watches.latest(author)?).ok());
@@ -105,7 +105,9 @@ impl Driver<'_> {
                         block_in_place(|| lifecycle.on_payload(stored));
                     }
                 }
-                Request::ReadLists(token) => lifecycle.on_lists(as_author()?.lists(&token).await),
+                Request::ReadLists(token) => {
+                    lifecycle.on_lists(as_author()?.send(lists_request(&run.spec.target, &token)).await)
+                }
                 Request::AdoptPayload => {
                     payloads::adopt(as_author()?, run)
                         .await
@@ -121,10 +123,11 @@ impl Driver<'_> {
                 Request::ReadRun(name) => lifecycle.on_run(store.get_run(run.spec.target.home(), &name).await),
                 Request::UpdateStatus(status) => {
                     let begins = run.progress().started_at.is_none() && status.started_at.is_some();
-                    let stored = store.put_run_status(run, *status).await;
+                    let stored = store.put_run_status(run, *status, is_signed).await;
                     stored.iter().filter(|_| begins).for_each(|run| report_override(store, run));
                     lifecycle.on_status(stored);
                 }
+                Request::Halt(records) => lifecycle.on_halted(halt(store, records).await),
                 Request::TakeSlots(windows, claim) => lifecycle.on_slots(take_slots(store, &windows, &claim).await),
                 Request::Done(result) => return result.map(|pause| (run.clone(), pause)),
             }
@@ -147,8 +150,8 @@ async fn send(author: &ImpersonatedClient, purpose: Purpose, call: &Call) -> Api
 }
 
 async fn service_account_uid(client: &Client, namespace: &str, name: &str) -> ApiResult<Option<String>> {
-    let api: Api<ServiceAccount> = Api::namespaced(client.clone(), &segment(namespace));
-    Ok(api.get_metadata_opt(&segment(name)).await.map_err(classify)?.and_then(|found| found.metadata.uid))
+    let api: Api<ServiceAccount> = Api::namespaced(client.clone(), namespace);
+    Ok(api.get_metadata_opt(name).await.map_err(classify)?.and_then(|found| found.metadata.uid))
 }
 
 /// Slots that were taken before a window refused are freed when the attempt is aborted.
@@ -158,7 +161,18 @@ async fn take_slots(store: &Store, windows: &[Arc<Policy>], claim: &Claim) -> Ap
             return Ok(Some(wait));
         }
     }
+    for (namespace, name) in &claim.halts {
+        store.read_record(namespace, name).await?;
+    }
     Ok(None)
+}
+
+async fn halt(store: &Store, records: Vec<MaintenanceRecord>) -> ApiResult<()> {
+    for record in records {
+        tracing::warn!(window = record.spec.window, namespace = record.spec.namespace, "a namespace is halted");
+        store.overwrite_record(record).await?;
+    }
+    Ok(())
 }
 
 fn report_override(store: &Store, run: &MaintenanceRun) {
@@ -176,7 +190,13 @@ async fn unmark_replica_sets(author: &ImpersonatedClient, mut deployment: Value)
     let labels = deployment["spec"]["selector"]["matchLabels"].as_object().into_iter().flatten();
     let selector: Vec<String> =
         labels.map(|(key, value)| format!("{key}={}", value.as_str().unwrap_or_default())).collect();
-    let marked = marked_replica_sets(&deployment, &author.list_metadata("replicasets", &selector.join(",")).await?);
+    let replica_set =
+        |name| Target { kind: "ReplicaSet".into(), resource: "replicasets".into(), name, ..author.target().clone() };
+    let params = ListParams::default().labels(&selector.join(","));
+    let list = author.send(replica_set(String::new()).collection().list_metadata(&params)).await?;
+    let metadata: Vec<Value> =
+        list["items"].as_array().into_iter().flatten().map(|it| it["metadata"].clone()).collect();
+    let marked = marked_replica_sets(&deployment, &metadata);
     // Until its controller has seen the Deployment without the marks, it would copy them again.
     for pause in [10, 20, 40, 80, 160, 320].map(Duration::from_millis) {
         if marked.is_empty() || deployment["status"]["observedGeneration"] == deployment["metadata"]["generation"] {
@@ -186,7 +206,7 @@ async fn unmark_replica_sets(author: &ImpersonatedClient, mut deployment: Value)
         deployment = author.read().await?.unwrap_or_default();
     }
     for name in marked {
-        optional(author.patch_other("replicasets", &name, FIELD_MANAGER, &unmarking_patch()).await)?;
+        optional(author.at(&replica_set(name)).patch(&unmarking_patch()).await)?;
     }
     Ok(())
 }

@@ -13,10 +13,11 @@ use maint_core::{
     },
     time::Time,
 };
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use tokio::{task::JoinSet, time::Instant};
 
 use super::outbound::{Access, describe, describe_status, read_body};
-use crate::{api::segment, clock::now, metrics::Failure, store::Store};
+use crate::{clock::now, metrics::Failure, store::Store};
 
 const TIMEOUT: Duration = Duration::from_secs(4);
 const LONGEST_ANSWER: usize = 8 << 20;
@@ -92,8 +93,10 @@ async fn ask(cluster: &kube::Client, gate: &AlertmanagerGate) -> Result<(Vec<Ale
         let body = Some(read_body(response, LONGEST_ANSWER).await?).filter(|body| body.len() <= LONGEST_ANSWER);
         body.ok_or_else(|| "its answer is longer than 8 MiB; narrow the matchers".to_owned())
     };
-    let query: Vec<String> =
-        gates::query(gate).iter().map(|(key, value)| format!("{key}={}", segment(value))).collect();
+    let query: Vec<String> = gates::query(gate)
+        .iter()
+        .map(|(key, value)| format!("{key}={}", utf8_percent_encode(value, NON_ALPHANUMERIC)))
+        .collect();
     let alerts = gates::read_alerts(&get(format!("alerts?{}", query.join("&"))).await?)?;
     // Asked second, so that a restart between the two counts. A proxy may serve nothing but the alerts.
     Ok((alerts, get("status".into()).await.ok().and_then(|body| gates::read_start(&body))))

@@ -5,11 +5,13 @@ mod gates;
 mod lease;
 mod notifier;
 mod outbound;
+mod owner;
 mod payloads;
 mod reading;
 mod registration;
 mod retention;
 mod rotation;
+mod route;
 mod runs;
 mod scheduler;
 mod target_watches;
@@ -60,9 +62,24 @@ impl Controller {
             let unsure = maint_core::report::history::of_latest_runs(&store.index.read());
             store.index.history.add(unsure);
             let (enforcement, registered) = watch::channel(Arc::default());
-            let registrar = registration::Registrar::new(store, credentials.clone(), options.url.clone(), term.clone());
+            let addresses = route::Addresses { url: options.url.clone(), has_client_ca: options.client_ca.is_some() };
+            let (untrusted, route_problem) = watch::channel(route::as_stored(store));
+            let registrar = registration::Registrar::new(
+                store,
+                credentials.clone(),
+                addresses.clone(),
+                route_problem,
+                term.clone(),
+            );
+            let keeper = route::RouteKeeper {
+                store: store.clone(),
+                credentials: credentials.clone(),
+                addresses,
+                term: term.clone(),
+            };
             let mut duties = Tasks::new();
             duties.spawn(registrar.run(enforcement));
+            duties.spawn(keeper.run(untrusted));
             duties.spawn(rotation::run(store.clone(), credentials.clone(), options.rotate_every));
             duties.spawn(scheduler::run(store.clone(), schemas.clone(), term.clone(), registered));
             duties.spawn(gates::run(store.clone()));
@@ -70,6 +87,7 @@ impl Controller {
             duties.spawn(waking::run(store.clone()));
             duties.spawn(retention::maintain_overrides(store.clone()));
             duties.spawn(crate::store::history::prune(store.clone(), options.history_days));
+            duties.spawn(retention::maintain_records(store.clone()));
             duties.spawn(retention::delete_old_runs(store.clone()));
             tokio::select! {
                 () = lease.hold(&term) => tracing::warn!("the Lease could not be renewed; no longer leading"),

@@ -12,7 +12,7 @@ use maint_core::{
     index::ReceiverState,
     policy::Subscription,
     report::{
-        message::{Envelope, compose_in},
+        message::{Envelope, compose},
         outbox::{
             Delivery, Outbox, {self},
         },
@@ -211,7 +211,7 @@ async fn send(
         let url = access.url.as_ref().ok_or_else(|| format!("the Secret {secret} has no key url"))?;
         let url = reqwest::Url::parse(url).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
         let url = url.ok_or_else(|| format!("the key url of the Secret {secret} is not an http or https URL"))?;
-        let message = compose_in(Envelope::new(cluster, url.path()), *format, pending);
+        let message = compose(Envelope::new(cluster, url.path()), *format, pending);
         Ok((access.request(Method::POST, url)?.timeout(TIMEOUT), message))
     });
     let (request, message) = match prepared {

@@ -2,7 +2,7 @@
 
 use maint_core::{
     api::{MaintenanceRun, Target},
-    change::Write,
+    change::{Call, Write},
     names::FIELD_MANAGER,
     release::{PayloadSecrets, annex_namespaces, part_name},
 };
@@ -31,7 +31,7 @@ pub async fn adopt(author: &ImpersonatedClient, run: &MaintenanceRun) -> ApiResu
     let patch = json!({"metadata": {"ownerReferences": [owner]}});
     let write = Write::Update { manager: FIELD_MANAGER.into(), patch, object: json!({}) };
     for target in parts(run).chain([secret(run, run.spec.target.home())]) {
-        author.at(&target).write(&write, false).await?;
+        author.at(&target).call(&Call::Write(write.clone()), false).await?;
     }
     Ok(())
 }
@@ -59,7 +59,7 @@ fn annexes(run: &MaintenanceRun) -> Vec<Target> {
 
 fn parts(run: &MaintenanceRun) -> impl Iterator<Item = Target> {
     let main = secret(run, run.spec.target.home());
-    let count = run.spec.release.as_ref().map_or(0, |release| release.parts as usize);
+    let count = run.spec.kind.release().map_or(0, |release| release.parts as usize);
     (1..=count).map(move |number| Target { name: part_name(&main.name, number), ..main.clone() })
 }
 
@@ -69,7 +69,7 @@ fn secret(run: &MaintenanceRun, namespace: &str) -> Target {
         kind: "Secret".into(),
         resource: "secrets".into(),
         namespace: Some(namespace.to_owned()),
-        name: run.spec.release.as_ref().map(|release| release.payload.clone()).unwrap_or_default(),
+        name: run.spec.kind.release().map(|release| release.payload.clone()).unwrap_or_default(),
         ..Target::default()
     }
 }

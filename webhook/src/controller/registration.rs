@@ -1,34 +1,22 @@
 //! Keeps the webhook configuration equal to what the windows guard.
 
-mod owner;
-
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
     time::Duration,
 };
 
-use anyhow::Context;
-use http::Uri;
-use k8s_openapi::{
-    ByteString,
-    api::admissionregistration::v1::{
-        ServiceReference, ValidatingWebhook, ValidatingWebhookConfiguration, WebhookClientConfig,
-    },
-};
+use k8s_openapi::api::admissionregistration::v1::{ValidatingWebhook, ValidatingWebhookConfiguration};
 use kube::{Api, Client, ResourceExt, api::PostParams};
 use maint_core::{
-    api::MaintenanceRun,
     api_error::ErrorKind,
-    names::{COMPONENT, FAIL_OPEN_ANNOTATION, FIELD_MANAGER, SYSTEM_NAMESPACE},
+    names::{BARE_PATH, COMPONENT, FAIL_OPEN_ANNOTATION, FIELD_MANAGER, SYSTEM_NAMESPACE},
     policy::{
         Catalog,
-        registration::{Job, entries},
+        registration::{entries, route_probe},
         rewrites::{Plan, Rewrites, last_writer},
     },
-    probe::{
-        Echo, {self},
-    },
+    probe::{self},
     queue::schedule::window_status::Enforcement,
     time::rfc3339,
 };
@@ -37,11 +25,14 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
-use super::Term;
+use super::{
+    Term, owner,
+    route::{Addresses, probe},
+};
 use crate::{
     api::{ApiResult, Definitions, backoff, classify, served_resources, within},
     clock::now,
-    credentials::{Configuration, Credentials},
+    credentials::Credentials,
     index::SharedIndex,
     metrics::Failure,
     store::Store,
@@ -61,8 +52,9 @@ pub struct Registrar {
     client: Client,
     index: Arc<SharedIndex>,
     credentials: Arc<Credentials>,
-    /// Where the API server reaches a process outside the cluster.
-    url: Option<Uri>,
+    addresses: Addresses,
+    /// Why the trusted route cannot be used, if it cannot.
+    untrusted: watch::Receiver<Option<String>>,
     term: Term,
     rewrites: Rewrites,
 }
@@ -71,10 +63,10 @@ pub struct Registrar {
 struct Inputs {
     catalog: Arc<Catalog>,
     definitions: Definitions,
-    stored: Configuration,
+    stored: Option<Arc<ValidatingWebhookConfiguration>>,
     namespace_uid: Option<String>,
     bundle: String,
-    token: String,
+    untrusted: Option<String>,
 }
 
 impl Inputs {
@@ -84,17 +76,24 @@ impl Inputs {
             && Arc::ptr_eq(&self.definitions, &other.definitions)
             && version(self) == version(other)
             && self.bundle == other.bundle
-            && self.token == other.token
+            && self.untrusted == other.untrusted
     }
 }
 
 impl Registrar {
-    pub fn new(store: &Store, credentials: Arc<Credentials>, url: Option<Uri>, term: Term) -> Self {
+    pub fn new(
+        store: &Store,
+        credentials: Arc<Credentials>,
+        addresses: Addresses,
+        untrusted: watch::Receiver<Option<String>>,
+        term: Term,
+    ) -> Self {
         Self {
             client: store.client.clone(),
             index: store.index.clone(),
             credentials,
-            url,
+            addresses,
+            untrusted,
             term,
             rewrites: Rewrites::default(),
         }
@@ -103,7 +102,7 @@ impl Registrar {
     pub async fn run(mut self, enforcement: watch::Sender<Arc<Enforcement>>) -> anyhow::Result<()> {
         let mut conflicts = 0;
         loop {
-            let inputs = self.inputs()?;
+            let inputs = self.inputs();
             let problem = match self.register(&inputs).await {
                 Err(error) if error.kind == ErrorKind::Conflict && conflicts < 5 => {
                     conflicts += 1;
@@ -111,49 +110,52 @@ impl Registrar {
                     continue;
                 }
                 Err(error) => {
-                    // The API server quotes what it refuses, and this goes into a status that everybody can read.
-                    let message = error.message.replace(&inputs.token, "…");
-                    Failure::Register.report(&message);
-                    Some(("NotRegistered", message))
+                    Failure::Register.report(&error);
+                    Some(("NotRegistered", error.message))
                 }
                 Ok(problem) => problem,
             };
             conflicts = 0;
             let deadline = Instant::now() + if problem.is_some() { PROBE_EVERY } else { RECHECK };
             let missing = missing_resources(&self.client, &inputs).await;
-            enforcement.send_replace(Arc::new(Enforcement { catalog: Some(inputs.catalog.clone()), problem, missing }));
-            self.await_change(&inputs, deadline).await?;
+            enforcement.send_replace(Arc::new(Enforcement {
+                catalog: Some(inputs.catalog.clone()),
+                problem,
+                missing,
+                untrusted: inputs.untrusted.clone(),
+            }));
+            self.await_change(&inputs, deadline).await;
         }
     }
 
-    fn inputs(&self) -> anyhow::Result<Inputs> {
-        let secret = self.credentials.stored().context("no credentials")?;
+    fn inputs(&self) -> Inputs {
         let index = self.index.read();
-        Ok(Inputs {
+        Inputs {
             catalog: index.windows.catalog().clone(),
             definitions: self.index.definitions.borrow().clone(),
-            stored: self.index.configuration.borrow().clone(),
+            stored: self.index.registered.borrow().configuration.clone(),
             namespace_uid: index.namespaces.get(SYSTEM_NAMESPACE).map(|namespace| namespace.uid.clone()),
-            bundle: self.credentials.bundle(&secret.1),
-            token: secret.1.current.token.clone(),
-        })
+            bundle: self.credentials.bundle(),
+            untrusted: self.untrusted.borrow().clone(),
+        }
     }
 
-    async fn await_change(&self, inputs: &Inputs, deadline: Instant) -> anyhow::Result<()> {
+    async fn await_change(&self, inputs: &Inputs, deadline: Instant) {
         let mut windows = self.index.windows_version.subscribe();
         let mut definitions = self.index.definitions.subscribe();
-        let mut configuration = self.index.configuration.subscribe();
+        let mut configuration = self.index.registered.subscribe();
+        let mut untrusted = self.untrusted.clone();
         let mut credentials = self.credentials.changes();
-        while self.inputs()?.is_same(inputs) {
+        while self.inputs().is_same(inputs) {
             tokio::select! {
-                () = sleep_until(deadline) => break,
-                _ = windows.changed() => {}
-                _ = definitions.changed() => {}
-                _ = configuration.changed() => {}
-                _ = credentials.changed() => {}
+                            () = sleep_until(deadline) => break,
+                            _ = windows.changed() => {}
+                            _ = definitions.changed() => {}
+                            _ = configuration.changed() => {}
+            _ = credentials.changed() => {}
+            Ok(()) = untrusted.changed() => {}
             }
         }
-        Ok(())
     }
 
     async fn register(&mut self, inputs: &Inputs) -> ApiResult<Problem> {
@@ -163,8 +165,14 @@ impl Registrar {
         };
         let mut wanted = ValidatingWebhookConfiguration::clone(stored);
         let mut problem = None;
+        let trusted = self.addresses.trusted(&inputs.bundle);
+        let address =
+            if inputs.untrusted.is_none() { trusted.clone() } else { self.addresses.direct(BARE_PATH, &inputs.bundle) };
         if let Some(reason) = stored.annotations().get(FAIL_OPEN_ANNOTATION) {
-            if self.is_addressed_to_us(stored, inputs) && probe(&self.client).await {
+            // A probe says something about our entries only if the stored ones have the same address.
+            let is_addressed_to_us =
+                stored.webhooks.iter().flatten().next().is_some_and(|entry| entry.client_config == address);
+            if is_addressed_to_us && matches!(probe(&self.client, probe::NAME).await, Ok(Some(_))) {
                 tracing::info!("a probe got through, so failures are no longer ignored");
                 wanted.annotations_mut().remove(FAIL_OPEN_ANNOTATION);
                 self.rewrites.reset_backoff();
@@ -173,7 +181,8 @@ impl Registrar {
                 problem = Some(("FailOpen", message));
             }
         }
-        let own = entries(&inputs.catalog, problem.is_some(), |job| self.address(job, inputs));
+        let mut own = entries(&inputs.catalog, problem.is_some(), &address);
+        own.push(route_probe(trusted));
         match self.plan(stored, &own) {
             Plan::Store(entries) => wanted.webhooks = Some(entries),
             Plan::BackOff(until) => {
@@ -209,33 +218,6 @@ impl Registrar {
         }
         plan
     }
-
-    /// A probe says something about our entries only if the stored ones have the same addresses.
-    fn is_addressed_to_us(&self, stored: &ValidatingWebhookConfiguration, inputs: &Inputs) -> bool {
-        let ours = [Job::Verdict, Job::Recorder].map(|job| self.address(job, inputs));
-        stored.webhooks.iter().flatten().all(|entry| ours.contains(&entry.client_config))
-    }
-
-    fn address(&self, job: Job, inputs: &Inputs) -> WebhookClientConfig {
-        let path = job.path(&inputs.token);
-        let ca_bundle = Some(ByteString(inputs.bundle.clone().into_bytes()));
-        match self.url.as_ref().and_then(Uri::authority) {
-            Some(host) => WebhookClientConfig { ca_bundle, url: Some(format!("https://{host}{path}")), service: None },
-            None => {
-                let (name, namespace) = (COMPONENT.into(), SYSTEM_NAMESPACE.into());
-                let service = ServiceReference { name, namespace, path: Some(path), port: Some(443) };
-                WebhookClientConfig { ca_bundle, url: None, service: Some(service) }
-            }
-        }
-    }
-}
-
-/// Whether the API server can reach the webhook.
-async fn probe(client: &Client) -> bool {
-    let api: Api<MaintenanceRun> = Api::namespaced(client.clone(), SYSTEM_NAMESPACE);
-    let dry_run = PostParams { dry_run: true, ..PostParams::default() };
-    let answer = api.create(&dry_run, &MaintenanceRun::new(probe::NAME, Default::default())).await;
-    answer.is_err_and(|error| Echo::from_message(&classify(error).message).is_some())
 }
 
 /// The guarded resources that are known not to be served.

@@ -1,16 +1,18 @@
-//! Ends overrides on time, and keeps the history of runs and overrides bounded.
+//! Ends overrides on time, and keeps the history of runs, overrides and records bounded.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use kube::ResourceExt;
 use maint_core::{
-    api::{MaintenanceRun, OverrideStatus},
-    queue::retention::{HISTORY, surplus},
+    api::{MaintenanceRun, MaintenanceWindow, OverrideStatus, migrate},
+    api_error::ErrorKind,
+    queue::retention::{HISTORY, surplus, surplus_records},
 };
 
 use super::changed_within;
 use crate::{api::ApiResult, clock::now, metrics::Failure, store::Store};
 
+const RECORDS_SWEPT_EVERY: Duration = Duration::from_millis(250);
 const SWEEP_EVERY: Duration = Duration::from_secs(5);
 
 /// Reports a failure and says whether there was one. The next round tries again.
@@ -63,4 +65,38 @@ pub async fn maintain_overrides(store: Store) -> anyhow::Result<()> {
         let ends = all.iter().filter_map(|found| (found.spec.until - at).to_std().ok());
         changed_within(&mut changes, ends.fold(SWEEP_EVERY, Duration::min)).await;
     }
+}
+
+/// Deletes the records that no longer count, and stores those that an earlier version has left in windows.
+pub async fn maintain_records(store: Store) -> anyhow::Result<()> {
+    let mut changes = store.index.changes();
+    loop {
+        let surplus = surplus_records(&store.index.read(), now());
+        let mut any_failed = false;
+        for record in surplus {
+            any_failed |= has_failed(store.delete_record(&record).await, Failure::DeleteOldRecord);
+        }
+        // A replica of that version would go on without them.
+        if !*store.index.has_earlier_replica.borrow() {
+            any_failed |= has_failed(move_earlier_records(&store).await, Failure::WriteWindowStatus);
+        }
+        tokio::time::sleep(if any_failed { SWEEP_EVERY } else { RECORDS_SWEPT_EVERY }).await;
+        changed_within(&mut changes, SWEEP_EVERY).await;
+    }
+}
+
+async fn move_earlier_records(store: &Store) -> ApiResult<()> {
+    let has_any = |window: &&Arc<MaintenanceWindow>| migrate::records(window).next().is_some();
+    let windows: Vec<_> =
+        store.index.read().windows.iter().map(|(window, _)| window).filter(has_any).cloned().collect();
+    for window in windows {
+        for record in migrate::records(&window) {
+            match store.put_record(record).await {
+                Err(error) if error.kind == ErrorKind::Conflict => {}
+                stored => stored?,
+            }
+        }
+        store.put_window_status(&migrate::without_records(&window)).await?;
+    }
+    Ok(())
 }

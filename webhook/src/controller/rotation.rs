@@ -1,4 +1,4 @@
-//! Replaces our CA and the recorder's secret path, in steps that each leave every replica reachable.
+//! Replaces our CA, in steps that each leave every replica reachable.
 
 use std::{sync::Arc, time::Duration};
 
@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use crate::{
     api::classify,
     clock::now,
-    credentials::{Authority, Credentials, SECRET, is_registered},
+    credentials::{Authority, Credentials, SECRET},
     metrics::Failure,
     store::Store,
 };
@@ -29,9 +29,10 @@ pub async fn run(store: Store, credentials: Arc<Credentials>, rotate_every: Dura
         let Some(stored) = credentials.stored() else { continue };
         let (mut keyring, at) = (stored.1.clone(), now());
         let age = at - keyring.current.issued;
-        let next = keyring.next.clone().filter(|next| {
-            credentials.is_mounted() || is_registered(&store.index.configuration.borrow(), &next.certificate)
-        });
+        let next = keyring
+            .next
+            .clone()
+            .filter(|next| credentials.is_mounted() || store.index.registered.borrow().trusts(&next.certificate));
         trusted = next.map(|next| trusted.take().filter(|(known, _)| *known == next).unwrap_or((next, Instant::now())));
         match &trusted {
             Some((next, since)) if since.elapsed() >= NOTICE => {

@@ -20,7 +20,7 @@ pub async fn work_on(
 ) -> ApiResult<Option<TimeDelta>> {
     let Some((mut run, is_signed)) = load(store, entry).await? else { return Ok(None) };
     let author = store.as_author(&run).filter(|_| is_signed && !store.index.is_deny_only());
-    let mut driver = Driver { store, schemas, term, author, watches: TargetWatches::default() };
+    let mut driver = Driver { store, schemas, term, is_signed, author, watches: TargetWatches::default() };
     loop {
         let (latest, pause) = driver.drive(run, std::mem::take(&mut is_due)).await?;
         let Some(pause) = pause.filter(|_| latest.facts().written) else { return Ok(pause) };

@@ -6,7 +6,6 @@ use maint_core::{
     api::MaintenanceRun,
     api_error::{ApiError, ErrorKind},
     machine::RunState,
-    names::FIELD_MANAGER,
     policy::Policy,
     queue::schedule::waking,
 };
@@ -56,7 +55,7 @@ async fn wake(store: &Store, known: &MaintenanceRun, windows: &[Arc<Policy>]) ->
     let Some(status) = waking::ending(&run, &result, now()) else { return result };
     METRICS.wake_ups.inc_by(result.is_ok().into());
     tracing::info!(user = run.spec.author.username, "{}", status.message);
-    store.put_run_status(&run, status).await.map(drop)
+    store.put_run_status(&run, status, true).await.map(drop)
 }
 
 /// None if a run has taken the turn.
@@ -72,7 +71,7 @@ async fn send(store: &Store, run: &MaintenanceRun, windows: &[Arc<Policy>]) -> A
         }
     }
     let patch = waking::patch(&target, &live, now());
-    within(REQUEST_TIMEOUT, client.patch_other(&target.resource, &target.name, FIELD_MANAGER, &patch)).await?;
+    within(REQUEST_TIMEOUT, client.patch(&patch)).await?;
     // The interval counts from when the write has landed.
     for policy in windows {
         store.change_window(policy, |window| Ok(waking::with_start(window, now()))).await?;

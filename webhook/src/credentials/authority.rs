@@ -19,8 +19,7 @@ const LIFETIME: TimeDelta = TimeDelta::days(365);
 pub struct Authority {
     pub certificate: String,
     key: String,
-    /// The recorder's secret path.
-    pub token: String,
+
     pub issued: Time,
 }
 
@@ -58,7 +57,7 @@ impl Authority {
     pub fn new(issued: Time) -> anyhow::Result<Self> {
         let key = KeyPair::generate()?;
         let certificate = ca_parameters(issued)?.self_signed(&key)?.pem();
-        Ok(Self { certificate, key: key.serialize_pem(), token: super::random()?, issued })
+        Ok(Self { certificate, key: key.serialize_pem(), issued })
     }
 
     /// A serving certificate for `names`.
@@ -77,13 +76,13 @@ impl Authority {
             let bytes = data.get(&format!("{prefix}{name}")).with_context(|| format!("it has no {prefix}{name}"))?;
             anyhow::Ok(String::from_utf8(bytes.0.clone())?)
         };
-        let (certificate, key, token) = (field("ca.crt")?, field("ca.key")?, field("token")?);
+        let (certificate, key) = (field("ca.crt")?, field("ca.key")?);
         let (_, pem) = x509_parser::pem::parse_x509_pem(certificate.as_bytes()).ok().context("ca.crt is not PEM")?;
         let pair = KeyPair::from_pem(&key).context("ca.key is not a key")?;
         let matches = *pem.parse_x509()?.public_key().subject_public_key.data == *pair.public_key_raw();
         anyhow::ensure!(matches, "ca.crt and ca.key do not belong together");
-        anyhow::ensure!(token.len() >= 32 && token.bytes().all(|b| b.is_ascii_hexdigit()), "its token is too weak");
-        Ok(Self { certificate, key, token, issued: field("issued")?.parse()? })
+
+        Ok(Self { certificate, key, issued: field("issued")?.parse()? })
     }
 }
 
@@ -104,8 +103,7 @@ impl Keyring {
         let mut data = BTreeMap::new();
         for (prefix, one) in generations.into_iter().filter_map(|(prefix, one)| Some((prefix, one?))) {
             let issued = one.issued.to_rfc3339();
-            let fields =
-                [("ca.crt", &one.certificate), ("ca.key", &one.key), ("token", &one.token), ("issued", &issued)];
+            let fields = [("ca.crt", &one.certificate), ("ca.key", &one.key), ("issued", &issued)];
             data.extend(fields.map(|(name, text)| (format!("{prefix}{name}"), ByteString(text.clone().into_bytes()))));
         }
         Secret { data: Some(data), ..Secret::default() }

@@ -1,4 +1,4 @@
-//! Our secrets: the certificate that we serve, the recorder's secret path, and the key that signs runs.
+//! Our secrets: the certificate that we serve and the key that signs runs.
 
 mod authority;
 mod mounted;
@@ -9,11 +9,16 @@ use std::{path::Path, sync::Arc};
 
 use anyhow::anyhow;
 pub use authority::{Authority, Keyring};
-use k8s_openapi::api::{admissionregistration::v1::ValidatingWebhookConfiguration, core::v1::Secret};
+use k8s_openapi::{
+    ByteString,
+    api::{admissionregistration::v1::ValidatingWebhookConfiguration, core::v1::Secret},
+    kube_aggregator::pkg::apis::apiregistration::v1::APIService,
+};
 use kube::Client;
 use maint_core::{
-    names::{COMPONENT, SYSTEM_NAMESPACE},
-    text::{digest, hex},
+    names::{COMPONENT, OUTSIDE_SERVICE, SYSTEM_NAMESPACE},
+    policy::route,
+    text::hex,
 };
 use parking_lot::RwLock;
 use ring::rand::SecureRandom;
@@ -29,8 +34,12 @@ use crate::{clock::now, tasks::Tasks};
 
 pub const SECRET: &str = "maint-webhook-tls";
 
-/// Our webhook configuration, if there is one.
-pub type Configuration = Option<Arc<ValidatingWebhookConfiguration>>;
+/// What tells the API server where we are and which CAs to trust, as far as it exists.
+#[derive(Clone, Default)]
+pub struct Registered {
+    pub configuration: Option<Arc<ValidatingWebhookConfiguration>>,
+    pub api_service: Option<Arc<APIService>>,
+}
 
 #[derive(Debug)]
 pub struct Credentials {
@@ -70,7 +79,8 @@ impl Credentials {
     /// `url` is where the API server reaches a process outside the cluster.
     pub fn new(is_mounted: bool, url: Option<&http::Uri>) -> Self {
         let outside = url.and_then(|url| url.host()).map(|host| host.trim_matches(['[', ']']).to_owned());
-        let names = [format!("{COMPONENT}.{SYSTEM_NAMESPACE}.svc")].into_iter().chain(outside);
+        let services = [COMPONENT].into_iter().chain(url.map(|_| OUTSIDE_SERVICE));
+        let names = services.map(|name| format!("{name}.{SYSTEM_NAMESPACE}.svc")).chain(outside);
         Self {
             served: Arc::default(),
             own_names: (!is_mounted).then(|| names.collect()),
@@ -85,11 +95,11 @@ impl Credentials {
         self: &Arc<Self>,
         client: &Client,
         tls_dir: Option<&Path>,
-        configuration: watch::Receiver<Configuration>,
+        registered: watch::Receiver<Registered>,
         tasks: &mut Tasks,
     ) -> anyhow::Result<()> {
         if let Some(folder) = tls_dir {
-            mounted::start(self.clone(), folder, configuration, tasks)?;
+            mounted::start(self.clone(), folder, registered, tasks)?;
         }
         maintain_secret(client, SECRET, self.clone(), tasks).await;
         Ok(())
@@ -103,23 +113,16 @@ impl Credentials {
         self.stored.read().clone()
     }
 
-    /// Tells when the bundle or the recorder's path has changed.
+    /// Tells when the bundle has changed.
     pub fn changes(&self) -> watch::Receiver<()> {
         self.changed.subscribe()
     }
 
-    /// Whether `token` is the recorder's path, was so lately, or is about to be. Digests are compared, so the time
-    /// that this takes tells nothing of the token.
-    pub fn accepts_token(&self, token: &str) -> bool {
-        let given = digest([token]);
-        self.stored().is_some_and(|stored| stored.1.all().any(|known| digest([known.token.as_str()]) == given))
-    }
-
     /// The CAs that the API server must trust, in PEM.
-    pub fn bundle(&self, keyring: &Keyring) -> String {
+    pub fn bundle(&self) -> String {
         let mounted = self.mounted.read();
         if mounted.is_empty() {
-            keyring.all().map(|known| known.certificate.as_str()).collect()
+            self.stored().iter().flat_map(|stored| stored.1.all()).map(|known| known.certificate.as_str()).collect()
         } else {
             mounted.concat()
         }
@@ -165,9 +168,11 @@ pub fn random() -> anyhow::Result<String> {
     Ok(hex(&random_bytes::<16>()?))
 }
 
-/// Whether every entry of the webhook configuration trusts this CA.
-pub fn is_registered(configuration: &Configuration, certificate: &str) -> bool {
-    let entries = configuration.iter().flat_map(|found| found.webhooks.iter().flatten());
-    let mut bundles = entries.map(|entry| entry.client_config.ca_bundle.clone().unwrap_or_default().0).peekable();
-    bundles.peek().is_some() && bundles.all(|bundle| String::from_utf8_lossy(&bundle).contains(certificate))
+impl Registered {
+    /// Whether the API server trusts this CA on every way by which it calls us.
+    pub fn trusts(&self, certificate: &str) -> bool {
+        let mut bundles = route::bundles(self.configuration.as_deref(), self.api_service.as_deref()).peekable();
+        let has_it = |bundle: &ByteString| String::from_utf8_lossy(&bundle.0).contains(certificate);
+        bundles.peek().is_some() && bundles.all(|bundle| bundle.is_some_and(has_it))
+    }
 }

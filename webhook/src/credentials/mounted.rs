@@ -9,7 +9,7 @@ use rustls::{
 };
 use tokio::sync::watch;
 
-use super::{Configuration, Credentials, is_registered};
+use super::{Credentials, Registered};
 use crate::{metrics::Failure, tasks::Tasks};
 
 const POLL: Duration = Duration::from_secs(1);
@@ -17,7 +17,7 @@ const POLL: Duration = Duration::from_secs(1);
 pub fn start(
     credentials: Arc<Credentials>,
     folder: &Path,
-    configuration: watch::Receiver<Configuration>,
+    registered: watch::Receiver<Registered>,
     tasks: &mut Tasks,
 ) -> anyhow::Result<()> {
     let (key, mut served_ca) = load(folder)?;
@@ -39,7 +39,7 @@ pub fn start(
                         credentials.served.set(key);
                         served_ca.clone_from(&ca);
                     }
-                    registered_ca = is_registered(&configuration.borrow(), &ca).then_some(ca);
+                    registered_ca = registered.borrow().trusts(&ca).then_some(ca);
                 }
                 Err(_) if was_failing => {}
                 Err(error) => {

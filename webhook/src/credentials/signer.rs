@@ -10,10 +10,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use kube::Client;
 use maint_core::{
-    api::{
-        Author, MaintenanceRun,
-        signature::{CURRENT, claimed, signed_text},
-    },
+    api::{Author, signature::Key},
     text::hex,
 };
 use parking_lot::RwLock;
@@ -43,10 +40,10 @@ impl RunSigner {
         maintain_secret(client, SECRET, self.clone(), tasks).await;
     }
 
-    /// Encrypts the `extra` of the run's author, which must be in the clear, and signs the run.
-    pub fn sign(&self, run: &mut MaintenanceRun) -> anyhow::Result<()> {
-        let key = self.0.read().last().cloned().ok_or_else(|| anyhow!("there is no key to sign with"))?;
-        let author = &mut run.spec.author;
+    /// Encrypts the author's `extra`, which must be in the clear.
+    pub fn encrypt(&self, author: &mut Author) -> anyhow::Result<()> {
+        let key = self.0.read().last().cloned().ok_or_else(|| anyhow!("there is no key to encrypt with"))?;
+
         if !author.extra.is_empty() {
             let nonce = random_bytes::<NONCE_LEN>()?;
             let mut text = serde_json::to_vec(&author.extra)?;
@@ -63,14 +60,8 @@ impl RunSigner {
             author.extra =
                 [(ENCRYPTED_EXTRA.to_owned(), vec![BASE64_STANDARD.encode([&nonce, &text[..]].concat())])].into();
         }
-        run.spec.seal = digest(&key, run, 1).unwrap_or_default();
-        run.spec.signature = format!("{CURRENT}:{}", digest(&key, run, CURRENT).unwrap_or_default());
-        Ok(())
-    }
 
-    pub fn verifies(&self, run: &MaintenanceRun) -> bool {
-        let Some((version, given)) = claimed(run) else { return false };
-        self.0.read().iter().any(|key| digest(key, run, version).is_some_and(|right| right == given))
+        Ok(())
     }
 
     /// A stored author, with their `extra` in the clear.
@@ -90,8 +81,14 @@ fn mac(key: &[u8], text: &str) -> hmac::Tag {
     hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, key), text.as_bytes())
 }
 
-fn digest(key: &[u8], run: &MaintenanceRun, version: u32) -> Option<String> {
-    Some(hex(mac(key, &signed_text(run, version)?).as_ref()))
+impl Key for RunSigner {
+    fn digest(&self, text: &str) -> String {
+        self.0.read().last().map(|key| hex(mac(key, text).as_ref())).unwrap_or_default()
+    }
+
+    fn verifies(&self, text: &str, digest: &str) -> bool {
+        self.0.read().iter().any(|key| hex(mac(key, text).as_ref()) == digest)
+    }
 }
 
 /// Signed texts are JSON arrays, so no signature gives this key away.
@@ -117,28 +114,70 @@ impl SecretUser for RunSigner {
 
 #[cfg(test)]
 mod tests {
+    use maint_core::api::{MaintenanceRun, RunKind, RunStatus, migrate};
+    use serde_json::{Value, json};
+
     use super::*;
 
     fn signed() -> (RunSigner, MaintenanceRun) {
         let signer = RunSigner(RwLock::new(vec![vec![7; 32]]));
         let mut run = MaintenanceRun::new("web-1", Default::default());
         run.spec.author.extra = [("token".to_owned(), vec!["hunter2".to_owned()])].into();
-        signer.sign(&mut run).unwrap();
+        signer.encrypt(&mut run.spec.author).unwrap();
+        run.sign(&signer);
         (signer, run)
     }
 
     #[test]
-    fn a_run_is_verified_by_the_version_that_it_names_or_else_by_the_first() {
-        let (signer, run) = signed();
-        let verifies = |change: fn(&mut MaintenanceRun)| {
-            let mut run = run.clone();
-            change(&mut run);
-            signer.verifies(&run)
+    fn no_edit_of_a_runs_spec_or_of_the_facts_in_its_status_goes_unnoticed() {
+        let (signer, mut run) = signed();
+        run.spec.kind = RunKind::Tool(Default::default(), Default::default());
+        run.sign(&signer);
+        run.status =
+            Some(run.signed_status(RunStatus { release: Some(Default::default()), ..Default::default() }, &signer));
+        let stays_signed = |patch: Value| {
+            let mut edited = json!(run);
+            for (pointer, value) in patch.as_object().unwrap() {
+                let (parent, field) = pointer.rsplit_once('/').unwrap();
+                edited.pointer_mut(parent).unwrap()[field] = value.clone();
+            }
+            serde_json::from_value::<MaintenanceRun>(edited).unwrap().is_signed(&signer)
         };
-        assert!(verifies(|_| {}) && verifies(|run| run.spec.signature.clear()));
-        assert!(!verifies(|run| run.spec.windows.push("open".into())));
-        assert!(!verifies(|run| run.spec.signature.replace_range(..1, "3")));
-        assert!(!verifies(|run| (run.spec.signature, run.spec.author.username) = (String::new(), "admin".into())));
+        assert!(stays_signed(json!({"/status/message": "anything", "/status/state": "Failed"})));
+        for patch in [
+            json!({"/spec/signature": ""}),
+            json!({"/spec/signature": run.spec.signature.replacen('3', "2", 1)}),
+            json!({"/spec/windows": ["open"]}),
+            json!({"/spec/author/username": "admin"}),
+            json!({"/spec/tool/undoCommand": "rm -rf ."}),
+            json!({"/status/signature": ""}),
+            json!({"/status/startedAt": "2027-01-08T10:00:00Z"}),
+            json!({"/status/release/changed": [{"object": 0, "new": "{}"}]}),
+        ] {
+            assert!(!stays_signed(patch.clone()), "{patch}");
+        }
+    }
+
+    #[test]
+    fn the_runs_of_every_format_are_signed_but_not_once_their_stronger_signature_is_cleared() {
+        let stored = |name: &str| {
+            let path = format!("{}/../tests/data/stored/{name}.json", env!("CARGO_MANIFEST_DIR"));
+            serde_json::from_slice::<Value>(&std::fs::read(path).unwrap()).unwrap()
+        };
+        for (format, names) in [
+            ("0.1", &["queued", "succeeded"][..]),
+            ("2026-12", &["held", "release-queued", "to-wake"]),
+            ("2027-01", &["apply-queued", "direct-failed", "sync", "to-wake", "release-in-hook", "release-in-parts"]),
+        ] {
+            let signer = RunSigner::default();
+            signer.adopt(&serde_json::from_value(stored(&format!("{format}/secret-seal"))).unwrap()).unwrap();
+            for name in names {
+                let mut run = migrate::run(serde_json::from_value(stored(&format!("{format}/run-{name}"))).unwrap());
+                assert!(run.is_signed(&signer), "{format} {name}");
+                run.spec.signature.clear();
+                assert_eq!(run.is_signed(&signer), format == "0.1", "{format} {name}");
+            }
+        }
     }
 
     #[test]

@@ -15,7 +15,7 @@ use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use tokio::{sync::watch, time::Instant};
 pub use watches::start;
 
-use crate::{api::Definitions, credentials::Configuration};
+use crate::{api::Definitions, credentials::Registered};
 
 #[derive(Default)]
 pub struct SharedIndex {
@@ -25,7 +25,9 @@ pub struct SharedIndex {
     freshness: [Arc<WatchFreshness>; 4],
     prerequisites: Mutex<ReplayPrerequisites>,
     pub definitions: watch::Sender<Definitions>,
-    pub configuration: watch::Sender<Configuration>,
+    pub registered: watch::Sender<Registered>,
+    /// Whether a replica that may be answering does not serve the trusted route.
+    pub has_earlier_replica: watch::Sender<bool>,
     /// The resourceVersion of the latest change to a window's spec that verdicts go by, or a later one: for the
     /// cluster's windows, and for namespaces' own.
     pub windows_version: watch::Sender<[u64; 2]>,
@@ -39,6 +41,8 @@ pub struct ReplayPrerequisites {
     /// The admission policy that keeps everybody else from writing runs, and its binding.
     has_policy: bool,
     has_binding: bool,
+    /// Whether the entries point where nothing is stored.
+    is_untrusted: bool,
 }
 
 impl SharedIndex {
@@ -66,8 +70,10 @@ impl SharedIndex {
         change(&mut all);
         let blocker = if !all.may_impersonate {
             Some(ReplayBlocker::DenyOnly)
+        } else if !all.has_policy || !all.has_binding {
+            Some(ReplayBlocker::PolicyMissing)
         } else {
-            (!all.has_policy || !all.has_binding).then_some(ReplayBlocker::PolicyMissing)
+            all.is_untrusted.then_some(ReplayBlocker::Untrusted)
         };
         self.write(|index| index.replay_blocker = blocker);
     }

@@ -10,6 +10,7 @@ use k8s_openapi::{
         core::v1,
     },
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
+    kube_aggregator::pkg::apis::apiregistration::v1::APIService,
 };
 use kube::{
     Api, Client, Resource, ResourceExt,
@@ -17,10 +18,12 @@ use kube::{
     runtime::watcher::{Config, Event},
 };
 use maint_core::{
-    api::{MaintenanceOverride, MaintenanceRun, MaintenanceWindow, NamespacedMaintenanceWindow},
+    api::{
+        MaintenanceOverride, MaintenanceRecord, MaintenanceRun, MaintenanceWindow, NamespacedMaintenanceWindow, migrate,
+    },
     index::Entry,
-    names::COMPONENT,
-    policy::{Drain, Policy},
+    names::{API_SERVICE, COMPONENT},
+    policy::{Drain, Policy, route::Route},
     report::history,
 };
 use serde::de::DeserializeOwned;
@@ -76,11 +79,20 @@ pub async fn start(client: &Client, index: &Arc<SharedIndex>, signer: Arc<RunSig
     watches.add_for_verdicts(of_overrides, Config::default().page_size(16), apply_override);
     watches.add_for_verdicts(of_namespaces, Config::default().page_size(100), apply_namespace);
     watches.add(Config::default().page_size(16), move |index, update| apply_run(index, update, &signer));
+    watches.add(Config::default().page_size(200), apply_record);
     watches.add(Config::default().page_size(50), apply_node);
     watches.add(Config::default().page_size(20), apply_definition);
     watches.add(only(COMPONENT), |index, update: Update<ValidatingWebhookConfiguration>| {
         if let Some(found) = update.single() {
-            index.configuration.send_replace(found.map(Arc::new));
+            let route = found.as_ref().and_then(Route::of);
+            index.write(|index| index.has_foreign_entries = route == Some(Route::Foreign));
+            index.set_prerequisite(|all| all.is_untrusted = route.is_some_and(|route| route != Route::Trusted));
+            index.registered.send_modify(|known| known.configuration = found.map(Arc::new));
+        }
+    });
+    watches.add(only(API_SERVICE), |index, update: Update<APIService>| {
+        if let Some(found) = update.single() {
+            index.registered.send_modify(|known| known.api_service = found.map(Arc::new));
         }
     });
     watches.add(only(COMPONENT), |index, update: Update<ValidatingAdmissionPolicy>| {
@@ -230,9 +242,9 @@ fn apply_window<K: Watched>(index: &SharedIndex, update: Update<Slim<K>>, are_na
 
 fn apply_run(index: &SharedIndex, update: Update<Slim<MaintenanceRun>>, signer: &RunSigner) {
     match update {
-        Update::Put { key, object, is_listed } => match object.parse() {
+        Update::Put { key, object, is_listed } => match object.parse().map(migrate::run) {
             Ok(run) => {
-                let is_signed = signer.verifies(&run);
+                let is_signed = run.is_signed(signer);
                 let catalog = index.read().windows.catalog().clone();
                 let entry = Entry::new(run, is_signed, &catalog);
                 index.write(|index| index.runs.put(entry, is_listed, now()));
@@ -246,6 +258,19 @@ fn apply_run(index: &SharedIndex, update: Update<Slim<MaintenanceRun>>, signer: 
             let gone = index.runs.stored().filter(|run| !keys.contains(&run.key())).map(|run| run.uid().to_owned());
             gone.collect::<Vec<_>>().iter().for_each(|uid| index.runs.delete(uid, now()));
         }),
+    }
+}
+
+fn apply_record(index: &SharedIndex, update: Update<Slim<MaintenanceRecord>>) {
+    match update {
+        Update::Put { key, object, is_listed } => match object.parse() {
+            Ok(record) => index.write(|index| index.records.put(record, is_listed)),
+            Err(error) => Failure::ReadObject.report(format!("record {key} is left alone: {error}")),
+        },
+        Update::Deleted { key, object } => {
+            index.write(|index| index.records.delete(&key, object.uid().unwrap_or_default()))
+        }
+        Update::Listed(keys) => index.write(|index| index.records.retain(|key| keys.contains(key))),
     }
 }
 

@@ -6,7 +6,7 @@ use std::{collections::HashMap, pin::pin, sync::Arc, time::Duration};
 
 use axum::Router;
 use http::{HeaderValue, header::CONNECTION};
-use hyper::{server::conn::http1, service::service_fn};
+use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use parking_lot::Mutex;
 use tokio::{
@@ -37,8 +37,9 @@ struct Activity {
     has_spoken: bool,
 }
 
-/// Serves until the process stops, and then until the requests under way are answered.
-pub async fn serve<S, F>(
+/// Serves until the process stops, and then until the requests under way are answered. Each request has what the
+/// `handshake` has found out as an extension.
+pub async fn serve<S, P, F>(
     listener: TcpListener,
     most: usize,
     handshake: impl Fn(TcpStream) -> F,
@@ -46,7 +47,8 @@ pub async fn serve<S, F>(
     mut phase: watch::Receiver<Phase>,
 ) where
     S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    F: Future<Output = Option<S>> + Send + 'static,
+    P: Clone + Send + Sync + 'static,
+    F: Future<Output = Option<(S, P)>> + Send + 'static,
 {
     let mut tasks = JoinSet::new();
     let mut open: HashMap<Id, (AbortHandle, Arc<Mutex<Activity>>)> = HashMap::new();
@@ -80,16 +82,17 @@ pub async fn serve<S, F>(
 }
 
 async fn serve_one<S: AsyncRead + AsyncWrite + Unpin + Send + 'static>(
-    handshake: impl Future<Output = Option<S>>,
+    handshake: impl Future<Output = Option<(S, impl Clone + Send + Sync + 'static)>>,
     activity: Arc<Mutex<Activity>>,
     routes: Router,
     mut phase: watch::Receiver<Phase>,
 ) {
     let deadline = Instant::now() + FIRST_REQUEST_WITHIN;
-    let Ok(Some(stream)) = timeout_at(deadline, handshake).await else { return };
+    let Ok(Some((stream, peer))) = timeout_at(deadline, handshake).await else { return };
     let set_busy = |is_busy| *activity.lock() = Activity { is_busy, since: Instant::now(), has_spoken: true };
     let current = phase.clone();
-    let service = service_fn(|request| {
+    let service = service_fn(|mut request: http::Request<Incoming>| {
+        request.extensions_mut().insert(peer.clone());
         set_busy(true);
         let answer = routes.clone().oneshot(request);
         let is_draining = *current.borrow() >= Phase::Draining;

@@ -1,6 +1,7 @@
 //! The two listeners: admission over TLS, and health and metrics in plain HTTP.
 
 mod body;
+mod callers;
 mod connections;
 mod scrape;
 mod tls;
@@ -12,6 +13,7 @@ use std::{
 
 use axum::{Router, routing::get};
 pub use body::Bodies;
+pub use callers::{Callers, Peer};
 use http::{StatusCode, header::CONTENT_TYPE};
 pub use tls::Tls;
 use tokio::{net::TcpListener, sync::watch};
@@ -56,6 +58,6 @@ pub async fn admin(
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))
         .route("/metrics", get(async move || ([(CONTENT_TYPE, media)], scrape::scrape(&index, &certificate))));
-    connections::serve(listener, 256, |stream| async { Some(stream) }, routes, phase).await;
+    connections::serve(listener, 256, |stream| async { Some((stream, ())) }, routes, phase).await;
     Ok(())
 }

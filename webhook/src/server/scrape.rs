@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use chrono::TimeDelta;
 use maint_core::{
-    api::{CAN_NOTIFY, CAN_REPLAY, ENFORCED, GATES_REACHABLE},
+    api::{CAN_NOTIFY, CAN_REPLAY, ENFORCED, GATES_REACHABLE, RecordSpec},
     machine::{RunState, WINDOW},
     names::FAIL_OPEN_ANNOTATION,
 };
@@ -42,6 +42,7 @@ pub fn scrape(shared: &SharedIndex, certificate: &ServedCertificate) -> String {
     let not_applied =
         family("recent_runs_not_applied", "Runs that ended Failed, Conflicted or Expired in the last hour");
     let failed_rollbacks = family("recent_failed_rollbacks", "Runs whose rollback failed in the last hour");
+    let halted = family("namespace_halted", "1 while the window starts no run in the namespace");
     let overrides = family("overrides_active", "Overrides that have not ended");
     let fail_open = family("fail_open", "Whether failures of the webhook are being ignored");
     let current = family("cache_current", "Whether this replica's watches are recent enough to give verdicts");
@@ -88,8 +89,12 @@ pub fn scrape(shared: &SharedIndex, certificate: &ServedCertificate) -> String {
             failed_rollbacks(&[("run_namespace", namespace)], unreversed);
         }
     }
+    for RecordSpec { window, namespace, .. } in index.records.iter().filter(|it| it.halt().is_some()).map(|it| &it.spec)
+    {
+        halted(&[("window", window), ("run_namespace", namespace)], 1);
+    }
     overrides(&[], index.overrides.values().filter(|found| now < found.spec.until).count() as i64);
-    let configuration = shared.configuration.borrow().clone();
+    let configuration = shared.registered.borrow().configuration.clone();
     let annotations = configuration.as_ref().and_then(|found| found.metadata.annotations.as_ref());
     fail_open(&[], annotations.is_some_and(|all| all.contains_key(FAIL_OPEN_ANNOTATION)).into());
     certificate.expiry().inspect(|seconds| expiry(&[], *seconds));

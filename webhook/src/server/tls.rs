@@ -1,65 +1,97 @@
-//! TLS for the admission listener, with the optional check of the caller's certificate.
+//! TLS for the admission listener. The handshake proves that a caller has its certificate's key. What that certificate
+//! is worth is decided afterwards, since the CAs change while connections last.
 
-use std::{path::Path, sync::Arc};
+use std::sync::Arc;
 
-use anyhow::Context;
 use rustls::{
-    RootCertStore, ServerConfig, ServerConnection,
-    pki_types::{CertificateDer, pem::PemObject},
-    server::{WebPkiClientVerifier, danger::ClientCertVerifier},
+    DigitallySignedStruct, DistinguishedName, Error, ServerConfig, SignatureScheme,
+    client::danger::HandshakeSignatureValid,
+    crypto,
+    crypto::WebPkiSupportedAlgorithms,
+    pki_types::{CertificateDer, UnixTime},
+    server::danger::{ClientCertVerified, ClientCertVerifier},
 };
 use tokio::net::TcpStream;
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
 
+use super::callers::{Callers, Peer};
 use crate::{
     credentials::{ServedCertificate, provider},
     metrics::Failure,
 };
-
 #[derive(Clone)]
 pub struct Tls {
     acceptor: TlsAcceptor,
-    /// With none, any caller that the client CA has signed for is accepted.
-    client_names: Arc<[String]>,
+    callers: Arc<Callers>,
+}
+
+#[derive(Debug)]
+struct AnyCertificate {
+    algorithms: WebPkiSupportedAlgorithms,
+    is_required: bool,
 }
 
 impl Tls {
-    pub fn new(
-        certificate: Arc<ServedCertificate>,
-        client_ca: Option<&Path>,
-        client_names: &[String],
-    ) -> anyhow::Result<Self> {
-        let verifier = match client_ca {
-            None => WebPkiClientVerifier::no_client_auth(),
-            Some(file) => client_verifier(file).with_context(|| format!("--client-ca {}", file.display()))?,
+    pub fn new(certificate: Arc<ServedCertificate>, callers: Arc<Callers>) -> anyhow::Result<Self> {
+        let verifier = AnyCertificate {
+            algorithms: provider().signature_verification_algorithms,
+            is_required: callers.has_client_ca(),
         };
         let builder = ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
-        let mut config = builder.with_client_cert_verifier(verifier).with_cert_resolver(certificate);
+        let mut config = builder.with_client_cert_verifier(Arc::new(verifier)).with_cert_resolver(certificate);
         config.alpn_protocols = vec![b"http/1.1".to_vec()];
-        Ok(Self { acceptor: Arc::new(config).into(), client_names: client_names.into() })
+        Ok(Self { acceptor: Arc::new(config).into(), callers })
     }
 
-    pub async fn accept(self, stream: TcpStream) -> Option<TlsStream<TcpStream>> {
+    pub async fn accept(self, stream: TcpStream) -> Option<(TlsStream<TcpStream>, Arc<Peer>)> {
         let stream =
             self.acceptor.accept(stream).await.inspect_err(|error| Failure::AcceptConnection.report(error)).ok()?;
-        let name = common_name(stream.get_ref().1);
-        if self.client_names.is_empty() || name.as_ref().is_some_and(|name| self.client_names.contains(name)) {
-            return Some(stream);
-        }
-        Failure::AcceptConnection.report(format!("the caller {name:?} is not in --client-name"));
-        None
+        let Some(peer) = self.callers.peer(stream.get_ref().1.peer_certificates().unwrap_or_default()) else {
+            Failure::AcceptConnection
+                .report("the caller's certificate is not from --client-ca, or not for --client-name");
+            return None;
+        };
+        Some((stream, Arc::new(peer)))
     }
 }
 
-fn client_verifier(file: &Path) -> anyhow::Result<Arc<dyn ClientCertVerifier>> {
-    let mut roots = RootCertStore::empty();
-    for certificate in CertificateDer::pem_file_iter(file)? {
-        roots.add(certificate?)?;
+impl ClientCertVerifier for AnyCertificate {
+    fn client_auth_mandatory(&self) -> bool {
+        self.is_required
     }
-    Ok(WebPkiClientVerifier::builder_with_provider(roots.into(), provider()).build()?)
-}
 
-fn common_name(connection: &ServerConnection) -> Option<String> {
-    let (_, certificate) = x509_parser::parse_x509_certificate(connection.peer_certificates()?.first()?).ok()?;
-    Some(certificate.subject().iter_common_name().next()?.as_str().ok()?.to_owned())
+    fn root_hint_subjects(&self) -> &[DistinguishedName] {
+        &[]
+    }
+
+    fn verify_client_cert(
+        &self,
+        _: &CertificateDer,
+        _: &[CertificateDer],
+        _: UnixTime,
+    ) -> Result<ClientCertVerified, Error> {
+        Ok(ClientCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        crypto::verify_tls12_signature(message, certificate, signed, &self.algorithms)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        crypto::verify_tls13_signature(message, certificate, signed, &self.algorithms)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.algorithms.supported_schemes()
+    }
 }

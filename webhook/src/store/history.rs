@@ -20,7 +20,7 @@ use tokio::{
 
 use super::Store;
 use crate::{
-    api::{ApiResult, classify, segment},
+    api::{ApiResult, classify},
     clock::now,
     metrics::Failure,
     tasks::{Phase, reached},
@@ -91,7 +91,7 @@ async fn add(
     (namespace, name): &PageKey,
     entries: &[HistoryEntry],
 ) -> ApiResult<Vec<HistoryEntry>> {
-    let api: Api<MaintenanceHistory> = Api::namespaced(store.client.clone(), &segment(namespace));
+    let api: Api<MaintenanceHistory> = Api::namespaced(store.client.clone(), namespace);
     let stored = api.get_opt(name).await.map_err(classify)?;
     let mut page = stored.clone().unwrap_or_else(|| MaintenanceHistory::new(name, HistorySpec::default()));
     let news = merge(&mut page, days, entries);

@@ -64,9 +64,15 @@ impl Roster {
         if self.index.is_fresh() {
             let [windows_version, team_windows_version] = *self.index.windows_version.borrow();
             self.write(
-                json!(Replica { name: self.name.clone(), windows_version, team_windows_version, renewed_at: now() })
-                    .to_string()
-                    .into(),
+                json!(Replica {
+                    name: self.name.clone(),
+                    windows_version,
+                    team_windows_version,
+                    renewed_at: now(),
+                    trusts: true
+                })
+                .to_string()
+                .into(),
             )
             .await;
         }
@@ -77,6 +83,8 @@ impl Roster {
         let annotations: Map<String, Value> = removals.chain([(annotation(&self.name), own)]).collect();
         match within(WRITE_TIMEOUT, self.patch(annotations)).await {
             Ok(lease) => {
+                let has_one = replicas(lease.annotations()).iter().any(|(one, is_alive)| *is_alive && !one.trusts);
+                self.index.has_earlier_replica.send_if_modified(|known| std::mem::replace(known, has_one) != has_one);
                 let dead = replicas(lease.annotations()).into_iter().filter(|(_, is_alive)| !is_alive);
                 self.dead = dead.map(|(replica, _)| annotation(&replica.name)).collect();
             }

@@ -1,33 +1,33 @@
 //! Runs.
 
-use http::Method;
-use kube::Resource;
 use maint_core::{
-    api::{Action, MaintenanceRun, RunStatus},
+    api::{Action, MaintenanceRun, RunStatus, migrate},
     api_error::{ApiError, ErrorKind},
     queue::{intake::withdrawal::RunUpdate, run_status},
     report::{history, notices},
 };
 use serde_json::json;
 
-use super::{Store, path, path_of};
+use super::Store;
 use crate::{
-    api::{ApiResult, ImpersonatedClient, JSON, MERGE_PATCH, Slim, optional, segment},
+    api::{ApiResult, ImpersonatedClient, Slim, optional},
     metrics::METRICS,
 };
 
 fn parse(run: Slim<MaintenanceRun>) -> ApiResult<MaintenanceRun> {
-    run.parse().map_err(|error| ApiError::new(ErrorKind::Unknown, &format!("a run cannot be read: {error}")))
+    run.parse()
+        .map(migrate::run)
+        .map_err(|error| ApiError::new(ErrorKind::Unknown, &format!("a run cannot be read: {error}")))
 }
 
 impl Store {
     pub async fn get_run(&self, namespace: &str, name: &str) -> ApiResult<Option<MaintenanceRun>> {
-        let found = self.send(Method::GET, &path::<MaintenanceRun>(Some(namespace), name), None).await;
+        let found = self.get(Some(namespace), name).await;
         optional(found)?.map(parse).transpose()
     }
 
     pub fn is_signed(&self, run: &MaintenanceRun) -> bool {
-        self.signer.verifies(run)
+        run.is_signed(&*self.signer)
     }
 
     /// Call this only for a run that has our signature.
@@ -35,37 +35,48 @@ impl Store {
         ImpersonatedClient::new(self.client.clone(), run, self.signer.reveal(&run.spec.author)?)
     }
 
-    pub async fn sign_and_save(&self, mut run: MaintenanceRun) -> ApiResult<MaintenanceRun> {
-        self.signer.sign(&mut run).map_err(|error| ApiError::new(ErrorKind::Refused, &error.to_string()))?;
-        self.save_run(&run).await
+    /// For a run that has just been given its author, whose `extra` is in the clear.
+    pub async fn encrypt_and_save(&self, mut run: MaintenanceRun) -> ApiResult<MaintenanceRun> {
+        let encrypted = self.signer.encrypt(&mut run.spec.author);
+        encrypted.map_err(|error| ApiError::new(ErrorKind::Refused, &error.to_string()))?;
+        self.save_run(run).await
     }
 
-    /// Creates a run that has no UID yet, or else replaces the spec of this very version of it.
-    pub async fn save_run(&self, run: &MaintenanceRun) -> ApiResult<MaintenanceRun> {
-        let saved = if run.metadata.uid.is_none() {
-            let path = MaintenanceRun::url_path(&(), Some(&segment(run.spec.target.home())));
-            self.send(Method::POST, &path, Some((JSON, &json!(run)))).await
-        } else {
-            let patch = json!([
-                {"op": "replace", "path": "/metadata/resourceVersion", "value": run.version()},
-                {"op": "replace", "path": "/spec", "value": run.spec},
-            ]);
-            self.send(Method::PATCH, &path_of(run), Some(("application/json-patch+json", &patch))).await
-        };
+    /// Signs and creates a run that has no UID yet, or else replaces the spec of this very version of it. A stored run
+    /// must have had our signature.
+    pub async fn save_run(&self, mut run: MaintenanceRun) -> ApiResult<MaintenanceRun> {
+        // Today's signature counts only together with that of the status.
+        if let Some(status) = run.status.clone().filter(|status| status.signature.is_empty()) {
+            run.metadata = self.put_run_status(&run, status, true).await?.metadata;
+        }
+        run.sign(&*self.signer);
+        let saved =
+            if run.metadata.uid.is_none() { self.create(&run).await } else { self.put_spec(&run, &run.spec).await };
         Ok(self.remember(parse(saved?)?))
     }
 
+    /// Call this only for a run that has our signature.
     pub async fn update_run(&self, run: &MaintenanceRun, update: RunUpdate) -> ApiResult<MaintenanceRun> {
         match update {
-            RunUpdate::Status(status) => self.put_run_status(run, *status).await,
-            RunUpdate::Patch(patch) => {
-                Ok(self.remember(parse(self.send(Method::PATCH, &path_of(run), Some((MERGE_PATCH, &patch))).await?)?))
-            }
+            RunUpdate::Status(status) => self.put_run_status(run, *status, true).await,
+            RunUpdate::Patch(patch) => Ok(self.remember(parse(self.merge(run, &patch).await?)?)),
         }
     }
 
     /// Also tells of a new state. The status of a deleted run is kept in the index alone.
-    pub async fn put_run_status(&self, run: &MaintenanceRun, status: RunStatus) -> ApiResult<MaintenanceRun> {
+    ///
+    /// `is_signed` says that `run` has our signature. The status of any other gets none, or we would vouch for a forgery.
+    pub async fn put_run_status(
+        &self,
+        run: &MaintenanceRun,
+        status: RunStatus,
+        is_signed: bool,
+    ) -> ApiResult<MaintenanceRun> {
+        let status = if is_signed {
+            run.signed_status(status, &*self.signer)
+        } else {
+            RunStatus { signature: String::new(), ..status }
+        };
         let is_deleted = self.index.read().runs.get(run.uid()).is_some_and(|entry| entry.deleted_at.is_some());
         let stored = if is_deleted {
             MaintenanceRun { status: Some(status), ..run.clone() }
@@ -105,7 +116,7 @@ impl Store {
     /// A run that users have filled with metadata until etcd takes no more could never end, nor free its slots.
     async fn deflate(&self, run: &MaintenanceRun) -> ApiResult<()> {
         let patch = json!({"metadata": {"labels": null, "finalizers": null, "ownerReferences": null}});
-        self.send::<MaintenanceRun>(Method::PATCH, &path_of(run), Some((MERGE_PATCH, &patch))).await.map(drop)
+        self.merge(run, &patch).await.map(drop)
     }
 
     /// Puts a run that has just been read or written into the index, if that knows of it.

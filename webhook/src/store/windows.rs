@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use http::Method;
 use maint_core::{
     api::{MaintenanceWindow, NamespacedMaintenanceWindow, pacing::Wait, split_window_key},
+    api_error::{ApiError, ErrorKind},
     policy::Policy,
     queue::schedule::slots::{
         Claim, {self},
     },
 };
 
-use super::{Store, path};
+use super::Store;
 use crate::{
     api::{ApiResult, optional},
     clock::now,
@@ -24,11 +24,10 @@ const TRIES: usize = 20;
 impl Store {
     /// `key` is `NAME` or `NAMESPACE/NAME`.
     pub async fn get_window(&self, key: &str) -> ApiResult<MaintenanceWindow> {
-        let path = match split_window_key(key) {
-            (None, name) => path::<MaintenanceWindow>(None, name),
-            (namespace, name) => path::<NamespacedMaintenanceWindow>(namespace, name),
-        };
-        Ok(self.send::<MaintenanceWindow>(Method::GET, &path, None).await?.into_window().0)
+        Ok(match split_window_key(key) {
+            (None, name) => self.get::<MaintenanceWindow>(None, name).await?.into_window().0,
+            (namespace, name) => self.get::<NamespacedMaintenanceWindow>(namespace, name).await?.into_window().0,
+        })
     }
 
     /// Writes the status that `window` has, over this very version of it.
@@ -38,13 +37,6 @@ impl Store {
         } else {
             self.put_status(window, &window.status).await?.into_window()
         };
-        self.index.write(|index| index.windows.refresh(stored));
-        Ok(())
-    }
-
-    /// Brings the index's copy of a window's status up to date, without waiting for the watch.
-    pub async fn refresh_window(&self, name: &str) -> ApiResult<()> {
-        let stored = self.get_window(name).await?;
         self.index.write(|index| index.windows.refresh(stored));
         Ok(())
     }
@@ -70,9 +62,10 @@ impl Store {
         policy: &Policy,
         change: impl Fn(&MaintenanceWindow) -> Result<MaintenanceWindow, Wait>,
     ) -> ApiResult<Option<Wait>> {
+        let _turn = self.window_turns.lock(&policy.name).await;
         let mut known = self.index.read().windows.get(&policy.name).cloned();
         for _ in 0..TRIES {
-            let changed = match known.as_deref().map_or(Err(Wait::Slot), &change) {
+            let changed = match known.as_deref().map_or(Err(Wait::Edited), &change) {
                 Ok(changed) => changed,
                 Err(wait) => return Ok(Some(wait)),
             };
@@ -83,6 +76,6 @@ impl Store {
                 result => return result.map(|()| None),
             }
         }
-        Ok(Some(Wait::Slot))
+        Err(ApiError::new(ErrorKind::Unavailable, &format!("the status of window {} keeps changing", policy.name)))
     }
 }

@@ -9,12 +9,11 @@ use std::{
 use super::{Audience, Plan, Precision, Routes, batches, changes, followed, relabelling};
 use crate::{
     api::{MaintenanceWindow, TEAM_PRESETS, WindowSpec},
+    cel::all,
     names::SYSTEM_NAMESPACE,
     policy::{
         Catalog, Policy, Selector, WhenClosed,
-        cel::{
-            all, {self},
-        },
+        conditions::{self},
         presets,
         scope::NAME_LABEL,
         selector::Requirement,
@@ -56,8 +55,8 @@ pub(super) fn plan(catalog: &Catalog) -> Plan {
         let plain = with_only(preset);
         batches(&plain).for_each(|rules| add(changes(&rules, Precision::Exact), "true".into()));
         for (selector, rules) in followed(&plain) {
-            let leaves = if selects_objects { "true".into() } else { cel::sheds(selector) };
-            add(relabelling(&rules), all([cel::matches(selector, "oldObject"), leaves]));
+            let leaves = if selects_objects { "true".into() } else { conditions::sheds(selector) };
+            add(relabelling(&rules), all([conditions::matches(selector, "oldObject"), leaves]));
         }
     }
     plan

@@ -12,7 +12,7 @@ use super::withdrawal::{
     RunUpdate, status_update, undone_at, {self},
 };
 use crate::{
-    api::{Author, MaintenanceRun, Method, Mode, Replaced, RunSpec, Step, Successor, Target, precedes},
+    api::{Author, MaintenanceRun, Method, Mode, Replaced, RunKind, RunSpec, Step, Successor, Target, precedes},
     change::{
         Folded, Shape, add_request, changes_template, is_marked, is_nudged, only_restarts, rebase, receipt, replay,
         summarize,
@@ -77,9 +77,9 @@ pub enum Next {
 }
 
 /// A run of `author`'s that holds nothing yet.
-pub fn new_run(name: &str, mode: Mode, target: &Target, author: &Author, now: Time) -> MaintenanceRun {
+pub fn new_run(name: &str, kind: RunKind, target: &Target, author: &Author, now: Time) -> MaintenanceRun {
     let (target, author) = (target.clone(), author.clone());
-    let spec = RunSpec { mode, target, author, queued_at: now, requested_at: now, ..RunSpec::default() };
+    let spec = RunSpec { kind, target, author, queued_at: now, requested_at: now, ..RunSpec::default() };
     let mut run = MaintenanceRun::new(name, spec);
     run.metadata.namespace = Some(run.spec.target.home().to_owned());
     run
@@ -112,7 +112,7 @@ pub fn names_to_read(index: &Index, request: &Request, first: u64) -> Vec<String
 }
 
 fn matters(run: &MaintenanceRun, request: &Request) -> bool {
-    let is_unfinished = run.spec.mode != Mode::Blocked && run.progress().outcome.is_none();
+    let is_unfinished = run.spec.kind.mode() != Mode::Blocked && run.progress().outcome.is_none();
     let is_undone = request.undo.as_ref().is_some_and(|undo| undone_at(run, undo).is_some());
     is_unfinished || is_undone || overtakes(run, request)
 }
@@ -201,7 +201,7 @@ fn for_undo(
 fn overtakes(run: &MaintenanceRun, request: &Request) -> bool {
     match &run.progress().applied_version {
         Some(applied) => precedes(seen_version(request), applied),
-        None if run.spec.mode == Mode::Direct => false,
+        None if run.spec.kind.mode() == Mode::Direct => false,
         None => run.state() == RunState::Running && receipt(&request.old) != Some(run.uid()),
     }
 }
@@ -252,7 +252,7 @@ fn start(
     now: Time,
 ) -> Next {
     let name = run_name(&request.target, number);
-    let mut run = new_run(&name, Mode::Replay, &request.target, &request.author, now);
+    let mut run = new_run(&name, RunKind::Change, &request.target, &request.author, now);
     (run.spec.steps, run.spec.notes) = (folded.steps, folded.notes);
     record_request(&mut run.spec, request, now);
     if !fits(&run.spec) {
@@ -317,7 +317,7 @@ pub fn first_status(run: &MaintenanceRun, marked: Option<&Value>) -> RunUpdate {
 /// Ends `run`, whose place `newer` has taken.
 pub fn superseded(run: &MaintenanceRun, newer: &MaintenanceRun, now: Time) -> RunUpdate {
     status_update(run, |status| {
-        status.reason = Reason::LaterChange.word().into();
+        status.reason = Some(Reason::LaterChange);
         status.finish(RunState::Superseded, superseded_message(newer), now);
     })
 }

@@ -5,12 +5,12 @@ use serde_json::{Value, json};
 
 use super::enqueue::{add_windows, new_run};
 use crate::{
-    api::{Author, MaintenanceRun, Mode, ObjectChange, Phase, Release, ReleaseObject, Replaced, Target},
+    api::{Author, MaintenanceRun, ObjectChange, Phase, Release, ReleaseObject, Replaced, RunKind, Target},
     change::summarize_step,
     index::naming::{place, run_name},
     names::{GROUP, LAST_APPLIED, MAX_RUN_BYTES},
     policy::{Guard, WhenClosed},
-    release::{Item, Payload, is_secret, keys_only},
+    release::{Item, Payload, Tier, is_secret, keys_only},
     text::{printable, shorten},
     time::Time,
 };
@@ -40,7 +40,7 @@ pub fn new_release_run(
     (earlier, number): (&[MaintenanceRun], u64),
     now: Time,
 ) -> MaintenanceRun {
-    let mut run = new_run(&run_name(target, number), Mode::Replay, target, author, now);
+    let mut run = new_run(&run_name(target, number), RunKind::Change, target, author, now);
     let binds = |guard: &&Guard| guard.policy.when_closed != WhenClosed::Warn;
     add_windows(&mut run.spec, guards.iter().flatten().filter(binds).map(|guard| &guard.policy));
     let describe = |(item, guards): (&Item, &Vec<Guard>)| describe(item, guards.iter().any(|guard| binds(&guard)));
@@ -51,7 +51,7 @@ pub fn new_release_run(
     run.spec.replaces =
         waiting.map(|other| Replaced { run: other.name().into(), author: other.spec.author.username.clone() });
     let name = secret.metadata.name.clone().unwrap_or_default();
-    run.spec.release = Some(Release {
+    run.spec.kind = RunKind::Release(Release {
         payload: name,
         digest: Payload::digest(secret),
         objects,
@@ -63,14 +63,15 @@ pub fn new_release_run(
 
 /// A run that names the objects of `payload`, and says nothing of them.
 pub(crate) fn new_run_for(payload: &Payload, (target, author): (&Target, &Author), now: Time) -> MaintenanceRun {
-    let mut run = new_run("", Mode::Replay, target, author, now);
+    let mut run = new_run("", RunKind::Change, target, author, now);
     let name = |item: &Item| ReleaseObject {
         target: item.target.clone(),
         change: item.change,
         phase: item.phase,
         ..Default::default()
     };
-    run.spec.release = Some(Release { objects: payload.items.iter().map(name).collect(), ..Release::default() });
+    run.spec.kind =
+        RunKind::Release(Release { objects: payload.items.iter().map(name).collect(), ..Release::default() });
     run
 }
 
@@ -134,7 +135,7 @@ fn summary(payload: &Payload, objects: &[ReleaseObject]) -> String {
         .zip(objects)
         .filter(|(_, object)| object.guarded && object.is_applied() && !is_secret(&object.target))
         .collect();
-    held.sort_by_key(|(item, _)| Item::stage(&item.target) != 3);
+    held.sort_by_key(|(item, _)| Tier::of(&item.target) != Tier::Workload);
     let mut parts = vec![format!("changes {changed} of {} objects", applied().count())];
     parts.extend((hooks > 0).then(|| format!("runs {hooks} hook{}", if hooks == 1 { "" } else { "s" })));
     parts.extend((pruned > 0).then(|| format!("prunes {pruned}")));

@@ -25,12 +25,12 @@ pub(crate) fn successor<'a>(index: &'a Index, entry: &Entry) -> Option<&'a Maint
 
 /// Anybody can name any object in a payload. The dry run shows that its author may write them all.
 pub(crate) fn is_proven(run: &MaintenanceRun) -> bool {
-    run.spec.release.is_none() || run.progress().rehearsed.is_some()
+    !run.spec.kind.is_release() || run.progress().rehearsed.is_some()
 }
 
 /// Whether the later run `newer` supersedes `run`, which has another target.
 pub fn takes_the_place_of(newer: &MaintenanceRun, run: &MaintenanceRun) -> bool {
-    let counts = |run: &MaintenanceRun| run.spec.mode == Mode::Replay && !only_restarts(&run.spec.steps);
+    let counts = |run: &MaintenanceRun| run.spec.kind.mode() == Mode::Replay && !only_restarts(&run.spec.steps);
     if !counts(newer) || !counts(run) || is_edit(newer) {
         return false;
     }
@@ -43,12 +43,12 @@ fn applied(run: &MaintenanceRun) -> impl Iterator<Item = (&Target, bool)> {
     let objects = run.release_objects().iter().filter(|object| object.is_applied());
     objects
         .map(|object| (&object.target, object.guarded))
-        .chain(run.spec.release.is_none().then_some((&run.spec.target, true)))
+        .chain((!run.spec.kind.is_release()).then_some((&run.spec.target, true)))
 }
 
 /// Whether the run is no manifest. An edit ships after the releases that were queued before it, whoever makes it.
 fn is_edit(run: &MaintenanceRun) -> bool {
-    run.spec.release.is_none() && !run.spec.steps.iter().any(Step::is_whole)
+    !run.spec.kind.is_release() && !run.spec.steps.iter().any(Step::is_whole)
 }
 
 /// The unfinished runs that change one of the objects that this one changes, and go before it.
@@ -56,7 +56,7 @@ pub(crate) fn runs_ahead<'a>(index: &'a Index, entry: &Entry, now: Time) -> Vec<
     let run = &entry.run;
     // An edit is made on top of a release. Anything else is made from the live objects.
     let is_basis = |other: &MaintenanceRun| {
-        run.spec.release.is_none()
+        !run.spec.kind.is_release()
             && (other.spec.author.username == run.spec.author.username || (is_edit(run) && is_proven(other)))
     };
     let is_ahead = |other: &&MaintenanceRun| match other.state() {
@@ -75,7 +75,7 @@ pub(crate) fn runs_ahead<'a>(index: &'a Index, entry: &Entry, now: Time) -> Vec<
 
 fn changed_targets(run: &MaintenanceRun) -> impl Iterator<Item = &Target> {
     let changed = run.release_objects().iter().filter(|object| object.change != ObjectChange::Unchanged);
-    changed.map(|object| &object.target).chain(run.spec.release.is_none().then_some(&run.spec.target))
+    changed.map(|object| &object.target).chain((!run.spec.kind.is_release()).then_some(&run.spec.target))
 }
 
 /// The queued releases that hold a change to the object of a denied request, by what the request does to them.
@@ -102,7 +102,7 @@ pub fn affected_releases(index: &Index, target: &Target, author: &Author, step: 
 
 /// What the release `run` does to `target`, if the run has room to say so. The index does not keep it.
 pub fn step_for(run: &MaintenanceRun, target: &Target) -> Option<Step> {
-    let mut objects = run.spec.release.as_ref()?.objects.iter().filter(|object| !object.new.is_empty());
+    let mut objects = run.spec.kind.release()?.objects.iter().filter(|object| !object.new.is_empty());
     let object = objects.find(|object| object.target.uid == target.uid && object.target.version == target.version)?;
     Some(Step { old: object.old.clone(), new: object.new.clone(), ..Step::default() })
 }

@@ -115,7 +115,7 @@ pub fn by_admitted_request(
     index: &Index,
     now: Time,
 ) -> Effect {
-    if run.spec.release.is_some() {
+    if run.spec.kind.is_release() {
         return release_effect(run, review, objects, shape);
     }
     let recheck = || {

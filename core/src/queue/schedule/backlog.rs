@@ -14,7 +14,10 @@ use super::{
 };
 use crate::{
     api::MaintenanceOverride,
-    index::{Entry, Index, ReplayBlocker, RunKey, holders::guarded_namespaces},
+    index::{
+        Entry, Index, ReplayBlocker, RunKey,
+        holders::{concerned_namespaces, guarded_namespaces},
+    },
     machine::{RUN, RunAction, RunState},
     policy::Policy,
     time::Time,
@@ -40,9 +43,9 @@ impl LaneKey {
             windows.iter().flat_map(|policy| &policy.unattended.gates).any(|gate| gate.same_namespace);
         let goes_by_namespace = goes_by_namespace || windows.iter().any(|policy| policy.halts_by_namespace);
         let namespaces = goes_by_namespace.then(|| guarded_namespaces(&entry.run)).into_iter().flatten();
-        let home = goes_by_namespace.then(|| entry.run.spec.target.home());
+        let concerned = goes_by_namespace.then(|| concerned_namespaces(&entry.run)).into_iter().flatten();
         let windows = windows.iter().map(|policy| policy.name.clone()).collect();
-        Self { windows, namespaces: namespaces.chain(home).map(str::to_owned).collect(), is_unprepared }
+        Self { windows, namespaces: namespaces.chain(concerned).map(str::to_owned).collect(), is_unprepared }
     }
 }
 

@@ -13,7 +13,7 @@ use chrono::TimeDelta;
 
 use crate::{
     api::{MaintenanceOverride, MaintenanceRun, pacing::Pacing},
-    index::holders::soak_length,
+    index::{Index, holders::soak_length},
     machine::RunState,
     policy::{Catalog, Policy},
     time::Time,
@@ -38,6 +38,16 @@ pub struct QueuedRun<'a> {
     pub windows: Vec<Arc<Policy>>,
     /// How long the last rollout of its target took, if that is known.
     pub rollout: Option<TimeDelta>,
+    /// The names of the windows that have halted one of its namespaces.
+    pub halted_in: Vec<String>,
+}
+
+impl<'a> QueuedRun<'a> {
+    pub fn new(index: &Index, run: &'a MaintenanceRun, windows: Vec<Arc<Policy>>) -> Self {
+        let halting = windows.iter().filter(|policy| index.halts(policy, run));
+        let halted_in = halting.map(|policy| policy.name.clone()).collect();
+        Self { run, windows, rollout: last_rollout(index.runs.stored_for(&run.spec.target)), halted_in }
+    }
 }
 
 /// The runs that wait for the same windows from the same time on, by their index, the first to start first.
@@ -83,7 +93,7 @@ pub fn forecast(
         let hold = queued.run.hold(now);
         let start = match hold {
             Some(hold) if hold.until.is_none() => Start::AfterUnhold,
-            _ => without_opening(&windows, queued.run.spec.target.home(), pacing, now),
+            _ => without_opening(&windows, &queued.halted_in, pacing, now),
         };
         if !matches!(start, Start::AfterResume | Start::AfterUnhold) {
             let not_before = hold.and_then(|hold| hold.until).unwrap_or(now);
@@ -128,11 +138,9 @@ fn binding_windows<'a>(queued: &'a QueuedRun, overrides: &[MaintenanceOverride],
 }
 
 /// What is said of a run for which no time is found.
-fn without_opening(windows: &[&Policy], namespace: &str, pacing: &HashMap<&str, Pacing>, now: Time) -> Start {
+fn without_opening(windows: &[&Policy], halted_in: &[String], pacing: &HashMap<&str, Pacing>, now: Time) -> Start {
     let is_halted = |policy: &&Policy| {
-        pacing
-            .get(&*policy.name)
-            .is_some_and(|pacing| pacing.halted(&policy.pace) || pacing.halt_in(namespace).is_some())
+        halted_in.contains(&policy.name) || pacing.get(&*policy.name).is_some_and(|pacing| pacing.halted(&policy.pace))
     };
     if windows.iter().any(is_halted) {
         Start::AfterResume

@@ -30,7 +30,7 @@ pub(crate) fn missed_opening(
         closed_at(policy).is_some_and(|own| at - own < SAME_CLOSING)
             || policy.schedule().is_some_and(|times| times.admits(at - SAME_CLOSING))
     };
-    let is_new = run.spec.mode == Mode::Replay && run.spec.queued_at + REQUEST_LASTS < at && known < Some(at);
+    let is_new = run.spec.kind.mode() == Mode::Replay && run.spec.queued_at + REQUEST_LASTS < at && known < Some(at);
     (is_new && windows.iter().all(was_open))
         .then(|| MissedOpening { at, why: shorten(&why(index, run, windows, now), 500) })
 }
@@ -40,7 +40,7 @@ fn why(index: &Index, run: &MaintenanceRun, windows: &[Arc<Policy>], now: Time) 
     let home = run.spec.target.home();
     let of_window = |policy: &Arc<Policy>| {
         let (pacing, window) = (index.windows.pacing(&policy.name), policy.name.clone());
-        if pacing.halted(&policy.pace) || pacing.halt_in(home).is_some() {
+        if pacing.halted(&policy.pace) || index.halts(policy, run) {
             return Some(WaitReason::Halted { window });
         }
         policy.gate_objection(Some(home)).map(|why| WaitReason::Gate { window, why })

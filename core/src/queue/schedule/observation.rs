@@ -74,7 +74,7 @@ fn successor<'a>(index: &'a Index, entry: &'a Entry) -> Option<&'a MaintenanceRu
 fn runs_ahead<'a>(index: &'a Index, entry: &'a Entry) -> impl Iterator<Item = &'a MaintenanceRun> {
     index.runs.siblings(entry).map(|other| &other.run).filter(|other| match other.state() {
         RunState::Running => true,
-        RunState::Queued => other.spec.mode == Mode::Replay && run_number(other) < run_number(&entry.run),
+        RunState::Queued => other.spec.kind.mode() == Mode::Replay && run_number(other) < run_number(&entry.run),
         _ => false,
     })
 }
@@ -88,16 +88,16 @@ pub(crate) fn first_ahead<'a>(index: &'a Index, entry: &'a Entry, now: Time) -> 
 pub(crate) fn builds_on_unwritten(index: &Index, entry: &Entry, now: Time) -> bool {
     let is_basis = |other: &MaintenanceRun| !other.facts().written && !only_restarts(&other.spec.steps);
     // An edit comes on top of its author's release. A release is made from the live objects.
-    let releases = if entry.run.spec.release.is_none() { sharing::runs_ahead(index, entry, now) } else { Vec::new() };
+    let releases = if !entry.run.spec.kind.is_release() { sharing::runs_ahead(index, entry, now) } else { Vec::new() };
     let is_being_written = |other: &&MaintenanceRun| !other.is_written_in_full();
     let has_basis = runs_ahead(index, entry).any(is_basis) || releases.iter().any(is_being_written);
-    has_basis && entry.run.spec.release.is_none() && !only_restarts(&entry.run.spec.steps)
+    has_basis && !entry.run.spec.kind.is_release() && !only_restarts(&entry.run.spec.steps)
 }
 
 /// Whether a waiting run lacks its state, or its marks and a dry run of what it now holds.
 pub(crate) fn needs_preparing(index: &Index, entry: &Entry, now: Time) -> bool {
     let (run, status) = (&entry.run, entry.run.progress());
-    let is_untried = run.spec.mode == Mode::Replay && status.rehearsed != run.metadata.generation;
+    let is_untried = run.spec.kind.mode() == Mode::Replay && status.rehearsed != run.metadata.generation;
     status.state != Some(run.state())
         || (is_untried && index.replay_blocker.is_none() && !builds_on_unwritten(index, entry, now))
 }

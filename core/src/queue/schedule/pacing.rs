@@ -45,7 +45,6 @@ pub fn observed_pacing(window: &MaintenanceWindow, policy: &Policy, index: &Inde
         settle(&mut pacing, &slot, policy, index, now);
     }
     pacing.failure.take_if(|_| !policy.pace.halt_on_failure && !pacing.rollback_failed);
-    pacing.halts.retain(|halt| policy.halts_by_namespace && !index.runs.resumes(halt));
     pacing
 }
 
@@ -53,7 +52,7 @@ pub fn observed_pacing(window: &MaintenanceWindow, policy: &Policy, index: &Inde
 fn without_slot<'a>(pacing: &Pacing, policy: &Policy, index: &'a Index) -> impl Iterator<Item = &'a Entry> {
     let is_held = |entry: &Entry| {
         let holds = || index.holders(entry).is_some_and(|all| all.iter().any(|holder| holder.name == policy.name));
-        match entry.run.spec.mode {
+        match entry.run.spec.kind.mode() {
             // A change that is only supervised needs none.
             Mode::Direct => policy.pace.direct_changes && entry.run.spec.windows.contains(&policy.name),
             _ => entry.run.spec.windows.contains(&policy.name) || holds(),
@@ -100,8 +99,8 @@ fn settle(pacing: &mut Pacing, slot: &Slot, policy: &Policy, index: &Index, now:
     if let Some(at) = status.started_at.or(status.finished_at.filter(|_| may_be_written(run))) {
         pacing.start(&slot.id, at);
     }
-    if status.outcome == Some(RunState::Failed) && status.started_at.is_some() {
-        note_failure(pacing, run, policy, now);
+    if status.outcome == Some(RunState::Failed) && status.started_at.is_some() && !policy.halts_by_namespace {
+        note_failure(pacing, run, now);
     }
     if let Some(took) = rollout_time(run) {
         pacing.note_rollout(took);
@@ -116,21 +115,16 @@ fn settle(pacing: &mut Pacing, slot: &Slot, policy: &Policy, index: &Index, now:
 /// before we could look.
 fn may_be_written(run: &MaintenanceRun) -> bool {
     let status = run.progress();
-    status.attempt.is_some() || (run.spec.mode == Mode::Direct && status.reason == Reason::TargetDeleted.word())
+    status.attempt.is_some() || (run.spec.kind.mode() == Mode::Direct && status.reason == Some(Reason::TargetDeleted))
 }
 
-fn note_failure(pacing: &mut Pacing, run: &MaintenanceRun, policy: &Policy, now: Time) {
+/// A failed rollback stays the cause of its halt.
+fn note_failure(pacing: &mut Pacing, run: &MaintenanceRun, now: Time) {
     let status = run.progress();
     let has_failed_rollback = status.rollback.as_ref().is_some_and(|rollback| rollback.failed);
-    let failure = Failure { id: run.uid().to_owned(), run: run.key(), at: status.finished_at.unwrap_or(now) };
-    if !policy.halts_by_namespace {
-        // A failed rollback stays the cause of its halt.
-        if has_failed_rollback || !pacing.rollback_failed {
-            pacing.failure = Some(failure);
-            pacing.rollback_failed = has_failed_rollback;
-        }
-    } else if policy.pace.halt_on_failure || has_failed_rollback {
-        pacing.halts.retain(|halt| halt.namespace() != failure.namespace());
-        pacing.halts.push(failure);
+    if has_failed_rollback || !pacing.rollback_failed {
+        pacing.failure =
+            Some(Failure { id: run.uid().to_owned(), run: run.key(), at: status.finished_at.unwrap_or(now) });
+        pacing.rollback_failed = has_failed_rollback;
     }
 }

@@ -125,7 +125,7 @@ pub(crate) fn first_window_wait(
             fill_their_share(index.runs.running_in(home), policy, &pacing)
                 .then(|| WaitReason::NoSlot { window: policy.name.clone() })
         };
-        namespace_wait(policy, &pacing, home, &overrides, now).or_else(no_slot)
+        window_wait(policy, &pacing, index.halts(policy, run), &overrides, now).or_else(no_slot)
     });
     own_wait.or_else(|| {
         gate_wait(windows, &overrides, now, |policy| {
@@ -151,11 +151,12 @@ pub fn gate_wait(
     binding.find_map(|policy| Some(WaitReason::Gate { why: objection(policy)?, window: policy.name.clone() }))
 }
 
-/// What one window has against starting a run. `overrides` are those that name the run. One that the window
-/// honours beats everything here.
+/// What one window has against starting a run. `is_halted` says that it has halted one of the run's namespaces.
+/// `overrides` are those that name the run. One that the window honours beats everything here.
 pub fn window_wait(
     policy: &Policy,
     pacing: &Pacing,
+    is_halted: bool,
     overrides: &[Arc<MaintenanceOverride>],
     now: Time,
 ) -> Option<WaitReason> {
@@ -171,27 +172,11 @@ pub fn window_wait(
     if soon >= policy.outlook(now).steady_until && !policy.schedule().is_some_and(|times| times.admits(soon)) {
         return Some(WaitReason::Shut { window: window(), state: WindowState::Closing });
     }
-    Some(match pacing.wait(&policy.pace, now)? {
+    Some(match if is_halted { Wait::Halted } else { pacing.wait(&policy.pace, now)? } {
         Wait::Halted => WaitReason::Halted { window: window() },
-        Wait::Slot => WaitReason::NoSlot { window: window() },
+        Wait::Slot | Wait::Edited => WaitReason::NoSlot { window: window() },
         Wait::Interval(until) => WaitReason::Interval { window: window(), until },
     })
-}
-
-/// [`window_wait`] for a run in `namespace`, which may be halted by itself.
-pub fn namespace_wait(
-    policy: &Policy,
-    pacing: &Pacing,
-    namespace: &str,
-    overrides: &[Arc<MaintenanceOverride>],
-    now: Time,
-) -> Option<WaitReason> {
-    let is_halted = pacing.halt_in(namespace).is_some() && honoured_override(overrides, policy, now).is_none();
-    match window_wait(policy, pacing, overrides, now) {
-        shut @ Some(WaitReason::Shut { .. }) => shut,
-        _ if is_halted => Some(WaitReason::Halted { window: policy.name.clone() }),
-        other => other,
-    }
 }
 
 /// Whether a run that has its slots may be written at this instant.
@@ -223,7 +208,7 @@ pub(crate) fn retry_at(run: &MaintenanceRun, now: Time) -> Option<Time> {
 /// server, that request is tried again; a replace then ends in a conflict, which hides our denial.
 pub(crate) fn request_in_flight(run: &MaintenanceRun, now: Time) -> Option<Time> {
     let is_replace = run.spec.steps.last().is_some_and(|step| step.is_replace());
-    let may_be = run.spec.mode != Mode::Direct && (run.status.is_none() || is_replace);
+    let may_be = run.spec.kind.mode() != Mode::Direct && (run.status.is_none() || is_replace);
     Some(run.spec.requested_at + REQUEST_LASTS).filter(|until| may_be && now < *until)
 }
 

@@ -3,7 +3,7 @@
 use super::readiness::WaitReason;
 use crate::{
     api::MaintenanceRun,
-    machine::{Reason, RunState, WindowState},
+    machine::{RunState, WindowState},
 };
 
 /// `wait` is what the windows of a queued run have against starting it.
@@ -15,9 +15,9 @@ pub fn reason(run: &MaintenanceRun, wait: Option<&WaitReason>) -> &'static str {
         RunState::Running if status.soak.is_some() => "Soaking",
         RunState::Running if run.is_written_in_full() => "RollingOut",
         RunState::Running => "Writing",
-        RunState::Blocked if run.spec.wake.is_some() => "ToBeWoken",
+        RunState::Blocked if run.spec.kind.wake().is_some() => "ToBeWoken",
         RunState::Blocked => "NotQueued",
-        _ => Reason::parse(&status.reason).unwrap_or_else(|| run.unstored_reason()).word(),
+        _ => status.reason.unwrap_or_else(|| run.unstored_reason()).word(),
     }
 }
 

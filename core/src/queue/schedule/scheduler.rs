@@ -21,7 +21,7 @@ use super::{
     },
 };
 use crate::{
-    api::{MaintenanceRun, MaintenanceWindow, Mode, WindowStatus, pacing::Pacing},
+    api::{MaintenanceRun, MaintenanceWindow, Mode, WindowStatus},
     api_error::ApiError,
     index::{Entry, Index, RunKey},
     machine::{RUN, RunAction, RunState},
@@ -224,7 +224,7 @@ impl Scheduler {
         true
     }
 
-    /// Looks at the targets of waiting runs in turn. The recorder tells of most changes sooner, but it can miss one.
+    /// Looks at the targets of waiting runs in turn. Admission tells of most changes sooner, but it can miss one.
     fn plan_recheck(&mut self, plan: &mut Plan, index: &Index, now: Time) {
         let Ok(count @ 1..) = i32::try_from(index.runs.unfinished_count()) else {
             self.rechecked = None;
@@ -296,7 +296,7 @@ impl Scheduler {
 /// Whether the run's attempt is unsettled through no fault of its own. If nothing was written, it is still the next.
 fn was_interrupted(run: &MaintenanceRun) -> bool {
     let status = run.progress();
-    run.spec.mode == Mode::Replay && run.facts().writing && status.failures == 0 && status.abandoned_at.is_none()
+    run.spec.kind.mode() == Mode::Replay && run.facts().writing && status.failures == 0 && status.abandoned_at.is_none()
 }
 
 /// Whether several runs wait, and nothing differs but their count and the slots. Whoever takes a slot writes those too.
@@ -304,8 +304,8 @@ fn only_recounts(window: &MaintenanceWindow, wanted: &WindowStatus) -> bool {
     let is_same = |stored: &WindowStatus| {
         let mut recounted = WindowStatus { queued: wanted.queued, forecast: wanted.forecast.clone(), ..stored.clone() };
         if stored.open == Some(true) {
-            let Pacing { failure, halts, .. } = stored.pacing.clone();
-            recounted.pacing = Pacing { failure, halts, ..wanted.pacing.clone() };
+            recounted.pacing = wanted.pacing.clone();
+            recounted.pacing.failure.clone_from(&stored.pacing.failure);
             recounted.state = wanted.state;
         }
         recounted == *wanted

@@ -53,8 +53,7 @@ impl SettledWindows {
     pub fn insert(&mut self, window: &Arc<MaintenanceWindow>, policy: &Policy, queued: i32, now: Time) {
         let pacing = window.pacing();
         let steady = policy.outlook(now).steady_until;
-        // The annotation of any run may lift the halt of a namespace.
-        if pacing.slots.is_empty() && pacing.halts.is_empty() {
+        if pacing.slots.is_empty() {
             let until = pacing.cooling_until(&policy.pace, now).map_or(steady, |cooled| cooled.min(steady));
             self.windows.insert(policy.name.clone(), (window.clone(), queued, now..until));
         }

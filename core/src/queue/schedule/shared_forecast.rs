@@ -7,7 +7,7 @@ use std::{
 
 use chrono::TimeDelta;
 
-use super::forecast::{QueuedRun, Start, forecast, last_rollout};
+use super::forecast::{QueuedRun, Start, forecast};
 use crate::{
     api::{ExpectedStart, MaintenanceOverride, MaintenanceRun, MaintenanceWindow},
     index::{Entry, Index},
@@ -97,5 +97,5 @@ fn by_window(index: &Index, now: Time) -> HashMap<String, Vec<ExpectedStart>> {
 
 fn queued<'a>(index: &Index, entry: &'a Arc<Entry>) -> Option<QueuedRun<'a>> {
     let windows = index.holders(entry).filter(|windows| !windows.is_empty())?.to_vec();
-    Some(QueuedRun { run: &entry.run, windows, rollout: last_rollout(index.runs.stored_for(&entry.run.spec.target)) })
+    Some(QueuedRun::new(index, &entry.run, windows))
 }

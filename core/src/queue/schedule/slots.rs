@@ -1,18 +1,20 @@
 //! Taking a slot, which is a compare-and-swap on the window's status.
 
+use std::sync::Arc;
+
 pub use super::pacing::observed_pacing;
 use super::{
     pacing::{attempt_version, inherited_attempts, slot_of},
-    readiness::{fill_their_share, namespace_wait},
+    readiness::{fill_their_share, window_wait},
     window_status::derive_state,
 };
 use crate::{
     api::{
-        MaintenanceRun, MaintenanceWindow, WindowStatus,
+        MaintenanceRun, MaintenanceWindow, Topic, WindowStatus,
         pacing::{Pace, Pacing, Slot, Wait},
         precedes,
     },
-    index::Index,
+    index::{Index, holders::concerned_namespaces},
     machine::RunState,
     policy::Policy,
     time::Time,
@@ -24,24 +26,33 @@ pub struct Claim {
     pub slot: Slot,
     /// For a direct change: the state of the run of the same object that it would overtake.
     pub ahead: Option<RunState>,
+    /// The records of halts to read once the slots are taken, as namespace and name. A halt is stored before its run
+    /// frees a slot, but the watch may bring it later.
+    pub halts: Vec<(String, String)>,
 }
 
 impl Claim {
     /// For a run whose attempt has just been recorded.
-    pub(crate) fn for_run(run: &MaintenanceRun, now: Time) -> Self {
-        Self { slot: slot_of(run, now), ahead: None }
+    pub(crate) fn for_run(run: &MaintenanceRun, windows: &[Arc<Policy>], now: Time) -> Self {
+        let mut halts = Vec::new();
+        for policy in windows.iter().filter(|policy| policy.halts_by_namespace) {
+            let key = |namespace: &str| (namespace.to_owned(), Topic::Halt.record_name(&policy.uid, namespace));
+            halts.extend(concerned_namespaces(run).into_iter().map(key));
+        }
+        Self { slot: slot_of(run, now), ahead: None, halts }
     }
 
     /// For a supervised change that has failed. It gets a slot in a full or closed window too: that is how a window
     /// learns of a failure, and no other run should start while this one is undone.
     pub(crate) fn for_failure(run: &MaintenanceRun, now: Time) -> Self {
-        Self { slot: Slot { started: true, ..slot_of(run, now) }, ahead: None }
+        Self { slot: Slot { started: true, ..slot_of(run, now) }, ahead: None, halts: Vec::new() }
     }
 
     /// For the direct change with this digest.
     pub fn for_direct_change(change: String, ahead: Option<RunState>, is_followed: bool, now: Time) -> Self {
         let id = format!("{change}-{}", now.timestamp_millis());
-        Self { slot: Slot { id, since: now, started: false, change: Some(change), unfollowed: !is_followed }, ahead }
+        let slot = Slot { id, since: now, started: false, change: Some(change), unfollowed: !is_followed };
+        Self { slot, ahead, halts: Vec::new() }
     }
 }
 
@@ -55,10 +66,11 @@ pub fn take(
     index: &Index,
     now: Time,
 ) -> Result<MaintenanceWindow, Wait> {
-    if window.metadata.generation != Some(policy.generation) || window.metadata.uid.as_ref() != Some(&policy.uid) {
-        return Err(Wait::Slot);
-    }
     let slot = &claim.slot;
+    let is_edited = window.metadata.generation != Some(policy.generation);
+    if (is_edited && !slot.started) || window.metadata.uid.as_ref() != Some(&policy.uid) {
+        return Err(Wait::Edited);
+    }
     let mut pacing = observed_pacing(window, policy, index, now);
     if slot.started {
         pacing.release(&slot.id);
@@ -70,8 +82,8 @@ pub fn take(
         let overrides = run.map(|run| index.overrides_for(run)).unwrap_or_default();
         let mut with_attempts = pacing.clone();
         with_attempts.slots.extend(inherited_attempts(&pacing, policy, index, now).filter(|other| other.id != slot.id));
-        let home = run.map_or("", |run| run.spec.target.home());
-        if is_overtaken || namespace_wait(policy, &with_attempts, home, &overrides, now).is_some() {
+        let is_halted = run.is_some_and(|run| index.halts(policy, run));
+        if is_overtaken || window_wait(policy, &with_attempts, is_halted, &overrides, now).is_some() {
             return Err(Wait::Slot);
         }
     } else if let Some(wait) = reservation_wait(&pacing, &policy.pace, slot.change.as_deref(), claim.ahead, now) {
@@ -79,8 +91,10 @@ pub fn take(
     }
     if !pacing.holds(&slot.id) {
         let run = index.runs.running().find(|entry| entry.run.slot() == slot.id);
-        if run
-            .is_some_and(|entry| fill_their_share(index.runs.running_in(entry.run.spec.target.home()), policy, &pacing))
+        if !slot.started
+            && run.is_some_and(|entry| {
+                fill_their_share(index.runs.running_in(entry.run.spec.target.home()), policy, &pacing)
+            })
         {
             return Err(Wait::Slot);
         }

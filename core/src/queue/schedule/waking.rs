@@ -23,7 +23,7 @@ use crate::{
 /// The records that wait for a wake-up, in the order in which they were held.
 pub fn waiting(index: &Index) -> Vec<Arc<Entry>> {
     let waits = |entry: &&Arc<Entry>| {
-        entry.run.spec.wake.is_some()
+        entry.run.spec.kind.wake().is_some()
             && entry.is_signed
             && entry.deleted_at.is_none()
             && entry.run.state() == RunState::Blocked
@@ -37,7 +37,7 @@ pub fn waiting(index: &Index) -> Vec<Arc<Entry>> {
 pub fn due(index: &Index, entry: &Entry, now: Time) -> Option<Vec<Arc<Policy>>> {
     let target = &entry.run.spec.target;
     let windows = index.holders(entry).filter(|windows| !windows.is_empty() && index.replay_blocker.is_none())?;
-    let held = entry.run.spec.wake.as_ref().and_then(|wake| wake.held.as_deref());
+    let held = entry.run.spec.kind.wake().and_then(|wake| wake.held.as_deref());
     let covers =
         |found: &&Arc<MaintenanceOverride>| found.covers(target) || held.is_some_and(|held| found.covers(held));
     let overrides: Vec<_> = index.overrides_in(target.home()).filter(covers).cloned().collect();
@@ -45,7 +45,7 @@ pub fn due(index: &Index, entry: &Entry, now: Time) -> Option<Vec<Arc<Policy>>> 
     for policy in windows.iter().filter(|policy| honoured_override(&overrides, policy, now).is_none()) {
         let window = index.windows.get(&policy.name)?;
         let is_gated = policy.supervises() && policy.gate_objection(Some(target.home())).is_some();
-        if is_gated || window.pacing().halt_in(target.home()).is_some() || !has_turn(window, policy, index, now) {
+        if is_gated || index.halts(policy, &entry.run) || !has_turn(window, policy, index, now) {
             return None;
         }
         let interval = policy.pace.min_interval;
@@ -59,11 +59,11 @@ pub fn due(index: &Index, entry: &Entry, now: Time) -> Option<Vec<Arc<Policy>>> 
 }
 
 fn has_turn(window: &MaintenanceWindow, policy: &Policy, index: &Index, now: Time) -> bool {
-    window_wait(policy, &observed_pacing(window, policy, index, now), &[], now).is_none()
+    window_wait(policy, &observed_pacing(window, policy, index, now), false, &[], now).is_none()
 }
 
 fn last_wake(index: &Index, policy: &Policy) -> Option<Time> {
-    let woken = index.runs.stored().filter(|run| run.spec.wake.is_some() && run.state() == RunState::Succeeded);
+    let woken = index.runs.stored().filter(|run| run.spec.kind.wake().is_some() && run.state() == RunState::Succeeded);
     woken.filter(|run| run.spec.windows.contains(&policy.name)).filter_map(|run| run.progress().finished_at).max()
 }
 
@@ -86,7 +86,7 @@ pub fn with_start(window: &MaintenanceWindow, now: Time) -> MaintenanceWindow {
 
 /// The object to wake, in its own namespace.
 pub fn sleeper(run: &MaintenanceRun) -> Option<Target> {
-    Some(Target { namespace: Some(run.spec.wake.as_ref()?.namespace.clone()), ..run.spec.target.clone() })
+    Some(Target { namespace: Some(run.spec.kind.wake()?.namespace.clone()), ..run.spec.target.clone() })
 }
 
 /// The record's last status, given what came of the wake-up. None for a failure that may pass.

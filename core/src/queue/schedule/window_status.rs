@@ -2,7 +2,6 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use chrono::TimeDelta;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{
     Condition, {self as meta},
 };
@@ -13,16 +12,13 @@ use crate::{
         CAN_NOTIFY, CAN_REPLAY, ENFORCED, GATES_REACHABLE, GateStatus, MAX_TEAM_WINDOWS, MaintenanceWindow,
         RESOURCES_FOUND, VALID, WindowStatus,
     },
-    index::Index,
+    index::{Index, ReplayBlocker},
     machine::WINDOW,
     names::TEST_ANNOTATION,
     policy::{Catalog, Policy, Subscription},
     text::{digest, printable, shorten},
     time::{Time, to_timestamp},
 };
-
-/// How long a notice stays in a window's status, for a receiver whose outbox is full.
-const NOTICES_LAST: TimeDelta = TimeDelta::days(1);
 
 /// What the API server has been told.
 #[derive(Clone, Default)]
@@ -33,6 +29,8 @@ pub struct Enforcement {
     pub problem: Option<(&'static str, String)>,
     /// The guarded resources that are not served, as `resource.group`.
     pub missing: BTreeSet<String>,
+    /// Why reviews do not come by a route that is trusted.
+    pub untrusted: Option<String>,
 }
 
 /// `queued` is the number of runs that wait for the window.
@@ -51,9 +49,6 @@ pub fn wanted(
     derive_state(&mut status, policy, now);
     status.draining = draining(&status, policy, index);
     status.freeze_authors.retain(|author| policy.has_freeze(&author.freeze));
-    status.helm_upgrades.retain(|upgrade| now < upgrade.until);
-    status.reversible.retain(|change| now < change.at + policy.unattended.rollbacks_for);
-    status.notices.retain(|notice| now - notice.time < NOTICES_LAST);
     // A new leader has asked nobody yet, and goes by what the last one was told.
     let gates = policy.unattended.gates.iter().map(|gate| Some(index.gates.get(gate)?.status(gate)));
     status.gates = gates.collect::<Option<_>>().unwrap_or(status.gates);
@@ -117,6 +112,10 @@ fn conditions(
     let mut missing: Vec<String> = guarded.filter(|name| enforcement.missing.contains(name)).collect();
     missing.dedup();
     let unenforced = enforcement.problem.clone().map(|(reason, message)| (reason.to_owned(), message));
+    let blocked = |blocker: ReplayBlocker| match &enforcement.untrusted {
+        Some(why) if blocker == ReplayBlocker::Untrusted => (format!("{blocker:?}"), format!("{blocker}: {why}")),
+        _ => (format!("{blocker:?}"), blocker.to_string()),
+    };
     let mut all = vec![
         condition(VALID, "Valid", listed("Invalid", policy.problems.iter().map(ToString::to_string).collect(), "")),
         condition(ENFORCED, "Registered", unenforced),
@@ -125,7 +124,7 @@ fn conditions(
             "Served",
             listed("NotInstalled", missing, ": not installed, and guarded once it is"),
         ),
-        condition(CAN_REPLAY, "Ready", index.replay_blocker.map(|why| (format!("{why:?}"), why.to_string()))),
+        condition(CAN_REPLAY, "Ready", index.replay_blocker.map(blocked)),
     ];
     let (own, subscriptions) = (&policy.unattended.gates, &policy.unattended.subscriptions);
     if !own.is_empty() && own.len() == gates.len() {

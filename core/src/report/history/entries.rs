@@ -1,11 +1,9 @@
 //! What becomes an entry of the history.
 
-use std::sync::Arc;
-
 use crate::{
     api::{
         Action, HistoryEntry, MaintenanceOverride, MaintenanceRun, MaintenanceWindow, Notice, ObjectChange, Phase,
-        ReleaseObject, Step, Target, WindowSpec,
+        ReleaseObject, Step, Target, WindowSpec, pacing::Failure,
     },
     change::summarize_step,
     index::Index,
@@ -167,7 +165,7 @@ fn steering(object: &Option<Object>) -> [Option<String>; 3] {
     STEERING.map(|key| Some(shorten(&object.as_ref()?.text_at(&["metadata", "annotations", key])?, 300)))
 }
 
-/// A request that steers a run or a window, or deletes an override.
+/// A request that steers a run or a window, or deletes an override or a halt.
 pub struct Edit {
     target: Target,
     steering: [Option<String>; 3],
@@ -184,6 +182,7 @@ impl Edit {
         let key = namespace.as_ref().map_or(name.clone(), |namespace| format!("{namespace}/{name}"));
         let stored = match resource.as_str() {
             "maintenanceoverrides" => return !index.overrides.contains_key(&key),
+            "maintenancerecords" => return index.records.iter().all(|it| it.metadata.uid.as_ref() != Some(uid)),
             "maintenanceruns" => index.runs.get(uid).map(|entry| &entry.run.metadata),
             _ => index.windows.get(&key).map(|window| &window.metadata),
         };
@@ -191,20 +190,24 @@ impl Edit {
     }
 }
 
-/// For each halt that `user` lifts by giving a window or a run the annotation for that.
+/// For each halt that `user` lifts, by annotating a window or by deleting the halt's record.
 pub fn of_resume(index: &Index, review: &Review, user: &str, now: Time) -> Vec<HistoryEntry> {
     let [[.., old], [.., new]] = [&review.old, &review.new].map(steering);
-    let Some(id) = new.filter(|id| old.as_ref() != Some(id)) else { return Vec::new() };
-    let is_run = review.target.resource == "maintenanceruns";
-    let resumed = |(window, _): (&Arc<MaintenanceWindow>, _)| {
-        let pacing = window.pacing();
-        let is_it = window.metadata.uid.as_ref() == Some(&review.target.uid);
-        let whole = pacing.failure.iter().filter(|_| is_it).map(|failure| (failure, window.metadata.namespace.clone()));
-        let own = pacing.halts.iter().filter(|halt| is_it || (is_run && halt.namespace() == review.target.home()));
-        let mut all = whole.chain(own.map(|halt| (halt, Some(halt.namespace().to_owned()))));
-        let (failure, namespace) = all.find(|(failure, _)| failure.id == id)?;
-        let text = [format!("window {}", window.key()), format!("resumed after the failure of {}", failure.run)];
-        Some(entry(digest(["Resume", &window.key(), &id]), Action::WindowChanged, user, namespace, text, now))
+    let named = new.filter(|id| old.as_ref() != Some(id));
+    let uid = Some(&review.target.uid);
+    let resumed = |window: &str, failure: &Failure, namespace| {
+        let text = [format!("window {window}"), format!("resumed after the failure of {}", failure.run)];
+        entry(digest(["Resume", window, &failure.id]), Action::WindowChanged, user, namespace, text, now)
     };
-    index.windows.iter().filter_map(resumed).collect()
+    let of_windows = index.windows.iter().filter_map(|(window, policy)| {
+        let failure = window.pacing().failure.filter(|failure| Some(&failure.id) == named.as_ref())?;
+        (Some(&policy.uid) == uid).then(|| resumed(&policy.name, &failure, window.metadata.namespace.clone()))
+    });
+    let of_namespaces = index.records.iter().filter_map(|record| {
+        let (failure, spec) = (record.halt()?, &record.spec);
+        let is_named = Some(&spec.window_uid) == uid && Some(&failure.id) == named.as_ref();
+        (is_named || record.metadata.uid.as_ref() == uid)
+            .then(|| resumed(&spec.window, failure, Some(spec.namespace.clone())))
+    });
+    of_windows.chain(of_namespaces).collect()
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::Secret;
 use kube::Resource;
 use maint_core::{
-    api::{MaintenanceOverride, MaintenanceRun, MaintenanceWindow},
+    api::{MaintenanceOverride, MaintenanceRecord, MaintenanceRun, MaintenanceWindow},
     api_error::{ApiError, ErrorKind},
     change::Write,
     time::Time,
@@ -65,6 +65,7 @@ pub struct Api {
     pub version: u64,
     pub windows: Table<MaintenanceWindow>,
     pub runs: Table<MaintenanceRun>,
+    pub records: Table<MaintenanceRecord>,
     pub targets: BTreeMap<String, Value>,
     pub hooks: super::hooks::Hooks,
     pub post: super::notices::Post,
@@ -84,6 +85,15 @@ impl Api {
     pub fn put_window(&mut self, window: MaintenanceWindow) -> Answer<MaintenanceWindow> {
         self.version += 1;
         self.windows.put(window, self.version, self.now)
+    }
+
+    /// Takes the place of whatever has its name.
+    pub fn put_record(&mut self, mut record: MaintenanceRecord) -> Answer<MaintenanceRecord> {
+        if let Some(stored) = self.records.objects.get(record.metadata.name.as_ref().unwrap()) {
+            record.metadata = stored.metadata.clone();
+        }
+        self.version += 1;
+        self.records.put(record, self.version, self.now)
     }
 
     /// What `write` makes of an object, if it may be made.

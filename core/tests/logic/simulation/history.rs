@@ -13,6 +13,7 @@ use std::{
 use chrono::TimeDelta;
 use fastrand::Rng;
 use maint_core::{
+    admission::Caller,
     api::MaintenanceRun,
     api_error::ErrorKind,
     queue::schedule::{scheduler::Scheduler, window_status::Enforcement},
@@ -183,10 +184,14 @@ pub fn play(seed: u64, is_traced: bool) -> BTreeSet<String> {
         let is_broken =
             |run: &MaintenanceRun| run.object_targets().any(|it| world.broken.is_some_and(|(name, _)| name == it.name));
         // A release that waits may have others behind it. One that has begun ends all the same.
-        let is_waiting = |run: &&MaintenanceRun| run.spec.release.is_some() && !run.facts().written;
+        let is_waiting = |run: &&MaintenanceRun| run.spec.kind.is_release() && !run.facts().written;
         let has_queue = unfinished.clone().filter(is_waiting).any(is_broken);
         unfinished.all(|run| {
-            if run.facts().written { is_broken(run) && run.spec.release.is_none() } else { has_queue || is_broken(run) }
+            if run.facts().written {
+                is_broken(run) && !run.spec.kind.is_release()
+            } else {
+                has_queue || is_broken(run)
+            }
         })
     });
     history.world.with(|world| {
@@ -309,9 +314,10 @@ impl History {
             self.requests += 1;
             let (at, user, image) =
                 (self.draw(2), ["alice", "bob", "carol"][self.draw(3)], format!("v{}", self.requests));
+            let caller = if self.draw(10) == 0 { Caller::Unknown } else { Caller::ApiServer };
             let replica = self.replicas[at].clone();
             self.world.spawn(Some(at), async move {
-                replica.set_image(name, user, image).await;
+                replica.set_image(name, user, image, caller).await;
             });
         }
     }
@@ -337,7 +343,7 @@ impl History {
     fn watch_and_plan(&self, at: usize) {
         let (replica, now) = (&self.replicas[at], self.now());
         let until = || if self.world.with(|world| (0..5).any(|_| world.has_fault())) { now - LONGEST_LAG } else { now };
-        replica.watch(until(), until());
+        replica.watch([until(), until(), until()]);
         let mut scheduler = replica.scheduler.borrow_mut();
         if scheduler.is_some() && !self.world.with(World::has_fault) {
             replica.ask_gates();
@@ -370,7 +376,7 @@ impl History {
             let longest = if api.now < second(CALM_FROM) { 5000 } else { 15_000 };
             let leap = api.now + TimeDelta::milliseconds(rng.i64(100..longest));
             api.now = wakes.map_or(leap, |wakes| wakes.clamp(api.now, leap));
-            users::resume_windows(api, rng);
+            users::resume_windows(api, promises, rng);
             for name in TARGETS {
                 let rolling = api.targets.get(name).filter(|target| target["status"]["updatedReplicas"] == 0);
                 let is_stuck = |target: &&serde_json::Value| {

@@ -6,8 +6,8 @@ use fastrand::Rng;
 use maint_core::{
     api::{MaintenanceRun, ObjectChange, Phase, Target},
     api_error::ErrorKind,
-    change::Write,
-    lifecycle::{Call, Purpose},
+    change::{Call, Write},
+    lifecycle::Purpose,
     queue::intake::release::release_target,
     release::{Item, list_target, sort_for_writing},
 };

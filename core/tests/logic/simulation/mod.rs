@@ -3,13 +3,14 @@
 //!
 //! `make simulate` plays 10,000 of them, and `SEEDS=5000..6000` picks others. A single seed prints its history.
 
+mod admission;
 mod api;
 mod history;
 mod hooks;
 mod notices;
 mod objects;
 mod promises;
-mod recorder;
+
 mod releases;
 mod replica;
 mod users;
@@ -44,6 +45,8 @@ const MUST_HAPPEN: &[&str] = &[
     "a supervised change never landed",
     "a gate held a direct change",
     "a namespace was halted",
+    "an unknown caller was denied",
+    "a halt was read after the slots were taken",
     "a notice was sent twice",
     "an override started a run",
     "a team's window held a run",

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use chrono::TimeDelta;
 use maint_core::{
-    api::{MaintenanceRun, MaintenanceWindow, Mode, ObjectChange, pacing::Pacing},
+    api::{MaintenanceRecord, MaintenanceRun, MaintenanceWindow, Mode, ObjectChange, pacing::Pacing},
     machine::RunState,
     queue::schedule::reason::reason,
     time::Time,
@@ -55,6 +55,9 @@ pub struct Promises {
     newest: BTreeMap<String, String>,
     /// The targets for which somebody did something that may keep that image from shipping.
     pub disturbed: BTreeSet<String>,
+    /// The UIDs of a window and a run: that has halted the namespace, and that took its slot while it was halted.
+    halting: BTreeSet<(String, String)>,
+    slots_under_halt: BTreeSet<(String, String)>,
     pub happened: BTreeSet<String>,
 }
 
@@ -75,7 +78,7 @@ impl Promises {
     /// For each version of a run, and for its deletion.
     pub fn run_changed(&mut self, run: &MaintenanceRun, is_deleted: bool, api: &Api) {
         let status = run.progress();
-        if run.spec.mode == Mode::Direct {
+        if run.spec.kind.mode() == Mode::Direct {
             return;
         }
         if status.attempt.is_none() && status.started_at.is_none() {
@@ -89,12 +92,12 @@ impl Promises {
         }
         let is_undone = self.landed.iter().any(|landed| landed.replay.run.uid() == run.uid() && landed.is_undone);
         assert!(
-            is_undone || run.spec.release.is_some() || !status.rolled_back,
+            is_undone || run.spec.kind.is_release() || !status.rolled_back,
             "{} is not undone, and its status says so",
             run.name()
         );
         let replaced = run.spec.replaces.as_ref().and_then(|old| api.runs.objects.get(&old.run));
-        let is_new = run.status.is_none() && run.metadata.generation == Some(1) && run.spec.release.is_none();
+        let is_new = run.status.is_none() && run.metadata.generation == Some(1) && !run.spec.kind.is_release();
         if let Some(replaced) = replaced.filter(|_| is_new) {
             self.bar(replaced, "a denial called it superseded");
         }
@@ -122,6 +125,8 @@ impl Promises {
         if is_overridden(run, api) {
             return self.note("an override started a run");
         }
+        let is_halted = self.slots_under_halt.iter().any(|(_, slot)| slot == run.uid());
+        assert!(!is_halted, "{} is sent while its namespace is halted", run.name());
         for window in windows_of(run, setup) {
             if window.is_team {
                 self.note("a team's window held a run");
@@ -149,19 +154,40 @@ impl Promises {
         self.started(Landed { replay, at, windows, is_rolling: false, images, is_undone: false }, setup, api);
     }
 
-    /// Promise 9: a namespace's failure halts its own runs, and neither the window nor lifts another's halt.
+    pub fn halted(&mut self, record: &MaintenanceRecord) {
+        assert_eq!(record.spec.namespace, "shop");
+        self.note("a namespace was halted");
+        self.halting.insert((record.spec.window_uid.clone(), record.halt().unwrap().id.clone()));
+    }
+
+    pub fn resumed(&mut self, record: &MaintenanceRecord) {
+        self.slots_under_halt.retain(|(window, _)| *window != record.spec.window_uid);
+    }
+
+    /// Promise 9: a namespace's failure halts its own runs before it frees its slot, and never the window.
     pub fn pacing_changed(&mut self, window: &MaintenanceWindow, before: &Pacing, api: &Api) {
-        let after = window.pacing();
+        let (after, uid) = (window.pacing(), window.metadata.uid.clone().unwrap());
         if window.spec.queue.halt_scope.is_none() {
             return;
         }
-        assert!(after.failure.is_none() && after.halt_in("other").is_some(), "{after:?}");
-        if after.halt_in("shop").is_some() {
-            self.note("a namespace was halted");
-            let new = after.slots.iter().filter(|slot| !slot.started && !before.holds(&slot.id));
-            for run in new.filter_map(|slot| api.runs.objects.values().find(|run| run.uid() == slot.id)) {
-                assert!(is_overridden(run, api), "{} gets a slot while its namespace is halted", run.name());
-            }
+        assert!(after.failure.is_none(), "{after:?}");
+        for run in api.runs.objects.values().filter(|run| before.holds(run.slot()) && !after.holds(run.slot())) {
+            let has_failed = run.state() == RunState::Failed && run.progress().started_at.is_some();
+            let is_exempt = !run.spec.window_uids.contains(&uid) || !self.invalid.is_empty();
+            assert!(
+                !has_failed || is_exempt || self.halting.contains(&(uid.clone(), run.uid().into())),
+                "{} halts nothing",
+                run.name()
+            );
+        }
+        let is_halted = api.records.objects.values().any(|record| record.spec.window_uid == uid);
+        for slot in after.slots.iter().filter(|slot| !slot.started && !before.slots.contains(slot)) {
+            let key = (uid.clone(), slot.id.clone());
+            if is_halted {
+                self.slots_under_halt.insert(key)
+            } else {
+                self.slots_under_halt.remove(&key)
+            };
         }
     }
 
@@ -216,7 +242,7 @@ impl Promises {
             run.name()
         );
         self.disturbed.insert(run.spec.target.name.clone());
-        self.note(if run.spec.mode == Mode::Direct { "a supervised change was undone" } else { "RolledBack" });
+        self.note(if run.spec.kind.mode() == Mode::Direct { "a supervised change was undone" } else { "RolledBack" });
     }
 
     pub fn rollout_ended(&mut self, target: &str) {
@@ -237,12 +263,12 @@ impl Promises {
 
     /// Once every run has ended.
     pub fn at_the_end(&mut self, setup: &Setup, api: &Api) {
-        for run in api.runs.objects.values().filter(|run| run.spec.mode == Mode::Replay) {
-            if run.spec.release.is_some() {
+        for run in api.runs.objects.values().filter(|run| run.spec.kind.mode() == Mode::Replay) {
+            if run.spec.kind.is_release() {
                 self.happened.extend(self.releases.ended(run, api));
             }
             let (status, name) = (run.progress(), run.name());
-            let is_gone = run.spec.release.is_none() && !has_target(run, api);
+            let is_gone = !run.spec.kind.is_release() && !has_target(run, api);
             let is_unsure = status.message.contains("cannot tell") || is_gone;
             assert!(is_unsure || self.has_landed(run.uid()) == status.started_at.is_some(), "{name}: {status:?}");
             if status.message.contains("cannot tell") {
@@ -268,7 +294,7 @@ impl Promises {
             self.note(reason(run, None));
         }
         let all = &setup.windows[0];
-        for run in api.runs.objects.values().filter(|run| run.spec.mode == Mode::Direct && all.supervises) {
+        for run in api.runs.objects.values().filter(|run| run.spec.kind.mode() == Mode::Direct && all.supervises) {
             let (status, name) = (run.progress(), run.name());
             if !self.has_landed(run.uid()) {
                 self.note("a supervised change never landed");
@@ -289,7 +315,7 @@ fn windows_of<'a>(run: &'a MaintenanceRun, setup: &'a Setup) -> impl Iterator<It
     let changed = || run.release_objects().iter().filter(|object| object.change == ObjectChange::Configured);
     let has_hook = run.release_objects().iter().any(|object| object.phase.runs(&object.target));
     let is_own = move |window: &WindowSetup| {
-        (run.spec.release.is_none() && window.guards(&run.spec.target.name)) || (has_hook && window.is_team)
+        (!run.spec.kind.is_release() && window.guards(&run.spec.target.name)) || (has_hook && window.is_team)
     };
     setup.windows.iter().filter(move |window| is_own(window) || changed().any(|it| window.guards(&it.target.name)))
 }

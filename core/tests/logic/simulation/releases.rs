@@ -35,7 +35,7 @@ pub struct Releases {
 }
 
 fn payload_of(run: &MaintenanceRun) -> Option<&String> {
-    run.spec.release.as_ref().map(|release| &release.payload)
+    run.spec.kind.release().map(|release| &release.payload)
 }
 
 impl Releases {

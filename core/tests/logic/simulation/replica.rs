@@ -11,17 +11,17 @@ use std::{
 use chrono::TimeDelta;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use maint_core::{
-    admission::judging,
-    api::{MaintenanceRun, MaintenanceWindow, Phase, RunStatus, pacing::Wait, split_window_key},
+    admission::replays,
+    api::{MaintenanceRecord, MaintenanceRun, MaintenanceWindow, Phase, RunStatus, pacing::Wait, split_window_key},
     api_error::ErrorKind,
-    change::Write,
+    change::{Call, Write},
     index::{
         Entry, Index,
         gates::{
             Alert, {self},
         },
     },
-    lifecycle::{Call, Lifecycle, Purpose, Request, TargetRead, is_announced_write},
+    lifecycle::{Lifecycle, Purpose, Request, TargetRead, is_announced_write},
     machine::RunState,
     policy::Policy,
     queue::{
@@ -40,7 +40,7 @@ use maint_core::{
 use serde_json::Value;
 
 use super::{
-    api::{Answer, Api, error},
+    api::{Answer, Api, Event, error},
     history::{Shared, World},
     hooks,
     objects::{is_workload, value_of},
@@ -57,8 +57,8 @@ pub struct Replica {
     pub offset: Cell<TimeDelta>,
     /// The targets of the runs that it has made, as it saw them then.
     pub new_targets: RefCell<HashMap<String, Value>>,
-    /// How much it has seen of the logs of windows and of runs.
-    seen: Cell<(usize, usize)>,
+    /// How much it has seen of the logs of windows, runs and records.
+    seen: Cell<[usize; 3]>,
 }
 
 impl Replica {
@@ -69,6 +69,7 @@ impl Replica {
         index.put_namespace("shop".into(), ObjectMeta::default());
         api.windows.objects.values().for_each(|window| put_window(&mut index, window));
         api.runs.objects.values().for_each(|run| put_run(&mut index, run, api.now));
+        api.records.objects.values().for_each(|record| index.records.put(record.clone(), true));
         Rc::new(Self {
             world: world.clone(),
             index: index.into(),
@@ -76,7 +77,7 @@ impl Replica {
             wake_at: Cell::default(),
             offset: Cell::default(),
             new_targets: RefCell::default(),
-            seen: (api.windows.log.len(), api.runs.log.len()).into(),
+            seen: [api.windows.log.len(), api.runs.log.len(), api.records.log.len()].into(),
         })
     }
 
@@ -84,10 +85,23 @@ impl Replica {
         self.world.state.borrow().api.now + self.offset.get()
     }
 
-    /// Takes in the events of windows, and those of runs, up to the given times.
-    pub fn watch(&self, windows_until: Time, runs_until: Time) {
+    /// Takes in the events of windows, runs and records, up to the given times.
+    pub fn watch(&self, [windows_until, runs_until, records_until]: [Time; 3]) {
         let (api, index) = (&self.world.state.borrow().api, &mut self.index.borrow_mut());
-        let (mut windows, mut runs) = self.seen.get();
+        let [mut windows, mut runs, mut records] = self.seen.get();
+        for Event { object, is_deleted, .. } in
+            api.records.log[records..].iter().take_while(|event| event.at <= records_until)
+        {
+            records += 1;
+            if *is_deleted {
+                index.records.delete(
+                    &format!("shop/{}", object.metadata.name.as_ref().unwrap()),
+                    object.metadata.uid.clone().unwrap(),
+                );
+            } else {
+                index.records.put(object.clone(), false);
+            }
+        }
         for event in api.windows.log[windows..].iter().take_while(|event| event.at <= windows_until) {
             windows += 1;
             if event.is_deleted {
@@ -109,7 +123,7 @@ impl Replica {
             index.put_override(format!("shop/{number}"), found.clone());
             self.wake_at.take();
         }
-        if self.seen.replace((windows, runs)) != (windows, runs) {
+        if self.seen.replace([windows, runs, records]) != [windows, runs, records] {
             self.wake_at.take();
         }
     }
@@ -159,7 +173,7 @@ impl Replica {
         let began = self.world.with(|world| (world.api.now, world.api.version));
         let remembered = self.new_targets.borrow_mut().remove(run.uid());
         let mut remembered = remembered.filter(|_| !is_due && run.state() == RunState::Queued);
-        let payload = run.spec.release.as_ref().map(|release| release.payload.clone()).unwrap_or_default();
+        let payload = run.spec.kind.release().map(|release| release.payload.clone()).unwrap_or_default();
         let mut lifecycle = Lifecycle::new(run, true, is_due, self.now());
         loop {
             if !payload.is_empty() {
@@ -210,6 +224,7 @@ impl Replica {
                 Request::ReadRun(name) => lifecycle.on_run(self.get_run(&name).await),
                 Request::UpdateStatus(status) => lifecycle.on_status(self.put_status(replay(), *status).await),
                 Request::TakeSlots(windows, claim) => lifecycle.on_slots(self.take_slots(&windows, &claim).await),
+                Request::Halt(records) => lifecycle.on_halted(self.halt(records).await),
                 Request::UnmarkReplicaSets(_) | Request::AdoptPayload => {}
                 Request::Done(result) => return result,
                 other => unreachable!("{other:?}"),
@@ -219,7 +234,7 @@ impl Replica {
 
     async fn write(&self, name: &str, purpose: Purpose, write: Write, replay: Replay) -> Answer<Value> {
         let (clock, shared, name) = (self.now(), self.world.clone(), name.to_owned());
-        let is_release = replay.run.spec.release.is_some();
+        let is_release = replay.run.spec.kind.is_release();
         self.world.with(|World { promises, setup, api, trouble, .. }| match purpose {
             Purpose::Replay if !is_release => promises.replay_sent(&replay, clock, trouble.as_ref(), setup, api),
             Purpose::Fence => promises.note("fence"),
@@ -266,7 +281,7 @@ impl Replica {
     /// The start of a release is the status that records it.
     async fn put_status(&self, replay: Replay, status: RunStatus) -> Answer<MaintenanceRun> {
         let (run, clock) = (replay.run.clone(), self.now());
-        let begins = run.spec.release.is_some() && !run.facts().written && status.started_at.is_some();
+        let begins = run.spec.kind.is_release() && !run.facts().written && status.started_at.is_some();
         if begins {
             self.world.with(|World { promises, setup, api, trouble, .. }| {
                 promises.replay_sent(&replay, clock, trouble.as_ref(), setup, api);
@@ -281,7 +296,7 @@ impl Replica {
             let mut known = self.index.borrow().windows.get(&policy.name).map(|window| window.as_ref().clone());
             loop {
                 let take = |window| slots::take(window, policy, claim, &self.index.borrow(), self.now());
-                let taken = match known.as_ref().map_or(Err(Wait::Slot), take) {
+                let taken = match known.as_ref().map_or(Err(Wait::Edited), take) {
                     Ok(taken) => taken,
                     Err(wait) => return Ok(Some(wait)),
                 };
@@ -296,7 +311,26 @@ impl Replica {
                 }
             }
         }
+        for (namespace, name) in &claim.halts {
+            let stored = self.world.read(|api| api.records.objects.get(name).cloned()).await?;
+            let index = &mut self.index.borrow_mut();
+            if stored.is_some() && index.records.get(namespace, name).is_none() {
+                self.world.with(|world| world.promises.note("a halt was read after the slots were taken"));
+            }
+            stored.into_iter().for_each(|record| index.records.put(record, false));
+        }
         Ok(None)
+    }
+
+    async fn halt(&self, records: Vec<MaintenanceRecord>) -> Answer<()> {
+        for record in records {
+            let stored = self.world.write(move |World { api, promises, .. }| {
+                api.put_record(record).inspect(|stored| promises.halted(stored))
+            });
+            let stored = stored.await?;
+            self.index.borrow_mut().records.put(stored, false);
+        }
+        Ok(())
     }
 
     async fn put_window(&self, mut window: MaintenanceWindow) -> Answer<()> {
@@ -364,14 +398,14 @@ fn put_run(index: &mut Index, run: &MaintenanceRun, now: Time) {
 /// the controller's is tested. It may go by a copy of the run that is as old as `known`.
 fn admit(known: &MaintenanceRun, name: &str, purpose: Purpose, api: &Api, offset: TimeDelta) -> Answer<()> {
     let stored = api.runs.objects.get(known.name()).filter(|stored| stored.uid() == known.uid());
-    let is_fresh = purpose == Purpose::Replay && judging::is_fresh_attempt(known, api.now + offset);
+    let is_fresh = purpose == Purpose::Replay && replays::is_fresh_attempt(known, api.now + offset);
     let (is_announced, run): (fn(&_, &_, &_) -> bool, _) = match purpose {
         Purpose::Replay | Purpose::Rollback if !is_workload(name) => return Ok(()),
-        Purpose::Replay | Purpose::Rollback if known.spec.release.is_some() => {
+        Purpose::Replay | Purpose::Rollback if known.spec.kind.is_release() => {
             (is_announced_write, stored.or(Some(known)))
         }
-        Purpose::Replay => (judging::is_announced_replay, if is_fresh { Some(known) } else { stored }),
-        Purpose::Rollback => (judging::is_announced_rollback, stored),
+        Purpose::Replay => (replays::is_announced_replay, if is_fresh { Some(known) } else { stored }),
+        Purpose::Rollback => (replays::is_announced_rollback, stored),
         _ => return Ok(()),
     };
     let target = known.object_targets().find(|target| target.name == name).unwrap();

@@ -6,7 +6,7 @@ use chrono::TimeDelta;
 use fastrand::Rng;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1 as meta;
 use maint_core::{
-    api::{Author, Labels, MaintenanceOverride, MaintenanceRun, MaintenanceWindow, OverrideSpec, pacing::Failure},
+    api::{Author, Labels, MaintenanceOverride, MaintenanceRun, MaintenanceWindow, OverrideSpec},
     change::Shape,
     index::Index,
     machine::RunState,
@@ -23,6 +23,7 @@ use super::{
     api::Api,
     history::World,
     objects::{SETTINGS, TARGETS, manifest, target, value_of, with_owner, with_value},
+    promises::Promises,
     second,
 };
 
@@ -50,7 +51,6 @@ pub struct WindowSetup {
     pub is_unattended: bool,
     pub paces_direct_changes: bool,
     pub supervises: bool,
-    /// Such a window begins with a halt of some other namespace, which nobody lifts.
     pub halts_by_namespace: bool,
     pub notifies: bool,
 }
@@ -128,10 +128,6 @@ impl WindowSetup {
         }
         let mut window = MaintenanceWindow::new(self.name, serde_json::from_value(spec).unwrap());
         window.metadata.namespace = self.is_team.then(|| "shop".into());
-        if self.halts_by_namespace {
-            let halt = Failure { id: "other".into(), run: "other/web-1".into(), at: second(0) };
-            window.status.get_or_insert_default().pacing.halts.push(halt);
-        }
         window
     }
 }
@@ -207,13 +203,13 @@ pub fn interruption(rng: &mut Rng) -> (Incident, &'static str) {
     (incident, if matches!(incident, Create) { "extra" } else { name })
 }
 
-/// A person's own write, which an override lets in. The recorder tells queued releases of it.
+/// A person's own write, which an override lets in. Admission tells queued releases of it.
 fn edit(World { api, promises, .. }: &mut World, name: &str, value: &str) {
     let Some(old) = api.targets.get(name).filter(|old| value_of(old) != value).cloned() else { return };
     let new = with_owner(with_value(old.clone(), value), "kubectl-edit", "Update", api.version);
     let body = Review::body(&target(&old), &Author::default(), Some(&old), Some(&new));
     let (review, objects) = (Review::parse(&body).unwrap(), (old, new));
-    let is_waiting = |run: &&MaintenanceRun| run.spec.release.is_some() && run.state() == RunState::Queued;
+    let is_waiting = |run: &&MaintenanceRun| run.spec.kind.is_release() && run.state() == RunState::Queued;
     for run in api.runs.objects.values().filter(is_waiting).cloned().collect::<Vec<_>>() {
         let effect = withdrawal::by_admitted_request(
             &run,
@@ -327,7 +323,7 @@ pub fn cause(world: &mut World, incident: Incident, name: &'static str) {
         (Incident::DeleteRun, Some(run)) => {
             promises.run_changed(&run, true, api);
             api.runs.delete(run.name(), api.now);
-            api.payloads.retain(|name, _| run.spec.release.as_ref().is_none_or(|release| release.payload != *name));
+            api.payloads.retain(|name, _| run.spec.kind.release().is_none_or(|release| release.payload != *name));
         }
         (Incident::Cancel | Incident::DeleteRunWithFinalizer, Some(mut run)) => {
             match incident {
@@ -359,12 +355,15 @@ pub fn mend_windows(World { api, promises, setup, .. }: &mut World) {
     }
 }
 
-/// Now and then lifts a halt that keeps the runs of `shop`.
-pub fn resume_windows(api: &mut Api, rng: &mut Rng) {
-    let halt = |window: &MaintenanceWindow| window.pacing().halt_in("shop").cloned().or(window.pacing().failure);
-    let halted = api.windows.objects.values().filter_map(|window| Some((halt(window)?, window.clone())));
+/// Now and then lifts a halt.
+pub fn resume_windows(api: &mut Api, promises: &mut Promises, rng: &mut Rng) {
+    let halted = api.windows.objects.values().filter_map(|window| Some((window.pacing().failure?, window.clone())));
     for (failure, mut window) in halted.filter(|_| rng.u8(..3) == 0).collect::<Vec<_>>() {
         window.metadata.annotations = Some([(RESUME_ANNOTATION.into(), failure.id)].into());
         api.put_window(window).unwrap();
+    }
+    for name in api.records.objects.keys().filter(|_| rng.u8(..3) == 0).cloned().collect::<Vec<_>>() {
+        promises.resumed(&api.records.objects[&name]);
+        api.records.delete(&name, api.now);
     }
 }

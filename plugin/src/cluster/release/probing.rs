@@ -6,13 +6,12 @@ use std::{
 };
 
 use futures::{StreamExt, future::try_join_all, stream};
-use kube::api::PatchParams;
 use maint_core::{
-    admission::releases::predicts_denial,
-    api::{ObjectChange, Target},
-    change::Shape,
-    lifecycle::Call,
-    release::{HOOK_ANNOTATION, Item, hide_values, qualified_name},
+    admission::Forecast,
+    api::Target,
+    change::{Call, Shape, Write},
+    names::RELEASE_MANAGER,
+    release::{DryRunRefusal, HOOK_ANNOTATION, Item, LeftOut, Plan, PlannedObject, Tier, hide_values, qualified_name},
 };
 use serde_json::{Value, json};
 
@@ -20,7 +19,6 @@ use super::{about, input::Wanted};
 use crate::{
     cluster::{ATTEMPTS, Cluster, kinds::Kinds},
     failure::{ErrorKind, Failure, Result},
-    view::release::{LeftOut, Object},
 };
 
 /// How many objects are looked at at once.
@@ -43,6 +41,16 @@ pub fn refused(mut refusals: Vec<String>) -> Result<()> {
     if refusals.is_empty() { Ok(()) } else { Err(Failure::Rejected(message)) }
 }
 
+/// The request of `kubectl apply --server-side`.
+fn apply(manifest: &Value, force: bool) -> Call {
+    let manifest = manifest.clone();
+    if force {
+        Call::Write(Write::Apply { manager: RELEASE_MANAGER.into(), manifest })
+    } else {
+        Call::ApplyUnforced(manifest)
+    }
+}
+
 fn advice(one: &Wanted, failure: &Failure, force: bool) -> String {
     if failure.is(ErrorKind::Conflict) && !force {
         "\nTo take those fields over, as kubectl does, add --force-conflicts.".into()
@@ -63,9 +71,9 @@ impl Cluster {
         hooks: Vec<Wanted<'_>>,
         kinds: &Kinds,
         force: bool,
-    ) -> Result<(Vec<Object>, Vec<LeftOut>)> {
+    ) -> Result<Plan> {
         let mut probes = self.probe_each(&wanted, kinds, force).await;
-        let is_workload = |one: &Wanted| Item::stage(&one.target) == 3;
+        let is_workload = |one: &Wanted| Tier::of(&one.target) == Tier::Workload;
         let is_upgrade = wanted.iter().zip(&probes).any(|(one, probe)| is_workload(one) && probe.live.is_some());
         let (ordinary, mut left_out) = (wanted.len(), Vec::new());
         for hook in hooks {
@@ -94,14 +102,14 @@ impl Cluster {
             }
         }
         probes.extend(self.probe_each(&wanted[ordinary..], kinds, force).await);
-        Ok((self.objects(&wanted, probes, force).await?, left_out))
+        Ok(Plan { left_out, ..self.plan(&wanted, probes, force).await? })
     }
 
     async fn probe_each(&self, wanted: &[Wanted<'_>], kinds: &Kinds, force: bool) -> Vec<Probe> {
         stream::iter(wanted).map(|one| self.probe_object(one, kinds, force)).buffered(AT_ONCE).collect().await
     }
 
-    async fn objects(&self, wanted: &[Wanted<'_>], probes: Vec<Probe>, force: bool) -> Result<Vec<Object>> {
+    async fn plan(&self, wanted: &[Wanted<'_>], probes: Vec<Probe>, force: bool) -> Result<Plan> {
         let existing = wanted.iter().zip(&probes).filter(|(_, probe)| probe.live.is_some() && probe.applied.is_ok());
         let shapes = self.shapes(existing.map(|(one, _)| &one.target).collect()).await?;
         let (mut objects, mut failures) = (Vec::new(), Vec::new());
@@ -116,33 +124,39 @@ impl Cluster {
             item.phase = *phase;
             let (live, applied) = if item.is_hook() { (None, None) } else { (live, applied) };
             let source = (*source).to_owned();
-            objects.push(Object { source, item, weight: *weight, live, applied, shape, denial, unchecked: None });
+            objects.push(PlannedObject {
+                source,
+                item,
+                weight: *weight,
+                live,
+                applied,
+                shape,
+                denial,
+                unchecked: None,
+            });
         }
+        let mut plan = Plan { objects, left_out: Vec::new() };
         let failed: BTreeSet<usize> = failures.iter().map(|(at, _)| *at).collect();
         let mut refusals = Vec::new();
         for (at, mut failure) in failures {
             let one @ Wanted { source, target, manifest, .. } = &wanted[at];
-            let all = || objects.iter().map(|object| &object.item);
-            let is_prepared =
-                all().any(|it| it.change == ObjectChange::Created && Item::is_needed_by(&it.target, target));
-            if failure.is_absent() && objects[at].live.is_none() && is_prepared {
+            if failure.is_absent() && plan.objects[at].live.is_none() && plan.prepares_for(target) {
                 match self.validate_elsewhere(one).await {
                     Ok(()) => continue,
                     Err(found) => failure = found,
                 }
             }
-            let mut taken = all().enumerate().filter(|(other, _)| !failed.contains(other)).map(|(_, item)| item);
-            let is_about_room = failure.is(ErrorKind::Refused) || failure.is_absent();
-            let is_taken = ["already allocated", "already defined"].iter().any(|it| failure.to_string().contains(it));
-            let makes_room = |item: &&Item| {
-                let is_rival = ["services", "ingresses"].contains(&item.target.resource.as_str());
-                is_about_room && (is_taken || !is_rival) && item.may_make_room_for(target, failure.is_malformed())
+            let message = failure.to_string();
+            let refusal = DryRunRefusal {
+                kind: failure.classify().kind,
+                is_malformed: failure.is_malformed(),
+                message: &message,
             };
-            if let Some(first) = taken.find(makes_room).map(|item| qualified_name(&item.target)) {
-                let object = &mut objects[at];
+            if let Some(first) = plan.makes_room_for(target, &refusal, &failed).map(qualified_name) {
+                let object = &mut plan.objects[at];
                 object.item = Item::untried(target.clone(), manifest, object.live.as_ref(), force);
                 object.item.phase = one.phase;
-                let why = hide_values(&failure.to_string(), manifest);
+                let why = hide_values(&message, manifest);
                 object.unchecked = Some(format!("until {first} is written, the API server says: {why}"));
             } else if failure.is_rejection() {
                 refusals.push(about(source, target, manifest, &failure) + &advice(one, &failure, force));
@@ -150,7 +164,7 @@ impl Cluster {
                 return Err(Failure::Cluster(about(source, target, manifest, &failure)));
             }
         }
-        refused(refusals).map(|()| objects)
+        refused(refusals).map(|()| plan)
     }
 
     async fn probe_object(
@@ -169,8 +183,8 @@ impl Cluster {
                 let applied = self.try_hook(one, live.as_ref()).await;
                 return Probe { live: None, applied, denial: None };
             }
-            let params = PatchParams { dry_run: true, force, ..PatchParams::default() };
-            let (applied, warnings) = self.send_for_warnings(self.apply_request(target, manifest, params)).await;
+
+            let (applied, warnings) = self.send_for_warnings(apply(manifest, force).request(target, true)).await;
             // What somebody else has changed between the two requests must not pass for a part of the release.
             let version = |object: &Value| object["metadata"]["resourceVersion"].as_str().map(str::to_owned);
             let has_moved = applied.as_ref().is_ok_and(|applied| version(applied) != live.as_ref().and_then(version));
@@ -191,9 +205,10 @@ impl Cluster {
 
     /// Prints the other warnings of a dry run. Ours is about a plain request, and would mislead the author of a release.
     fn denial_among(&self, warnings: Vec<String>, manifest: &Value) -> Option<String> {
-        let (denials, others): (Vec<_>, Vec<_>) = warnings.into_iter().partition(|text| predicts_denial(text));
+        let (denials, others): (Vec<_>, Vec<_>) =
+            warnings.into_iter().partition(|text| Forecast::from_warning(text).is_some());
         others.iter().for_each(|text| self.warn(hide_values(text, manifest)));
-        denials.into_iter().next()
+        Some(Forecast::from_warning(denials.first()?)?.cause)
     }
 
     /// The API server looks for the name last, so an earlier hook of that name hides no other refusal.
@@ -201,8 +216,7 @@ impl Cluster {
         if let Some(uid) = earlier.and_then(|earlier| earlier["metadata"]["uid"].as_str()) {
             self.try_deleting(target, uid).await?;
         }
-        let (answer, warnings) =
-            self.send_for_warnings(self.call_request(target, &Call::Create(manifest.clone()), true)).await;
+        let (answer, warnings) = self.send_for_warnings(Call::Create(manifest.clone()).request(target, true)).await;
         self.denial_among(warnings, manifest);
         match answer {
             Err(failure) if failure.is(ErrorKind::Conflict) => Ok(Value::Null),
@@ -221,8 +235,8 @@ impl Cluster {
         }
         let mut manifest = manifest.clone();
         manifest["metadata"]["namespace"] = json!(namespace);
-        let params = PatchParams { dry_run: true, ..PatchParams::default() };
-        match self.send_for_warnings(self.apply_request(&target, &manifest, params)).await.0 {
+
+        match self.send_for_warnings(apply(&manifest, false).request(&target, true)).await.0 {
             Err(failure) if failure.is_malformed() => Err(failure),
             _ => Ok(()),
         }

@@ -4,10 +4,7 @@ use std::collections::BTreeSet;
 
 use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::Namespace;
-use maint_core::{
-    api::{ObjectChange, Phase, Target},
-    release::sort_for_writing,
-};
+use maint_core::api::Target;
 
 use super::{
     Options,
@@ -15,24 +12,16 @@ use super::{
 };
 use crate::{
     cluster::Cluster,
-    failure::{ErrorKind, Result},
+    failure::{ErrorKind, Result, readable},
     manifest::Manifest,
-    view::{
-        NamespaceLabels, Window,
-        release::{LeftOut, Survey},
-    },
+    view::{NamespaceLabels, Window, release::Survey},
 };
-
-/// What the user may not read is left out.
-fn readable<T>(found: Result<Vec<T>>) -> Result<Vec<T>> {
-    found.or_else(|failure| if failure.is(ErrorKind::Forbidden) { Ok(Vec::new()) } else { Err(failure) })
-}
 
 impl Cluster {
     /// Looks at everything that the release `target` depends on, and writes nothing. Fails if the API server refuses
     /// any of its objects.
     pub async fn survey(&self, target: Target, manifests: &[Manifest], options: Options) -> Result<Survey> {
-        let (kinds, windows, author) = tokio::try_join!(self.kinds(), self.windows(), self.whoami())?;
+        let (kinds, mut windows, author) = tokio::try_join!(self.kinds(), self.windows(), self.whoami())?;
         let kinds = kinds.with_definitions(manifests);
         let mut wanted = resolve(&kinds, manifests, self.namespace())?;
         let named: BTreeSet<String> = wanted.iter().map(|one| one.target.key()).collect();
@@ -43,24 +32,17 @@ impl Cluster {
         let homes: BTreeSet<String> = targets.chain(listed).map(|target| target.home().to_owned()).collect();
         // Runs are read first: if one has not begun by a later look, it has written nothing that was seen here.
         let runs = try_join_all(homes.iter().map(async |home| readable(self.runs(Some(home)).await))).await?.concat();
-        let ((mut objects, mut left_out), overrides, namespace_labels) = tokio::try_join!(
+        let (mut plan, overrides, namespace_labels) = tokio::try_join!(
             self.probe_release(wanted, hooks, &kinds, options.force),
             try_join_all(homes.iter().map(async |home| readable(self.overrides(Some(home)).await))),
             self.readable_labels(&homes, &windows),
         )?;
+        self.add_records(&mut windows, homes.iter().map(|home| Some(home.as_str()))).await?;
         if let Some(leaving) = leaving.take() {
-            self.add_pruning(leaving, (&target, &runs), &mut objects, &mut left_out).await?;
+            self.add_pruning(leaving, (&target, &runs), &mut plan).await?;
         }
-        // Hooks run if the release changes anything else, or has nothing else.
-        let others =
-            || objects.iter().map(|object| &object.item).filter(|item| !item.is_hook() && item.phase != Phase::List);
-        if others().any(|item| item.phase == Phase::Main) && others().all(|item| item.change == ObjectChange::Unchanged)
-        {
-            let hooks = objects.extract_if(.., |object| object.item.is_hook());
-            left_out.extend(hooks.map(|hook| LeftOut::skipped(hook.item.target, "nothing else changes")));
-        }
-        sort_for_writing(&mut objects, |object| (&object.item, object.weight));
-        Ok(Survey { target, author, objects, left_out, windows, overrides: overrides.concat(), runs, namespace_labels })
+        plan.settle();
+        Ok(Survey { target, author, plan, windows, overrides: overrides.concat(), runs, namespace_labels })
     }
 
     /// A namespace that does not exist has none.

@@ -6,15 +6,21 @@ use kube::api::ListParams;
 use maint_core::{
     lifecycle::{AtOnce, Purpose, Request, TargetRead},
     names::RELEASE_LABEL,
+    release::PlannedObject,
 };
 use serde_json::{Value, json};
 
-use crate::{cluster::Cluster, view::release::Object};
+use crate::cluster::Cluster;
 
 impl Cluster {
     /// Takes the release as far as it can go now, or until it is written unless it `follows` the rollouts. Gives the
     /// time after which to go on, unless it is over.
-    pub async fn drive(&self, release: &mut AtOnce, objects: &[Object], follows: bool) -> Option<chrono::TimeDelta> {
+    pub async fn drive(
+        &self,
+        release: &mut AtOnce,
+        objects: &[PlannedObject],
+        follows: bool,
+    ) -> Option<chrono::TimeDelta> {
         loop {
             let request = release.next_request(self.now());
             let lifecycle = &mut release.lifecycle;
@@ -30,7 +36,7 @@ impl Cluster {
                 }
                 Request::Write(all) => {
                     let writes = all.iter().map(|(at, purpose, call)| {
-                        self.send(self.call_request(&objects[*at].item.target, call, *purpose == Purpose::DryRun))
+                        self.send(call.request(&objects[*at].item.target, *purpose == Purpose::DryRun))
                     });
                     for ((at, purpose, _), answer) in all.iter().zip(join_all(writes).await) {
                         lifecycle.on_write(*at, *purpose, answer.map_err(|failure| failure.classify()));

@@ -133,11 +133,11 @@ fn say_cancelled(cluster: &Cluster, run: &MaintenanceRun) -> Result<()> {
 
 /// Whether the controller has set out to write the run, and does not know yet that it has.
 fn is_being_attempted(run: &MaintenanceRun) -> bool {
-    run.spec.mode == Mode::Replay && run.state() == RunState::Running && run.facts().writing
+    run.spec.kind.mode() == Mode::Replay && run.state() == RunState::Running && run.facts().writing
 }
 
 fn already_written(cluster: &Cluster, run: &MaintenanceRun) -> bool {
-    let why = match run.spec.release {
+    let why = match run.spec.kind.release() {
         Some(_) => "the release has begun, and is written to its end".to_owned(),
         None => format!("its change is already written to {}", run.spec.target.reference()),
     };

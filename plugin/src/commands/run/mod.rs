@@ -111,8 +111,12 @@ impl Command {
 
 async fn show(cluster: &Cluster, name: &str, output: Output) -> Result<Answer> {
     let namespace = Some(cluster.namespace());
-    let (run, others, windows, overrides) =
-        tokio::join!(cluster.run(name), cluster.runs(namespace), cluster.windows(), cluster.overrides(namespace));
+    let (run, others, windows, overrides) = tokio::join!(
+        cluster.run(name),
+        cluster.runs(namespace),
+        cluster.windows_with_records(None),
+        cluster.overrides(namespace)
+    );
     let all: Vec<_> =
         others.unwrap_or_default().into_iter().filter(|other| other.name() != name).chain([run?]).collect();
     let windows = windows?;
@@ -128,7 +132,7 @@ async fn show(cluster: &Cluster, name: &str, output: Output) -> Result<Answer> {
 /// `run web-4f7a2 is Failed: why`.
 pub fn state_line(run: &MaintenanceRun) -> String {
     let why =
-        run.spec.not_queued.as_deref().filter(|_| run.state() == RunState::Blocked).unwrap_or(&run.progress().message);
+        run.spec.kind.not_queued().filter(|_| run.state() == RunState::Blocked).unwrap_or(&run.progress().message);
     format!("run {} is {}{}{why}", run.name(), run.state(), if why.is_empty() { "" } else { ": " })
 }
 

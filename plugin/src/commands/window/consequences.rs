@@ -2,14 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use maint_core::{policy::WhenClosed, time::Time};
+use maint_core::{policy::WhenClosed, text::some_of, time::Time};
 
-use crate::{
-    cluster::Edit,
-    phrases::{count, some_of},
-    render::windows::effect,
-    view::Window,
-};
+use crate::{cluster::Edit, phrases::count, render::windows::effect, view::Window};
 
 pub fn consequences(Edit { before, after }: &Edit, now: Time) -> Vec<String> {
     let mut found = Vec::new();

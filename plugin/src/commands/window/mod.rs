@@ -5,6 +5,7 @@ mod set;
 mod settings;
 mod unattended;
 
+use maint_core::text::some_of;
 use serde_json::json;
 
 use crate::{
@@ -12,7 +13,7 @@ use crate::{
     commands::Output,
     failure::{Answer, Failure, Result},
     kubeconfig::Flags,
-    phrases::{count, some_of},
+    phrases::count,
     render::windows,
     terminal, values,
     view::Window,
@@ -78,7 +79,7 @@ impl Command {
 }
 
 async fn list(cluster: &Cluster, output: Output) -> Result<()> {
-    let all = cluster.windows().await?;
+    let all = cluster.windows_with_records(None).await?;
     let reader = cluster.reader();
     let records: Vec<_> = all.iter().map(|window| window.record(reader.now)).collect();
     terminal::present(output.format, &json!({"windows": records}), || {

@@ -2,14 +2,11 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use maint_core::{change::Shape, json::FieldPath, lifecycle::rollout::Signal, policy::Rule};
+use maint_core::{change::Shape, json::FieldPath, lifecycle::rollout::Signal, policy::Rule, text::some_of};
 use serde_json::Value;
 
 use super::{Finding, ok, warning};
-use crate::{
-    phrases::{count, some_of},
-    view::Window,
-};
+use crate::{phrases::count, view::Window};
 
 pub fn check(windows: &[Window], definitions: &[Value]) -> Finding {
     let mut lacking = BTreeSet::new();

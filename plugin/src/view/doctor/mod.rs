@@ -1,21 +1,21 @@
-//! The checks of `doctor`. Each failure has a remedy. None quotes an entry's address, which may be a secret.
+//! The checks of `doctor`. Each failure has a remedy.
 
 mod fields;
 mod outside;
-mod readers;
 
 use chrono::TimeDelta;
 use k8s_openapi::{
-    api::{
-        admissionregistration::v1::ValidatingWebhookConfiguration,
-        networking::v1::NetworkPolicy,
-        rbac::v1::{ClusterRole, ClusterRoleBinding},
-    },
+    api::{admissionregistration::v1::ValidatingWebhookConfiguration, networking::v1::NetworkPolicy},
     apimachinery::pkg::apis::meta::v1::LabelSelector,
+    kube_aggregator::pkg::apis::apiregistration::v1::APIService,
 };
 use maint_core::{
-    names::FAIL_OPEN_ANNOTATION,
-    probe::Build,
+    api::CAN_REPLAY,
+    index::ReplayBlocker,
+    names::{API_SERVICE, FAIL_OPEN_ANNOTATION},
+    policy::route,
+    probe::{Build, Echo},
+    text::some_of,
     time::{Time, format_roughly, rfc3339},
 };
 pub use outside::unreached_namespaces;
@@ -31,7 +31,7 @@ use crate::{
     failure::{ErrorKind, Result},
     installation::Part,
     kubectl::Kubectl,
-    phrases::{count, some_of},
+    phrases::count,
     selector,
 };
 
@@ -59,16 +59,16 @@ pub struct Observations {
     pub guarded_definitions: Result<Vec<Value>>,
     pub policy: Result<Comparison>,
     pub configuration: Result<Option<ValidatingWebhookConfiguration>>,
+    pub api_service: Result<Option<APIService>>,
     pub replicas: Result<Option<Replicas>>,
     pub controller: Controller,
     /// Who answered the probe, and how far their clock is ahead of the API server's.
-    pub probe: Result<Option<(Build, TimeDelta)>>,
+    pub probe: Result<Option<(Echo, TimeDelta)>>,
     /// Those beside the gates that cannot be asked.
     pub network_policies: Vec<NetworkPolicy>,
     pub impersonates: Result<bool>,
     /// Whether a test message has reached every receiver, if one was asked for.
     pub tested: Option<bool>,
-    pub access: Result<(Vec<ClusterRole>, Vec<ClusterRoleBinding>)>,
 }
 
 #[derive(Debug, Serialize)]
@@ -137,10 +137,11 @@ fn given<T>(fetched: &Result<T>, check: impl FnOnce(&T) -> Finding) -> Finding {
 impl Report {
     pub fn new(seen: &Observations) -> Self {
         let answered = seen.probe.as_ref().ok().and_then(Option::as_ref);
-        let build = answered.map(|(build, _)| build).or(seen.controller.build());
+        let build = answered.map(|(echo, _)| &echo.build).or(seen.controller.build());
         let of_build =
             |check: &dyn Fn(&Build) -> Finding| build.map_or_else(|| skipped("the webhook is not running"), check);
         let registered = seen.configuration.as_ref().ok().and_then(Option::as_ref);
+        let api_service = seen.api_service.as_ref().ok().and_then(Option::as_ref);
         let known_windows = seen.windows.as_deref().unwrap_or_default();
         let checks = [
             ("CRDs", given(&seen.definitions, |parts| shipped(parts, "windows, runs and overrides are defined"))),
@@ -149,17 +150,20 @@ impl Report {
                 "Configuration",
                 given(&seen.configuration, |found| configuration(found.as_ref(), seen.windows.as_deref().ok())),
             ),
-            ("Certificate", given(&seen.configuration, |found| certificate(found.as_ref(), seen.now))),
-            ("Replicas", given(&seen.replicas, |found| replicas(found.as_ref(), registered.is_some_and(runs_outside)))),
+            ("Certificate", given(&seen.configuration, |found| certificate(found.as_ref(), api_service, seen.now))),
+            (
+                "Replicas",
+                given(&seen.replicas, |found| replicas(found.as_ref(), runs_outside(registered, api_service))),
+            ),
             ("Leader", leader(&seen.controller, seen.now)),
             ("Probe", given(&seen.probe, |answer| probe(answer.is_some(), seen.controller.is_down()))),
+            ("Route", route(seen, answered.map(|(echo, _)| echo.trusted))),
             ("Version", of_build(&version)),
             ("Zone data", of_build(&zone_data)),
             ("Clock", clock(answered.map(|(_, skew)| *skew), seen.own_skew)),
             ("Replay", of_build(&|build| given(&seen.impersonates, |may| replay(*may, build.deny_only)))),
             ("Windows", given(&seen.windows, |all| windows(all, &seen.namespaces, seen.now))),
             ("Fields", given(&seen.guarded_definitions, |found| fields::check(known_windows, found))),
-            ("Readers", given(&seen.access, |(roles, bindings)| readers::check(roles, bindings))),
         ];
         let is_down = seen.controller.is_down();
         let gates = outside::gates(known_windows, &seen.network_policies, is_down).map(|finding| ("Gates", finding));
@@ -238,12 +242,11 @@ fn expiries(pem: &[u8], now: Time) -> Vec<Time> {
 }
 
 /// The CA that the API server trusts. Whether the served certificate fits it is what the probe shows.
-fn certificate(found: Option<&ValidatingWebhookConfiguration>, now: Time) -> Finding {
-    let entries = found.and_then(|found| found.webhooks.as_deref()).unwrap_or_default();
-    let bundles = entries.iter().map(|entry| entry.client_config.ca_bundle.as_ref());
+fn certificate(found: Option<&ValidatingWebhookConfiguration>, api_service: Option<&APIService>, now: Time) -> Finding {
+    let bundles = route::bundles(found, api_service);
     let trusted = bundles.map(|bundle| expiries(&bundle?.0, now).into_iter().max());
     let remedy = format!("the controller renews it; to see why it has not:\n{LOGS}");
-    match trusted.min().filter(|_| !entries.is_empty()) {
+    match trusted.min() {
         None => skipped("there is no entry that would need one"),
         Some(None) => failed("it is missing, unreadable or not valid yet", remedy),
         Some(Some(end)) if end <= now => failed(format!("it expired at {}", rfc3339(end)), remedy),
@@ -299,6 +302,25 @@ fn probe(answered: bool, is_down: bool) -> Finding {
             message,
             "let the control plane reach the pods' admission port (8443): see firewalls and NetworkPolicies",
         ),
+    }
+}
+
+/// `is_trusted` is what the probe's answer says.
+fn route(seen: &Observations, is_trusted: Option<bool>) -> Finding {
+    let conditions = seen.windows.iter().flatten().filter_map(|window| window.stored.condition(CAN_REPLAY));
+    let told = conditions.into_iter().find(|condition| condition.reason.parse() == Ok(ReplayBlocker::Untrusted));
+    let lead = "changes are denied and not queued";
+    let remedy = format!("let the control plane reach the pods, and see:\nkubectl describe apiservice {API_SERVICE}");
+    match (is_trusted, &seen.api_service, told) {
+        (Some(true), ..) => ok("the webhook can tell that reviews come from the API server"),
+        (_, Ok(None), _) => failed(format!("the APIService {API_SERVICE} is missing, so {lead}"), INSTALL),
+        (_, Ok(Some(service)), _) if let Some(why) = route::unavailability(service) => failed(
+            format!("the APIService is not available, so nothing is queued and no namespace is deleted: {why}"),
+            remedy,
+        ),
+        (None, ..) => skipped("the probe got no answer"),
+        (.., Some(condition)) => failed(&condition.message, remedy),
+        _ => failed(format!("the webhook cannot tell that reviews come from the API server, so {lead}"), LOGS),
     }
 }
 

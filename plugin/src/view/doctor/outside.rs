@@ -4,13 +4,10 @@ use std::collections::BTreeSet;
 
 use k8s_openapi::api::networking::v1::NetworkPolicy;
 use kube::ResourceExt;
-use maint_core::api::CAN_NOTIFY;
+use maint_core::{api::CAN_NOTIFY, text::some_of};
 
 use super::{Finding, failed, ok, skipped};
-use crate::{
-    phrases::{count, some_of},
-    view::Window,
-};
+use crate::{phrases::count, view::Window};
 
 /// The namespaces of the gates that are Services and cannot be asked.
 pub fn unreached_namespaces(windows: &[Window]) -> BTreeSet<String> {

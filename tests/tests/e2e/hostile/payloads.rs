@@ -32,7 +32,7 @@ fn frozen_beside_an_open_window(name: &str) -> Team<'static> {
     team
 }
 
-/// Gives the run, or else what the recorder has said.
+/// Gives the run, or else what the webhook has said.
 fn send(team: &Team, name: &str, items: &[Value]) -> Result<String, String> {
     let output = team.feed("alice", "create -f -", &payload(name, items));
     let said = output.stderr.clone();

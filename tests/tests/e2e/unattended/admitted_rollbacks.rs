@@ -10,7 +10,7 @@ fn allowing(length: &str) -> Value {
 }
 
 fn await_records(team: &Team, count: usize) {
-    let records = || team.cluster.window(&team.name)["status"]["reversible"].as_array().map_or(0, Vec::len);
+    let records = || team.records("reversible").len();
     eventually("the changes to be on record", || (records() >= count).then_some(()));
 }
 
@@ -61,9 +61,7 @@ fn the_exact_reverse_of_a_recent_change_is_admitted_from_any_client_and_nothing_
     team.await_run(&run, "Cancelled");
     assert!(["extended", "edited", "waiting"].iter().all(|name| team.image(name) == "nginx:1.27"));
 
-    let forged = json!({"status": {"reversible": []}});
-    let path = format!("{}/maintenancewindows/reverse/status", maint_tests::Cluster::API);
-    assert!(team.cluster.api.send("PATCH", &path, &forged).unwrap_err().1.contains("only maint-webhook may"));
+    team.admin("delete maintenancerecords --all").fails("only maint-webhook may");
 }
 
 #[test]

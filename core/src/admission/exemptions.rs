@@ -1,0 +1,127 @@
+//! The verdict of the windows in one namespace, with all that lets a change past a closed one.
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::{
+    facts::Caller,
+    finishing::lets_finish,
+    rollbacks::is_rollback,
+    verdict::{Pass, Verdict},
+};
+use crate::{
+    api::{Author, Labels, MaintenanceOverride, Target, Tool},
+    index::{Entry, Index},
+    policy::{Catalog, Guard, Policy},
+    queue::schedule::{
+        drains::is_draining,
+        slots::{direct_change_wait, run_ahead},
+    },
+    review::Review,
+    time::Time,
+};
+/// The verdict on a direct change that `guards` claim. Gates count unless the caller asks about another time.
+pub(super) fn verdict(index: &Index, review: &Review, guards: &[Guard], caller: Caller, now: Time) -> Verdict {
+    let mut overrides = covering(index, &review.target);
+    if let Some(node) = &review.node {
+        overrides.extend(covering(index, &Target { kind: "Node".into(), name: node.clone(), ..Target::default() }));
+    }
+    let (mut judging, mut passes) = (Vec::new(), Vec::new());
+    for guard in guards {
+        match exemption(index, review, guard, &overrides, now) {
+            Some(pass) => passes.push((guard.policy.clone(), pass)),
+            None => judging.push(guard.clone()),
+        }
+    }
+    let mut verdict = Verdict::new(index.windows.catalog(), judging, &overrides, now);
+    verdict.passes.extend(passes);
+    // An uninstall that needed a slot for each of its objects would stop after the first.
+    if review.relocated_by == Some(Tool::Helm) || caller == Caller::Planner {
+        verdict.paced.clear();
+    }
+    if verdict.guards.iter().any(|guard| guard.policy.supervises()) || !verdict.paced.is_empty() {
+        let slots = hook_slots(index, review);
+        let has_slot =
+            |policy: &mut Arc<Policy>| slots.iter().any(|slot| index.windows.pacing(&policy.name).holds(slot));
+        for policy in verdict.paced.extract_if(.., has_slot).collect::<Vec<_>>() {
+            verdict.set_pass(&policy, Some(Pass::Hook));
+        }
+        if slots.is_empty() && caller != Caller::Planner {
+            verdict.settle_gates(review.target.home(), &overrides, now);
+        }
+    }
+    verdict
+}
+
+/// The verdict on a change to `target` of which only its `guards` are known.
+pub fn judge_any_change(index: &Index, target: &Target, guards: Vec<Guard>, caller: Caller, now: Time) -> Verdict {
+    let overrides = covering(index, target);
+    let mut verdict = Verdict::new(index.windows.catalog(), guards, &overrides, now);
+    if caller != Caller::Planner {
+        verdict.settle_gates(target.home(), &overrides, now);
+    }
+    if caller != Caller::Planner && verdict.needs_slot() {
+        let ahead = run_ahead(index.runs.of(target).iter().map(|entry| &entry.run));
+        verdict.settle_pacing(
+            |policy| direct_change_wait(&index.windows.pacing(&policy.name), &policy.pace, ahead, now),
+            now,
+        );
+    }
+    verdict
+}
+
+pub(super) fn covering(index: &Index, target: &Target) -> Vec<Arc<MaintenanceOverride>> {
+    index.overrides_in(target.home()).filter(|found| found.covers(target)).cloned().collect()
+}
+
+/// Why the window of `guard` does not judge the request at all.
+fn exemption(
+    index: &Index,
+    review: &Review,
+    guard: &Guard,
+    overrides: &[Arc<MaintenanceOverride>],
+    now: Time,
+) -> Option<Pass> {
+    let policy = &guard.policy;
+    // What an override lets in is recorded as such, also as a part of something else.
+    let is_overridden = overrides.iter().any(|found| policy.honours(found, now));
+    if review.node.as_ref().is_some_and(|node| !policy.outlook(now).admits() && is_draining(node, policy, index)) {
+        Some(Pass::Draining)
+    } else if !is_overridden && lets_finish(index, review, policy, now) {
+        Some(Pass::Finishing)
+    } else {
+        is_rollback(index, review, guard, now).then_some(Pass::Rollback)
+    }
+}
+
+/// The slots of the runs whose running hook has sent this request.
+pub(super) fn hook_slots<'a>(index: &'a Index, review: &Review) -> Vec<&'a str> {
+    let is_own = |entry: &&Arc<Entry>| entry.is_signed && entry.run.hook_user() == Some(&review.author.username);
+    index.runs.running().filter(is_own).map(|entry| entry.run.slot()).collect()
+}
+
+/// For an object that Helm manages: the Secret with which `user`'s upgrade of it would begin, and the windows that
+/// guard that. An override of the object does not cover this Secret.
+pub fn helm_upgrade_guards(
+    catalog: &Catalog,
+    object: &Target,
+    user: &Author,
+    namespace_labels: &Labels,
+) -> (Target, Vec<Guard>) {
+    let secret = Target {
+        version: "v1".into(),
+        kind: "Secret".into(),
+        resource: "secrets".into(),
+        namespace: object.namespace.clone(),
+        ..Target::default()
+    };
+    let mut labels = json!({"owner": "helm", "status": "pending-upgrade"});
+    if let Some(release) = object.labels.get("app.kubernetes.io/instance") {
+        labels["name"] = json!(release);
+    }
+    let body = Review::body(&secret, user, None, Some(&json!({"metadata": {"labels": labels}})));
+    let mut guards = Review::parse(&body).map(|review| catalog.guards(&review, namespace_labels)).unwrap_or_default();
+    guards.retain(|guard| object.namespace.is_some() && !guard.policy.tools.is_empty());
+    (secret, guards)
+}

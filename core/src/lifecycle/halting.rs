@@ -1,0 +1,38 @@
+//! A failed run halts its namespaces before it ends, so that no other starts in the slot that it frees.
+
+use super::{
+    Request,
+    active::{ActiveRun, Context},
+};
+use crate::{
+    api::{Fact, MaintenanceRecord, Mode, pacing::Failure},
+    index::holders::changed_namespaces,
+    machine::{Reason, RunState},
+};
+
+impl ActiveRun {
+    /// The request for the halts that ending for `reason` calls for, unless it has been made.
+    pub(super) fn halt(
+        &mut self,
+        reason: Reason,
+        Context { index, entry, observed, now }: &Context,
+    ) -> Option<Request> {
+        let has_failed = reason.outcome() == RunState::Failed && self.status.started_at.is_some();
+        if !has_failed || !entry.is_signed || self.is_at_once || std::mem::replace(&mut self.has_halted, true) {
+            return None;
+        }
+        let run = &self.run;
+        let mut namespaces = changed_namespaces(run);
+        namespaces.retain(|name| index.namespaces.get(*name).is_some_and(|known| !known.terminating));
+        let failure = Fact::Halt(Failure { id: run.uid().to_owned(), run: run.key(), at: *now });
+        let mut halts = Vec::new();
+        for policy in observed.windows.iter().filter(|policy| policy.halts_by_namespace) {
+            let is_own = run.spec.kind.mode() == Mode::Replay || run.spec.windows.contains(&policy.name);
+            if is_own && (policy.pace.halt_on_failure || reason == Reason::RollbackFailed) {
+                let record = |name: &&str| MaintenanceRecord::of(&policy.name, &policy.uid, name, failure.clone());
+                halts.extend(namespaces.iter().map(record));
+            }
+        }
+        (!halts.is_empty()).then_some(Request::Halt(halts))
+    }
+}

@@ -1,0 +1,69 @@
+//! What a lifecycle asks its driver to do.
+
+use std::sync::Arc;
+
+use chrono::TimeDelta;
+use serde_json::Value;
+
+use crate::{
+    api::{MaintenanceRecord, RunStatus},
+    api_error::ApiError,
+    change::{Call, Shape},
+    policy::Policy,
+    queue::schedule::slots::Claim,
+};
+
+/// One request or one batch, and the method that takes its answer. Objects go by their index in
+/// `Lifecycle::target`. They and the payload are read and written as the run's author.
+#[derive(Debug)]
+pub enum Request {
+    /// In any order. `Lifecycle::on_read` for each. What is left unanswered is asked for again.
+    Read(Vec<usize>),
+    /// In any order. `Lifecycle::on_write` for each.
+    Write(Vec<(usize, Purpose, Call)>),
+    /// The next few lists of releases in the run's namespace, from this `continue` token on. `Lifecycle::on_lists`.
+    ReadLists(String),
+    /// Takes our annotations off the ReplicaSets of this Deployment. It needs no answer.
+    UnmarkReplicaSets(Value),
+    /// With its annexes. `Lifecycle::on_payload`.
+    ReadPayload,
+    /// Makes the run the payload's owner, so that the payload cannot outlast it. It needs no answer.
+    AdoptPayload,
+    /// `Lifecycle::on_payload_deleted`.
+    DeletePayload,
+    /// `Lifecycle::on_service_account`.
+    ReadServiceAccount { namespace: String, name: String },
+    /// A run in the same namespace, from the API server. `Lifecycle::on_run`.
+    ReadRun(String),
+    /// A compare-and-swap on the version in `Lifecycle::run`. `Lifecycle::on_status`.
+    UpdateStatus(Box<RunStatus>),
+    /// Stores these records, and puts them into the index. `Lifecycle::on_halted`.
+    Halt(Vec<MaintenanceRecord>),
+    /// In each of these windows, with `slots::take`. Then the index takes in the halts that the claim names.
+    /// `Lifecycle::on_slots`.
+    TakeSlots(Vec<Arc<Policy>>, Claim),
+    /// Gives the time after which to look again, if the run must be looked at even when nothing changes.
+    Done(Result<Option<TimeDelta>, ApiError>),
+}
+
+/// What a write to an object is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    Mark,
+    DryRun,
+    Replay,
+    /// Gives the written fields the owners that the author's own requests would have.
+    RestoreOwners,
+    /// Keeps an earlier write from landing.
+    Fence,
+    Rollback,
+    Unmark,
+}
+
+/// Whatever has an object's name, as last seen.
+#[derive(Clone)]
+pub enum TargetRead {
+    Found(Arc<Value>, Arc<Shape>),
+    Gone,
+    Failed(ApiError),
+}

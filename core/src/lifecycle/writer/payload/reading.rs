@@ -1,0 +1,97 @@
+//! The payload, and the way through its objects a batch at a time.
+
+use std::{ops::Range, sync::Arc};
+
+use super::PayloadWriter;
+use crate::{
+    api_error::{ApiError, ErrorKind},
+    change::Call,
+    lifecycle::{
+        ActiveRun,
+        objects::{Need, forged},
+        request::Request,
+    },
+    release::{Item, Payload, PayloadSecrets, hide_values, qualified_name},
+};
+
+/// How many objects of a release are read or sent as dry runs at once.
+pub(in crate::lifecycle) const AT_ONCE: usize = 16;
+
+/// A batch ends once its items have this much JSON, since all of them are parsed.
+const BYTES_AT_ONCE: usize = 64 << 10;
+
+impl PayloadWriter {
+    pub fn on_payload(&mut self, active: &mut ActiveRun, answer: Result<Option<PayloadSecrets>, ApiError>) {
+        let refusal = |why: &str| ApiError::new(ErrorKind::Refused, why);
+        self.payload = Some(match answer {
+            Ok(None) => Err(ApiError::new(ErrorKind::NotFound, "its payload has been deleted, or was never stored")),
+            Ok(Some(secrets)) => Payload::of_run(&active.run, &secrets).map(Arc::new).map_err(|why| refusal(&why)),
+            Err(error) if error.is_refusal() => Err(refusal(&format!("its payload cannot be read: {error}"))),
+            Err(error) => Err(error),
+        });
+    }
+
+    /// None until it is read.
+    pub(in crate::lifecycle) fn payload(&self, active: &ActiveRun) -> Option<Result<Arc<Payload>, ApiError>> {
+        if active.is_trusted { self.payload.clone() } else { Some(Err(forged())) }
+    }
+
+    /// Takes the objects in `range` from the cursor on, `width` at a time, until `visit` says that each needs nothing
+    /// more. It then forgets them, so that a large release is never in memory whole. None once all are done.
+    pub(in crate::lifecycle) fn each_object<E>(
+        &mut self,
+        active: &mut ActiveRun,
+        range: Range<usize>,
+        width: usize,
+        mut visit: impl FnMut(&mut Self, &mut ActiveRun, usize) -> Result<Need, E>,
+    ) -> Result<Option<Request>, (usize, E)> {
+        active.objects.cursor = active.objects.cursor.max(range.start);
+        while active.objects.cursor < range.end {
+            let (mut reads, mut writes, mut failure) = (Vec::new(), Vec::new(), None);
+            let mut bytes = 0;
+            for at in active.objects.cursor..range.end {
+                if reads.len() + writes.len() == width || failure.is_some() || bytes > BYTES_AT_ONCE {
+                    break;
+                } else if active.objects.settled.contains(&at) {
+                    continue;
+                }
+                let payload = self.payload.iter().flatten().filter(|_| !active.is_at_once);
+                bytes += payload.filter_map(|payload| payload.items.get(at)).map(Item::length).sum::<usize>();
+                match visit(self, active, at) {
+                    Ok(Need::Read) => reads.push(at),
+                    Ok(Need::Write(purpose, write)) => writes.push((at, purpose, Call::Write(write))),
+                    Ok(Need::Call(purpose, call)) => writes.push((at, purpose, call)),
+                    Ok(Need::Nothing) => {
+                        active.objects.forget(at);
+                        active.objects.settled.insert(at);
+                    }
+                    Err(error) => failure = Some((at, error)),
+                }
+            }
+            while active.objects.settled.remove(&active.objects.cursor) {
+                active.objects.cursor += 1;
+            }
+            if !writes.is_empty() {
+                return Ok(Some(Request::Write(writes)));
+            } else if !reads.is_empty() {
+                return Ok(Some(Request::Read(reads)));
+            } else if let Some(failure) = failure {
+                return Err(failure);
+            }
+        }
+        Ok(None)
+    }
+
+    pub(in crate::lifecycle) fn delete_payload(&mut self, active: &mut ActiveRun) -> Option<Request> {
+        active.save().or_else(|| {
+            active.has_cleaned_up = true;
+            Some(Request::DeletePayload)
+        })
+    }
+}
+
+/// `error` with the name of the object, and without its values if it is a Secret.
+pub(in crate::lifecycle) fn about(item: &Item, error: &ApiError) -> ApiError {
+    let message = hide_values(&error.message, &item.manifest());
+    ApiError::new(error.kind, &format!("{}: {message}", qualified_name(&item.target)))
+}
