@@ -38,7 +38,7 @@ lint: build
 generate: build
 	$(DEV) generate
 
-# PARTS="load writes requests queue releases teams" chooses among them.
+# PARTS="load writes defaults requests queue releases teams" chooses among them.
 # It measures the static webhook that the image has.
 RELEASE = $(or $(CARGO_TARGET_DIR),target)/release
 bench:

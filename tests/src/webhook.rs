@@ -1,6 +1,6 @@
 //! One `maint-webhook` process, outside the cluster but under its shipped service account.
 
-use std::process::Command;
+use std::{path::Path, process::Command};
 
 use crate::{ControlPlane, Process, Wire, built, eventually, free_port, tools};
 
@@ -22,6 +22,11 @@ impl Webhook {
         Self::start(plane, flags, [port, admin_port], None)
     }
 
+    /// Another build of it.
+    pub fn spawn_program(plane: &ControlPlane, program: &Path) -> Self {
+        Self::start_program(plane, program, "", [free_port(), free_port()], None)
+    }
+
     /// With a wall clock that is ahead by so many seconds.
     pub fn spawn_ahead(plane: &ControlPlane, flags: &str, seconds: u32) -> Self {
         Self::start(plane, flags, [free_port(), free_port()], Some(seconds))
@@ -32,10 +37,20 @@ impl Webhook {
         set_clock(plane, self.port, seconds);
     }
 
-    fn start(plane: &ControlPlane, flags: &str, [port, admin_port]: [u16; 2], ahead: Option<u32>) -> Self {
+    fn start(plane: &ControlPlane, flags: &str, ports: [u16; 2], ahead: Option<u32>) -> Self {
+        Self::start_program(plane, &built().join("maint-webhook"), flags, ports, ahead)
+    }
+
+    fn start_program(
+        plane: &ControlPlane,
+        program: &Path,
+        flags: &str,
+        [port, admin_port]: [u16; 2],
+        ahead: Option<u32>,
+    ) -> Self {
         let url = if flags.contains("--url") { String::new() } else { format!("--url https://127.0.0.1:{port}") };
         let line = format!("--listen 127.0.0.1:{port} --admin-listen 127.0.0.1:{admin_port} {url} {flags}");
-        let mut command = Command::new(built().join("maint-webhook"));
+        let mut command = Command::new(program);
         command.args(shlex::split(&line).expect("flags")).env("KUBECONFIG", plane.kubeconfig("maint-webhook"));
         // As in the image.
         command.env("MIMALLOC_PURGE_DELAY", "0");

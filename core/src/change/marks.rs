@@ -17,7 +17,7 @@ use crate::{
 /// Every annotation of ours that a target can have.
 const MARKS: [&str; 3] = [QUEUED_MARK, RECEIPT_MARK, FENCE_MARK];
 
-/// Marks `live` as having `run` queued, so that its edits reach the recorder. None if it is marked already.
+/// Marks `live` as having `run` queued, so that its edits reach the webhook. None if it is marked already.
 ///
 /// The last-applied annotation also gets a trailing space. Without that nudge, client-side apply would find the old
 /// manifest unchanged and send nothing, and the change could not be taken back.

@@ -97,7 +97,7 @@ fn no_crate_has_a_circle_among_its_modules() {
 #[test]
 fn no_folder_that_holds_decisions_has_a_circle() {
     let folders = ["policy", "change", "index", "release", "queue", "queue/intake", "queue/schedule", "lifecycle"];
-    for folder in folders.into_iter().chain(["lifecycle/writer", "tools", "admission"]) {
+    for folder in folders.into_iter().chain(["lifecycle/writer/payload", "tools", "admission"]) {
         let all = imports("core", folder);
         assert!(all.values().flatten().any(|name| all.contains_key(name)), "the imports of {folder} were not found");
         assert_eq!(entangled(all), Imports::new(), "in {folder}");

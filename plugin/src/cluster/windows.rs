@@ -55,9 +55,9 @@ fn locate(key: &str) -> (Request, &str) {
 impl Cluster {
     /// The cluster's in order of name, and then namespaces' own.
     pub async fn windows(&self) -> Result<Vec<Window>> {
-        let (of_cluster, of_teams) = (self.all::<MaintenanceWindow>(), self.all::<NamespacedMaintenanceWindow>());
-        let listed = tokio::try_join!(self.list(&of_cluster), self.list(&of_teams));
-        let (own, of_teams) = listed.map_err(|failure| self.or_not_installed(failure))?;
+        let own =
+            self.list(&self.all::<MaintenanceWindow>()).await.map_err(|failure| self.or_not_installed(failure))?;
+        let of_teams = self.list(&self.all::<NamespacedMaintenanceWindow>()).await?;
         Ok(own.into_iter().chain(of_teams.into_iter().map(|window| window.0)).map(Window::from).collect())
     }
 

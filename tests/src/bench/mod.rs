@@ -1,5 +1,6 @@
 //! The benchmarks. `docs/performance.md` says what each figure means.
 
+mod defaults;
 mod load;
 mod peers;
 mod queue;
@@ -20,6 +21,8 @@ pub enum Part {
     Load,
     /// Writes through the API server, idleness, and the time from an opening to the write
     Writes,
+    /// What the default window adds to writes, also beside the webhook in MAINT_EARLIER
+    Defaults,
     /// The requests that a queued change costs, and a drain beside direct changes
     Requests,
     /// A burst, and queues of 500 and 5,000 runs
@@ -43,6 +46,7 @@ pub fn run(parts: &[Part]) {
         match part {
             Part::Load => load::run(&cluster),
             Part::Writes => writes::run(&cluster),
+            Part::Defaults => defaults::run(&cluster),
             Part::Requests => requests::run(&cluster),
             Part::Queue => queue::run(&cluster),
             Part::Teams => teams::run(&cluster),

@@ -158,7 +158,8 @@ fn what_the_latest_format_kept_in_a_window_moves_to_records() {
     let cluster = Cluster::bare("stored-latest", &Setup { no_controllers: true, ..Setup::default() });
     cluster.install("manifests");
     let team = Team::on(&cluster, "shop");
-    cluster.api.must("POST", "/api/v1/namespaces/maint-system/secrets", &read("secret-seal"));
+    let seal = maint_tests::merged(read("secret-seal"), &json!({"metadata": {"resourceVersion": null}}));
+    cluster.api.must("POST", "/api/v1/namespaces/maint-system/secrets", &seal);
     let window = read("window");
     let (name, halts) = (window["metadata"]["name"].as_str().unwrap(), window["status"]["pacing"]["halts"].clone());
     let stored: MaintenanceWindow = serde_json::from_value(window.clone()).unwrap();

@@ -1,4 +1,4 @@
-//! The targets of new runs as the recorder saw them, which spares the controller its first read if this replica leads.
+//! The targets of new runs as admission saw them, which spares the controller its first read if this replica leads.
 
 use std::time::Duration;
 

@@ -31,7 +31,7 @@ impl Cluster {
                 }
             }
         }
-        // The recorder's warning is for people, and for whoever may not read runs.
+        // The webhook's warning is for people, and for whoever may not read runs.
         let (home, payload) = (secrets.main.namespace().unwrap_or_default(), secrets.main.name_any());
         let holds_it = |run: &MaintenanceRun| run.spec.kind.release().is_some_and(|it| it.payload == payload);
         if let Some(run) = self.runs(Some(&home)).await.unwrap_or_default().into_iter().find(holds_it) {
