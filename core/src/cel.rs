@@ -61,3 +61,19 @@ pub(crate) fn is_resource(group: &str, resource: &str) -> String {
 pub(crate) fn is_for_a_run() -> String {
     format!("request.userInfo.?extra[?{}].hasValue()", quote(RUN_EXTRA))
 }
+
+/// The twin of `text::fits`.
+pub(crate) fn fits(pattern: &str, name: &str) -> String {
+    match pattern.split_once('*') {
+        None => format!("{name} == {}", quote(pattern)),
+        Some((head, "")) => format!("{name}.startsWith({})", quote(head)),
+        Some((head, tail)) => {
+            let least = head.chars().count() + tail.chars().count();
+            format!(
+                "({name}.startsWith({}) && {name}.endsWith({}) && size({name}) >= {least})",
+                quote(head),
+                quote(tail)
+            )
+        }
+    }
+}

@@ -55,6 +55,10 @@ pub struct Review<'a> {
     pub dry_run: bool,
     /// The field manager, if the client named one.
     pub manager: Option<Cow<'a, str>>,
+    /// Whether `kubectl maint apply` sends it, which has judged its release as a whole; see `Call::request`.
+    pub(crate) is_of_whole_release: bool,
+    /// Whether a deletion is only for the object with a certain UID.
+    pub(crate) names_uid: bool,
     /// Set if `target` names the namespace in which this tool's request counts, instead of the object's own.
     pub(crate) relocated_by: Option<Tool>,
     /// Whether `old` and `new` have only the parts that change, as in a run's step.
@@ -114,6 +118,8 @@ struct Resource {
 #[serde(rename_all = "camelCase", default)]
 struct Options {
     field_manager: Option<String>,
+    field_validation: Option<String>,
+    preconditions: Value,
     dry_run: Option<Vec<String>>,
 }
 
@@ -154,6 +160,8 @@ impl<'a> Review<'a> {
         let delete_options = subject.top.get("deleteOptions").filter(|_| is_eviction);
         let dry_eviction = optional::<Options>(delete_options, "object.deleteOptions")?.dry_run;
         let labels = |object: &Object<'a>| optional::<Labels>(object.metadata.get("labels"), "object.metadata.labels");
+        let options: Options = optional(request.get("options"), "options")?;
+        let is_kubectl = options.field_manager.as_deref() == Some(names::RELEASE_MANAGER);
         let target = Target {
             kind: if is_eviction { "Pod".into() } else { part::<Kind>(request.get("kind"), "kind")?.kind },
             namespace: Some(namespace).filter(|namespace| !namespace.is_empty() && !is_namespace),
@@ -177,7 +185,9 @@ impl<'a> Review<'a> {
             is_partial: false,
             author: part(request.get("userInfo"), "userInfo")?,
             dry_run: optional(request.get("dryRun"), "dryRun")? || dry_eviction.is_some_and(|flags| !flags.is_empty()),
-            manager: optional::<Options>(request.get("options"), "options")?.field_manager.map(Cow::Owned),
+            is_of_whole_release: is_kubectl && options.field_validation.as_deref() == Some("Warn"),
+            names_uid: options.preconditions["uid"].is_string(),
+            manager: options.field_manager.map(Cow::Owned),
             old: old.filter(|_| operation != Operation::Create),
             new: new.filter(|_| operation != Operation::Delete),
         })

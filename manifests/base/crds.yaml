@@ -150,6 +150,82 @@ spec:
                     rule: has(self.cron) == has(self.duration)
                 maxItems: 200
                 type: array
+              keptFreezes:
+                description: |-
+                  A copy of the freezes that `kubectl maint freeze` has set. They hold even if a sync takes them out of freezes,
+                  until `unfreeze` lifts them. Leave this out of your files.
+                items:
+                  description: "A stretch of time in one of three forms: days, start and stop; cron and duration; or from and until."
+                  properties:
+                    calendar:
+                      description: >-
+                        The calendar that `freeze --import` took this freeze from. The next import of
+                        that calendar replaces it.
+                      nullable: true
+                      type: string
+                    cron:
+                      description: >-
+                        When the span starts, in five fields, such as "0 8 * * SAT#2"; or @daily,
+                        @weekly and the like.
+                      nullable: true
+                      type: string
+                    days:
+                      description: >-
+                        The days on which the span starts, such as Mon-Fri or Sat. None means daily;
+                        days alone mean whole days.
+                      items:
+                        type: string
+                      type: array
+                    duration:
+                      description: The elapsed time from each cron start, such as 4h.
+                      nullable: true
+                      type: string
+                    everyWeeks:
+                      description: >-
+                        The span repeats only in every so many weeks, from 1 to 52. The first week is
+                        the seven days from startingOn.
+                      format: int32
+                      nullable: true
+                      type: integer
+                    from:
+                      description: "The start of a span that happens once: a date, a local time such as \"2027-01-09 08:00\", or RFC 3339."
+                      nullable: true
+                      type: string
+                    offsetDays:
+                      description: Moves each start so many days later, or earlier if negative; at most 31.
+                      format: int32
+                      nullable: true
+                      type: integer
+                    reason:
+                      description: Why. A freeze's reason is shown in denials and in status.
+                      nullable: true
+                      type: string
+                    start:
+                      description: The local time at which the span starts, such as 22:00 or 9pm.
+                      nullable: true
+                      type: string
+                    startingOn:
+                      description: The first date on which the days or the cron line count, such as 2027-01-09.
+                      nullable: true
+                      type: string
+                    stop:
+                      description: |-
+                        The local time at which the span stops. One earlier than the start is on the next day; "Sun 18:00" is on
+                        the next such day.
+                      nullable: true
+                      type: string
+                    until:
+                      description: The end of a span that happens once. A date alone includes that whole day.
+                      nullable: true
+                      type: string
+                  type: object
+                  x-kubernetes-validations:
+                  - message: start and stop go together
+                    rule: has(self.start) == has(self.stop)
+                  - message: cron and duration go together
+                    rule: has(self.cron) == has(self.duration)
+                maxItems: 200
+                type: array
               match:
                 default: {}
                 description: Which changes to which objects are guarded.
@@ -251,6 +327,7 @@ spec:
                     description: |-
                       Ready-made rules: workloads, nodes, evictions, karpenter, bottlerocket, dns, oran, helm, argo-cd, flux,
                       kubectl-apply, argo-rollouts, cluster-api, cloudnative-pg. With neither presets nor resources, workloads is used.
+                      That implies helm, argo-cd and flux, and holds a plain apply whole.
                     items:
                       type: string
                     type: array
@@ -284,6 +361,12 @@ spec:
                               type: array
                             field:
                               description: The field to follow instead of a condition, such as status.phase.
+                              nullable: true
+                              type: string
+                            unchangedAfter:
+                              description: |-
+                                For a kind with no observedGeneration: a field that has not moved for this long after the write, or for half of
+                                runTimeout, counts as it is. Without this, it must first take another value.
                               nullable: true
                               type: string
                             values:
@@ -446,11 +529,11 @@ spec:
                   expireAfter: 14d
                   managers:
                   - kubectl*
+                  - Reloader
                   maxConcurrent: 1
                   minInterval: 1m
                   onFailure: Continue
                   paceDirectChanges: false
-                  rollbackOnFailure: false
                   runTimeout: 10m
                   soak: 0s
                 description: How runs are paced.
@@ -497,13 +580,14 @@ spec:
                       type: object
                     type: array
                   haltScope:
-                    description: "Whose runs a halt stops: those of the whole Window, which is the default, or of the failed run's Namespace."
+                    description: "Whose runs a halt stops: those in the Namespace of the failed objects, which is the default, or of the whole Window."
                     maxLength: 32
                     nullable: true
                     type: string
                   managers:
                     default:
                     - kubectl*
+                    - Reloader
                     description: The field managers whose changes may be replayed. A trailing * matches any rest.
                     items:
                       type: string
@@ -534,10 +618,10 @@ spec:
                       a closed one.
                     type: boolean
                   rollbackOnFailure:
-                    default: false
-                    description: >-
-                      If true, a run that fails is undone as its author, also after the window has
-                      closed.
+                    description: |-
+                      If true, a run that fails is undone as its author, also after the window has closed. If not given, what we
+                      have written is undone, unless its guarded change is to another kind than a workload.
+                    nullable: true
                     type: boolean
                   runTimeout:
                     default: 10m
@@ -550,9 +634,10 @@ spec:
                       fires or its workload is not available.
                     type: string
                   superviseDirectChanges:
-                    description: >-
-                      If true, a change made in the open window waits for the gates too, and is
-                      followed, soaked and undone as a run.
+                    description: |-
+                      If true, a change made in the open window waits for the gates too, and is followed, soaked and undone as a run.
+                      If not given, a gate, a soak, a receiver or rollbackOnFailure: true turns it on.
+                    nullable: true
                     type: boolean
                 type: object
               schedule:
@@ -917,7 +1002,9 @@ spec:
                           longer halted by it.
                         type: string
                       run:
-                        description: The run, as namespace/name.
+                        description: >-
+                          The run, as namespace/name. Empty if etcd has been restored, which takes runs
+                          back that may have shipped.
                         type: string
                     required:
                     - at
@@ -941,7 +1028,9 @@ spec:
                             longer halted by it.
                           type: string
                         run:
-                          description: The run, as namespace/name.
+                          description: >-
+                            The run, as namespace/name. Empty if etcd has been restored, which takes runs
+                            back that may have shipped.
                           type: string
                       required:
                       - at
@@ -2317,6 +2406,82 @@ spec:
                     rule: has(self.cron) == has(self.duration)
                 maxItems: 200
                 type: array
+              keptFreezes:
+                description: |-
+                  A copy of the freezes that `kubectl maint freeze` has set. They hold even if a sync takes them out of freezes,
+                  until `unfreeze` lifts them. Leave this out of your files.
+                items:
+                  description: "A stretch of time in one of three forms: days, start and stop; cron and duration; or from and until."
+                  properties:
+                    calendar:
+                      description: >-
+                        The calendar that `freeze --import` took this freeze from. The next import of
+                        that calendar replaces it.
+                      nullable: true
+                      type: string
+                    cron:
+                      description: >-
+                        When the span starts, in five fields, such as "0 8 * * SAT#2"; or @daily,
+                        @weekly and the like.
+                      nullable: true
+                      type: string
+                    days:
+                      description: >-
+                        The days on which the span starts, such as Mon-Fri or Sat. None means daily;
+                        days alone mean whole days.
+                      items:
+                        type: string
+                      type: array
+                    duration:
+                      description: The elapsed time from each cron start, such as 4h.
+                      nullable: true
+                      type: string
+                    everyWeeks:
+                      description: >-
+                        The span repeats only in every so many weeks, from 1 to 52. The first week is
+                        the seven days from startingOn.
+                      format: int32
+                      nullable: true
+                      type: integer
+                    from:
+                      description: "The start of a span that happens once: a date, a local time such as \"2027-01-09 08:00\", or RFC 3339."
+                      nullable: true
+                      type: string
+                    offsetDays:
+                      description: Moves each start so many days later, or earlier if negative; at most 31.
+                      format: int32
+                      nullable: true
+                      type: integer
+                    reason:
+                      description: Why. A freeze's reason is shown in denials and in status.
+                      nullable: true
+                      type: string
+                    start:
+                      description: The local time at which the span starts, such as 22:00 or 9pm.
+                      nullable: true
+                      type: string
+                    startingOn:
+                      description: The first date on which the days or the cron line count, such as 2027-01-09.
+                      nullable: true
+                      type: string
+                    stop:
+                      description: |-
+                        The local time at which the span stops. One earlier than the start is on the next day; "Sun 18:00" is on
+                        the next such day.
+                      nullable: true
+                      type: string
+                    until:
+                      description: The end of a span that happens once. A date alone includes that whole day.
+                      nullable: true
+                      type: string
+                  type: object
+                  x-kubernetes-validations:
+                  - message: start and stop go together
+                    rule: has(self.start) == has(self.stop)
+                  - message: cron and duration go together
+                    rule: has(self.cron) == has(self.duration)
+                maxItems: 200
+                type: array
               match:
                 default: {}
                 description: Which changes to which objects are guarded.
@@ -2418,6 +2583,7 @@ spec:
                     description: |-
                       Ready-made rules: workloads, nodes, evictions, karpenter, bottlerocket, dns, oran, helm, argo-cd, flux,
                       kubectl-apply, argo-rollouts, cluster-api, cloudnative-pg. With neither presets nor resources, workloads is used.
+                      That implies helm, argo-cd and flux, and holds a plain apply whole.
                     items:
                       maxLength: 63
                       type: string
@@ -2461,6 +2627,12 @@ spec:
                               type: array
                             field:
                               description: The field to follow instead of a condition, such as status.phase.
+                              nullable: true
+                              type: string
+                            unchangedAfter:
+                              description: |-
+                                For a kind with no observedGeneration: a field that has not moved for this long after the write, or for half of
+                                runTimeout, counts as it is. Without this, it must first take another value.
                               nullable: true
                               type: string
                             values:
@@ -2623,11 +2795,11 @@ spec:
                   expireAfter: 14d
                   managers:
                   - kubectl*
+                  - Reloader
                   maxConcurrent: 1
                   minInterval: 1m
                   onFailure: Continue
                   paceDirectChanges: false
-                  rollbackOnFailure: false
                   runTimeout: 10m
                   soak: 0s
                 description: How runs are paced.
@@ -2674,13 +2846,14 @@ spec:
                       type: object
                     type: array
                   haltScope:
-                    description: "Whose runs a halt stops: those of the whole Window, which is the default, or of the failed run's Namespace."
+                    description: "Whose runs a halt stops: those in the Namespace of the failed objects, which is the default, or of the whole Window."
                     maxLength: 32
                     nullable: true
                     type: string
                   managers:
                     default:
                     - kubectl*
+                    - Reloader
                     description: The field managers whose changes may be replayed. A trailing * matches any rest.
                     items:
                       type: string
@@ -2711,10 +2884,10 @@ spec:
                       a closed one.
                     type: boolean
                   rollbackOnFailure:
-                    default: false
-                    description: >-
-                      If true, a run that fails is undone as its author, also after the window has
-                      closed.
+                    description: |-
+                      If true, a run that fails is undone as its author, also after the window has closed. If not given, what we
+                      have written is undone, unless its guarded change is to another kind than a workload.
+                    nullable: true
                     type: boolean
                   runTimeout:
                     default: 10m
@@ -2727,9 +2900,10 @@ spec:
                       fires or its workload is not available.
                     type: string
                   superviseDirectChanges:
-                    description: >-
-                      If true, a change made in the open window waits for the gates too, and is
-                      followed, soaked and undone as a run.
+                    description: |-
+                      If true, a change made in the open window waits for the gates too, and is followed, soaked and undone as a run.
+                      If not given, a gate, a soak, a receiver or rollbackOnFailure: true turns it on.
+                    nullable: true
                     type: boolean
                 type: object
               schedule:
@@ -3104,7 +3278,9 @@ spec:
                           longer halted by it.
                         type: string
                       run:
-                        description: The run, as namespace/name.
+                        description: >-
+                          The run, as namespace/name. Empty if etcd has been restored, which takes runs
+                          back that may have shipped.
                         type: string
                     required:
                     - at
@@ -3128,7 +3304,9 @@ spec:
                             longer halted by it.
                           type: string
                         run:
-                          description: The run, as namespace/name.
+                          description: >-
+                            The run, as namespace/name. Empty if etcd has been restored, which takes runs
+                            back that may have shipped.
                           type: string
                       required:
                       - at
@@ -3392,7 +3570,9 @@ spec:
                       longer halted by it.
                     type: string
                   run:
-                    description: The run, as namespace/name.
+                    description: >-
+                      The run, as namespace/name. Empty if etcd has been restored, which takes runs
+                      back that may have shipped.
                     type: string
                 required:
                 - at
@@ -3421,14 +3601,16 @@ spec:
                     format: date-time
                     type: string
                   subject:
-                    description: The Helm release's name, or NAMESPACE/NAME of the Application or Kustomization.
+                    description: >-
+                      The Helm release's name, NAMESPACE/NAME of the Application or Kustomization, or
+                      a digest of a deployer's user.
                     type: string
                   tool:
                     description: Whose it is.
                     enum:
                     - Flux
                     - ArgoCd
-                    - Kubectl
+                    - Deployer
                     - Helm
                     type: string
                   until:

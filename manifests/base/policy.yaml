@@ -12,7 +12,9 @@ spec:
       - apiGroups: [kubemaint.dev]
         apiVersions: ["*"]
         operations: [CREATE, UPDATE]
-        resources: [maintenanceruns, maintenanceruns/status, maintenancewindows/status, maintenanceoverrides]
+        resources:
+          [maintenanceruns, maintenanceruns/status, maintenancewindows, maintenancewindows/status, maintenanceoverrides,
+           namespacedmaintenancewindows]
       - apiGroups: [kubemaint.dev]
         apiVersions: ["*"]
         operations: [CREATE, UPDATE, DELETE]
@@ -35,7 +37,29 @@ spec:
       expression: >-
         request.resource.resource == 'maintenanceoverrides' && request.operation == 'UPDATE'
         && variables.approvals != variables.earlier
+    # The Secrets of the gates that are new, or have a new address.
+    - name: lent
+      expression: >-
+        variables.after.?spec.?queue.?gates.orValue([]).map(g, g.?alertmanager.orValue({}))
+        .filter(g, has(g.secretName) && !variables.before.?spec.?queue.?gates.orValue([]).exists(o,
+        o.?alertmanager.?url == g.?url && o.?alertmanager.?secretName == g.?secretName)).map(g, string(g.secretName).trim())
   validations:
+    # An expression may ask the authorizer twice.
+    - expression: >-
+        request.resource.resource != 'maintenancewindows' || size(variables.lent) == 0
+        || authorizer.group('').resource('secrets').namespace('maint-system').check('get').allowed()
+        || (variables.lent.all(name, name == variables.lent[0]) && authorizer.group('').resource('secrets')
+        .namespace('maint-system').name(variables.lent[0]).check('get').allowed())
+      message: >-
+        setting a gate or its address takes the right to get its Secret in maint-system, since the gate is sent its
+        token; with a right to single Secrets, set one gate at a time
+      reason: Forbidden
+    - expression: >-
+        !variables.before.?spec.?keptFreezes.hasValue() || variables.after.?spec.?keptFreezes.hasValue()
+        || variables.before.?status.?state.orValue('') != 'Frozen'
+        || dyn(request).?options.?fieldManager.orValue('') in ['maint', 'kubectl-edit', 'kubectl-patch']
+      message: replacing this window would lift a freeze that was set by hand; apply it instead, or run kubectl maint unfreeze
+      reason: Forbidden
     - expression: >-
         request.resource.resource != 'maintenanceruns' || (request.operation == 'UPDATE'
         && variables.after.?spec == variables.before.?spec && variables.after.?status == variables.before.?status)
@@ -55,7 +79,7 @@ spec:
       message: only maint-webhook may write a record; whoever may create a namespace's windows may delete its halts
       reason: Forbidden
     - expression: >-
-        request.resource.resource != 'maintenancewindows'
+        request.resource.resource != 'maintenancewindows' || request.?subResource.orValue('') != 'status'
         || (variables.after.?status.?pacing == variables.before.?status.?pacing
         && variables.after.?status.?draining == variables.before.?status.?draining
         && variables.after.?status.?helmUpgrades == variables.before.?status.?helmUpgrades
@@ -87,7 +111,8 @@ spec:
         .namespace(request.namespace).check('create').allowed()
       message: approving takes the right to override in this namespace
       reason: Forbidden
-    - expression: request.resource.resource != 'namespacedmaintenancewindows'
+    - expression: >-
+        request.resource.resource != 'namespacedmaintenancewindows' || request.?subResource.orValue('') != 'status'
       message: only maint-webhook may change the status of a namespaced window
       reason: Forbidden
     - expression: request.resource.resource != 'maintenancehistories' || variables.goesWithItsNamespace

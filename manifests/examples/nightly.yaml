@@ -16,6 +16,6 @@ spec:
       until: "2028-01-03"
       reason: year end
   match:
-    presets: [workloads, helm]
+    presets: [workloads]
     namespaceSelector:
       matchLabels: {stage: production}

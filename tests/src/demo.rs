@@ -55,9 +55,9 @@ pub fn run(stay: bool) {
     assert!(show(&alice, "kubectl get deploy/web -o wide").ok().contains("nginx:1.27"));
 
     say(
-        "A night needs nobody awake. The administrator asks for rollbacks, and alice ships a ConfigMap with its Deployment.",
+        "A night needs nobody awake. To spare you ten minutes, runs get ten seconds. Alice ships a ConfigMap with its Deployment.",
     );
-    show(&cluster.shell, "kubectl maint window set --rollback-on-failure --run-timeout 10s --min-interval 0s").ok();
+    show(&cluster.shell, "kubectl maint window set --run-timeout 10s --min-interval 0s").ok();
     let apply = |image: &str, greeting: &str| {
         let metadata = json!({"name": "api"});
         let settings =

@@ -4,7 +4,13 @@ use std::io::Read;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use flate2::{Compression, read::GzEncoder};
-use maint_core::{api::Target, change::Shape, release::Item};
+use maint_core::{
+    api::{MaintenanceRun, Target, signature::Key},
+    change::Shape,
+    release::Item,
+    text::hex,
+};
+use ring::hmac;
 use serde_json::{Value, json};
 
 /// The item that says that `old` becomes `new`. Both are whole objects.
@@ -55,4 +61,25 @@ pub fn dense(namespace: &str, name: &str, maps: usize) -> Value {
     let rest = &item["manifest"].as_str().expect("a manifest")[1..];
     item["manifest"] = format!(r#"{{"x":[{}0],{rest}"#, r#"{"":0},"#.repeat(maps)).into();
     item
+}
+
+struct SealKey(hmac::Key);
+
+impl Key for SealKey {
+    fn digest(&self, text: &str) -> String {
+        hex(hmac::sign(&self.0, text.as_bytes()).as_ref())
+    }
+
+    fn verifies(&self, text: &str, digest: &str) -> bool {
+        self.digest(text) == digest
+    }
+}
+
+/// `run` with its status signed, as a controller would have left it. That takes the installation's key.
+pub fn with_signed_status(cluster: &crate::Cluster, run: Value) -> Value {
+    let secret = cluster.api.get("/api/v1/namespaces/maint-system/secrets/maint-webhook-seal");
+    let key = BASE64_STANDARD.decode(secret["data"]["key"].as_str().expect("a key")).expect("base64");
+    let mut run: MaintenanceRun = serde_json::from_value(run).expect("a run");
+    run.status = Some(run.signed_status(run.progress().clone(), &SealKey(hmac::Key::new(hmac::HMAC_SHA256, &key))));
+    json!(run)
 }

@@ -135,6 +135,13 @@ impl<'a> Team<'a> {
         )
     }
 
+    /// The changes for a window that judges each object by itself, and so queues a plain apply.
+    pub fn bare_rules() -> Value {
+        let example = std::fs::read_to_string(crate::repository().join("manifests/examples/bare-workloads.yaml"));
+        let example: Value = serde_saphyr::from_str(&example.expect("the example")).expect("YAML");
+        json!({"match": example["spec"]["match"]})
+    }
+
     /// A schedule that opens in about two hours.
     pub fn later() -> Value {
         let at = |hours| (Utc::now() + TimeDelta::hours(hours)).format("%H:%M").to_string();
@@ -153,6 +160,11 @@ impl<'a> Team<'a> {
 
     pub fn close(&self) {
         self.close_with(&json!({}));
+    }
+
+    /// [`Self::close`], with [`Self::bare_rules`].
+    pub fn close_bare(&self) {
+        self.close_with(&Self::bare_rules());
     }
 
     /// Takes the schedule away from the team's window, and leaves the rest.

@@ -13,7 +13,7 @@ use super::{
     wording,
     wording::without_immutable,
 };
-use crate::{policy::WhenClosed, review::Review};
+use crate::policy::WhenClosed;
 /// The answer to a request, as it is counted, logged and audited.
 #[derive(Clone, Copy, Debug, PartialEq, EnumIter, IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
@@ -72,9 +72,9 @@ impl Answer {
         serde_json::to_vec(&Envelope { api_version: "admission.k8s.io/v1", kind: "AdmissionReview", response: self })
     }
 
-    fn refuse(&mut self, review: &Review, message: String) {
+    fn refuse(&mut self, is_retried: bool, message: String) {
         // After a 409 or a 422, `kubectl apply --force` would delete the object. After a 429, a drain tries again.
-        let (code, reason) = if review.is_eviction() { (429, "TooManyRequests") } else { (403, "Forbidden") };
+        let (code, reason) = if is_retried { (429, "TooManyRequests") } else { (403, "Forbidden") };
         self.allowed = false;
         self.status = Some(Refusal { code, reason, message: without_immutable(message) });
     }
@@ -109,17 +109,17 @@ impl Judgement<'_> {
                 VerdictLabel::DryRun
             }
             Decision::Deny(denial) => {
-                answer.refuse(review, denial.message(review, verdict, now));
+                answer.refuse(review.is_eviction() && !denial.ends_drain, denial.message(review, verdict, now));
                 answer.warnings.extend(denial.warning(review, verdict, now));
                 if matches!(denial.fate, Fate::Queued(_)) { VerdictLabel::Queued } else { VerdictLabel::Denied }
             }
             Decision::Refuse(message) => {
-                answer.refuse(review, message.clone());
+                answer.refuse(review.is_eviction(), message.clone());
                 VerdictLabel::Denied
             }
             Decision::Fail(why) => {
                 let message = format!("NOT APPLIED: the maintenance windows could not be checked: {why}. Try again.");
-                answer.refuse(review, message);
+                answer.refuse(review.is_eviction(), message);
                 VerdictLabel::Error
             }
         };

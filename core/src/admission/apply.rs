@@ -12,9 +12,10 @@ use super::{
     wording,
 };
 use crate::{
-    api::{Author, Phase, Target},
+    api::{Author, ObjectChange, Phase, Target},
     index::{Index, ReplayBlocker},
     lifecycle::rollout,
+    machine::RunState,
     policy::{Guard, Policy, WhenClosed},
     release::{Payload, Plan, PlannedObject},
     review::Review,
@@ -83,7 +84,15 @@ pub fn judge_apply(
             has_no_nodes(guarded).and_then(|()| may_queue(&whole, target, author, now))
         }
     };
+    let is_on_hold =
+        index.runs.stored_for(target).any(|run| run.state() == RunState::Queued && run.hold(now).is_some())
+            && plan.objects.iter().any(|object| object.item.change != ObjectChange::Unchanged);
     let decision = match queueable {
+        Ok(()) if is_on_hold && !is_held && whole.guards.is_empty() => {
+            ApplyDecision::Refuse(NotQueued::Never("a release that no window holds"))
+        }
+        Ok(()) if is_on_hold => ApplyDecision::Queue,
+        Err(why) if is_on_hold => ApplyDecision::Refuse(why),
         Ok(()) if is_held || needs_slots || closes_soon || is_supervised => ApplyDecision::Queue,
         Err(why) if is_held || needs_slots || (closes_soon && objects.len() > 1) => ApplyDecision::Refuse(why),
         _ => ApplyDecision::Apply,
@@ -91,7 +100,11 @@ pub fn judge_apply(
     let is_guarded =
         |(object, (_, guards)): (&PlannedObject, &(_, Vec<Guard>))| object.denial.is_some() || !guards.is_empty();
     let guarded = plan.objects.iter().zip(&objects).map(is_guarded).collect();
-    ApplyJudgement { decision, guarded, why_held: why_held(&whole, foretold, now), verdict: whole }
+    let why_held = match is_on_hold {
+        true => "the release is on hold, and stays so until `kubectl maint run unhold`.".into(),
+        false => why_held(&whole, foretold, now),
+    };
+    ApplyJudgement { decision, guarded, why_held, verdict: whole }
 }
 
 /// The windows that judge the change of one object.

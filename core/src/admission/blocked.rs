@@ -9,6 +9,7 @@ use super::{
 use crate::{
     api::{Author, MaintenanceRun, Mode, RunKind, Target, Tool},
     index::{Index, naming::run_name, trim_labels},
+    policy::Ground,
     queue::intake::enqueue::{add_windows, is_full, new_run},
     review::{Operation, Review},
     text::printable,
@@ -45,7 +46,7 @@ pub(super) fn blocked_record(
 ) -> Option<BlockedRecord> {
     let is_waiting = match why {
         // Its author has been told to send a release instead.
-        _ if verdict.holds_plain_apply(review) => false,
+        _ if verdict.held_deployer(review).is_some_and(|deployer| deployer.is_kubectl()) => false,
         NotQueued::Denies | NotQueued::DenyOnly => {
             review.manager.as_deref().is_some_and(|manager| verdict.may_replay(manager).is_err())
         }
@@ -62,7 +63,11 @@ pub(super) fn blocked_record(
     let helm_release = helm_release(review).filter(|_| verdict.holds_whole(Tool::Flux, &review.author));
     let is_woken = sender.is_some() || helm_release.is_some();
     // An uninstall has the record of its Secret, and needs none for each object.
-    if !is_woken && (!is_waiting || review.is_relocated() || verdict.guards.iter().any(|guard| guard.unlabels)) {
+    if !is_woken
+        && (!is_waiting
+            || review.is_relocated()
+            || verdict.guards.iter().any(|guard| guard.ground == Ground::Unlabelling))
+    {
         return None;
     }
     let mut run = record_of(review, RunKind::Blocked { why: why.to_string() }, &blocked_name(&review.target), now);

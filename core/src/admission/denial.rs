@@ -11,6 +11,7 @@ use super::{
 use crate::{
     api::{MaintenanceOverride, MaintenanceRun, RunSpec, Target, Tool},
     machine::WindowState,
+    policy::Ground,
     review::{Operation, Review},
     text::shell_word,
     time::{Time, format_duration},
@@ -38,6 +39,8 @@ pub struct Denial {
     pub rights: Option<Rights>,
     /// What `overflow::warning` says of its run.
     pub overflow: Option<String>,
+    /// Whether it is of an eviction whose drain must stop, because its node is not cordoned.
+    pub(super) ends_drain: bool,
 }
 
 /// The warning for a dry run whose change would be denied. The plugin reads it back.
@@ -51,7 +54,7 @@ pub struct Forecast {
 
 impl Denial {
     pub fn new(fate: Fate) -> Self {
-        Self { fate, pending_override: None, rights: None, overflow: None }
+        Self { fate, pending_override: None, rights: None, overflow: None, ends_drain: false }
     }
 
     pub fn message(&self, review: &Review, verdict: &Verdict, now: Time) -> String {
@@ -89,7 +92,10 @@ impl Denial {
             Fate::NotQueued(why) => {
                 lines.push(format!("NOT APPLIED: {cause}. NOT QUEUED: {why}. {opening}"));
                 let of_tool = tool_advice(review, verdict, *why != NotQueued::DenyOnly);
-                lines.push(of_tool.unwrap_or_else(|| advice(review, verdict, why)));
+                let of_drain = self
+                    .ends_drain
+                    .then(|| "The node is not cordoned, so the drain stops. Re-run it in the window.".to_owned());
+                lines.push(of_tool.or(of_drain).unwrap_or_else(|| advice(review, verdict, why)));
             }
         }
         lines.extend(frozen_by(verdict, now));
@@ -190,7 +196,7 @@ fn ask_somebody(review: &Review, role: &str) -> String {
 /// None unless the request is one of several that a window holds together.
 fn tool_advice(review: &Review, verdict: &Verdict, is_woken: bool) -> Option<String> {
     let is_held = |tool: &Tool| match tool {
-        Tool::Kubectl => verdict.holds_plain_apply(review),
+        Tool::Deployer => verdict.held_deployer(review).is_some(),
         tool => verdict.holds_whole(*tool, &review.author),
     };
     Tool::ALL.into_iter().filter(is_held).find_map(|tool| tool.integration().advice(review, is_woken))
@@ -218,7 +224,7 @@ fn frozen_by(verdict: &Verdict, now: Time) -> Option<String> {
 /// kubectl goes on with the other objects of a command when one is denied. A deletion does not say which client sent it.
 fn other_objects(review: &Review, verdict: &Verdict) -> Option<&'static str> {
     let is_apply = matches!(review.manager.as_deref(), Some("kubectl" | "kubectl-client-side-apply"));
-    if verdict.holds_plain_apply(review) {
+    if verdict.held_deployer(review).is_some() {
         None
     } else if is_apply && review.operation != Operation::Delete && review.run().is_none() {
         Some("Other objects in the same command were not held. To hold them together: kubectl maint apply -f PATH")
@@ -236,11 +242,13 @@ fn advice(review: &Review, verdict: &Verdict, why: &NotQueued) -> String {
     let by_tool = matches!(why, NotQueued::Manager(_))
         || review.manager.as_deref().is_some_and(|manager| verdict.may_replay(manager).is_err());
     let mut rules = verdict.guards.iter().flat_map(|guard| &guard.policy.rules);
-    if verdict.guards.iter().any(|guard| guard.unlabels) {
+    if verdict.guards.iter().any(|guard| guard.ground == Ground::Unlabelling) {
         "This change would take away a label that the window selects on. Re-run it in the window.".to_owned()
     } else if review.is_eviction() {
         "kubectl drain keeps trying, and goes on when the window opens.".to_owned()
-    } else if rules.any(|rule| rule.guards_cordon() && rule.fires(review)) {
+    } else if rules.clone().all(|rule| rule.subresource != "eviction")
+        && rules.any(|rule| rule.guards_cordon() && rule.fires(review))
+    {
         format!(
             "kubectl drain goes on without the cordon, so stop it. Re-run it in the window: kubectl maint wait{wait}"
         )

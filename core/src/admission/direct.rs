@@ -9,7 +9,7 @@ use crate::{
     index::{Index, ReplayBlocker, naming::run_name},
     lifecycle::rollout,
     machine::RunState,
-    policy::{Policy, WhenClosed},
+    policy::{Ground, Policy, WhenClosed},
     queue::{
         intake::enqueue::{Request, add_windows, is_full},
         schedule::slots,
@@ -103,7 +103,7 @@ impl DirectChange {
 /// The open windows that supervise an admitted request. A part of a tool's change, and what a hook changes, belong
 /// to a run already.
 pub(super) fn supervising(index: &Index, review: &Review, verdict: &Verdict, now: Time) -> Vec<Arc<Policy>> {
-    let guards = verdict.guards.iter().filter(|guard| guard.policy.supervises() && !guard.unlabels);
+    let guards = verdict.guards.iter().filter(|guard| guard.policy.supervises() && guard.ground == Ground::Rule);
     let open = guards.map(|guard| &guard.policy).filter(|policy| policy.outlook(now).admits());
     let own = open.filter(|policy| !lets_finish(index, review, policy, now) && hook_slots(index, review).is_empty());
     own.cloned().collect()
@@ -115,8 +115,8 @@ pub(super) fn enclosing_run(index: &Index, review: &Review, now: Time) -> Option
     if !is_update || index.runs.running().next().is_none() {
         return None;
     }
-    let target = Tool::stateful()
-        .find_map(|(_, tool)| Some(tool.run_target(&tool.part(review)?.subject, review.target.home())))?;
+    let target =
+        Tool::stateful().find_map(|(_, tool)| tool.run_target(&tool.part(review)?.subject, review.target.home()))?;
     let is_going = |run: &&MaintenanceRun| run.spec.kind.mode() == Mode::Direct && run.state() == RunState::Running;
     let run = index.runs.stored_for(&target).filter(is_going).max_by_key(|run| run.spec.queued_at)?;
     let mut windows = run.spec.windows.iter().filter_map(|name| index.windows.catalog().get(name));

@@ -6,14 +6,14 @@ use serde_json::json;
 
 use super::{
     facts::Caller,
-    finishing::lets_finish,
+    finishing::{has_begun, lets_finish},
     rollbacks::is_rollback,
     verdict::{Pass, Verdict},
 };
 use crate::{
     api::{Author, Labels, MaintenanceOverride, Target, Tool},
     index::{Entry, Index},
-    policy::{Catalog, Guard, Policy},
+    policy::{Catalog, Ground, Guard, Policy},
     queue::schedule::{
         drains::is_draining,
         slots::{direct_change_wait, run_ahead},
@@ -40,6 +40,9 @@ pub(super) fn verdict(index: &Index, review: &Review, guards: &[Guard], caller: 
     if review.relocated_by == Some(Tool::Helm) || caller == Caller::Planner {
         verdict.paced.clear();
     }
+    if caller != Caller::Planner && hook_slots(index, review).is_empty() {
+        pace_deployer(index, review, &mut verdict, now);
+    }
     if verdict.guards.iter().any(|guard| guard.policy.supervises()) || !verdict.paced.is_empty() {
         let slots = hook_slots(index, review);
         let has_slot =
@@ -52,6 +55,25 @@ pub(super) fn verdict(index: &Index, review: &Review, guards: &[Guard], caller: 
         }
     }
     verdict
+}
+
+/// A deployer's command begins only while a slot is free, and then finishes with or without one.
+fn pace_deployer(index: &Index, review: &Review, verdict: &mut Verdict, now: Time) {
+    let paces =
+        |policy: &Policy| policy.pace.direct_changes && policy.has_tool(Tool::Deployer) && verdict.is_open(policy);
+    let pacing: Vec<Guard> = verdict.guards.iter().filter(|guard| paces(&guard.policy)).cloned().collect();
+    for Guard { policy, ground, .. } in pacing.into_iter().filter(|_| review.deployer().is_some()) {
+        let ahead = run_ahead(index.runs.stored_for(&review.target));
+        let Some(wait) = direct_change_wait(&index.windows.pacing(&policy.name), &policy.pace, ahead, now) else {
+            continue;
+        };
+        if has_begun(index, review, &policy, now) {
+            verdict.paced.retain(|other| other.name != policy.name);
+            verdict.set_pass(&policy, Some(Pass::Finishing));
+        } else if ground == Ground::Deployer {
+            verdict.hold_for_slot(policy, wait, now);
+        }
+    }
 }
 
 /// The verdict on a change to `target` of which only its `guards` are known.
@@ -86,10 +108,26 @@ fn exemption(
     let policy = &guard.policy;
     // What an override lets in is recorded as such, also as a part of something else.
     let is_overridden = overrides.iter().any(|found| policy.honours(found, now));
-    if review.node.as_ref().is_some_and(|node| !policy.outlook(now).admits() && is_draining(node, policy, index)) {
+    let outlook = policy.outlook(now);
+    let may_drain = |node: &String| {
+        (policy.guards_evictions_for_cordon() && index.drains.contains_key(node))
+            || (!outlook.admits() && is_draining(node, policy, index))
+    };
+    let has_just_closed = || !outlook.admits() && !outlook.frozen && has_begun(index, review, policy, now);
+    // Whoever has an override for an object would otherwise get it in without the rest of their files.
+    let is_own = |found: &&Arc<MaintenanceOverride>| {
+        found.spec.target.is_some() && found.spec.created_by == review.author.username && policy.honours(found, now)
+    };
+    let may_hold = || !outlook.admits() || policy.pace.direct_changes || policy.gate_objection(None).is_some();
+    if review.node.as_ref().is_some_and(may_drain) {
         Some(Pass::Draining)
-    } else if !is_overridden && lets_finish(index, review, policy, now) {
+    } else if !is_overridden && (lets_finish(index, review, policy, now) || has_just_closed()) {
         Some(Pass::Finishing)
+    } else if guard.ground == Ground::Deployer
+        && !is_overridden
+        && let Some(own) = index.overrides_in(review.target.home()).find(is_own).filter(|_| may_hold())
+    {
+        Some(Pass::Override(own.clone()))
     } else {
         is_rollback(index, review, guard, now).then_some(Pass::Rollback)
     }

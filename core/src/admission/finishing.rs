@@ -11,7 +11,10 @@ use crate::{
     policy::{Guard, Policy, WhenClosed},
     review::Review,
     time::Time,
-    tools::integration::{Event, Milestone, Stateful},
+    tools::{
+        deployers::command_of,
+        integration::{Event, Milestone, Stateful},
+    },
 };
 /// What one request changes in one window's record of one upgrade or sync.
 #[derive(Debug)]
@@ -77,6 +80,12 @@ pub(super) fn record_updates(
         if policy.when_closed == WhenClosed::Warn || !policy.holds_whole(milestone.tool, &review.author) {
             continue;
         }
+        if let Event::Write(pause) = milestone.event {
+            let closes = !policy.schedule().is_some_and(|times| times.admits(now + pause));
+            if !verdict.is_open(policy) || !(closes || policy.pace.direct_changes) {
+                continue;
+            }
+        }
         // A window that lets it in only as a rollback has judged nothing that follows.
         let is_reversal =
             !policy.outlook(now).admits() && verdict.reversals(now).any(|other| other.name == policy.name);
@@ -87,7 +96,8 @@ pub(super) fn record_updates(
     // Only a Helm release is known by its namespace. A sync ends in all of its namespaces at once.
     let ends_everywhere = milestone.event == Event::End && milestone.tool != Tool::Helm;
     let is_its = |change: &InProgress| change.tool == milestone.tool && change.subject == milestone.part.subject;
-    let may_have_records = !matches!(milestone.event, Event::Check | Event::Begin) || milestone.tool == Tool::Helm;
+    let may_have_records =
+        !matches!(milestone.event, Event::Check | Event::Begin | Event::Write(_)) || milestone.tool == Tool::Helm;
     for record in
         index.records.iter().take_while(|_| may_have_records).filter(|it| it.in_progress().is_some_and(is_its))
     {
@@ -103,10 +113,10 @@ pub(super) fn record_updates(
             });
         }
     }
-    // Each of Flux's requests is a milestone, and all but the first change nothing.
+    // Each request of Flux or a deployer is a milestone, and most change nothing.
     updates.retain(|update| {
         let known = index.records.get(&update.namespace, &update.record_name());
-        milestone.tool != Tool::Flux || update.write(known.map(AsRef::as_ref), now).is_some()
+        !matches!(milestone.tool, Tool::Flux | Tool::Deployer) || update.write(known.map(AsRef::as_ref), now).is_some()
     });
     updates
 }
@@ -140,8 +150,26 @@ pub(super) fn lets_finish(index: &Index, review: &Review, policy: &Policy, now: 
         .any(|(tool, record)| record.is_some_and(|it| tool.lets_finish(review, &it, is_replayed(review, policy), now)))
 }
 
+/// Whether a deployer sends the request, and `policy` has just let in an earlier one of the same user's. Somebody who
+/// closes the window by an edit ends that.
+pub(super) fn has_begun(index: &Index, review: &Review, policy: &Policy, now: Time) -> bool {
+    let was_open = |at| policy.schedule().is_some_and(|times| times.admits(at));
+    let recorded =
+        || index.recorded(policy, review.target.home(), Topic::InProgress(Tool::Deployer, &command_of(review).subject));
+    review.deployer().is_some()
+        && matches!(recorded(), Some(Fact::InProgress(change)) if now < change.until && was_open(change.since))
+}
+
 /// Whether the answer may depend on a record that another replica has only just written.
 pub(super) fn may_be_ahead_of_record(index: &Index, review: &Review, policy: &Policy, now: Time) -> bool {
+    // The request before it may have taken the last slot: a deployer's, or the cordon of a drain.
+    if policy.pace.direct_changes && index.windows.pacing(&policy.name).wait_direct(&policy.pace, now).is_some() {
+        let may_deploy = policy.has_tool(Tool::Deployer) && review.deployer().is_some() && !review.dry_run;
+        let is_uncordoned = review.node.as_ref().is_some_and(|node| !index.drains.contains_key(node));
+        if (may_deploy && !has_begun(index, review, policy, now)) || (is_uncordoned && policy.guards_cordon()) {
+            return policy.outlook(now).admits();
+        }
+    }
     let matters = !policy.outlook(now).admits() || policy.pace.direct_changes || policy.supervises();
     matters
         && policy.when_closed != WhenClosed::Warn

@@ -140,6 +140,9 @@ impl Judge<'_> {
         let is_admitted = !judgement.verdict.denies();
         if !is_admitted {
             self.deny(judgement)?;
+            let lacks_cordon = judgement.review.node.as_ref().is_some_and(|node| !self.index.drains.contains_key(node));
+            let ends_drain = lacks_cordon && judgement.verdict.deciding().any(|hold| hold.policy.guards_cordon());
+            judgement.denial_mut().into_iter().for_each(|denial| denial.ends_drain = ends_drain);
         }
         let Self { index, now, .. } = *self;
         for Place { review, guards, verdict } in places.iter().filter(|_| is_real) {
@@ -177,7 +180,7 @@ impl Judge<'_> {
             Some(known) => known.labels(),
             None => self.facts.namespaces.get(name).ok_or_else(|| Need::Namespace(name.to_owned()))?.clone(),
         };
-        Ok(catalog.guards_at(review, &labels, self.now))
+        Ok(catalog.guards_of_request(review, &labels))
     }
 
     fn place<'a>(&self, review: Cow<'a, Review<'a>>) -> Result<Place<'a>, Need> {

@@ -10,7 +10,7 @@ use crate::{
     api::{Action, Fact, MaintenanceRecord, Notice, ReversibleChange, Topic},
     index::Index,
     json::Object,
-    policy::{Guard, Policy},
+    policy::{Ground, Guard, Policy},
     queue::{intake::withdrawal::undone_at, schedule::readiness::REQUEST_LASTS},
     review::{Operation, Review},
     text::{digest, printable, shell_word, shorten},
@@ -46,6 +46,10 @@ fn guarded_versions(policy: &Policy, review: &Review) -> Option<(String, String,
         }
     }
     changed.retain(|(_, [before, after])| before != after);
+    // The rest of a deployer's files goes back with its workloads.
+    if changed.is_empty() && review.deployer().is_some() && !old.has_content_of(new) {
+        changed.push((String::new(), [content(old)?, content(new)?]));
+    }
     changed.sort();
     changed.dedup();
     let side = |at: usize| digest(changed.iter().flat_map(|(path, sides)| [path.as_str(), &sides[at]]));
@@ -87,7 +91,7 @@ pub(super) fn is_rollback(index: &Index, review: &Review, guard: &Guard, now: Ti
         index.recorded(policy, review.target.home(), Topic::Reversible(&reverse))
     };
     !lasts.is_zero()
-        && !guard.unlabels
+        && guard.ground != Ground::Unlabelling
         && reversed().is_some_and(|change| now < change.time() + lasts)
         && !undoes_queued_change(index, review, now)
 }

@@ -10,11 +10,14 @@ use crate::{
         pacing::{Pacing, Wait},
     },
     machine::{WINDOW, WindowState},
-    policy::{Catalog, Guard, Policy, WhenClosed},
+    policy::{Catalog, Ground, Guard, Policy, WhenClosed},
     review::{Operation, Review},
     schedule::{Schedule, next_admission},
     time::Time,
-    tools::flux::{KUSTOMIZE_CONTROLLER, is_flux_dry_run},
+    tools::{
+        deployers::Deployer,
+        flux::{KUSTOMIZE_CONTROLLER, is_flux_dry_run},
+    },
 };
 
 /// The answer for one change at one time. With no `holds` and no `paced`, the change is admitted.
@@ -105,11 +108,11 @@ impl Verdict {
     pub fn new(catalog: &Catalog, guards: Vec<Guard>, overrides: &[Arc<MaintenanceOverride>], now: Time) -> Self {
         let mut verdict = Self::default();
         let mut binding: Vec<&Policy> = Vec::new();
-        for Guard { policy, unlabels, .. } in &guards {
+        for Guard { policy, ground, .. } in &guards {
             let state = WINDOW.decide(&policy.facts(&Pacing::default(), false, now)).state;
-            let paced = policy.pace.direct_changes && !unlabels;
+            let paced = policy.pace.direct_changes && *ground == Ground::Rule;
             match overrides.iter().find(|candidate| policy.honours(candidate, now)) {
-                Some(used) if !state.is_open() || paced => {
+                Some(used) if !state.is_open() || (policy.pace.direct_changes && *ground != Ground::Unlabelling) => {
                     verdict.passes.push((policy.clone(), Pass::Override(used.clone())));
                     continue;
                 }
@@ -181,13 +184,22 @@ impl Verdict {
     pub fn settle_pacing(&mut self, wait: impl Fn(&Policy) -> Option<Wait>, now: Time) {
         for policy in std::mem::take(&mut self.paced) {
             if let Some(wait) = wait(&policy) {
-                let free = if let Wait::Interval(end) = wait { end } else { now };
-                self.opens = self.opens.filter(|_| self.denies()).max(Some(free));
-                self.set_pass(&policy, None);
-                self.holds.push(Hold { policy, cause: Cause::NoSlot(wait) });
-                self.sort_holds();
+                self.hold_for_slot(policy, wait, now);
             }
         }
+    }
+
+    pub(super) fn hold_for_slot(&mut self, policy: Arc<Policy>, wait: Wait, now: Time) {
+        let free = if let Wait::Interval(end) = wait { end } else { now };
+        self.opens = self.opens.filter(|_| self.denies()).max(Some(free));
+        self.set_pass(&policy, None);
+        self.holds.push(Hold { policy, cause: Cause::NoSlot(wait) });
+        self.sort_holds();
+    }
+
+    /// Whether `policy` lets the change in just because it is open.
+    pub(super) fn is_open(&self, policy: &Policy) -> bool {
+        self.passes.iter().any(|(other, pass)| other.name == policy.name && *pass == Pass::Open)
     }
 
     /// Treats each open window that supervises the change as closed while one of its gates objects in `namespace`.
@@ -225,8 +237,9 @@ impl Verdict {
         if review.run().is_some() {
             return Err(NotQueued::Replay);
         }
-        if self.holds_plain_apply(review) {
-            return Err(NotQueued::Never("a plain kubectl apply"));
+        if let Some(deployer) = self.held_deployer(review).filter(|_| review.operation != Operation::Delete) {
+            let by_tool = || NotQueued::Manager(deployer.name.into());
+            return Err(if deployer.is_kubectl() { NotQueued::Never("a plain kubectl apply") } else { by_tool() });
         }
         if let Some(what) = never_stored(review) {
             return Err(NotQueued::Never(what));
@@ -238,7 +251,7 @@ impl Verdict {
             return Err(NotQueued::Manager(KUSTOMIZE_CONTROLLER.into()));
         }
         if !self.queues().all(|guard| guard.queueable) {
-            let unlabels = self.guards.iter().any(|guard| guard.unlabels);
+            let unlabels = self.guards.iter().any(|guard| guard.ground == Ground::Unlabelling);
             return Err(if unlabels { NotQueued::Never("the removal of a selected label") } else { NotQueued::Rule });
         }
         if let Some(manager) = &review.manager {
@@ -257,10 +270,9 @@ impl Verdict {
         self.opens.or_else(hoped_for).filter(|opens| *opens < now + patience).map(drop).ok_or(NotQueued::Expires)
     }
 
-    /// Whether the preset `kubectl-apply` holds the request, and so the other objects of its command.
-    pub(super) fn holds_plain_apply(&self, review: &Review) -> bool {
-        let is_shut = |hold: &Hold| matches!(hold.cause, Cause::Shut(_)) && hold.policy.has_tool(Tool::Kubectl);
-        self.deciding().any(is_shut) && review.is_plain_apply()
+    /// The deployer that sends the request, if the other objects of its command are held too.
+    pub(super) fn held_deployer(&self, review: &Review) -> Option<&'static Deployer> {
+        self.deciding().any(|hold| hold.policy.has_tool(Tool::Deployer)).then(|| review.deployer())?
     }
 
     /// Whether every window would replay a change by this field manager.
@@ -278,8 +290,7 @@ impl Verdict {
 /// The tool behind a field manager. A client that names none is recorded under the start of its user agent.
 pub(super) fn client_name(manager: &str) -> &str {
     match manager {
-        "HashiCorp" => "Terraform",
-        provider if provider.starts_with("terraform-provider-") => "Terraform",
+        _ if let Some(deployer) = Deployer::of_manager(manager).filter(|it| !it.is_kubectl()) => deployer.name,
         "OpenAPI-Generator" => "a program that uses a Kubernetes client library",
         other => other,
     }

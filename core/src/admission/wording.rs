@@ -5,7 +5,10 @@ use crate::{
     api::{MaintenanceOverride, MaintenanceRun, Target, pacing::Wait},
     api_error::ApiError,
     machine::WindowState,
-    queue::run_status::{marking_problem, unmarked_message},
+    queue::{
+        intake::withdrawal::restart_alone,
+        run_status::{marking_problem, unmarked_message},
+    },
     text::{printable, shell_word, shorten},
     time::{Time, format_duration, rfc3339},
 };
@@ -127,7 +130,8 @@ pub fn pending_warning(run: &MaintenanceRun) -> String {
 
 /// For an admitted request that takes a queued change back.
 pub fn withdrawn_warning(run: &MaintenanceRun) -> String {
-    harmless(&format!("queued run {} is withdrawn: this request takes its place", run.name()))
+    let rest = if restart_alone(run).is_some() { ", but for its restart" } else { "" };
+    harmless(&format!("queued run {} is withdrawn{rest}: this request takes its place", run.name()))
 }
 
 /// For a request that shows the target with the run's change.

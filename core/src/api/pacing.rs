@@ -68,10 +68,26 @@ pub struct Slot {
 pub struct Failure {
     /// The run's UID. A window whose annotation kubemaint.dev/resume says this is no longer halted by it.
     pub id: String,
-    /// The run, as namespace/name.
+    /// The run, as namespace/name. Empty if etcd has been restored, which takes runs back that may have shipped.
     pub run: String,
     /// When it failed.
     pub at: Time,
+}
+
+impl Failure {
+    pub(crate) fn of_restore(at: Time) -> Self {
+        Self { id: format!("restore-{}", at.timestamp()), run: String::new(), at }
+    }
+
+    pub fn is_restore(&self) -> bool {
+        self.run.is_empty()
+    }
+}
+
+impl std::fmt::Display for Failure {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        if self.is_restore() { f.write_str("the restore of etcd") } else { write!(f, "the failure of {}", self.run) }
+    }
 }
 
 /// Why no run may start.
@@ -92,7 +108,9 @@ impl Pacing {
     }
 
     pub fn halted(&self, pace: &Pace) -> bool {
-        (pace.halt_on_failure || self.rollback_failed) && self.failure.is_some()
+        self.failure
+            .as_ref()
+            .is_some_and(|failure| pace.halt_on_failure || self.rollback_failed || failure.is_restore())
     }
 
     /// What keeps one more change from starting. A write that is still on its way holds the next one back,

@@ -46,7 +46,7 @@ pub struct FollowedObject {
 pub enum Tool {
     Flux,
     ArgoCd,
-    Kubectl,
+    Deployer,
     Helm,
 }
 
@@ -55,7 +55,7 @@ pub enum Tool {
 pub struct InProgress {
     /// Whose it is.
     pub tool: Tool,
-    /// The Helm release's name, or NAMESPACE/NAME of the Application or Kustomization.
+    /// The Helm release's name, NAMESPACE/NAME of the Application or Kustomization, or a digest of a deployer's user.
     pub subject: String,
     /// How far it has come.
     pub phase: ToolPhase,

@@ -43,6 +43,11 @@ pub struct WindowSpec {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 200))]
     pub freezes: Vec<Span>,
+    /// A copy of the freezes that `kubectl maint freeze` has set. They hold even if a sync takes them out of freezes,
+    /// until `unfreeze` lifts them. Leave this out of your files.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 200))]
+    pub kept_freezes: Vec<Span>,
     /// Nothing new starts this long before any closing.
     pub close_buffer: String,
     /// What happens to a guarded change outside the window: Queue, Deny or Warn.
@@ -79,6 +84,7 @@ impl Default for WindowSpec {
             time_zone: "UTC".into(),
             schedule: Vec::new(),
             freezes: Vec::new(),
+            kept_freezes: Vec::new(),
             close_buffer: "6m".into(),
             when_closed: "Queue".into(),
             matches: Match::default(),
@@ -89,6 +95,23 @@ impl Default for WindowSpec {
             allow_rollbacks_for: "0s".into(),
             notify: Vec::new(),
         }
+    }
+}
+
+impl WindowSpec {
+    /// The spec with every freeze that counts in `freezes`.
+    pub fn with_kept_freezes(mut self) -> Self {
+        let dropped: Vec<Span> =
+            self.kept_freezes.iter().filter(|kept| !self.freezes.contains(kept)).cloned().collect();
+        self.freezes.extend(dropped);
+        self
+    }
+
+    /// For an edit by the plugin: keeps the freezes that it adds to `before`, and no longer those that it lifts.
+    pub fn keeping_new_freezes(mut self, before: &[Span]) -> Self {
+        let is_kept = |freeze: &&Span| self.kept_freezes.contains(freeze) || !before.contains(freeze);
+        self.kept_freezes = self.freezes.iter().filter(is_kept).cloned().collect();
+        self
     }
 }
 
@@ -152,6 +175,7 @@ impl Span {
 pub struct Match {
     /// Ready-made rules: workloads, nodes, evictions, karpenter, bottlerocket, dns, oran, helm, argo-cd, flux,
     /// kubectl-apply, argo-rollouts, cluster-api, cloudnative-pg. With neither presets nor resources, workloads is used.
+    /// That implies helm, argo-cd and flux, and holds a plain apply whole.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub presets: Vec<String>,
     /// Rules of your own, for any kind.
@@ -237,6 +261,10 @@ pub struct Done {
     /// The values of that field which mean that the run has failed.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub failed_values: Vec<String>,
+    /// For a kind with no observedGeneration: a field that has not moved for this long after the write, or for half of
+    /// runTimeout, counts as it is. Without this, it must first take another value.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unchanged_after: Option<String>,
 }
 
 /// Who is not held by a window.
@@ -269,7 +297,7 @@ pub struct Queue {
         "messageExpression": "'\"' + self + '\" is not Continue or Halt'"
     }]))]
     pub on_failure: String,
-    /// Whose runs a halt stops: those of the whole Window, which is the default, or of the failed run's Namespace.
+    /// Whose runs a halt stops: those in the Namespace of the failed objects, which is the default, or of the whole Window.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 32))]
     pub halt_scope: Option<String>,
@@ -278,12 +306,15 @@ pub struct Queue {
     /// If true, a change made in the open window takes a slot too, or is treated as in a closed one.
     pub pace_direct_changes: bool,
     /// If true, a change made in the open window waits for the gates too, and is followed, soaked and undone as a run.
-    #[serde(skip_serializing_if = "is_default")]
-    pub supervise_direct_changes: bool,
+    /// If not given, a gate, a soak, a receiver or rollbackOnFailure: true turns it on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub supervise_direct_changes: Option<bool>,
     /// The field managers whose changes may be replayed. A trailing * matches any rest.
     pub managers: Vec<String>,
-    /// If true, a run that fails is undone as its author, also after the window has closed.
-    pub rollback_on_failure: bool,
+    /// If true, a run that fails is undone as its author, also after the window has closed. If not given, what we
+    /// have written is undone, unless its guarded change is to another kind than a workload.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollback_on_failure: Option<bool>,
     /// After its rollout a run stays Running this long. It fails if a gate's alert fires or its workload is not available.
     pub soak: String,
     /// Queued runs wait while any of these objects.
@@ -301,9 +332,9 @@ impl Default for Queue {
             expire_after: "14d".into(),
             pace_direct_changes: false,
             halt_scope: None,
-            supervise_direct_changes: false,
-            managers: vec!["kubectl*".into()],
-            rollback_on_failure: false,
+            supervise_direct_changes: None,
+            managers: vec!["kubectl*".into(), "Reloader".into()],
+            rollback_on_failure: None,
             soak: "0s".into(),
             gates: Vec::new(),
         }

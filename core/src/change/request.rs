@@ -41,21 +41,22 @@ impl Target {
 }
 
 impl Call {
-    /// A field that the kind lacks is refused, and never dropped.
+    /// A field that the kind lacks is refused, and never dropped. An apply refuses one whatever `fieldValidation` says.
+    /// So that option can be `Warn`, by which admission tells a whole release from kubectl's own applies.
     pub fn request(&self, target: &Target, dry_run: bool) -> Built {
         let collection = target.collection();
         let name = &target.name;
-        let by = |manager: &str| PatchParams { dry_run, field_manager: Some(manager.into()), ..PatchParams::default() };
+        let by = |manager: &str| {
+            PatchParams { dry_run, field_manager: Some(manager.into()), ..PatchParams::default() }.validation_warn()
+        };
         match self {
             Self::Write(Write::Apply { manager, manifest }) => {
-                collection.patch(name, &by(manager).force().validation_strict(), &Patch::Apply(manifest))
+                collection.patch(name, &by(manager).force(), &Patch::Apply(manifest))
             }
             Self::Write(Write::Update { manager, patch, .. }) => {
                 collection.patch(name, &by(manager), &Patch::Merge(patch))
             }
-            Self::ApplyUnforced(manifest) => {
-                collection.patch(name, &by(RELEASE_MANAGER).validation_strict(), &Patch::Apply(manifest))
-            }
+            Self::ApplyUnforced(manifest) => collection.patch(name, &by(RELEASE_MANAGER), &Patch::Apply(manifest)),
             Self::Create(manifest) => {
                 let params = PostParams { dry_run, field_manager: Some(RELEASE_MANAGER.into()) };
                 let mut request = collection.create(&params, manifest.to_string().into_bytes())?;

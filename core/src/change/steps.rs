@@ -77,6 +77,18 @@ pub(super) fn net_differences(steps: &[Step], shape: &Shape) -> Vec<Difference> 
     all
 }
 
+/// Whether `next` sets anew all that `steps` change.
+pub(crate) fn rewrites(next: &Step, steps: &[Step], shape: &Shape) -> bool {
+    let later = net_differences(std::slice::from_ref(next), shape);
+    // Two new maps or lists each bring their own items.
+    let covers = |later: &Difference, earlier: &Difference| {
+        later.place.contains(&earlier.place)
+            && (later.new == earlier.new || later.new.as_ref().is_none_or(|new| !new.is_object() && !new.is_array()))
+    };
+    only_restarts(steps)
+        || net_differences(steps, shape).iter().all(|earlier| later.iter().any(|it| covers(it, earlier)))
+}
+
 /// Whether the steps do nothing but what `kubectl rollout restart` does.
 pub fn only_restarts(steps: &[Step]) -> bool {
     let restarts = |step: &Step| {

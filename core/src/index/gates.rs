@@ -23,7 +23,7 @@ const RESENT_WITHIN: TimeDelta = TimeDelta::minutes(2);
 const MOST_NAMES: usize = 5;
 const MOST_NAMESPACES: usize = 200;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Alert {
     pub name: String,
     pub namespace: Option<String>,
@@ -154,19 +154,48 @@ pub fn read_start(body: &[u8]) -> Option<Time> {
 
 /// For a new leader: the gates that last had an alert or no answer, each as known since ever. If one of those has
 /// only just started, it has restarted.
-pub fn doubted(windows: &Windows) -> HashMap<AlertmanagerGate, Time> {
+pub fn doubted(windows: &Windows) -> HashMap<AlertmanagerGate, Starts> {
     let said = windows.iter().flat_map(|(window, policy)| {
         policy.unattended.gates.iter().zip(window.status.iter().flat_map(|status| &status.gates))
     });
     said.filter(|(_, status)| **status != GateStatus::default())
-        .map(|(gate, _)| (gate.clone(), Time::default()))
+        .map(|(gate, _)| (gate.clone(), Starts::first(Time::default())))
         .collect()
 }
 
-/// Why the answer of an Alertmanager that was `started` is not believed yet. It keeps no alerts across a restart.
-/// `known_since` is a time by which it had been running before.
-pub fn restart_problem(started: Time, known_since: Time, now: Time) -> Option<String> {
-    let refilled = started + RESENT_WITHIN;
-    (started > known_since && now < refilled)
-        .then(|| format!("it has restarted, and may lack alerts until {}", rfc3339(refilled)))
+/// When the Alertmanagers behind one address were started.
+pub struct Starts {
+    /// The latest start that was known at first.
+    first: Time,
+    latest: Time,
+}
+
+impl Starts {
+    pub fn first(at: Time) -> Self {
+        Self { first: at, latest: at }
+    }
+
+    pub fn note(&mut self, at: Time) {
+        self.latest = self.latest.max(at);
+    }
+
+    /// Why no answer is believed yet, whichever peer gives it. None keeps its alerts across a restart.
+    pub fn problem(&self, now: Time) -> Option<String> {
+        let refilled = self.latest + RESENT_WITHIN;
+        (self.latest > self.first && now < refilled)
+            .then(|| format!("it has restarted, and may lack alerts until {}", rfc3339(refilled)))
+    }
+}
+
+/// Whether `alerts` are known to have all that the `last` answer had.
+pub fn has_all(alerts: &[Alert], last: Option<&[Alert]>) -> bool {
+    let alerts: BTreeSet<&Alert> = alerts.iter().collect();
+    last.is_some_and(|last| last.iter().all(|alert| alerts.contains(alert)))
+}
+
+/// Adds what another peer has said.
+pub fn add_missing(alerts: &mut Vec<Alert>, more: Vec<Alert>) {
+    alerts.extend(more);
+    alerts.sort();
+    alerts.dedup();
 }

@@ -9,7 +9,7 @@ use crate::{
     api::{Labels, MaintenanceRun, ObjectChange, Phase, Target},
     machine::RunState,
     names::HELM_GROUP,
-    policy::{Catalog, Guard, Policy, WhenClosed, windows_deciding_rollback},
+    policy::{Catalog, Ground, Guard, Policy, WhenClosed, windows_deciding_rollback},
     review::Review,
 };
 
@@ -38,7 +38,7 @@ pub fn guards_of(catalog: &Catalog, run: &MaintenanceRun, namespace_labels: &Lab
     {
         // Its objects are in the payload, or with a tool. They are judged anew before they are written.
         let named = spec.windows.iter().filter_map(|name| catalog.get(name));
-        return named.map(|policy| Guard { policy: policy.clone(), queueable: true, unlabels: false }).collect();
+        return named.map(|policy| Guard { policy: policy.clone(), queueable: true, ground: Ground::Rule }).collect();
     }
     let labelled = |text: &str| {
         let mut object: serde_json::Map<String, Value> = serde_json::from_str(text).ok()?;
@@ -66,7 +66,7 @@ pub fn guards_of(catalog: &Catalog, run: &MaintenanceRun, namespace_labels: &Lab
 pub(crate) fn invalid_guards<'a>(catalog: &'a Catalog, run: &'a MaintenanceRun) -> impl Iterator<Item = Guard> + 'a {
     let named = run.spec.windows.iter().filter_map(|name| catalog.get(name));
     let invalid = named.filter(|policy| !policy.problems.is_empty());
-    invalid.map(|policy| Guard { policy: policy.clone(), queueable: true, unlabels: false })
+    invalid.map(|policy| Guard { policy: policy.clone(), queueable: true, ground: Ground::Rule })
 }
 
 /// Whether `policy` is one of the very windows that queued `run`, and not a later one of the same name.

@@ -6,6 +6,7 @@ use super::{essentials, is_older};
 use crate::{
     api::{MaintenanceWindow, WindowSpec, pacing::Pacing},
     policy::{Catalog, Policy},
+    time::Time,
 };
 
 #[derive(Default)]
@@ -15,6 +16,8 @@ pub struct Windows {
     is_stale: bool,
     version: u64,
     cluster_version: u64,
+    /// The windows whose status does not tell yet that etcd has been restored, and when that was seen.
+    restored: BTreeMap<String, Time>,
 }
 
 impl Windows {
@@ -61,11 +64,29 @@ impl Windows {
         let known = self.by_name.get(&policy.name);
         if is_listed || !known.is_some_and(|(known, _)| is_older(&window.metadata, &known.metadata)) {
             self.is_stale |= !known.is_some_and(|(_, known)| Arc::ptr_eq(known, &policy));
+            if is_halted_by_restore(&window) {
+                self.restored.remove(&policy.name);
+            }
             policy.note_status(&window);
             window.metadata = essentials(window.metadata);
             window.spec = WindowSpec::default();
             self.by_name.insert(policy.name.clone(), (Arc::new(window), policy));
         }
+    }
+
+    /// Halts every queue, since runs that have shipped or were cancelled may be Queued again.
+    pub fn note_restore(&mut self, now: Time) {
+        for (name, (window, _)) in &mut self.by_name {
+            if !is_halted_by_restore(window) {
+                self.restored.entry(name.clone()).or_insert(now);
+                // The scheduler looks again only at a window that is new to it.
+                *window = Arc::new(MaintenanceWindow::clone(window));
+            }
+        }
+    }
+
+    pub(crate) fn restored_at(&self, name: &str) -> Option<Time> {
+        self.restored.get(name).copied()
     }
 
     /// Takes in the answer to one of our own writes. A new generation is left to the watch.
@@ -78,6 +99,7 @@ impl Windows {
     pub fn retain(&mut self, keep: impl Fn(&str) -> bool) {
         let before = self.by_name.len();
         self.by_name.retain(|name, _| keep(name));
+        self.restored.retain(|name, _| keep(name));
         self.is_stale |= before != self.by_name.len();
     }
 
@@ -93,4 +115,8 @@ impl Windows {
             self.version += 1;
         }
     }
+}
+
+fn is_halted_by_restore(window: &MaintenanceWindow) -> bool {
+    window.status.iter().flat_map(|status| &status.pacing.failure).any(|failure| failure.is_restore())
 }

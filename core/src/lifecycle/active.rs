@@ -1,6 +1,6 @@
 //! A run that is being worked on: what every stage and every writer shares.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use chrono::TimeDelta;
 
@@ -34,6 +34,8 @@ pub(super) struct ActiveRun {
     pub attempt: Attempt,
     pub has_cleaned_up: bool,
     pub has_halted: bool,
+    /// The StatefulSets whose pods this lifecycle has seen to.
+    pub unstuck: BTreeSet<usize>,
     /// Set once nothing is left to do after the request in hand.
     pub result: Option<Result<Option<TimeDelta>, ApiError>>,
 }
@@ -73,6 +75,7 @@ impl ActiveRun {
             attempt: Attempt::None,
             has_cleaned_up: false,
             has_halted: false,
+            unstuck: BTreeSet::new(),
             result: None,
         }
     }

@@ -21,6 +21,7 @@ use crate::{
     api_error::ApiError,
     lifecycle::{ActiveRun, objects::Look},
     machine::Reason,
+    policy::Signal,
     queue::run_status::TARGET_DELETED,
     release::qualified_name,
     text::shorten,
@@ -37,6 +38,8 @@ struct Rollouts {
     failed: Option<String>,
     awaited: Option<String>,
     deleted: Option<String>,
+    /// The StatefulSets whose rollback is awaited, by their index.
+    sets: Vec<(usize, Value)>,
 }
 
 impl ActiveRun {
@@ -114,18 +117,34 @@ impl ActiveRun {
         let mut rollouts = self.rollouts();
         let under_way = rollouts.iter().filter(|one| !one.complete);
         let before: BTreeMap<usize, &Revision> = under_way.map(|one| (one.object as usize, &one.before)).collect();
+        let since = self.status.rollback.as_ref().and_then(|it| it.written_at).or(self
+            .status
+            .release
+            .as_ref()
+            .and_then(|it| it.since));
+        let waited = context.now - since.or(self.status.started_at).unwrap_or(context.now);
+        let half_timeout = rollout::timeout(&context.observed.windows) / 2;
         let mut looks = self.look_at(before.keys().copied(), context, |this, at, live| {
             let (signal, mut before) =
                 (rollout::signal(&context.observed.windows, this.target(at)), before[&at].clone());
             rollout::note_movement(&mut before, live, signal);
-            let of_object = || rollout::progress(this.target(at), live, signal, &before);
-            Look::Rollout(this.tool_progress(at, live).unwrap_or_else(of_object), before)
+            let has_settled =
+                signal.and_then(Signal::settles_after).is_some_and(|after| waited >= after.min(half_timeout));
+            let compared = if has_settled { Revision::default() } else { before.clone() };
+            let of_object = || rollout::progress(this.target(at), live, signal, &compared);
+            let is_undone_set = this.status.rollback.is_some() && live["kind"] == "StatefulSet";
+            Look::Rollout(
+                this.tool_progress(at, live).unwrap_or_else(of_object),
+                before,
+                is_undone_set.then(|| live.clone()),
+            )
         })?;
         let mut found = Rollouts::default();
         for one in rollouts.iter_mut().filter(|one| !one.complete) {
             let at = one.object as usize;
             let (first, message) = match looks.remove(&at) {
-                Some(Look::Rollout(progress, before)) => {
+                Some(Look::Rollout(progress, before, set)) => {
+                    found.sets.extend(set.filter(|_| progress != Progress::Complete).map(|set| (at, set)));
                     one.before = before;
                     match progress {
                         Progress::Failed(why) => (&mut found.failed, why),
@@ -253,6 +272,9 @@ impl ActiveRun {
             Ok(found) => found,
             Err(read) => return Some(read),
         };
+        if let Some((at, set)) = found.sets.into_iter().find(|(at, _)| self.unstuck.insert(*at)) {
+            return Some(Request::DeleteStuckPods(at, set));
+        }
         // A Deployment goes on saying that it has failed until the old version is back, so only time tells.
         if let Some(awaited) = found.awaited.or(found.failed) {
             return self.await_rollback(&awaited, context);

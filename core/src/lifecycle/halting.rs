@@ -1,5 +1,7 @@
 //! A failed run halts its namespaces before it ends, so that no other starts in the slot that it frees.
 
+use std::collections::BTreeSet;
+
 use super::{
     Request,
     active::{ActiveRun, Context},
@@ -25,14 +27,22 @@ impl ActiveRun {
         let mut namespaces = changed_namespaces(run);
         namespaces.retain(|name| index.namespaces.get(*name).is_some_and(|known| !known.terminating));
         let failure = Fact::Halt(Failure { id: run.uid().to_owned(), run: run.key(), at: *now });
-        let mut halts = Vec::new();
-        for policy in observed.windows.iter().filter(|policy| policy.halts_by_namespace) {
+        let (mut halts, mut notes) = (Vec::new(), BTreeSet::new());
+        for policy in observed.windows.iter() {
             let is_own = run.spec.kind.mode() == Mode::Replay || run.spec.windows.contains(&policy.name);
-            if is_own && (policy.pace.halt_on_failure || reason == Reason::RollbackFailed) {
-                let record = |name: &&str| MaintenanceRecord::of(&policy.name, &policy.uid, name, failure.clone());
-                halts.extend(namespaces.iter().map(record));
+            if !is_own || !(policy.pace.halt_on_failure || reason == Reason::RollbackFailed) {
+                continue;
+            }
+            if !policy.halts_by_namespace {
+                notes.insert(format!(". Window {0} is halted until: kubectl maint resume {0}", policy.name));
+                continue;
+            }
+            for name in &namespaces {
+                halts.push(MaintenanceRecord::of(&policy.name, &policy.uid, name, failure.clone()));
+                notes.insert(format!(". Namespace {name} is halted until: kubectl maint resume -n {name}"));
             }
         }
+        self.status.message.extend(notes.into_iter().take(3));
         (!halts.is_empty()).then_some(Request::Halt(halts))
     }
 }

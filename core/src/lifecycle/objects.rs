@@ -98,7 +98,8 @@ impl Need {
 
 /// What one followed object has shown.
 pub(super) enum Look {
-    Rollout(Progress, Revision),
+    /// With the object, if it is a StatefulSet that is being rolled back.
+    Rollout(Progress, Revision, Option<Value>),
     Soak(Pods, Option<soak::Outage>),
     Unreadable(ApiError),
     Gone,

@@ -9,6 +9,7 @@ use crate::{
     api::{MaintenanceRecord, RunStatus},
     api_error::ApiError,
     change::{Call, Shape},
+    lifecycle::MaintenanceRun,
     policy::Policy,
     queue::schedule::slots::Claim,
 };
@@ -25,6 +26,8 @@ pub enum Request {
     ReadLists(String),
     /// Takes our annotations off the ReplicaSets of this Deployment. It needs no answer.
     UnmarkReplicaSets(Value),
+    /// Deletes the `rollback::stuck_pods` of this StatefulSet, which has this index. It needs no answer.
+    DeleteStuckPods(usize, Value),
     /// With its annexes. `Lifecycle::on_payload`.
     ReadPayload,
     /// Makes the run the payload's owner, so that the payload cannot outlast it. It needs no answer.
@@ -37,6 +40,8 @@ pub enum Request {
     ReadRun(String),
     /// A compare-and-swap on the version in `Lifecycle::run`. `Lifecycle::on_status`.
     UpdateStatus(Box<RunStatus>),
+    /// Signs and stores the run with other steps. That is the last request.
+    UpdateSpec(Box<MaintenanceRun>),
     /// Stores these records, and puts them into the index. `Lifecycle::on_halted`.
     Halt(Vec<MaintenanceRecord>),
     /// In each of these windows, with `slots::take`. Then the index takes in the halts that the claim names.

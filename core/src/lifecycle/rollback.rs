@@ -1,12 +1,17 @@
 //! What becomes of a run that has failed: whether it is undone, and how that can end.
 
+use std::sync::Arc;
+
+use serde_json::Value;
+
 use super::{active::Context, request::Request, rollout, waiting::first_fields};
 use crate::{
-    api::{ChangedObject, Conflict, MaintenanceRun, Mode, Rollback},
+    api::{ChangedObject, Conflict, MaintenanceRun, Mode, Rollback, Step},
     api_error::ApiError,
-    lifecycle::ActiveRun,
+    index::holders::held_targets,
+    lifecycle::{ActiveRun, Target},
     machine::{Reason, RunState},
-    policy::windows_deciding_rollback,
+    policy::{Policy, Rule, presets, windows_deciding_rollback},
     release::{Tier, qualified_name},
     time::{Time, format_duration},
 };
@@ -35,6 +40,22 @@ pub fn is_announced(run: &MaintenanceRun) -> bool {
         && status.rollback.as_ref().is_some_and(is_writing)
 }
 
+/// The names and UIDs of the `pods` that keep the StatefulSet `set` from going back. Its controller replaces no pod
+/// that has never become ready.
+pub fn stuck_pods<'a>(set: &Value, pods: &'a Value) -> Vec<(&'a str, &'a str)> {
+    let is_stuck = |pod: &&Value| {
+        let (metadata, status) = (&pod["metadata"], &set["status"]);
+        let mut owners = metadata["ownerReferences"].as_array().into_iter().flatten();
+        owners.any(|owner| owner["uid"] == set["metadata"]["uid"])
+            && status["observedGeneration"] == set["metadata"]["generation"]
+            && metadata["labels"]["controller-revision-hash"] != status["updateRevision"]
+            && metadata["deletionTimestamp"].is_null()
+            && rollout::condition(pod, "Ready")["status"] != "True"
+    };
+    let stuck = pods["items"].as_array().into_iter().flatten().filter(is_stuck);
+    stuck.filter_map(|pod| pod["metadata"]["name"].as_str().zip(pod["metadata"]["uid"].as_str())).collect()
+}
+
 impl ActiveRun {
     /// Ends a run that has started, or first undoes it. A deleted run has no steps left.
     pub(super) fn fail(&mut self, reason: Reason, cause: String, context: &Context) -> Option<Request> {
@@ -43,9 +64,12 @@ impl ActiveRun {
         }
         let is_undoable = self.run.spec.kind.mode() == Mode::Replay || self.may_undo_direct(context);
         let is_possible = is_undoable && self.is_trusted && !self.is_at_once && !self.is_deleted;
-        let mut windows = windows_deciding_rollback(&context.observed.windows);
-        if !is_possible || !windows.any(|it| it.unattended.rollback_on_failure) {
+        if !is_possible || !self.wants_rollback(&context.observed.windows) {
             return self.end(reason, cause);
+        }
+        if self.run.spec.kind.mode() == Mode::Direct && self.run.spec.steps.iter().any(Step::is_whole) {
+            let why = "the rest of its files is not known. To go back, apply the earlier ones";
+            return self.end(reason, format!("{cause}. It was not rolled back: {why}"));
         }
         // What is known of the objects may have come from a watch.
         self.objects.rewind(0);
@@ -54,6 +78,21 @@ impl ActiveRun {
         self.status.rollback =
             Some(Rollback { cause, reason: Some(reason), since: context.now, ..Rollback::default() });
         self.save()
+    }
+
+    /// Unless a window says, what we have written is undone if it can go back: a workload can, and a database cannot.
+    fn wants_rollback(&self, windows: &[Arc<Policy>]) -> bool {
+        let said = windows_deciding_rollback(windows).filter_map(|policy| policy.unattended.rollback_on_failure).max();
+        let has_rule =
+            |rules: &[Arc<Rule>], target| rules.iter().any(|rule| rule.tool.is_none() && rule.is_for(target));
+        let (workloads, others): (Vec<&Target>, Vec<&Target>) = held_targets(&self.run)
+            .filter(|target| windows.iter().any(|policy| has_rule(&policy.rules, target)))
+            .partition(|target| Tier::of(target) == Tier::Workload);
+        // A workload's routes go back with it.
+        let is_route = |target| !workloads.is_empty() && has_rule(presets::rules("dns").unwrap_or_default(), target);
+        said.unwrap_or(
+            self.run.spec.kind.mode() == Mode::Replay && !windows.is_empty() && others.into_iter().all(is_route),
+        )
     }
 
     pub(super) fn rollback(&mut self) -> &mut Rollback {
@@ -132,10 +171,9 @@ impl ActiveRun {
                 self.end(reason, format!("{cause}. It was rolled back, and the old version is back{more}{hooks}"))
             }
             Outcome::LeftAlone(why) => self.end(reason, format!("{cause}. It was not rolled back: {why}{hooks}")),
-            Outcome::Failed(why) => self.end(
-                Reason::RollbackFailed,
-                format!("{cause}. THE ROLLBACK FAILED TOO, so its windows are halted: {why}{hooks}"),
-            ),
+            Outcome::Failed(why) => {
+                self.end(Reason::RollbackFailed, format!("{cause}. THE ROLLBACK FAILED TOO: {why}{hooks}"))
+            }
         }
     }
 }

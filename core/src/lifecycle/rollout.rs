@@ -58,7 +58,7 @@ impl Signal {
             Self::Condition { name, failed_reasons } => {
                 (found["status"] == "True", is(&found["reason"], failed_reasons), format!("condition {name}"))
             }
-            Self::Field { keys, done, failed } => (is(found, done), is(found, failed), keys.join(".")),
+            Self::Field { keys, done, failed, .. } => (is(found, done), is(found, failed), keys.join(".")),
         };
         match (fresh, failed, done) {
             (true, true, _) => {
@@ -270,7 +270,7 @@ mod tests {
     #[test]
     fn a_phase_counts_again_once_it_has_been_away() {
         let keys = vec!["status".into(), "phase".into()];
-        let signal = Signal::Field { keys, done: vec!["Healthy".into()], failed: vec![] };
+        let signal = Signal::Field { keys, done: vec!["Healthy".into()], failed: vec![], settles_after: None };
         let at = |phase, ready, since| {
             let conditions = json!([{"type": "Ready", "status": ready, "lastTransitionTime": since}]);
             json!({"status": {"phase": phase, "conditions": conditions}})

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use crate::{
     api::{Author, Labels, MAX_TEAM_WINDOWS, Target},
-    policy::{Guard, Policy},
+    policy::{Ground, Guard, Policy},
     review::Review,
     schedule::{Schedule, next_admission},
     time::Time,
@@ -125,7 +125,7 @@ impl Catalog {
         let guard = |policy: &Arc<Policy>| Guard {
             policy: policy.clone(),
             queueable: policy.rules.iter().any(|rule| rule.is_for(target) && rule.queue),
-            unlabels: false,
+            ground: Ground::Rule,
         };
         candidates.filter(|policy| policy.covers(target, user, namespace_labels)).map(guard).collect()
     }

@@ -4,7 +4,7 @@
 
 use crate::{
     api::Tool,
-    cel::{LONGEST_LOOP, SUBRESOURCE, TERMINATING, USER, all, any, list, not, quote},
+    cel::{LONGEST_LOOP, SUBRESOURCE, TERMINATING, USER, all, any, fits, list, not, quote},
     json::{FieldPath, PathStep},
     names::{COLLECTORS, SERVICE_ACCOUNT},
     policy::{Rule, Scope, Selector, platform::PLATFORMS},
@@ -47,7 +47,7 @@ fn changes(rule: &Rule, operation: Operation) -> String {
     any(rule.fields.iter().map(|path| {
         let moved = match operation {
             Operation::Create => present(path, "object"),
-            Operation::Update => any([differs(path), respells_a_quantity(rule, path)]),
+            Operation::Update => differs(path),
             Operation::Delete => present(path, "oldObject"),
         };
         let moved = all([moved, gains(path, &rule.gains)]);
@@ -171,21 +171,6 @@ pub(super) fn is_listed<'a>(namespace: &str, names: impl IntoIterator<Item = &'a
     any([named, all([format!("{namespace} != 'kube-system'"), fitted])])
 }
 
-fn fits(pattern: &str, name: &str) -> String {
-    match pattern.split_once('*') {
-        None => format!("{name} == {}", quote(pattern)),
-        Some((head, "")) => format!("{name}.startsWith({})", quote(head)),
-        Some((head, tail)) => {
-            let least = head.chars().count() + tail.chars().count();
-            format!(
-                "({name}.startsWith({}) && {name}.endsWith({}) && size({name}) >= {least})",
-                quote(head),
-                quote(tail)
-            )
-        }
-    }
-}
-
 /// The twin of `Selector::matches`.
 pub(crate) fn matches(selector: &Selector, root: &str) -> String {
     all(selector.0.iter().map(|wanted| {
@@ -243,10 +228,7 @@ pub(crate) fn longest_part(scope: &Scope) -> usize {
 
 /// Since Kubernetes 1.37, two pod templates are equal in CEL if they differ only in how a quantity is spelt, as `1Gi`
 /// and `1073741824` do. A StatefulSet replaces its pods all the same, so quantities are compared as text too.
-fn respells_a_quantity(rule: &Rule, path: &FieldPath) -> String {
-    if rule.group != "apps" || path.keys().is_none_or(|keys| keys != ["spec", "template"]) {
-        return "false".into();
-    }
+pub(super) fn respells_a_quantity() -> String {
     let in_items = |lists: &[&str], differs: &str| {
         let [old, new] =
             ["oldObject", "object"].map(|root| format!("dyn({root}.?spec.?template.?spec[?l].orValue([]))"));

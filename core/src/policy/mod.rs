@@ -31,4 +31,4 @@ pub use selector::Selector;
 pub use signal::Signal;
 pub(crate) use teams::windows_deciding_rollback;
 pub use unattended::{Format, Subscription, Unattended};
-pub use window::{Guard, Policy, WhenClosed};
+pub use window::{Ground, Guard, Policy, WhenClosed};

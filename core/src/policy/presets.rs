@@ -37,3 +37,15 @@ pub(super) fn find(name: &str) -> Result<&'static str, BadValue> {
 pub fn rules(name: &str) -> Result<&'static [Arc<Rule>], BadValue> {
     Ok(&PRESETS[find(name)?])
 }
+
+/// The tools whose releases a window with this preset holds whole.
+pub(super) fn tools(name: &str) -> Vec<Tool> {
+    if name == DEFAULT { Tool::ALL.into() } else { Vec::from_iter(Tool::of_preset(name)) }
+}
+
+/// The presets whose rules a window has. Those of `helm` cover Flux's, and that of `argo-cd` only names a kind, which
+/// need not be installed.
+pub(super) fn with_implied<'a>(named: &[&'a str]) -> Vec<&'a str> {
+    let lacks_helm = named.contains(&DEFAULT) && !named.contains(&"helm");
+    named.iter().copied().chain(lacks_helm.then_some("helm")).collect()
+}

@@ -1,4 +1,5 @@
-# Each preset is a list of rules in the form of a window's spec.match.resources.
+# Each preset is a list of rules in the form of a window's spec.match.resources. workloads also implies the presets for
+# tools, and holds deployers.
 workloads:
   - {group: apps, resource: deployments, fields: [spec.template]}
   - {group: apps, resource: deployments, fields: [spec.paused], from: ["true"]}
@@ -17,6 +18,10 @@ nodes:
     fields: [spec.unschedulable]
     to: ["true"]
     exceptUsers: ["system:serviceaccount:*:brupop-apiserver-service-account"]
+  # kubectl drain goes on after a denied cordon. This rule counts only for a node that is not cordoned.
+  - resource: pods/eviction
+    operations: [CREATE]
+    exceptUsers: ["system:serviceaccount:*:brupop-apiserver-service-account", "system:serviceaccount:kube-system:*"]
 
 evictions:
   - resource: pods/eviction
@@ -33,9 +38,11 @@ karpenter:
 bottlerocket:
   - {group: brupop.bottlerocket.aws, resource: bottlerocketshadows, fields: [spec.state], from: [Idle], queue: false}
 
+# cert-manager answers a challenge with an Ingress or an HTTPRoute for a host that has its record already.
 dns:
   - group: networking.k8s.io
     resource: ingresses
+    exceptUsers: &solver ["system:serviceaccount:*cert-manager"]
     operations: &all [CREATE, UPDATE, DELETE]
     fields:
       - spec.rules[].host
@@ -45,6 +52,7 @@ dns:
   # The class decides whether an instance of external-dns sees the Ingress at all.
   - group: networking.k8s.io
     resource: ingresses
+    exceptUsers: *solver
     fields: [spec.ingressClassName, 'metadata.annotations["kubernetes.io/ingress.class"]']
   - {resource: services, operations: *all, fields: [*alpha, *stable]}
   - resource: services
@@ -68,7 +76,11 @@ dns:
     operations: *all
     fields: ["spec.listeners[].hostname", spec.parentRef, *alpha, *stable]
   - {group: *gateway, resource: listenersets, fields: *accepts}
-  - {group: *gateway, resource: httproutes, operations: *all, fields: &route [spec.hostnames, spec.parentRefs, *alpha, *stable]}
+  - group: *gateway
+    resource: httproutes
+    operations: *all
+    exceptUsers: *solver
+    fields: &route [spec.hostnames, spec.parentRefs, *alpha, *stable]
   - {group: *gateway, resource: grpcroutes, operations: *all, fields: *route}
   - {group: *gateway, resource: tlsroutes, operations: *all, fields: *route}
   - {group: *gateway, resource: tcproutes, operations: *all, fields: &port [spec.parentRefs, *alpha, *stable]}
@@ -109,8 +121,11 @@ flux: *helm
 argo-cd:
   - {group: argoproj.io, resource: applications, fields: [operation], queue: false}
 
-# What is guarded is a plain `kubectl apply` of any namespaced kind, and no other command.
-kubectl-apply: []
+# It holds deployers, and their new workloads too. What `apply --force` deleted could then not come back.
+kubectl-apply:
+  - {group: apps, resource: deployments, operations: [DELETE]}
+  - {group: apps, resource: statefulsets, operations: [DELETE]}
+  - {group: apps, resource: daemonsets, operations: [DELETE]}
 
 # The controller writes the whole Rollout back in its own spelling. A paused canary may wait for a person for ever.
 argo-rollouts:
@@ -204,6 +219,7 @@ cloudnative-pg:
     done:
       field: status.phase
       values: [Cluster in healthy state, Waiting for user action]
+      unchangedAfter: 1m
       failedValues:
         - Invalid cluster definition
         - Cluster has incomplete or invalid image catalog

@@ -1,12 +1,13 @@
 //! The entries of the webhook configuration, made from the windows.
 
 mod entry;
+mod groups;
 mod own;
 mod teams;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::Arc,
+    sync::{Arc, LazyLock},
 };
 
 pub use entry::TIMEOUT_SECONDS;
@@ -15,7 +16,9 @@ use k8s_openapi::api::admissionregistration::v1::{ValidatingWebhook, WebhookClie
 pub use own::route_probe;
 
 use crate::{
+    api::Tool,
     cel::{all, any, is_resource, list, not, quote},
+    json::FieldPath,
     names,
     policy::{
         Catalog, Policy, Rule, Selector, WhenClosed,
@@ -25,11 +28,13 @@ use crate::{
         tool_entries::tool_entries,
     },
     review::Operation,
-    tools::integration::ToolEntry,
+    tools::{deployers, integration::ToolEntry},
 };
 
-/// The [`weight`] up to which clauses are joined into one condition.
-const HEAVIEST_CONDITION: usize = 6000;
+/// The [`weight`] up to which clauses are joined into one condition. Each entry costs a write a conversion of its
+/// object, so a window with nothing set fits into one. Light conditions compile faster.
+const HEAVIEST_CONDITION: usize = 8000;
+const LIGHT_CONDITION: usize = 4000;
 /// How long the API server may need to compile all conditions, which it does within our request to store them.
 const LONGEST_COMPILATION_MS: usize = 5000;
 /// Well under what etcd stores.
@@ -58,15 +63,20 @@ struct Watch {
 #[derive(Default)]
 struct Plan(BTreeMap<Audience, BTreeMap<String, Watch>>);
 
-/// Every entry that the windows need, each to be sent to `address`.
+/// Every entry that the windows need, each to be sent to `address`. `custom_groups` are those of the cluster's CRDs.
 ///
 /// An entry either judges, and then fails closed unless its windows only warn, or it only observes. If the exact
 /// entries would be too much for the API server, they leave more and more to the webhook.
-pub fn entries(catalog: &Catalog, fail_open: bool, address: &WebhookClientConfig) -> Vec<ValidatingWebhook> {
+pub fn entries(
+    catalog: &Catalog,
+    custom_groups: &BTreeSet<&str>,
+    fail_open: bool,
+    address: &WebhookClientConfig,
+) -> Vec<ValidatingWebhook> {
     let queueable = queueable(catalog);
     let build = |precision| {
         let mut entries = vec![own::resources()];
-        entries.extend(Plan::new(catalog, precision).entries(&queueable, ""));
+        entries.extend(Plan::new(catalog, precision).entries(&queueable, precision, ""));
         entries.extend(tool_entries(catalog).into_iter().map(|(tool, is_enforcing)| tool_entry(tool, is_enforcing)));
         if catalog.policies().iter().any(|policy| policy.when_closed != WhenClosed::Warn) {
             entries.push(own::releases());
@@ -74,12 +84,14 @@ pub fn entries(catalog: &Catalog, fail_open: bool, address: &WebhookClientConfig
         entries.iter_mut().for_each(|entry| entry.client_config.clone_from(address));
         entries
     };
-    let bearable = [Precision::Exact, Precision::Rules].into_iter().map(&build).find(|all| is_bearable(all));
+    let bearable =
+        [Precision::Exact, Precision::Light, Precision::Rules].into_iter().map(&build).find(|all| is_bearable(all));
     let mut entries = bearable.unwrap_or_else(|| build(Precision::Kinds));
     // These come last, so that no team's window can make the cluster's entries less exact.
-    entries.extend(teams::plan(catalog).entries(&queueable, "-teams"));
+    entries.extend(teams::plan(catalog).entries(&queueable, Precision::Exact, "-teams"));
     for entry in &mut entries {
         entry.client_config.clone_from(address);
+        groups::spell_out(entry, custom_groups);
         if fail_open {
             entry.failure_policy = Some("Ignore".into());
         }
@@ -107,6 +119,8 @@ fn tool_entry(tool: ToolEntry, is_enforcing: bool) -> ValidatingWebhook {
 #[derive(Clone, Copy, PartialEq)]
 enum Precision {
     Exact,
+    /// As exact, but a marked object's request may be both judged and observed.
+    Light,
     /// Without namespaces, selectors and exemptions.
     Rules,
     /// Without fields either, except for Secrets.
@@ -130,20 +144,27 @@ fn is_bearable(entries: &[ValidatingWebhook]) -> bool {
 
 impl Plan {
     /// `queueable` are the updates that can become a run. `suffix` ends each entry's name.
-    fn entries(self, queueable: &Routes, suffix: &str) -> Vec<ValidatingWebhook> {
+    fn entries(self, queueable: &Routes, precision: Precision, suffix: &str) -> Vec<ValidatingWebhook> {
         let name = |stem: &str, earlier: usize| match earlier {
             0 => format!("{stem}{suffix}"),
             _ => format!("{stem}{suffix}-{}", earlier + 1),
         };
-        let mut entries = Vec::new();
+        let (mut entries, any_update) = (Vec::new(), ("*".to_owned(), "*".to_owned(), Operation::Update));
         // For each selector: the kinds whose objects can have a queued run, and what is judged of them.
         let mut observed: BTreeMap<Selector, (Routes, Vec<String>)> = BTreeMap::new();
         for (Audience { warns, namespaces }, watches) in self.0 {
-            for (routes, condition) in pack(watches) {
-                if !routes.is_disjoint(queueable) {
+            for (routes, condition) in
+                pack(watches, if precision == Precision::Light { LIGHT_CONDITION } else { HEAVIEST_CONDITION })
+            {
+                let kinds_seen: Routes = queueable
+                    .iter()
+                    .filter(|route| routes.contains(route) || routes.contains(&any_update))
+                    .cloned()
+                    .collect();
+                if !kinds_seen.is_empty() {
                     let (kinds, judged) = observed.entry(namespaces.clone()).or_default();
-                    kinds.extend(routes.intersection(queueable).cloned());
-                    judged.push(condition.clone());
+                    kinds.extend(kinds_seen);
+                    judged.extend((precision != Precision::Light).then(|| condition.clone()));
                 }
                 let entry = judging(&name("window", entries.len()), &routes, condition, !warns);
                 entries.push(ValidatingWebhook { namespace_selector: Some(namespaces.to_api()), ..entry });
@@ -156,17 +177,21 @@ impl Plan {
             let marked = format!("oldObject.?metadata.?annotations[?{}].hasValue()", quote(names::QUEUED_MARK));
             // The API server tests every condition of an entry, so each begins with the cheap test.
             let unjudged = judged.into_iter().take(MOST_CONDITIONS - 1).map(|one| all([marked.clone(), not(one)]));
-            let entry =
-                observing(&name("observer", earlier), &routes, [for_real()].into_iter().chain(unjudged).collect());
+            let entry = observing(
+                &name("observer", earlier),
+                &routes,
+                [all([marked.clone(), for_real()])].into_iter().chain(unjudged).collect(),
+            );
             entries.push(ValidatingWebhook { namespace_selector: Some(namespaces.to_api()), ..entry });
         }
         entries
     }
 
     fn new(catalog: &Catalog, precision: Precision) -> Self {
-        let (mut plan, exact) = (Self::default(), precision == Precision::Exact);
+        let (mut plan, exact) = (Self::default(), matches!(precision, Precision::Exact | Precision::Light));
         // Windows mostly share their rules, and making the expression for one is the costly part.
         let mut known: BTreeMap<Vec<*const Rule>, (String, Routes)> = BTreeMap::new();
+        let deployments = [false, true].map(deploying);
         for policy in catalog.policies().iter().filter(|policy| policy.namespace().is_none()) {
             let scope = &policy.scope;
             let warns = policy.when_closed == WhenClosed::Warn;
@@ -189,6 +214,12 @@ impl Plan {
             for rules in batches(policy) {
                 let key = rules.iter().map(|rule| std::ptr::from_ref(*rule)).collect();
                 let (change, routes) = known.entry(key).or_insert_with(|| changes(&rules, precision));
+                add(&audience, change.clone(), routes, conditions::selects(&scope.object_selector));
+            }
+            let (change, routes) = respelling(policy);
+            add(&audience, change, &routes, conditions::selects(&scope.object_selector));
+            if policy.has_tool(Tool::Deployer) {
+                let (change, routes) = &deployments[usize::from(policy.is_strict)];
                 add(&audience, change.clone(), routes, conditions::selects(&scope.object_selector));
             }
             for (selector, rules) in followed(policy) {
@@ -242,6 +273,22 @@ fn changes(rules: &[&Rule], precision: Precision) -> (String, Routes) {
     (all([is_resource(group, resource)].into_iter().chain(fires)), routes)
 }
 
+/// A change to a guarded pod template that CEL may take for none.
+fn respelling(policy: &Policy) -> (String, Routes) {
+    static CONDITION: LazyLock<String> = LazyLock::new(conditions::respells_a_quantity);
+    let is_template = |path: &FieldPath| path.keys().is_some_and(|keys| keys == ["spec", "template"]);
+    let rules = policy.rules.iter().filter(|rule| rule.group == "apps" && rule.fields.iter().any(is_template));
+    let kinds: BTreeSet<_> = rules.map(|rule| (rule.group.clone(), rule.resource.clone())).collect();
+    let is_kind = any(kinds.iter().map(|(group, resource)| is_resource(group, resource)));
+    (all([is_kind, conditions::is_update_of_labelled(), CONDITION.clone()]), updates(kinds, &[""]))
+}
+
+/// What a deployer may not do while changes are held.
+fn deploying(is_strict: bool) -> (String, Routes) {
+    let (routes, condition) = deployers::watches(is_strict);
+    (condition, routes.into_iter().map(|(group, resource, how)| (group.into(), resource.into(), how)).collect())
+}
+
 /// A change to the labels of an object that one of `rules` is for.
 fn relabelling(rules: &[&Rule]) -> (String, Routes) {
     let kinds: BTreeSet<_> = rules.iter().map(|rule| (rule.group.clone(), rule.resource.clone())).collect();
@@ -265,11 +312,20 @@ fn updates(kinds: impl IntoIterator<Item = (String, String)>, ways: &[&str]) -> 
     kinds.into_iter().flat_map(routes).collect()
 }
 
-/// Turns watches into as few conditions as the limit on their weight allows.
-fn pack(watches: BTreeMap<String, Watch>) -> Vec<(Routes, String)> {
-    let mut clauses = Vec::new();
+/// Turns watches into as few conditions as the limit on their weight allows. Changes that have the same scopes share
+/// the test for them.
+fn pack(watches: BTreeMap<String, Watch>, heaviest: usize) -> Vec<(Routes, String)> {
+    let mut by_scopes: BTreeMap<_, Vec<(Routes, String)>> = BTreeMap::new();
     for (change, Watch { routes, scopes }) in watches {
-        let scopes = scopes.into_iter().flat_map(|(condition, namespaces)| {
+        by_scopes.entry(scopes).or_default().push((routes, change));
+    }
+    let join = |clauses: Vec<(Routes, String)>| {
+        let (routes, conditions): (Vec<_>, Vec<_>) = clauses.into_iter().unzip();
+        (routes.into_iter().flatten().collect::<Routes>(), any(conditions))
+    };
+    let mut clauses = Vec::new();
+    for (scopes, changes) in by_scopes {
+        let each = |(condition, namespaces): (String, BTreeSet<Option<String>>)| {
             let listed: Vec<String> = namespaces.into_iter().collect::<Option<_>>().unwrap_or_default();
             // What is cluster-scoped has no namespace, and is always in scope.
             let within = |names: &[String]| {
@@ -277,16 +333,17 @@ fn pack(watches: BTreeMap<String, Watch>) -> Vec<(Routes, String)> {
                 all([conditions::is_listed("request.?namespace.orValue('')", names), condition.clone()])
             };
             if listed.is_empty() { vec![condition.clone()] } else { listed.chunks(200).map(within).collect() }
-        });
-        for scopes in fill(scopes, |scope| weight(scope), HEAVIEST_CONDITION.saturating_sub(weight(&change))) {
-            clauses.push((routes.clone(), all([change.clone(), any(scopes)])));
+        };
+        let scopes: Vec<String> = scopes.into_iter().flat_map(each).collect();
+        let for_scopes = scopes.iter().map(|scope| weight(scope)).sum::<usize>().min(heaviest / 2);
+        for (routes, change) in fill(changes, |(_, change)| weight(change), heaviest - for_scopes).into_iter().map(join)
+        {
+            for scopes in fill(scopes.clone(), |scope| weight(scope), heaviest.saturating_sub(weight(&change))) {
+                clauses.push((routes.clone(), all([change.clone(), any(scopes)])));
+            }
         }
     }
-    let join = |clauses: Vec<(Routes, String)>| {
-        let (routes, conditions): (Vec<_>, Vec<_>) = clauses.into_iter().unzip();
-        (routes.into_iter().flatten().collect(), any(conditions))
-    };
-    fill(clauses, |(_, condition)| weight(condition), HEAVIEST_CONDITION).into_iter().map(join).collect()
+    fill(clauses, |(_, condition)| weight(condition), heaviest).into_iter().map(join).collect()
 }
 
 /// Puts `items`, in order, into groups whose `length` adds up to `room` at most. One that is longer stands alone.

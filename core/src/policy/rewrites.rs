@@ -137,7 +137,7 @@ pub fn last_writer(stored: &ValidatingWebhookConfiguration) -> Option<&str> {
 impl Catalog {
     /// The terms of the namespace selectors in `stored` that these windows do not give.
     pub fn foreign_terms(&self, stored: &[ValidatingWebhook]) -> Vec<Term> {
-        foreign_terms(stored, &registration::entries(self, false, &Default::default()))
+        foreign_terms(stored, &registration::entries(self, &Default::default(), false, &Default::default()))
     }
 }
 

@@ -93,13 +93,16 @@ impl Catalog {
     /// Says which settings of `policy` will not count, and why. `labels` are those of its namespace, if it has one.
     pub fn ignored_settings(&self, policy: &Policy, spec: &WindowSpec, labels: &Labels) -> Option<String> {
         let (name, queue, default) = (&policy.name, &spec.queue, Queue::default());
-        if queue.supervise_direct_changes && !policy.supervises() {
+        if queue.supervise_direct_changes == Some(true) && !policy.supervises() {
             return Some(format!("superviseDirectChanges of window {name} does not count while whenClosed is Warn"));
         }
         let mut over = self.over(policy.namespace()?, labels);
         let deciding = over.find(|other| other.namespace().is_none() && policy.meets(other))?;
         let set = [
-            ("rollbackOnFailure", queue.rollback_on_failure && !deciding.unattended.rollback_on_failure),
+            (
+                "rollbackOnFailure",
+                queue.rollback_on_failure.is_some_and(|own| deciding.unattended.rollback_on_failure != Some(own)),
+            ),
             ("soak", policy.unattended.soak > deciding.unattended.soak),
             (
                 "runTimeout",

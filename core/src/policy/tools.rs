@@ -6,8 +6,8 @@ use super::{Catalog, Guard, Policy, presets, scope::selects};
 use crate::{
     api::{Author, Labels, Target, Tool},
     cel::any,
+    policy::Ground,
     review::Review,
-    time::Time,
 };
 
 impl Policy {
@@ -18,15 +18,29 @@ impl Policy {
     /// Whether the window holds the changes of `tool` whole. Flux's preset does so for service accounts' Helm too.
     pub(crate) fn holds_whole(&self, tool: Tool, user: &Author) -> bool {
         match tool {
-            Tool::Helm => self.tools.iter().any(|own| own.has_rules_for(&user.username)),
+            Tool::Helm => self.helm_tools().any(|own| own.has_rules_for(&user.username)),
             _ => self.has_tool(tool),
         }
+    }
+
+    fn helm_tools(&self) -> impl Iterator<Item = Tool> {
+        [Tool::Helm, Tool::Flux].into_iter().filter(|tool| self.has_tool(*tool))
+    }
+
+    pub(crate) fn guards_cordon(&self) -> bool {
+        self.rules.iter().any(|rule| rule.guards_cordon())
+    }
+
+    /// Whether it holds evictions only so that no drain goes on without its cordon.
+    pub(crate) fn guards_evictions_for_cordon(&self) -> bool {
+        let of_nodes = presets::rules("nodes").unwrap_or_default();
+        self.rules.iter().filter(|rule| rule.subresource == "eviction").all(|rule| of_nodes.contains(rule))
     }
 
     /// The twin of [`Self::holds_whole`].
     pub(super) fn holds_whole_cel(&self, tool: Tool) -> String {
         match tool {
-            Tool::Helm => any(self.tools.iter().map(|own| own.has_rules_for_cel())),
+            Tool::Helm => any(self.helm_tools().map(Tool::has_rules_for_cel)),
             _ => self.has_tool(tool).to_string(),
         }
     }
@@ -49,33 +63,35 @@ impl Policy {
         let is_guarded = is_selected && self.holds_whole(tool, &review.author);
         let is_in_scope = self.scope.has_namespace(review.target.home(), namespace_labels)
             && !self.scope.exempts_in(&review.target, &review.author);
-        (is_guarded && is_in_scope).then(|| Guard { policy: self.clone(), queueable: false, unlabels: false })
+        (is_guarded && is_in_scope).then(|| Guard { policy: self.clone(), queueable: false, ground: Ground::Rule })
     }
 }
 
 impl Catalog {
-    /// [`Self::guards`], and for a plain `kubectl apply` also the windows with that preset which are shut at `now`.
-    /// An open one does not count, or each object of an apply would need a slot.
-    pub fn guards_at(&self, review: &Review, namespace_labels: &Labels, now: Time) -> Vec<Guard> {
+    /// [`Self::guards`], and also the windows that claim the request because a deployer sends it.
+    pub(crate) fn guards_of_request(&self, review: &Review, namespace_labels: &Labels) -> Vec<Guard> {
         let mut guards = self.guards(review, namespace_labels);
-        let holds = |policy: &&Arc<Policy>| {
-            policy.has_tool(Tool::Kubectl)
+        if review.deployer().is_none() {
+            return guards;
+        }
+        let is_part = [false, true].map(|is_strict| review.is_part_of_deployment(is_strict));
+        let claims = |policy: &&Arc<Policy>| {
+            is_part[usize::from(policy.is_strict)]
+                && policy.has_tool(Tool::Deployer)
                 && policy.has_in_scope(&review.target, &review.author, namespace_labels)
-                && !policy.outlook(now).admits()
                 && selects(&policy.scope.object_selector, review)
-                && review.is_plain_apply()
         };
-        for policy in self.with_tools().filter(|_| !review.is_relocated()).filter(holds) {
-            guards.retain(|guard| guard.policy.name != policy.name);
-            let at = guards.partition_point(|guard| guard.policy.name < policy.name);
-            guards.insert(at, Guard { policy: policy.clone(), queueable: false, unlabels: false });
+        for policy in self.with_tools().filter(claims) {
+            if let Err(at) = guards.binary_search_by(|guard| guard.policy.name.cmp(&policy.name)) {
+                guards.insert(at, Guard { policy: policy.clone(), queueable: false, ground: Ground::Deployer });
+            }
         }
         guards
     }
 
     /// The windows that hold a release for any change to `target`, since they would deny a plain apply of it.
     pub(crate) fn guards_of_any_apply(&self, target: &Target, user: &Author, namespace_labels: &Labels) -> Vec<Guard> {
-        let applying = self.with_tools().filter(|policy| policy.has_tool(Tool::Kubectl));
+        let applying = self.with_tools().filter(|policy| policy.is_strict);
         let selecting = applying.filter(|policy| policy.scope.object_selector.matches(&target.labels));
         selecting.filter(|policy| policy.has_in_scope(target, user, namespace_labels)).map(queueing).collect()
     }
@@ -90,5 +106,5 @@ impl Catalog {
 }
 
 fn queueing(policy: &Arc<Policy>) -> Guard {
-    Guard { policy: policy.clone(), queueable: true, unlabels: false }
+    Guard { policy: policy.clone(), queueable: true, ground: Ground::Rule }
 }

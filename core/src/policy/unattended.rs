@@ -41,7 +41,7 @@ const EVENTS: [(&str, Action); 14] = [
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Unattended {
     pub rollbacks_for: TimeDelta,
-    pub rollback_on_failure: bool,
+    pub rollback_on_failure: Option<bool>,
     pub soak: TimeDelta,
     /// In their clean form.
     pub gates: Vec<AlertmanagerGate>,
@@ -106,6 +106,14 @@ impl Unattended {
             gates: read_list(&spec.queue.gates, "spec.queue.gates", MOST_GATES, problems, gate),
             subscriptions: read_list(&spec.notify, "spec.notify", MOST_RECEIVERS, problems, Subscription::read),
         }
+    }
+
+    /// Whether somebody has asked for anything that they would expect to count for direct changes too.
+    pub(super) fn looks_after_runs(&self) -> bool {
+        self.rollback_on_failure == Some(true)
+            || !self.soak.is_zero()
+            || !self.gates.is_empty()
+            || !self.subscriptions.is_empty()
     }
 
     /// Whether any receiver is told of `action` in `namespace`.

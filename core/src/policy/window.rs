@@ -58,6 +58,8 @@ pub struct Policy {
     pub rules: Vec<Arc<Rule>>,
     /// Those whose changes it holds whole.
     pub tools: BTreeSet<Tool>,
+    /// Whether it names `kubectl-apply`, and so holds new workloads too, and a release whatever that changes.
+    pub(crate) is_strict: bool,
     pub pace: Pace,
     pub max_override: TimeDelta,
     pub override_approvals: usize,
@@ -86,8 +88,17 @@ pub struct Guard {
     pub policy: Arc<Policy>,
     /// Whether every rule that the change sets off lets it be queued.
     pub queueable: bool,
-    /// True if all that the change does wrong is to take away a label that the window selects on.
-    pub unlabels: bool,
+    pub ground: Ground,
+}
+
+/// Why a window claims a change.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Ground {
+    Rule,
+    /// It takes away a label that the window selects on.
+    Unlabelling,
+    /// A deployer sends it, whose next request a rule may guard.
+    Deployer,
 }
 
 /// Reads one field; if it is bad, notes the problem and reads the default instead.
@@ -113,7 +124,7 @@ impl Policy {
     pub fn read_with(window: &MaintenanceWindow, mut problems: Vec<Problem>) -> Self {
         let namespace = window.metadata.namespace.as_deref();
         problems.extend(namespace.into_iter().flat_map(|namespace| team_limits::problems(&window.spec, namespace)));
-        let mut policy = Self::read_spec(&window.spec, problems);
+        let mut policy = Self::read_spec(&window.spec.clone().with_kept_freezes(), problems);
         policy.name = window.key();
         policy.note_status(window);
         policy.uid = window.metadata.uid.clone().unwrap_or_default();
@@ -184,24 +195,29 @@ impl Policy {
     fn read_spec(spec: &WindowSpec, mut problems: Vec<Problem>) -> Self {
         let found = &mut problems;
         let schedule = Schedule::read(spec).map_err(|problem| found.push(problem)).ok();
+        let scope = Scope::read(spec, found);
         let presets = read_presets(spec, found);
+        let rules = read_rules(spec, &presets, found);
+        let unattended = Unattended::read(spec, found);
         Self {
             name: String::new(),
             uid: String::new(),
             created: None,
             generation: 0,
             when_closed: field(found, "spec.whenClosed", (&spec.when_closed, WhenClosed::Deny), str::parse),
-            scope: Scope::read(spec, found),
-            rules: read_rules(spec, &presets, found),
-            tools: presets.iter().filter_map(|name| Tool::of_preset(name)).collect(),
+            scope,
+            rules,
+            tools: presets.iter().flat_map(|name| presets::tools(name)).collect(),
+            is_strict: presets.iter().any(|name| Tool::of_preset(name) == Some(Tool::Deployer)),
             pace: read_pace(spec, found),
             max_override: field(found, "spec.maxOverride", (&spec.max_override, TimeDelta::hours(4)), parse_duration),
             override_approvals: read_approvals(spec, found),
-            unattended: Unattended::read(spec, found),
+
             freezes: spec.freezes.iter().map(Span::id).collect(),
             freeze_authors: Mutex::default(),
             halts_by_namespace: read_halt_scope(spec, found),
-            supervises: spec.queue.supervise_direct_changes,
+            supervises: spec.queue.supervise_direct_changes.unwrap_or(unattended.looks_after_runs()),
+            unattended,
             gate_statuses: Mutex::default(),
             managers: spec.queue.managers.iter().map(|manager| manager.trim().to_owned()).collect(),
             last_valid: None,
@@ -222,6 +238,8 @@ impl Policy {
             }
         }
         self.tools.extend(valid.tools);
+        self.is_strict |= valid.is_strict;
+        self.supervises = valid.supervises;
         self.pace = valid.pace;
         self.halts_by_namespace = valid.halts_by_namespace;
         let Unattended { rollback_on_failure, soak, gates, .. } = valid.unattended;
@@ -301,7 +319,7 @@ impl Policy {
         if surrounded && selects(&scope.object_selector, review) {
             let fires = |queue: &bool| rules().any(|rule| rule.queue == *queue && rule.fires(review));
             if let Some(queueable) = [false, true].into_iter().find(fires) {
-                return Some(Guard { policy: self.clone(), queueable, unlabels: false });
+                return Some(Guard { policy: self.clone(), queueable, ground: Ground::Rule });
             }
         }
         let object_leaves = || {
@@ -316,7 +334,7 @@ impl Policy {
         let namespace_leaves =
             || is_namespace(target) && scope.names(&target.name) && sheds(&scope.namespace_selector, review);
         let unlabels = review.operation == Operation::Update && (object_leaves() || namespace_leaves());
-        unlabels.then(|| Guard { policy: self.clone(), queueable: false, unlabels })
+        unlabels.then(|| Guard { policy: self.clone(), queueable: false, ground: Ground::Unlabelling })
     }
 }
 
@@ -343,7 +361,7 @@ fn read_presets(spec: &WindowSpec, problems: &mut Vec<Problem>) -> Vec<&'static 
 }
 
 fn read_rules(spec: &WindowSpec, presets: &[&str], problems: &mut Vec<Problem>) -> Vec<Arc<Rule>> {
-    let mut rules = team_limits::rules_of(presets);
+    let mut rules = team_limits::rules_of(&presets::with_implied(presets));
     for (index, rule) in spec.matches.resources.iter().enumerate() {
         let rule = Rule::read(rule, &format!("spec.match.resources[{index}]"));
         rules.extend(rule.map(Arc::new).map_err(|problem| problems.push(problem)));
@@ -360,8 +378,8 @@ fn read_approvals(spec: &WindowSpec, problems: &mut Vec<Problem>) -> usize {
 }
 
 fn read_halt_scope(spec: &WindowSpec, problems: &mut Vec<Problem>) -> bool {
-    let text = spec.queue.halt_scope.as_deref().unwrap_or("Window");
-    field(problems, "spec.queue.haltScope", (text, false), |text| {
+    let text = spec.queue.halt_scope.as_deref().unwrap_or("Namespace");
+    field(problems, "spec.queue.haltScope", (text, true), |text| {
         keyword(text, &[("Window", false), ("Namespace", true)])
     })
 }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::secrets::{is_secret, without_data};
 use crate::{
     api::{Author, Labels, MaintenanceRun, ObjectChange, Phase, RunSpec, Step, Target},
-    change::{Shape, capture, is_same_content, replay, summarize},
+    change::{Shape, capture, is_marked, is_same_content, replay, summarize},
     index::holders::guards_of,
     names::{GROUP, LAST_APPLIED, RELEASE_MANAGER},
     policy::{Catalog, Guard},
@@ -118,7 +118,8 @@ impl Item {
         let wanted = replay(steps, live, shape).unwrap_or_else(|_| applied.clone());
         let is_same = is_same_content(live, &wanted, shape);
         let moves_owners = !step.claimed.is_empty() || !step.released.is_empty() || !step.migrated.is_empty();
-        let is_idle = is_same && !moves_owners;
+        // Only a request can take back an edit that is queued.
+        let is_idle = is_same && !moves_owners && !is_marked(live);
         Self {
             change: if is_same { ObjectChange::Unchanged } else { ObjectChange::Configured },
             manifest: if is_idle { String::new() } else { manifest.to_string() },

@@ -93,7 +93,8 @@ pub enum PayloadError {
     Annex(String),
 }
 
-/// Where a release in `home` with these objects has annexes. A namespace that it creates can have none.
+/// Where a release in `home` with these objects has annexes. A namespace that it creates can have none, so the
+/// plugin creates such a one first.
 pub fn annex_namespaces<'a>(home: &str, objects: impl Iterator<Item = (&'a Target, ObjectChange)>) -> BTreeSet<String> {
     let mut with_secrets = BTreeSet::new();
     let mut left_out = BTreeSet::from([home.to_owned()]);

@@ -118,7 +118,7 @@ pub fn of_run(run: &MaintenanceRun, action: Action, time: Time) -> Notice {
         actor: shorten(&spec.author.username, 253),
         namespace: Some(spec.target.home().to_owned()),
         subject: format!("{} ({})", spec.target.title(), shorten(&spec.summary, 200)),
-        reason: shorten(&why, 600),
+        reason: shorten(&why, LONGEST_REASON),
         command: undo.unwrap_or_else(show),
     }
 }
@@ -200,7 +200,9 @@ pub fn of_edit(old: &WindowSpec, window: &MaintenanceWindow, user: &str, now: Ti
     let only_in = |one: &WindowSpec, other: &WindowSpec| -> Vec<String> {
         one.freezes.iter().filter(|span| !other.freezes.contains(span) && !is_over(span)).map(describe_freeze).collect()
     };
-    let rest = |spec: &WindowSpec| serde_json::json!(WindowSpec { freezes: Vec::new(), ..spec.clone() });
+    let rest = |spec: &WindowSpec| {
+        serde_json::json!(WindowSpec { freezes: Vec::new(), kept_freezes: Vec::new(), ..spec.clone() })
+    };
     let changed = changed_fields("", &rest(old), &rest(new));
     let changed = (!changed.is_empty()).then(|| shorten(&format!("changed {}", changed.join("; ")), LONGEST_REASON));
     let edits = [

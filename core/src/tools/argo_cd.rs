@@ -118,11 +118,11 @@ impl Stateful for ArgoCd {
     fn begun_change(&self, review: &Review) -> Option<(Target, ToolChange)> {
         let subject = review.application_sync().filter(|_| review.starts_sync())?.subject;
         let change = ToolChange::following(application(&subject), review.last_operation(), review.sync_back_command());
-        Some((self.run_target(&subject, review.target.home()), change))
+        Some((self.run_target(&subject, review.target.home())?, change))
     }
 
-    fn run_target(&self, subject: &str, namespace: &str) -> Target {
-        Target { namespace: Some(namespace.into()), ..application(subject) }
+    fn run_target(&self, subject: &str, namespace: &str) -> Option<Target> {
+        Some(Target { namespace: Some(namespace.into()), ..application(subject) })
     }
 
     fn progress(&self, followed: &FollowedObject, live: &Value) -> Option<ToolProgress> {
@@ -189,7 +189,7 @@ fn application(subject: &str) -> Target {
 pub(crate) fn sender(review: &Review) -> Option<Sender> {
     let subject = ArgoCd.part(review)?.subject;
     let wake = Wake { namespace: application(&subject).namespace?, ..Wake::default() };
-    Some(Sender { target: ArgoCd.run_target(&subject, review.target.home()), wake })
+    Some(Sender { target: ArgoCd.run_target(&subject, review.target.home())?, wake })
 }
 
 /// The Application that this request reports to have nothing left to deploy.

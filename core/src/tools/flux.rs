@@ -152,13 +152,13 @@ impl Stateful for Flux {
     fn begun_change(&self, review: &Review) -> Option<(Target, ToolChange)> {
         let subject = review.reconciliation()?.subject;
         Some((
-            self.run_target(&subject, review.target.home()),
+            self.run_target(&subject, review.target.home())?,
             ToolChange::following(kustomization(&subject), None, None),
         ))
     }
 
-    fn run_target(&self, subject: &str, namespace: &str) -> Target {
-        Target { namespace: Some(namespace.into()), ..kustomization(subject) }
+    fn run_target(&self, subject: &str, namespace: &str) -> Option<Target> {
+        Some(Target { namespace: Some(namespace.into()), ..kustomization(subject) })
     }
 
     fn progress(&self, followed: &FollowedObject, live: &Value) -> Option<ToolProgress> {

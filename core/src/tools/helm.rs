@@ -141,7 +141,7 @@ impl Stateful for Helm {
             (Event::End, earlier) => earlier.filter(|upgrade| upgrade.revision != revision),
             // Helm goes on to delete the objects, and the record of an upgrade that was killed would let some go.
             (Event::HoldDeletion, _) => None,
-            (Event::Fail | Event::Check, earlier) => earlier,
+            (Event::Fail | Event::Check | Event::Write(_), earlier) => earlier,
         }
     }
 
@@ -191,17 +191,12 @@ impl Stateful for Helm {
         Some((release, ToolChange::following(secret, None, review.target.helm_rollback_command())))
     }
 
-    fn run_target(&self, subject: &str, namespace: &str) -> Target {
-        release_target(namespace, subject)
+    fn run_target(&self, subject: &str, namespace: &str) -> Option<Target> {
+        Some(release_target(namespace, subject))
     }
 
     fn progress(&self, followed: &FollowedObject, live: &Value) -> Option<ToolProgress> {
         (followed.target.resource == "secrets").then(|| progress(live))
-    }
-
-    /// Nothing waits behind a `helm` command that has ended.
-    fn wake_patch(&self, _: &Target, _: &Value, _: Time) -> Option<Value> {
-        None
     }
 
     fn describe(&self, upgrade: &InProgress, namespace: &str) -> String {

@@ -43,22 +43,34 @@ pub(crate) trait Stateful: Sync {
 
     /// Whether the request may go in as a part of `change`. `is_replayed` says that windows queue what its field
     /// manager sends, so that it is a change of its own.
-    fn lets_finish(&self, review: &Review, change: &InProgress, is_replayed: bool, now: Time) -> bool;
+    fn lets_finish(&self, _review: &Review, _change: &InProgress, _is_replayed: bool, _now: Time) -> bool {
+        false
+    }
 
     /// Whether the request may follow a milestone that another replica has only just put on record.
-    fn may_be_ahead_of(&self, review: &Review, change: Option<&InProgress>, is_replayed: bool, now: Time) -> bool;
+    fn may_be_ahead_of(&self, _review: &Review, _change: Option<&InProgress>, _is_replayed: bool, _now: Time) -> bool {
+        false
+    }
 
     /// If the request begins a change that a run can follow: the run's target, and what it follows.
-    fn begun_change(&self, review: &Review) -> Option<(Target, ToolChange)>;
+    fn begun_change(&self, _review: &Review) -> Option<(Target, ToolChange)> {
+        None
+    }
 
     /// The target of the runs about `subject` in `namespace`.
-    fn run_target(&self, subject: &str, namespace: &str) -> Target;
+    fn run_target(&self, _subject: &str, _namespace: &str) -> Option<Target> {
+        None
+    }
 
     /// What the first object of a [`ToolChange`] says, if it is this tool's.
-    fn progress(&self, followed: &FollowedObject, live: &Value) -> Option<ToolProgress>;
+    fn progress(&self, _followed: &FollowedObject, _live: &Value) -> Option<ToolProgress> {
+        None
+    }
 
     /// The merge patch that asks the tool to look at `live` again, if that is this tool's.
-    fn wake_patch(&self, target: &Target, live: &Value, now: Time) -> Option<Value>;
+    fn wake_patch(&self, _target: &Target, _live: &Value, _now: Time) -> Option<Value> {
+        None
+    }
 
     /// `change`, which counts in `namespace`, in words.
     fn describe(&self, change: &InProgress, namespace: &str) -> String;
@@ -99,6 +111,8 @@ pub(crate) enum Event {
     /// A dry run has passed.
     Check,
     Begin,
+    /// A deployer has sent a request, and its next may take this long.
+    Write(TimeDelta),
     BeginRollback,
     /// It was let in as the reverse of a recent change, which vouches for none of its objects.
     BeginReversal,
@@ -144,7 +158,7 @@ impl fmt::Display for Milestone {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let event = match self.event {
             Event::Check => "a dry run has passed",
-            Event::Begin => "a change began",
+            Event::Begin | Event::Write(_) => "a change began",
             Event::BeginRollback | Event::BeginReversal => "a rollback began",
             Event::BeginDeletion => "its deletion began",
             Event::HoldDeletion => "its deletion was held",

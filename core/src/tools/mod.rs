@@ -5,10 +5,10 @@
 //! where its Helm release is, or where Flux prunes it. Such a request is judged again, as its [`Review::relocations`].
 
 pub mod argo_cd;
+pub(crate) mod deployers;
 pub mod flux;
 pub(crate) mod helm;
 pub(crate) mod integration;
-pub(crate) mod kubectl;
 
 pub use integration::Sender;
 use integration::{Integration, Stateful, ToolProgress};
@@ -24,13 +24,13 @@ use crate::{
 
 impl Tool {
     /// Flux comes before Helm, since it also drives Helm.
-    pub(crate) const ALL: [Self; 4] = [Self::Flux, Self::ArgoCd, Self::Kubectl, Self::Helm];
+    pub(crate) const ALL: [Self; 4] = [Self::Flux, Self::ArgoCd, Self::Deployer, Self::Helm];
 
     pub(crate) fn integration(self) -> &'static dyn Integration {
         match self {
             Self::Flux => &flux::Flux,
             Self::ArgoCd => &argo_cd::ArgoCd,
-            Self::Kubectl => &kubectl::Kubectl,
+            Self::Deployer => &deployers::Deployers,
             Self::Helm => &helm::Helm,
         }
     }
@@ -44,7 +44,7 @@ impl Tool {
             "helm" => Some(Self::Helm),
             "flux" => Some(Self::Flux),
             "argo-cd" => Some(Self::ArgoCd),
-            "kubectl-apply" => Some(Self::Kubectl),
+            "kubectl-apply" => Some(Self::Deployer),
             _ => None,
         }
     }
@@ -52,14 +52,14 @@ impl Tool {
     /// Whether the rules of the tool's preset apply to `user`. Those of Flux are Helm's, for service accounts alone:
     /// helm-controller is one, or impersonates one. That of Argo CD only names its kind.
     pub(crate) fn has_rules_for(self, user: &str) -> bool {
-        self == Self::Helm || (self == Self::Flux && user.starts_with(SERVICE_ACCOUNT))
+        matches!(self, Self::Helm | Self::Deployer) || (self == Self::Flux && user.starts_with(SERVICE_ACCOUNT))
     }
 
     /// The twin of [`Self::has_rules_for`].
     pub(crate) fn has_rules_for_cel(self) -> String {
         match self {
             Self::Flux => format!("{USER}.startsWith({})", quote(SERVICE_ACCOUNT)),
-            other => (other == Self::Helm).to_string(),
+            other => other.has_rules_for("").to_string(),
         }
     }
 }

@@ -150,11 +150,14 @@ fn a_thousand_windows_fit_in_one_webhook_configuration_however_they_select() {
         let few = Catalog::new(
             (0..exact_up_to).map(|n| policy(&format!("w{n}"), json!({"match": way(format!("team-{n}"))}))),
         );
-        assert!(json!(entries(&few, false, &Default::default())).to_string().contains("team-49"), "not exact");
+        assert!(
+            json!(entries(&few, &Default::default(), false, &Default::default())).to_string().contains("team-49"),
+            "not exact"
+        );
 
         let catalog =
             Catalog::new((0..1000).map(|n| policy(&format!("w{n}"), json!({"match": way(format!("team-{n}"))}))));
-        let entries = entries(&catalog, false, &Default::default());
+        let entries = entries(&catalog, &Default::default(), false, &Default::default());
         let longest =
             entries.iter().flat_map(|entry| entry.match_conditions.iter().flatten()).map(|c| c.expression.len()).max();
         assert!(longest < Some(100_000) && serde_json::to_vec(&entries).unwrap().len() < 1_000_000);
@@ -165,11 +168,12 @@ fn a_thousand_windows_fit_in_one_webhook_configuration_however_they_select() {
 fn a_mark_costs_one_entry_and_brings_no_secret_to_the_webhook() {
     let all = |presets: &[&str]| {
         let catalog = Catalog::new([policy("w", json!({"match": {"presets": presets}}))]);
-        entries(&catalog, false, &Default::default())
+        entries(&catalog, &Default::default(), false, &Default::default())
     };
     let names = |presets: &[&str], text: &str| -> Vec<String> {
         all(presets).into_iter().filter(|entry| json!(entry).to_string().contains(text)).map(|e| e.name).collect()
     };
+    assert_eq!(names(&["workloads"], "\"*\"],\"apiVersions"), [""; 0], "Autopilot refuses a rule for every group");
     assert_eq!(names(&["workloads"], "deployments"), ["window.kubemaint.dev", "observer.kubemaint.dev"]);
     assert_eq!(names(&["workloads"], "kubemaint.dev/queued"), ["observer.kubemaint.dev"]);
     assert_eq!(names(&["helm", "nodes"], "kubemaint.dev/queued"), [""; 0]);

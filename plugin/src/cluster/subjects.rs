@@ -132,7 +132,7 @@ impl Cluster {
             Ok((target, Extent::Change { review, manager: manager.into() }))
         };
         let is_guarded = |window: &Window| {
-            window.policy.tools.contains(&Tool::Kubectl)
+            window.policy.tools.contains(&Tool::Deployer)
                 || window.policy.rules.iter().any(|rule| rule.is_for(&target))
                 || (target.resource == "namespaces" && window.policy.scope.selects_namespaces())
         };

@@ -132,7 +132,9 @@ impl Cluster {
     ) -> Result<Edit> {
         for _ in 0..ATTEMPTS {
             let before = self.window(name).await?;
-            let wanted = Window::from(MaintenanceWindow::with_key(name, edit(before.as_ref())?));
+            let earlier = before.as_ref().map_or(&[][..], |window| &window.stored.spec.freezes);
+            let wanted =
+                Window::from(MaintenanceWindow::with_key(name, edit(before.as_ref())?.keeping_new_freezes(earlier)));
             if !wanted.policy.problems.is_empty() {
                 return Err(Failure::problems(&format!("window {name}"), &wanted.policy.problems));
             }

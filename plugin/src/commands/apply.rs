@@ -10,8 +10,8 @@ use maint_core::{
     machine::{Reason, RunState},
     problem::BadValue,
     queue::intake::{release::release_target, sharing::takes_the_place_of},
-    release::{Payload, is_secret, qualified_name},
-    text::hex,
+    release::{Item, Payload},
+    text::{hex, shell_word},
     time::parse_duration,
 };
 use tokio::time::{Instant, sleep};
@@ -168,6 +168,13 @@ impl Args {
             survey.plan.warnings().into_iter().for_each(terminal::warn);
             let payload = survey.plan.payload(name, hex(&rand::random::<[u8; 16]>()));
             let (decision, mut outcome) = survey.decide(&payload, cluster.now());
+            if decision == ApplyDecision::Queue && !self.dry_run && make_room_for_secrets(cluster, &survey).await? {
+                continue;
+            }
+            for (namespace, halt) in survey.halts() {
+                let resume = cluster.kubectl.command(format!("maint resume -n {}", shell_word(namespace)));
+                terminal::warn(format!("{halt}. To go on: {resume}"));
+            }
             let mut written = None;
             match decision {
                 ApplyDecision::Refuse(_) => {}
@@ -200,15 +207,6 @@ impl Args {
             let source = largest.map_or("", |object| &object.source);
             Failure::Input(format!("the release is too large to be queued: {why}. Its largest object is in {source}"))
         })?;
-        let stays_at_home = |namespace: &str| {
-            let mut all = secrets.annexes.iter().chain([&secrets.main]);
-            all.any(|secret| secret.metadata.namespace.as_deref() == Some(namespace))
-        };
-        let targets = survey.plan.objects.iter().map(|object| &object.item.target);
-        for target in targets.filter(|target| is_secret(target) && !stays_at_home(target.home())) {
-            let (secret, home) = (qualified_name(target), cluster.namespace());
-            terminal::warn(format!("{secret} waits in a Secret of namespace {home}, since its own does not exist yet"));
-        }
         if self.dry_run {
             return cluster.try_storing_release(&secrets).await.map(|()| None);
         }
@@ -225,6 +223,16 @@ impl Args {
         }
         Ok(Some(name))
     }
+}
+
+/// A Secret waits in its own namespace, or other people could read it. Says whether one had to be created for that.
+async fn make_room_for_secrets(cluster: &Cluster, survey: &Survey) -> Result<bool> {
+    let namespaces: Vec<&Item> = survey.new_namespaces_with_secrets().collect();
+    for item in &namespaces {
+        cluster.create_ahead(item).await?;
+        terminal::warn(format!("{} is created now, so that its Secrets can wait there", item.target.reference()));
+    }
+    Ok(!namespaces.is_empty())
 }
 
 /// Cancels the queued runs of the release. False if one has changed since the survey, and may have begun.

@@ -166,7 +166,10 @@ impl Freeze {
     ) -> Result<Edit> {
         let (spec, left_out) = self.add_to(before.as_ref(), import, now)?;
         let name = before.as_ref().map_or(default, Window::name);
-        let edit = Edit { after: MaintenanceWindow::with_key(name, spec).into(), before };
+        let edit = Edit {
+            after: MaintenanceWindow::with_key(name, WindowSpec { kept_freezes: Vec::new(), ..spec }).into(),
+            before,
+        };
         let Some(Import { name: calendar, .. }) = import else { return Ok(edit) };
         left_out.iter().for_each(|text| cluster.warn(format!("not imported: {text}")));
         let FreezeChanges { freezes, added, removed } = changes(std::slice::from_ref(&edit), Some(calendar));
@@ -266,7 +269,7 @@ pub fn deleted() -> Failure {
 
 /// The window, once the edit is in force.
 async fn confirm(cluster: &Cluster, edit: &Edit) -> Result<Window> {
-    let Edit { before, after } = edit;
+    let after = &edit.after;
     let name = after.name();
     let not_in_force = |why: &str| {
         let doctor = cluster.kubectl.command("maint doctor");
@@ -287,7 +290,7 @@ async fn confirm(cluster: &Cluster, edit: &Edit) -> Result<Window> {
         let advice = cluster.kubectl.command(format!("maint window set {} --when-closed Deny", shell_word(name)));
         terminal::warn(format!("{name} only warns, so the freeze stops nothing. To make it deny: {advice}"));
     }
-    before.iter().for_each(warn_of_gitops);
+
     if window.policy.outlook(cluster.now()).frozen {
         for begun in window.may_finish(cluster.now()) {
             cluster.warn(format!("the freeze does not stop what is already under way: {begun}"));
@@ -324,15 +327,5 @@ async fn mention_runs_in_progress(cluster: &Cluster, window: &Window) {
     for run in runs.iter().filter(|run| run.state() == RunState::Running).filter(has_slot) {
         let change = printable(&format!("{} {}", run.spec.target.reference(), run.spec.summary));
         terminal::warn(format!("the freeze does not stop run {}, which is already under way: {change}", run.key()));
-    }
-}
-
-/// `window` is as it was before the edit, which takes the field over.
-pub fn warn_of_gitops(window: &Window) {
-    if let Some(tool) = window.gitops_owner_of_freezes() {
-        let name = window.name();
-        terminal::warn(format!(
-            "{tool} applies the freezes of {name}, and may undo this at its next sync; change them in Git too"
-        ));
     }
 }

@@ -17,9 +17,10 @@ use crate::{
     kubeconfig::Flags,
     phrases::count,
     terminal, values,
+    view::Window,
 };
 
-/// Let a queue go on that a failed rollout has halted
+/// Let a queue go on that a failed rollout or a restore of etcd has halted
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   kubectl maint resume
@@ -38,7 +39,10 @@ impl Args {
         let (name, namespace) = (self.window.as_deref(), flags.given_namespace());
         let mut windows = pick(cluster.windows_with_records(namespace).await?, name)?;
         let owner = name.map_or(namespace, |name| split_window_key(name).0);
-        windows.retain(|window| window.policy.namespace().is_none_or(|own| Some(own) == owner));
+        let follows_restore =
+            |window: &Window| namespace.is_none() && window.stored.pacing().failure.is_some_and(|it| it.is_restore());
+        windows
+            .retain(|window| window.policy.namespace().is_none_or(|own| Some(own) == owner) || follows_restore(window));
         let (mut has_resumed, mut left_halted) = (false, None);
         for window in &windows {
             let pacing = window.stored.pacing();
@@ -47,7 +51,7 @@ impl Args {
                 has_resumed = true;
             }
             let Some(failure) = pacing.failure else { continue };
-            if name.is_none() && window.policy.namespace() != namespace {
+            if name.is_none() && window.policy.namespace() != namespace && !follows_restore(window) {
                 left_halted = Some(window.name());
                 continue;
             }
@@ -57,7 +61,7 @@ impl Args {
             cluster.patch_window(window.name(), naming(&failure), false).await?;
             let resumed = cluster.in_context(format!("{} resumed", window.reference()));
             let runs = count(window.queued(), "run");
-            terminal::say(format!("{resumed} after the failure of {}; {runs} queued", failure.run))?;
+            terminal::say(format!("{resumed} after {failure}; {runs} queued"))?;
             has_resumed = true;
         }
         match (left_halted.zip(namespace), name) {
@@ -96,7 +100,7 @@ async fn resume_namespace(cluster: &Cluster, record: &MaintenanceRecord, halt: &
         deleted => {
             deleted?;
             let resumed = cluster.in_context(format!("namespace {namespace} resumed in window {window}"));
-            terminal::say(format!("{resumed} after the failure of {}", halt.run))
+            terminal::say(format!("{resumed} after {halt}"))
         }
     }
 }

@@ -12,11 +12,11 @@ use maint_core::{
 use super::{
     Output,
     fleet::Fleet,
-    freeze::{changes, deleted, report, warn_of_gitops},
+    freeze::{changes, deleted, report},
 };
 use crate::{
     cluster::{Cluster, Edit, pick_owned},
-    failure::{Answer, Result},
+    failure::{Answer, Failure, Result},
     kubeconfig::Flags,
     phrases::count,
     render::{document, windows},
@@ -24,7 +24,7 @@ use crate::{
     view::Window,
 };
 
-/// Lift the freezes that hold now, and name each. Those that repeat stay
+/// Lift the freeze that holds now. Of several, say which. Those that repeat stay
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   kubectl maint unfreeze
@@ -39,6 +39,9 @@ pub struct Args {
     /// Lift only the freezes whose reason contains this, in any letter case
     #[arg(long, value_name = "TEXT", value_parser = values::reason)]
     reason: Option<String>,
+    /// Lift every freeze that holds now, whatever its reason
+    #[arg(long, conflicts_with = "reason")]
+    all: bool,
     /// Also remove dated freezes that have not begun
     #[arg(long)]
     planned: bool,
@@ -86,6 +89,7 @@ impl Args {
     async fn unfreeze(&self, cluster: &Cluster, namespace: Option<&str>) -> Result<Vec<Edit>> {
         let chosen = pick_owned(cluster.windows().await?, self.window.as_deref(), namespace)?;
         let now = cluster.now();
+        self.check_choice(&chosen, now)?;
         let mut edits = Vec::new();
         for window in chosen {
             if self.lift(&window, now) == window.stored.spec {
@@ -106,12 +110,33 @@ impl Args {
         Ok(edits)
     }
 
+    /// Whoever ends an incident's freeze may not know of the year end's.
+    fn check_choice(&self, windows: &[Window], now: Time) -> Result<()> {
+        let holding = windows.iter().flat_map(|window| window.freezes(now, TimeDelta::seconds(1)));
+        let reasons: BTreeSet<String> = holding
+            .filter(|freeze| freeze.dated && freeze.start <= now)
+            .map(|freeze| printable(freeze.reason.as_deref().unwrap_or("no reason given")))
+            .collect();
+        if self.all || self.reason.is_some() || reasons.len() < 2 {
+            return Ok(());
+        }
+        let lines: Vec<String> = reasons.iter().map(|reason| format!("  {reason}")).collect();
+        Err(Failure::Input(format!(
+            "{} freezes hold, so none was lifted:\n{}\nName one with --reason TEXT, or lift them all with --all.",
+            lines.len(),
+            lines.join("\n")
+        )))
+    }
+
     /// At once, since the edit of the next window may fail.
     fn name_what_is_lifted(&self, cluster: &Cluster, Edit { before, after }: &Edit) -> Result<()> {
         let Some(before) = before else { return Ok(()) };
-        warn_of_gitops(before);
+
         let is_lifted = |freeze: &&Span| !after.stored.spec.freezes.contains(freeze);
         let lifted: Vec<&Span> = before.stored.spec.freezes.iter().filter(is_lifted).collect();
+        if lifted.iter().any(|freeze| !before.stored.spec.kept_freezes.contains(freeze)) {
+            warn_of_gitops(before);
+        }
         for freeze in lifted.iter().filter(|_| !self.fleet.is_given() && self.output.format.is_none()) {
             let reason = freeze.reason.as_deref().unwrap_or("no reason given");
             let times = cluster.reader().localize(&windows::span(freeze));
@@ -157,5 +182,15 @@ fn mention_what_stays(cluster: &Cluster, window: &Window, now: Time) {
     if planned > 0 {
         let command = cluster.kubectl.command(format!("maint unfreeze {name} --planned"));
         terminal::note(format!("{name} keeps {}. To drop what is planned: {command}", count(planned, "future freeze")));
+    }
+}
+
+/// `window` is as it was before the edit, which takes the field over.
+fn warn_of_gitops(window: &Window) {
+    if let Some(tool) = window.gitops_owner_of_freezes() {
+        let name = window.name();
+        terminal::warn(format!(
+            "{tool} applies the freezes of {name}, and may undo this at its next sync; change them in Git too"
+        ));
     }
 }

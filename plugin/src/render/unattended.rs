@@ -28,7 +28,11 @@ pub fn summary(page: &mut Page, window: &Window) {
     let parts = [
         (!own.gates.is_empty()).then(|| format!("asks {}", count(own.gates.len(), "gate"))),
         (!own.soak.is_zero()).then(|| format!("soaks for {}", format_duration(own.soak))),
-        own.rollback_on_failure.then(|| format!("undoes a failed run{unless}")),
+        match own.rollback_on_failure {
+            Some(true) => Some(format!("undoes a failed run{unless}")),
+            Some(false) => Some("leaves a failed run as it is".to_owned()),
+            None => None,
+        },
         window.policy.supervises().then(|| "supervises direct changes".to_owned()),
         (!own.rollbacks_for.is_zero()).then(|| format!("lets rollbacks in for {}", format_duration(own.rollbacks_for))),
         (!own.subscriptions.is_empty())

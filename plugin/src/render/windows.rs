@@ -67,7 +67,11 @@ fn cause(page: &mut Page, window: &Window, reader: &Reader) {
     }
     if let Some(failure) = pacing.failure.as_ref().filter(|_| pacing.halted(&policy.pace)) {
         let also = if pacing.rollback_failed { " and a rollback failed too" } else { "" };
-        let why = format!("run {} failed {} ago{also}, so no other run starts", failure.run, reader.age(failure.at));
+        let age = reader.age(failure.at);
+        let why = match failure.is_restore() {
+            true => format!("etcd was restored {age} ago, so no run starts; cancel those that have shipped before"),
+            false => format!("run {} failed {age} ago{also}, so no other run starts", failure.run),
+        };
         page.field("Halted", Line::new(Tone::Bad, why));
         if window.may_resume {
             page.command_field("To resume", reader.kubectl.command(format!("maint resume {name}")));

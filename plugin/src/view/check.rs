@@ -10,7 +10,7 @@ use maint_core::{
     },
     api::{Author, Labels, MaintenanceOverride, MaintenanceRun, Target},
     index::Index,
-    policy::{Catalog, Guard, Policy, Rule, WhenClosed, presets},
+    policy::{Catalog, Ground, Guard, Policy, Rule, WhenClosed, presets},
     review::Review,
     text::some_of,
     time::{Time, created, rfc3339},
@@ -150,7 +150,7 @@ impl Subject {
                 && !policy.scope.exempts_in(&self.target, user)
                 && (policy.rules.iter().any(counts) || !policy.tools.is_empty())
         });
-        guards.map(|policy| Guard { policy: policy.clone(), queueable: false, unlabels: false }).collect()
+        guards.map(|policy| Guard { policy: policy.clone(), queueable: false, ground: Ground::Rule }).collect()
     }
 }
 
@@ -199,7 +199,8 @@ impl Inputs<'_> {
                         && !policy.rules.iter().any(|rule| rule.is_for(&subject.target))
                         && policy.rules.iter().any(|rule| !rule.is_for(&subject.target))
                 };
-                let guard = |policy: &Arc<Policy>| Guard { policy: policy.clone(), queueable: false, unlabels: false };
+                let guard =
+                    |policy: &Arc<Policy>| Guard { policy: policy.clone(), queueable: false, ground: Ground::Rule };
                 catalog.policies().iter().filter(guards_more).map(guard).collect()
             }
             None => return false,

@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use kube::api::ObjectMeta;
 use maint_core::{
     admission::apply::{ApplyDecision, ApplyJudgement, judge_apply},
-    api::{Author, MaintenanceOverride, MaintenanceRun, ObjectChange, Phase, ReleaseObject, Target},
+    api::{Author, MaintenanceOverride, MaintenanceRun, ObjectChange, Phase, RecordSpec, ReleaseObject, Target},
     machine::RunState,
     names::SYSTEM_NAMESPACE,
-    release::{Item, LeftOut, Payload, Plan, PlannedObject, qualified_name},
+    release::{Item, LeftOut, Payload, Plan, PlannedObject, is_secret, qualified_name},
     time::Time,
 };
 use serde::Serialize;
@@ -123,6 +123,28 @@ impl Survey {
         self.windows.iter().filter(move |window| homes.iter().any(|home| is_over(window, home)))
     }
 
+    /// The halts in the namespaces of the release and its objects, in words, each with its namespace.
+    pub fn halts(&self) -> impl Iterator<Item = (&str, String)> {
+        self.windows.iter().flat_map(Window::halts).map(|(record, failure)| {
+            let RecordSpec { namespace, window, .. } = &record.spec;
+            (
+                namespace.as_str(),
+                format!("namespace {namespace} is halted in window {window} after {failure}, so no run starts there"),
+            )
+        })
+    }
+
+    /// The namespaces that the release creates and has Secrets in.
+    pub fn new_namespaces_with_secrets(&self) -> impl Iterator<Item = &Item> {
+        let items = || self.plan.objects.iter().map(|object| &object.item);
+        let has_secrets = move |name: &str| items().any(|item| is_secret(&item.target) && item.target.home() == name);
+        items().filter(move |item| {
+            item.target.resource == "namespaces"
+                && item.change == ObjectChange::Created
+                && has_secrets(&item.target.name)
+        })
+    }
+
     /// The earlier runs of this release that have not ended.
     pub fn own_runs(&self) -> impl Iterator<Item = &MaintenanceRun> {
         let key = self.target.key();
@@ -131,7 +153,7 @@ impl Survey {
 
     /// What is to be done with the release, and what to say of it before that is done.
     pub fn decide(&self, payload: &Payload, now: Time) -> (ApplyDecision, Outcome) {
-        let mut index = index(&self.windows, &self.overrides, &[]);
+        let mut index = index(&self.windows, &self.overrides, &self.own_runs().cloned().collect::<Vec<_>>());
         for (name, labels) in &self.namespace_labels {
             index.put_namespace(name.clone(), ObjectMeta { labels: Some(labels.clone()), ..ObjectMeta::default() });
         }

@@ -7,7 +7,7 @@ use kube::ResourceExt;
 use maint_core::{
     api::{
         AlertmanagerGate, CAN_NOTIFY, CAN_REPLAY, ENFORCED, GATES_REACHABLE, GateStatus, MaintenanceOverride,
-        MaintenanceRecord, MaintenanceRun, MaintenanceWindow, RESOURCES_FOUND, Span, WindowSpec, pacing::Failure,
+        MaintenanceRecord, MaintenanceRun, MaintenanceWindow, RESOURCES_FOUND, Span, Tool, WindowSpec, pacing::Failure,
         split_window_key,
     },
     index::{Entry, Index, gates::shown_objection},
@@ -63,7 +63,8 @@ pub struct WindowRecord<'a> {
 }
 
 impl From<MaintenanceWindow> for Window {
-    fn from(stored: MaintenanceWindow) -> Self {
+    fn from(mut stored: MaintenanceWindow) -> Self {
+        stored.spec = stored.spec.with_kept_freezes();
         Self { policy: Arc::new(Policy::read(&stored)), stored, may_resume: true, records: Vec::new() }
     }
 }
@@ -168,7 +169,12 @@ impl Window {
     /// The Helm releases and the syncs that may finish what they began, also after a closing.
     pub fn may_finish(&self, now: Time) -> Vec<String> {
         let describe = |record: &MaintenanceRecord| {
-            Some(record.in_progress().filter(|change| now < change.until)?.describe(&record.spec.namespace))
+            Some(
+                record
+                    .in_progress()
+                    .filter(|change| now < change.until && change.tool != Tool::Deployer)?
+                    .describe(&record.spec.namespace),
+            )
         };
         self.records.iter().filter_map(describe).collect()
     }

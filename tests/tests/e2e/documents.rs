@@ -157,7 +157,7 @@ fn what_the_latest_format_kept_in_a_window_moves_to_records() {
     };
     let cluster = Cluster::bare("stored-latest", &Setup { no_controllers: true, ..Setup::default() });
     cluster.install("manifests");
-    let team = Team::on(&cluster, "shop");
+    let team = Team::on(&cluster, "bank");
     let seal = maint_tests::merged(read("secret-seal"), &json!({"metadata": {"resourceVersion": null}}));
     cluster.api.must("POST", "/api/v1/namespaces/maint-system/secrets", &seal);
     let window = read("window");
@@ -179,5 +179,5 @@ fn what_the_latest_format_kept_in_a_window_moves_to_records() {
             .then_some(())
     });
     assert_eq!(json!(team.records("halt")), halts);
-    assert!(team.admin("maint status").ok().contains("kubectl maint resume -n shop"));
+    assert!(team.admin("maint status").ok().contains("kubectl maint resume -n bank"));
 }

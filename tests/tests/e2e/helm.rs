@@ -19,7 +19,7 @@ fn a_denied_upgrade_shows_as_blocked_is_never_replayed_and_succeeds_when_re_run(
     for version in ["helm3", "helm4"] {
         let team = Team::new(version);
         upgrade(&team, version, "1.26").ok();
-        team.close();
+        team.close_bare();
         let message = upgrade(&team, version, "1.27").not_queued("helm keeps its own state");
         assert!(message.contains("The release may be partly applied. Re-run it when the window opens"), "{message}");
         let record = eventually("the record", || team.runs().pop().filter(|run| run["status"]["state"] == "Blocked"));
@@ -170,7 +170,11 @@ fn the_denial_and_check_tell_the_truth_about_an_upgrade() {
     assert!(message.contains("may have pruned its history") && !message.contains("changed nothing"), "{message}");
     team.alice("get secret sh.helm.release.v1.app.v1").fails("NotFound");
 
-    team.admin("maint override deploy/web --for 10m --reason test").warns("does not cover a Helm upgrade of it");
+    team.grant("alice", "ClusterRole", "maint-overrider");
+    let own = eventually("the right", || {
+        Some(team.alice("maint override deploy/web --for 10m --reason test")).filter(|it| it.code == 0)
+    });
+    own.warns("does not cover a Helm upgrade of it");
     upgrade().not_queued("a Secret");
     let check = team.alice("maint check deploy/web");
     assert!(check.code == 1 && check.stdout.contains("Helm manages this object"), "{check:#?}");

@@ -7,6 +7,7 @@ mod chaos;
 mod chart;
 mod conditions;
 mod crowds;
+mod defaults;
 mod documents;
 mod first_week;
 mod gitops;

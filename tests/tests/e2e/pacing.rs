@@ -52,13 +52,15 @@ fn a_slot_is_held_until_the_rollout_ends_or_the_target_is_deleted() {
 fn a_failed_rollout_halts_the_queue_until_somebody_resumes_it() {
     let team = Team::new("halt");
     ["bad", "good"].iter().for_each(|name| team.deploy(name));
-    team.close_with(&json!({"queue": {"runTimeout": "2s", "onFailure": "Halt"}}));
+    team.close_with(
+        &json!({"queue": {"runTimeout": "2s", "onFailure": "Halt", "haltScope": "Window", "rollbackOnFailure": false}}),
+    );
     let ([bad], [good]) = (queue_all(&team, ["bad"], "nginx:broken"), queue_all(&team, ["good"], "nginx:1.27"));
     team.open();
     assert!(team.await_run(&bad, "Failed")["message"].as_str().unwrap().contains("runTimeout (2s)"));
     team.alice(&format!("delete mrun {bad}")).ok();
     team.cluster.await_state("halt", "Halted");
-    team.open_with(&json!({"queue": {"onFailure": "Halt"}}));
+    team.open_with(&json!({"queue": {"onFailure": "Halt", "haltScope": "Window", "rollbackOnFailure": false}}));
     team.alice("rollout undo deploy/bad").ok();
     holds_for(Duration::from_secs(1), "nothing starts", || team.run(&good)["status"]["state"] == "Queued");
     team.cluster.shell.run("kubectl maint resume halt").ok();

@@ -150,6 +150,7 @@ fn every_preset_guards_its_changes_and_leaves_the_rest() {
     a_drain_waits_for_the_window(&team);
     nodes::karpenter_is_held_at_its_first_write_and_only_there(&team);
     nodes::a_drain_that_began_with_a_taint_finishes(&team);
+    nodes::the_preset_nodes_stops_a_drain_that_has_no_cordon(&team);
     a_platforms_operators_pass_in_its_namespaces_unless_those_are_named(&team);
     custom_kinds_are_guarded_and_their_runs_followed(&team);
 }
@@ -293,6 +294,9 @@ fn custom_kinds_are_guarded_and_their_runs_followed(team: &Team) {
     team.admin("annotate service web external-dns.alpha.kubernetes.io/hostname=a.example.com").queued();
     team.admin("create ingress new --rule c.example.com/=web:80").not_queued("a creation");
     team.admin("delete ingress web").not_queued("a deletion");
+    let solver = "--as system:serviceaccount:cert-manager:cert-manager --as-group system:masters";
+    team.admin(&format!("create ingress challenge --rule a.example.com/.well-known=solver:8089 {solver}")).ok();
+    team.admin(&format!("delete ingress challenge {solver}")).ok();
 
     let database = |phase: &str, ready: &str, since: &str| {
         let condition = json!({"type": "Ready", "status": ready, "lastTransitionTime": since});

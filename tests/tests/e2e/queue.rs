@@ -84,7 +84,7 @@ fn after_a_replay_the_next_apply_has_no_conflict_and_removes_what_it_drops() {
     ] {
         let team = Team::new(name);
         team.feed("alice", apply, &web("nginx:1.26", &["A", "B"])).ok();
-        team.close();
+        team.close_bare();
         let run = team.feed("alice", apply, &web("nginx:1.27", &["A", "B", "X"])).queued();
         assert_eq!(team.feed("alice", apply, &web("nginx:1.28", &["B", "C"])).queued(), run);
         team.admin("scale deploy/web --replicas=2").ok();
@@ -111,7 +111,7 @@ fn an_apply_and_an_edit_in_one_run_each_own_their_fields() {
     let team = Team::new("mixed");
     let apply = |image, names: &[&str]| team.feed("alice", "apply --server-side -f -", &web(image, names));
     apply("nginx:1.26", &["A"]).ok();
-    team.close();
+    team.close_bare();
     let run = apply("nginx:1.27", &["A", "B"]).queued();
     assert_eq!(team.alice("set env deploy/web C=1").queued(), run);
     team.open();
@@ -154,11 +154,11 @@ fn undo_restart_replace_and_a_daemonset_edit_are_replayed_too() {
 }
 
 #[test]
-fn another_authors_change_supersedes_and_both_are_told() {
+fn another_authors_change_of_the_same_field_supersedes_and_both_are_told() {
     let team = Team::new("supersede");
     team.deploy("web");
     team.close();
-    let first = team.alice("set env deploy/web A=1").queued();
+    let first = team.alice("set image deploy/web app=nginx:1.25").queued();
     let denial = team.bob("set image deploy/web app=nginx:1.27");
     assert!(denial.stderr.contains(&format!("It supersedes run {first} by alice")), "{denial:?}");
     let second = denial.queued();
@@ -166,7 +166,7 @@ fn another_authors_change_supersedes_and_both_are_told() {
     team.await_event("MaintenanceSuperseded", &format!("superseded by run {second} by bob"));
     team.open();
     team.await_run(&second, "Succeeded");
-    assert_eq!((team.image("web").as_str(), &team.container("web")["env"]), ("nginx:1.27", &Value::Null));
+    assert_eq!(team.image("web"), "nginx:1.27");
 }
 
 #[test]
@@ -177,7 +177,7 @@ fn re_applying_the_old_manifest_takes_a_change_back_and_leaves_no_mark() {
         team.await_rollout("web");
         let annotations = || team.deployment("web")["metadata"]["annotations"].take();
         let before = annotations();
-        team.close();
+        team.close_bare();
         let run = team.feed("alice", apply, &web("nginx:1.27", &["A"])).queued();
         team.await_rehearsed(&run);
         team.bob("label deploy/web a=b").warns(&format!("has queued run {run}"));
@@ -212,8 +212,10 @@ fn an_edit_that_reaches_two_entries_counts_once() {
     assert_eq!(labelled.stderr.matches(&format!("has queued run {run}")).count(), 1, "{labelled:?}");
 
     let newer = team.bob("set image deploy/web app=nginx:1.28").queued();
-    team.await_run(&run, "Superseded");
-    assert_eq!((team.runs().len(), &team.run(&newer)["spec"]["replaces"]["run"]), (2, &json!(run)));
+    assert_eq!(
+        (team.runs().len(), &team.run(&newer)["spec"]["notes"]),
+        (2, &json!([format!("It ships after run {run} by alice.")]))
+    );
 }
 
 #[test]

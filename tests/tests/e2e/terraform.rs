@@ -49,11 +49,11 @@ fn a_denial_names_terraform_and_the_next_apply_sends_the_change_again() {
     let message = tofu("apply -auto-approve -var tag=1.27").fails("NOT APPLIED");
     // Terraform wraps a long message.
     let message = message.split_whitespace().collect::<Vec<_>>().join(" ");
-    assert_eq!(message.matches("NOT QUEUED: Terraform keeps its own state").count(), 2, "{message}");
-    assert_eq!(message.matches("The release may be partly applied").count(), 2, "{message}");
+    assert_eq!(message.matches("NOT QUEUED: Terraform keeps its own state").count(), 3, "{message}");
+    assert_eq!(message.matches("Terraform may change nothing that exists").count(), 3, "{message}");
     assert!(!message.contains("HashiCorp") && !message.contains("OpenAPI-Generator"), "{message}");
-    assert_eq!(team.alice("get configmap web -o jsonpath={.data.tag}").ok(), "1.27");
-    let records = eventually("both records", || Some(team.runs()).filter(|runs| runs.len() == 2));
+    assert_eq!(team.alice("get configmap web -o jsonpath={.data.tag}").ok(), "1.26");
+    let records = eventually("the records", || Some(team.runs()).filter(|runs| runs.len() == 3));
     assert!(records.iter().all(|run| run["spec"]["summary"] == "update by Terraform"), "{records:#?}");
 
     team.open();

@@ -52,9 +52,9 @@ fn pods_that_start_while_a_release_waits_get_the_old_configuration() {
     node.await_run("release", &run, "Succeeded");
     assert_eq!(pairs(&node), ["sleeper:2 config:2"]);
 
-    // A plain apply is what mixes them.
+    // A plain apply does not mix them either.
     node.close("release", "Queue");
-    send(&node, "apply --server-side", 1).queued();
+    send(&node, "apply --server-side", 1).not_queued("a plain kubectl apply");
     restart();
-    assert_eq!(pairs(&node), ["sleeper:2 config:1"]);
+    assert_eq!(pairs(&node), ["sleeper:2 config:2"]);
 }

@@ -45,7 +45,10 @@ pub fn record(store: &Store, deferred: &DeferredWrites, review: &Review<'_>) {
 }
 
 fn record_window(store: &Store, deferred: &DeferredWrites, review: &Review<'_>) {
-    let read = |object| serde_json::from_value::<MaintenanceWindow>(object).ok();
+    let read = |object| {
+        let window: MaintenanceWindow = serde_json::from_value(object).ok()?;
+        Some(MaintenanceWindow { spec: window.spec.with_kept_freezes(), ..window })
+    };
     let (old, new) = (review.old_object().and_then(read), review.object().and_then(read));
     if old.as_ref().map(|old| &old.spec) == new.as_ref().map(|new| &new.spec) {
         return;

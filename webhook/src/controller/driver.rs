@@ -11,7 +11,7 @@ use maint_core::{
     api::{MaintenanceRecord, MaintenanceRun, RunSpec, Target, pacing::Wait},
     api_error::{ApiError, ErrorKind},
     change::{Call, marked_replica_sets, unmarking_patch},
-    lifecycle::{Lifecycle, Purpose, Request, may_go_by_watch},
+    lifecycle::{Lifecycle, Purpose, Request, may_go_by_watch, rollback},
     machine::RunState,
     policy::Policy,
     queue::schedule::{readiness::honoured_override, slots::Claim},
@@ -99,6 +99,12 @@ impl Driver<'_> {
                         Failure::UnmarkReplicaSets.report(error);
                     }
                 }
+                Request::DeleteStuckPods(at, set) => {
+                    delete_stuck_pods(&at_object(at)?, &set)
+                        .await
+                        .unwrap_or_else(|error| Failure::WriteTarget.report(error));
+                }
+                Request::UpdateSpec(run) => return Ok((store.save_run(*run).await?, Some(TimeDelta::zero()))),
                 Request::ReadPayload => {
                     let stored = payloads::read(as_author()?, run).await;
                     if turn.allows(stored.iter().flatten().any(PayloadSecrets::is_large)) {
@@ -186,13 +192,33 @@ fn report_override(store: &Store, run: &MaintenanceRun) {
     }
 }
 
-async fn unmark_replica_sets(author: &ImpersonatedClient, mut deployment: Value) -> ApiResult<()> {
-    let labels = deployment["spec"]["selector"]["matchLabels"].as_object().into_iter().flatten();
-    let selector: Vec<String> =
+fn selected_by(workload: &Value) -> ListParams {
+    let labels = workload["spec"]["selector"]["matchLabels"].as_object().into_iter().flatten();
+    let terms: Vec<String> =
         labels.map(|(key, value)| format!("{key}={}", value.as_str().unwrap_or_default())).collect();
+    ListParams::default().labels(&terms.join(","))
+}
+
+async fn delete_stuck_pods(author: &ImpersonatedClient, set: &Value) -> ApiResult<()> {
+    let pod = |name: &str| Target {
+        group: String::new(),
+        kind: "Pod".into(),
+        resource: "pods".into(),
+        name: name.into(),
+        ..author.target().clone()
+    };
+    let pods = author.send(pod("").collection().list(&selected_by(set))).await?;
+    for (name, uid) in rollback::stuck_pods(set, &pods) {
+        tracing::info!(pod = name, "a pod that is stuck on the failed version is deleted");
+        optional(author.at(&pod(name)).call(&Call::Delete(uid.into()), false).await)?;
+    }
+    Ok(())
+}
+
+async fn unmark_replica_sets(author: &ImpersonatedClient, mut deployment: Value) -> ApiResult<()> {
     let replica_set =
         |name| Target { kind: "ReplicaSet".into(), resource: "replicasets".into(), name, ..author.target().clone() };
-    let params = ListParams::default().labels(&selector.join(","));
+    let params = selected_by(&deployment);
     let list = author.send(replica_set(String::new()).collection().list_metadata(&params)).await?;
     let metadata: Vec<Value> =
         list["items"].as_array().into_iter().flatten().map(|it| it["metadata"].clone()).collect();

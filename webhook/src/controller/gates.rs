@@ -5,11 +5,12 @@ use std::{
     time::Duration,
 };
 
+use futures::future::join_all;
 use http::Method;
 use maint_core::{
     api::AlertmanagerGate,
     index::gates::{
-        ASK_EVERY, Alert, Answer, {self},
+        ASK_EVERY, Alert, Answer, Starts, {self},
     },
     time::Time,
 };
@@ -21,6 +22,8 @@ use crate::{clock::now, metrics::Failure, store::Store};
 
 const TIMEOUT: Duration = Duration::from_secs(4);
 const LONGEST_ANSWER: usize = 8 << 20;
+/// How often a gate is asked at once before it is believed that an alert has gone, so that every peer answers.
+const SAMPLES: usize = 16;
 /// However often windows are edited, no gate is asked more often than this.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
 
@@ -28,8 +31,7 @@ pub async fn run(store: Store) -> anyhow::Result<()> {
     store.index.write(|index| index.retain_gates(|_| false));
     let mut asking: HashSet<AlertmanagerGate> = HashSet::new();
     let mut requests = JoinSet::new();
-    // For each gate, the earliest start of its Alertmanager that is known.
-    let mut known_since: HashMap<AlertmanagerGate, Time> = gates::doubted(&store.index.read().windows);
+    let mut starts: HashMap<AlertmanagerGate, Starts> = gates::doubted(&store.index.read().windows);
     loop {
         let at = now();
         let (windows_version, wanted) = {
@@ -39,7 +41,7 @@ pub async fn run(store: Store) -> anyhow::Result<()> {
         if store.index.read().gates.keys().any(|gate| !wanted.contains_key(gate)) {
             store.index.write(|index| index.retain_gates(|gate| wanted.contains_key(gate)));
         }
-        known_since.retain(|gate, _| wanted.contains_key(gate));
+        starts.retain(|gate, _| wanted.contains_key(gate));
         let mut wake_at = at + ASK_EVERY;
         for (gate, good_until) in wanted {
             let due = store.index.read().gates.get(&gate).and_then(|answer| answer.renew_at(windows_version, at));
@@ -47,9 +49,10 @@ pub async fn run(store: Store) -> anyhow::Result<()> {
                 wake_at = wake_at.min(due);
             } else if asking.insert(gate.clone()) {
                 let cluster = store.client.clone();
+                let last = store.index.read().gates.get(&gate).and_then(|answer| answer.alerts.clone().ok());
                 requests.spawn(async move {
                     let answer = Answer { asked_at: at, good_until, windows_version, alerts: Ok(Vec::new()) };
-                    (ask(&cluster, &gate).await, gate, answer)
+                    (ask(&cluster, &gate, last).await, gate, answer)
                 });
             }
         }
@@ -61,9 +64,8 @@ pub async fn run(store: Store) -> anyhow::Result<()> {
             Some(answered) = requests.join_next() => {
                 let (said, gate, mut answer) = answered?;
                 answer.alerts = said.and_then(|(alerts, started)| {
-                    let Some(started) = started else { return Ok(alerts) };
-                    let known = *known_since.entry(gate.clone()).or_insert(started);
-                    gates::restart_problem(started, known, now()).map_or(Ok(alerts), Err)
+                    started.inspect(|at| starts.entry(gate.clone()).or_insert(Starts::first(*at)).note(*at));
+                    starts.get(&gate).and_then(|known| known.problem(now())).map_or(Ok(alerts), Err)
                 });
                 asking.remove(&gate);
                 if let Err(problem) = &answer.alerts {
@@ -78,8 +80,14 @@ pub async fn run(store: Store) -> anyhow::Result<()> {
     }
 }
 
-/// Gives the alerts, and when the Alertmanager was started if it says so.
-async fn ask(cluster: &kube::Client, gate: &AlertmanagerGate) -> Result<(Vec<Alert>, Option<Time>), String> {
+/// Gives the alerts, and the latest start that an Alertmanager tells of. `last` are the alerts of the answer before.
+///
+/// Behind a balancer each request may reach another peer, and one that has restarted has forgotten its alerts.
+async fn ask(
+    cluster: &kube::Client,
+    gate: &AlertmanagerGate,
+    last: Option<Vec<Alert>>,
+) -> Result<(Vec<Alert>, Option<Time>), String> {
     let access = match &gate.secret_name {
         Some(name) => Access::read(cluster, name).await?,
         None => Access::default(),
@@ -97,7 +105,13 @@ async fn ask(cluster: &kube::Client, gate: &AlertmanagerGate) -> Result<(Vec<Ale
         .iter()
         .map(|(key, value)| format!("{key}={}", utf8_percent_encode(value, NON_ALPHANUMERIC)))
         .collect();
-    let alerts = gates::read_alerts(&get(format!("alerts?{}", query.join("&"))).await?)?;
+    let read = async || gates::read_alerts(&get(format!("alerts?{}", query.join("&"))).await?);
+    let mut alerts = read().await?;
+    let more = if gates::has_all(&alerts, last.as_deref()) { 0 } else { SAMPLES };
+    for said in join_all((0..more).map(|_| read())).await {
+        gates::add_missing(&mut alerts, said?);
+    }
     // Asked second, so that a restart between the two counts. A proxy may serve nothing but the alerts.
-    Ok((alerts, get("status".into()).await.ok().and_then(|body| gates::read_start(&body))))
+    let statuses = join_all((0..=more).map(|_| get("status".into()))).await;
+    Ok((alerts, statuses.iter().flatten().filter_map(|body| gates::read_start(body)).max()))
 }

@@ -181,7 +181,8 @@ impl Registrar {
                 problem = Some(("FailOpen", message));
             }
         }
-        let mut own = entries(&inputs.catalog, problem.is_some(), &address);
+        let groups = inputs.definitions.keys().filter_map(|name| Some(name.split_once('.')?.1)).collect();
+        let mut own = entries(&inputs.catalog, &groups, problem.is_some(), &address);
         own.push(route_probe(trusted));
         match self.plan(stored, &own) {
             Plan::Store(entries) => wanted.webhooks = Some(entries),

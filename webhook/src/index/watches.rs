@@ -1,6 +1,10 @@
 //! The watches that fill the index.
 
-use std::{collections::HashSet, fmt::Debug, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    fmt::Debug,
+    sync::Arc,
+};
 
 use k8s_openapi::{
     api::{
@@ -19,7 +23,8 @@ use kube::{
 };
 use maint_core::{
     api::{
-        MaintenanceOverride, MaintenanceRecord, MaintenanceRun, MaintenanceWindow, NamespacedMaintenanceWindow, migrate,
+        MaintenanceOverride, MaintenanceRecord, MaintenanceRun, MaintenanceWindow, NamespacedMaintenanceWindow,
+        migrate, precedes,
     },
     index::Entry,
     names::{API_SERVICE, COMPONENT},
@@ -71,14 +76,19 @@ struct Watches<'a> {
 pub async fn start(client: &Client, index: &Arc<SharedIndex>, signer: Arc<RunSigner>, tasks: &mut Tasks) {
     let mut watches = Watches { client, index, tasks, synced: Vec::new() };
     let [of_windows, of_teams, of_overrides, of_namespaces] = index.freshness.clone();
-    watches.add_for_verdicts(of_windows, Config::default().page_size(100), windows::<MaintenanceWindow>(false));
+    watches.add_for_verdicts(
+        of_windows,
+        Config::default().page_size(100),
+        noting_restores(windows::<MaintenanceWindow>(false)),
+    );
     watches.add_for_verdicts(of_teams, Config::default().page_size(50), windows::<NamespacedMaintenanceWindow>(true));
     // Which labels are kept of the others depends on the windows.
     watches.synced().await;
     // A page is held in memory whole, and users can inflate any of these to a megabyte and a half.
     watches.add_for_verdicts(of_overrides, Config::default().page_size(16), apply_override);
     watches.add_for_verdicts(of_namespaces, Config::default().page_size(100), apply_namespace);
-    watches.add(Config::default().page_size(16), move |index, update| apply_run(index, update, &signer));
+    watches
+        .add(Config::default().page_size(16), noting_restores(move |index, update| apply_run(index, update, &signer)));
     watches.add(Config::default().page_size(200), apply_record);
     watches.add(Config::default().page_size(50), apply_node);
     watches.add(Config::default().page_size(20), apply_definition);
@@ -190,6 +200,26 @@ impl<K> Update<K> {
             Self::Deleted { key, .. } => key != name,
             Self::Listed(keys) => keys.contains(name),
         }
+    }
+}
+
+/// A list has the latest version of each object. So if one is older than the watch has shown, etcd has been restored.
+fn noting_restores<K: Resource>(mut apply: impl FnMut(&SharedIndex, Update<K>)) -> impl FnMut(&SharedIndex, Update<K>) {
+    let mut versions = HashMap::<String, String>::new();
+    move |index, update| {
+        if let Update::Put { key, object, is_listed } = &update {
+            let version = object.resource_version().unwrap_or_default();
+            if versions.insert(key.clone(), version.clone()).is_some_and(|seen| *is_listed && precedes(&version, &seen))
+            {
+                tracing::warn!(key, "etcd has been restored, so every queue waits for kubectl maint resume");
+                index.write(|index| index.windows.note_restore(now()));
+            }
+        } else if let Update::Deleted { key, .. } = &update {
+            versions.remove(key);
+        } else {
+            versions.retain(|key, _| update.keeps(key));
+        }
+        apply(index, update);
     }
 }
 

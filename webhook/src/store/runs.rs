@@ -59,6 +59,7 @@ impl Store {
     pub async fn update_run(&self, run: &MaintenanceRun, update: RunUpdate) -> ApiResult<MaintenanceRun> {
         match update {
             RunUpdate::Status(status) => self.put_run_status(run, *status, true).await,
+            RunUpdate::Spec(run) => self.save_run(*run).await,
             RunUpdate::Patch(patch) => Ok(self.remember(parse(self.merge(run, &patch).await?)?)),
         }
     }

@@ -6,9 +6,9 @@ use std::{
     sync::Arc,
 };
 
-use super::{Audience, Plan, Precision, Routes, batches, changes, followed, relabelling};
+use super::{Audience, Plan, Precision, Routes, batches, changes, deploying, followed, relabelling, respelling};
 use crate::{
-    api::{MaintenanceWindow, TEAM_PRESETS, WindowSpec},
+    api::{MaintenanceWindow, TEAM_PRESETS, Tool, WindowSpec},
     cel::all,
     names::SYSTEM_NAMESPACE,
     policy::{
@@ -53,6 +53,10 @@ pub(super) fn plan(catalog: &Catalog) -> Plan {
             }
         };
         let plain = with_only(preset);
+        add(respelling(&plain), "true".into());
+        if plain.has_tool(Tool::Deployer) {
+            add(deploying(plain.is_strict), "true".into());
+        }
         batches(&plain).for_each(|rules| add(changes(&rules, Precision::Exact), "true".into()));
         for (selector, rules) in followed(&plain) {
             let leaves = if selects_objects { "true".into() } else { conditions::sheds(selector) };

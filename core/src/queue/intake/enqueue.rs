@@ -15,7 +15,7 @@ use crate::{
     api::{Author, MaintenanceRun, Method, Mode, Replaced, RunKind, RunSpec, Step, Successor, Target, precedes},
     change::{
         Folded, Shape, add_request, changes_template, is_marked, is_nudged, only_restarts, rebase, receipt, replay,
-        summarize,
+        rewrites, summarize,
     },
     index::{
         Index,
@@ -23,7 +23,7 @@ use crate::{
         naming::{REQUEST_LASTS, run_name, run_number, supersedes},
     },
     machine::{Reason, RunState},
-    names::{MAX_RUN_BYTES, MAX_UNFINISHED_RUNS},
+    names::{HOLD_ANNOTATION, HOLD_UNTIL_ANNOTATION, MAX_RUN_BYTES, MAX_UNFINISHED_RUNS},
     policy::Policy,
     queue::run_status::{superseded_message, waiting_message},
     time::Time,
@@ -152,9 +152,14 @@ pub fn next(request: &Request, stored: &StoredRuns, index: &Index, now: Time) ->
     let has_manifest = |run: &MaintenanceRun| request.step.is_whole() || run.spec.steps.iter().any(Step::is_whole);
     let last = queued.last().copied().filter(|(_, run)| (is_restart || rival.is_none()) && !has_manifest(run));
     let joined = rival.filter(can_join).or(last.filter(can_join));
+    // An edit says nothing of the fields that it leaves, so it comes on top of what it cannot join.
+    let is_replaced = |(_, run): &(usize, &MaintenanceRun)| {
+        request.step.is_whole() || rewrites(&request.step, &run.spec.steps, &request.shape)
+    };
+    let rival = rival.filter(is_replaced);
 
     // A run whose attempt came to nothing waits again, with the runs that were built on it behind it.
-    let own_number = joined.or(rival).and_then(|(_, run)| run_number(run));
+    let own_number = joined.or(rival).map_or(Some(stored.free_number), |(_, run)| run_number(run));
     let waits_ahead = |run: &MaintenanceRun| {
         run.state() == RunState::Queued && run_number(run) < own_number && !only_restarts(&run.spec.steps)
     };
@@ -163,7 +168,15 @@ pub fn next(request: &Request, stored: &StoredRuns, index: &Index, now: Time) ->
         earlier.flat_map(|(_, run)| run.spec.steps.clone()).chain(request.follows.clone()).collect();
     let step = rebase(request.step.clone(), &request.old, &earlier, &request.shape);
     let Some((at, run)) = joined else {
-        let new = Folded { steps: vec![step], notes: Vec::new() };
+        let ahead = queued.iter().rfind(|(_, run)| waits_ahead(run) && !is_restart);
+        if rival.is_none() && ahead.is_some() && index.runs.unfinished_in(request.target.home()) >= MAX_UNFINISHED_RUNS
+        {
+            return Next::TooMany;
+        }
+        let note = |(_, run): &(usize, &MaintenanceRun)| {
+            format!("It ships after run {} by {}.", run.name(), run.spec.author.username)
+        };
+        let new = Folded { steps: vec![step], notes: Vec::from_iter(ahead.map(note)) };
         return start(request, new, rival, stored.free_number, index, now);
     };
     let base = replay(&earlier, &request.old, &request.shape).ok().filter(|_| step != request.step);
@@ -270,8 +283,17 @@ fn start(
             status_update(rival, |status| status.successor = Some(Successor { run: name, at: now })),
         );
     }
+    inherit_hold(&mut run, rival, now);
     run.spec.replaces = Some(Replaced { run: rival.name().to_owned(), author: rival.spec.author.username.clone() });
     Next::Store(Box::new(run))
+}
+
+/// Sending a change again must not get it past a hold.
+pub(super) fn inherit_hold(run: &mut MaintenanceRun, replaced: &MaintenanceRun, now: Time) {
+    let annotations = replaced.metadata.annotations.iter().flatten();
+    let hold = annotations.filter(|(name, _)| [HOLD_ANNOTATION, HOLD_UNTIL_ANNOTATION].contains(&name.as_str()));
+    run.metadata.annotations =
+        replaced.hold(now).map(|_| hold.map(|(name, value)| (name.clone(), value.clone())).collect());
 }
 
 fn record_request(spec: &mut RunSpec, request: &Request, now: Time) {

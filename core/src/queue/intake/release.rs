@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::{Value, json};
 
-use super::enqueue::{add_windows, new_run};
+use super::enqueue::{add_windows, inherit_hold, new_run};
 use crate::{
     api::{Author, MaintenanceRun, ObjectChange, Phase, Release, ReleaseObject, Replaced, RunKind, Target},
     change::summarize_step,
@@ -50,6 +50,7 @@ pub fn new_release_run(
     let waiting = earlier.iter().rfind(|other| other.progress().outcome.is_none() && !other.facts().written);
     run.spec.replaces =
         waiting.map(|other| Replaced { run: other.name().into(), author: other.spec.author.username.clone() });
+    waiting.inspect(|waiting| inherit_hold(&mut run, waiting, now));
     let name = secret.metadata.name.clone().unwrap_or_default();
     run.spec.kind = RunKind::Release(Release {
         payload: name,

@@ -8,7 +8,7 @@ use crate::{
     api::{MaintenanceRun, Method, RunStatus, precedes},
     change::{
         Shape, apply_overrules, changes_template, is_apply_by, is_live, is_marked, is_nudged, last_applied_overrules,
-        replay, undoes_a_part,
+        only_restarts, replay, summarize, undoes_a_part,
     },
     index::{
         Index,
@@ -37,6 +37,8 @@ pub enum RunUpdate {
     Status(Box<RunStatus>),
     /// A JSON merge patch.
     Patch(Value),
+    /// The run with other steps.
+    Spec(Box<MaintenanceRun>),
 }
 
 impl Withdrawal {
@@ -44,9 +46,21 @@ impl Withdrawal {
     pub fn update(&self, run: &MaintenanceRun) -> RunUpdate {
         match self {
             Self::WentLive => status_update(run, |status| status.found_live = true),
+            Self::TakenBack(_) if let Some(rest) = restart_alone(run) => RunUpdate::Spec(rest),
             Self::TakenBack(why) => annotation_update(run, json!({CANCEL_ANNOTATION: why})),
         }
     }
+}
+
+/// `run` without its other steps, if it has a restart among them. No manifest takes that back.
+pub fn restart_alone(run: &MaintenanceRun) -> Option<Box<MaintenanceRun>> {
+    let restart = run.spec.steps.iter().rfind(|step| only_restarts(std::slice::from_ref(step)))?;
+    let mut rest = (!only_restarts(&run.spec.steps)).then(|| Box::new(run.clone()))?;
+    rest.spec.steps = vec![restart.clone()];
+    rest.spec.summary = summarize(&rest.spec.steps, &Shape::default());
+    rest.spec.notes.clear();
+    rest.spec.requests.clear();
+    Some(rest)
 }
 
 pub(crate) fn status_update(run: &MaintenanceRun, change: impl FnOnce(&mut RunStatus)) -> RunUpdate {

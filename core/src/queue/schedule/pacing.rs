@@ -44,7 +44,12 @@ pub fn observed_pacing(window: &MaintenanceWindow, policy: &Policy, index: &Inde
     for slot in pacing.slots.clone() {
         settle(&mut pacing, &slot, policy, index, now);
     }
-    pacing.failure.take_if(|_| !policy.pace.halt_on_failure && !pacing.rollback_failed);
+    if let Some(at) = index.windows.restored_at(&policy.name) {
+        pacing.failure = Some(Failure::of_restore(at));
+    }
+    if !pacing.halted(&policy.pace) {
+        pacing.failure = None;
+    }
     pacing
 }
 
@@ -118,11 +123,11 @@ fn may_be_written(run: &MaintenanceRun) -> bool {
     status.attempt.is_some() || (run.spec.kind.mode() == Mode::Direct && status.reason == Some(Reason::TargetDeleted))
 }
 
-/// A failed rollback stays the cause of its halt.
+/// A failed rollback or a restore stays the cause of its halt.
 fn note_failure(pacing: &mut Pacing, run: &MaintenanceRun, now: Time) {
     let status = run.progress();
     let has_failed_rollback = status.rollback.as_ref().is_some_and(|rollback| rollback.failed);
-    if has_failed_rollback || !pacing.rollback_failed {
+    if (has_failed_rollback || !pacing.rollback_failed) && !pacing.failure.as_ref().is_some_and(Failure::is_restore) {
         pacing.failure =
             Some(Failure { id: run.uid().to_owned(), run: run.key(), at: status.finished_at.unwrap_or(now) });
         pacing.rollback_failed = has_failed_rollback;

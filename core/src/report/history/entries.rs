@@ -196,7 +196,7 @@ pub fn of_resume(index: &Index, review: &Review, user: &str, now: Time) -> Vec<H
     let named = new.filter(|id| old.as_ref() != Some(id));
     let uid = Some(&review.target.uid);
     let resumed = |window: &str, failure: &Failure, namespace| {
-        let text = [format!("window {window}"), format!("resumed after the failure of {}", failure.run)];
+        let text = [format!("window {window}"), format!("resumed after {failure}")];
         entry(digest(["Resume", window, &failure.id]), Action::WindowChanged, user, namespace, text, now)
     };
     let of_windows = index.windows.iter().filter_map(|(window, policy)| {

@@ -225,6 +225,11 @@ impl Replica {
                 Request::UpdateStatus(status) => lifecycle.on_status(self.put_status(replay(), *status).await),
                 Request::TakeSlots(windows, claim) => lifecycle.on_slots(self.take_slots(&windows, &claim).await),
                 Request::Halt(records) => lifecycle.on_halted(self.halt(records).await),
+                Request::UpdateSpec(run) => {
+                    self.world
+                        .with(|world| world.promises.note("a run was put on top of a change that was sent with it"));
+                    return self.save_run(*run, None).await.map(|_| Some(TimeDelta::zero()));
+                }
                 Request::UnmarkReplicaSets(_) | Request::AdoptPayload => {}
                 Request::Done(result) => return result,
                 other => unreachable!("{other:?}"),

@@ -235,6 +235,7 @@ pub fn updated(run: &MaintenanceRun, update: RunUpdate) -> MaintenanceRun {
     let mut run = run.clone();
     match update {
         RunUpdate::Status(status) => run.status = Some(*status),
+        RunUpdate::Spec(changed) => run = *changed,
         RunUpdate::Patch(patch) => {
             let added: Labels = serde_json::from_value(patch["metadata"]["annotations"].clone()).unwrap();
             run.metadata.annotations.get_or_insert_default().extend(added);

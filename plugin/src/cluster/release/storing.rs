@@ -7,9 +7,13 @@ use kube::{
     core::Request,
 };
 use maint_core::{
-    admission::releases::PayloadReply, api::MaintenanceRun, names::CANCEL_ANNOTATION, release::PayloadSecrets,
+    admission::releases::PayloadReply,
+    api::MaintenanceRun,
+    change::Call,
+    names::CANCEL_ANNOTATION,
+    release::{Item, PayloadSecrets},
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     cluster::{Cluster, patch_params, post_params},
@@ -49,6 +53,11 @@ impl Cluster {
         // A run that was made after all fails without its payload, and writes nothing.
         self.delete_payloads(all()).await;
         Err(failure)
+    }
+
+    /// Creates one object of a release that is still to be queued.
+    pub async fn create_ahead(&self, item: &Item) -> Result<()> {
+        self.send::<Value>(Call::ApplyUnforced(item.manifest()).request(&item.target, false)).await.map(drop)
     }
 
     /// Whether the user could store the payload.

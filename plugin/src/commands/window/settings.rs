@@ -86,9 +86,9 @@ pub struct Settings {
     /// What happens to a change outside the window: Queue, Deny or Warn
     #[arg(long, value_name = "ACTION", help_heading = "What is guarded")]
     when_closed: Option<WhenClosed>,
-    /// What is guarded: workloads, kubectl-apply, helm, argo-cd, flux and others
+    /// What is guarded; a new window has workloads, which holds every tool's release whole
     ///
-    /// The others are nodes, evictions, karpenter, bottlerocket, dns, oran, argo-rollouts, cluster-api and
+    /// The others are kubectl-apply, helm, argo-cd, flux, nodes, evictions, karpenter, bottlerocket, dns, oran, argo-rollouts, cluster-api and
     /// cloudnative-pg.
     #[arg(long, alias = "presets", value_delimiter = ',', value_parser = preset, help_heading = "What is guarded")]
     preset: Option<Vec<String>>,
@@ -126,7 +126,7 @@ pub struct Settings {
     /// What a failed rollout does to the queue: Continue or Halt
     #[arg(long, value_name = "ACTION", value_parser = on_failure, help_heading = "When a run fails")]
     on_failure: Option<String>,
-    /// Whose runs a halt stops: the whole Window's, or those of the failed run's Namespace
+    /// Whose runs a halt stops: those of the failed objects' Namespace, which is the default, or the whole Window's
     #[arg(long, value_name = "SCOPE", value_parser = halt_scope, help_heading = "When a run fails")]
     halt_scope: Option<String>,
     /// A run that has waited this long expires

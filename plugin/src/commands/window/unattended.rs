@@ -19,11 +19,11 @@ pub struct UnattendedSettings {
     /// For this long after a change, let its exact reverse in, even while closed or frozen
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     allow_rollbacks_for: Option<TimeDelta>,
-    /// Undo a run that fails
+    /// Undo every run that fails, or none [default: those of workloads that were queued]
     #[arg(long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, require_equals = true,
         default_missing_value = "true", value_parser = values::boolean)]
     rollback_on_failure: Option<bool>,
-    /// Give changes in the open window the gates, the soak, the rollback and the notices too
+    /// Give changes in the open window the gates, the soak, the rollback and the notices too [default: if any of those is set]
     #[arg(long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, require_equals = true,
         default_missing_value = "true", value_parser = values::boolean)]
     supervise_direct_changes: Option<bool>,
@@ -85,9 +85,8 @@ impl UnattendedSettings {
         if let Some(length) = self.soak {
             spec.queue.soak = format_duration(length);
         }
-        spec.queue.rollback_on_failure = self.rollback_on_failure.unwrap_or(spec.queue.rollback_on_failure);
-        spec.queue.supervise_direct_changes =
-            self.supervise_direct_changes.unwrap_or(spec.queue.supervise_direct_changes);
+        spec.queue.rollback_on_failure = self.rollback_on_failure.or(spec.queue.rollback_on_failure);
+        spec.queue.supervise_direct_changes = self.supervise_direct_changes.or(spec.queue.supervise_direct_changes);
         match self.gate.as_deref() {
             None => {}
             Some("") => spec.queue.gates.clear(),

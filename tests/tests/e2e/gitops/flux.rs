@@ -73,7 +73,7 @@ fn a_kustomization_is_held_at_its_dry_run_and_asked_to_reconcile_at_the_opening(
     team.feed(&controller, APPLY, &labelled(&home, "web", "nginx:1.27")).ok();
 
     // Without the preset, the dry run passes as everybody's does.
-    team.close();
+    team.close_bare();
     dry_run(&controller, "web", "nginx:1.28").warns("this change would be denied");
 }
 

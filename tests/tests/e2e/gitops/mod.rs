@@ -2,7 +2,7 @@
 
 mod argo_cd;
 mod flux;
-mod recorded;
+pub mod recorded;
 
 use std::sync::Once;
 

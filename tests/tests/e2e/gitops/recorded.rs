@@ -8,28 +8,24 @@ use serde_json::{Value, json};
 use super::{account, teams};
 
 /// A controller's account, and its recorded writes as they would be for these teams.
-struct Recording {
-    team: Team<'static>,
+pub struct Recording {
+    pub team: Team<'static>,
     controller: Api,
     /// The Application or Kustomization, and where it is created.
     own: (String, Value),
     first: Vec<Value>,
-    second: Vec<Value>,
-}
-
-fn presets() -> Value {
-    json!({"match": {"presets": ["workloads", "kubectl-apply", "helm", "argo-cd", "flux"]}})
+    pub second: Vec<Value>,
 }
 
 impl Recording {
-    fn of_argo_cd(name: &str) -> Self {
+    pub fn of_argo_cd(name: &str) -> Self {
         let destination = json!({"server": "https://kubernetes.default.svc", "namespace": name});
         let own =
             json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "Application", "spec": {"destination": destination}});
         Self::new(name, ["argo-cd", "argocd", "argocd-application-controller", "applications"], own)
     }
 
-    fn of_flux(name: &str) -> Self {
+    pub fn of_flux(name: &str) -> Self {
         let own = json!({"apiVersion": "kustomize.toolkit.fluxcd.io/v1", "kind": "Kustomization", "spec": {}});
         Self::new(name, ["flux", "flux-system", "kustomize-controller", "kustomizations"], own)
     }
@@ -77,14 +73,14 @@ impl Recording {
     }
 
     /// Like a controller, it stops at the first denial.
-    fn send_all(&self, writes: &[Value]) -> Result<(), String> {
+    pub fn send_all(&self, writes: &[Value]) -> Result<(), String> {
         writes.iter().try_for_each(|write| self.send(write))
     }
 
     /// Starts again from version 1, in an open window.
-    fn begin(&self) {
+    pub fn begin(&self) {
         let (api, (place, own)) = (&self.team.cluster.api, &self.own);
-        self.team.open_with(&presets());
+        self.team.open_with(&json!({}));
         drop(api.send("PATCH", &format!("{place}/{}", self.team.name), &json!({"metadata": {"finalizers": null}})));
         for all in [place, &self.team.path("/api/v1", "configmaps"), &self.team.path("/apis/apps/v1", "deployments")] {
             api.must("DELETE", all, &Value::Null);
@@ -93,7 +89,7 @@ impl Recording {
         self.send_all(&self.first).unwrap();
     }
 
-    fn versions(&self) -> Vec<String> {
+    pub fn versions(&self) -> Vec<String> {
         let maps = self.team.cluster.api.list(&self.team.path("/api/v1", "configmaps"));
         let maps = maps.iter().filter_map(|map| map["data"]["version"].as_str().map(str::to_owned));
         maps.chain(["web", "worker"].map(|name| self.team.image(name).replace("app:", ""))).collect()
@@ -110,7 +106,7 @@ impl Recording {
         for cut in (0..self.second.len()).filter(matters) {
             self.begin();
             self.send_all(&self.second[..cut]).unwrap();
-            self.team.close_with(&presets());
+            self.team.close();
             let version = if self.send_all(&self.second[cut..]).is_ok() { "2" } else { "1" };
             assert_eq!(self.versions(), [version; 4], "the window closed before {}", self.second[cut]);
             ends.push(version);
@@ -128,7 +124,7 @@ impl Recording {
         let path = |name: &str| team.path("/apis/apps/v1", &format!("deployments/{name}"));
         team.cluster.api.must("PATCH", &path("other"), &json!({"metadata": marks("other")}));
         self.send_all(&self.second[..cut]).unwrap();
-        team.close_with(&presets());
+        team.close();
 
         let change = |api: &Api, name: &str, owner: &str| {
             let template = json!({"metadata": {"annotations": {"sneaked": "in"}}});

@@ -33,6 +33,10 @@ fn a_replica_notices_within_its_fifteen_seconds_that_etcd_has_been_restored() {
     // The run is back in the queue, as its object is back to what it was.
     assert_eq!(team.run(&run)["status"]["state"], "Queued");
     team.open_with(&guarded);
+    cluster.await_state("shop", "Halted");
+    assert!(team.admin("maint status").ok().contains("etcd was restored"));
+    assert_eq!(team.run(&run)["status"]["state"], "Queued");
+    assert!(cluster.shell.run("kubectl maint resume").ok().contains("after the restore of etcd"));
     team.await_run(&run, "Succeeded");
     assert_eq!(cluster.api.get(&team.path("/api/v1", "configmaps/settings"))["data"]["a"], "2");
 }

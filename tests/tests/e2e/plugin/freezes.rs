@@ -58,8 +58,7 @@ fn a_freeze_belongs_to_no_manager_that_flux_takes_over_and_one_in_git_draws_a_wa
     assert_eq!([owner("f:freezes"), owner("f:maxOverride")], ["maint", "maint"]);
 
     write("kustomize-controller", json!({"freezes": [{"from": "2099-01-01"}]}));
-    maint("freeze freeze-managers --reason second")
-        .warns("kustomize-controller applies the freezes of freeze-managers");
+    maint("unfreeze freeze-managers --planned").warns("kustomize-controller applies the freezes of freeze-managers");
 }
 
 #[test]

@@ -135,7 +135,8 @@ fn outage(team: &Team) {
     let status = json!({"status": {"attempt": {"resourceVersion": "1"}}});
     let path = team.path(Cluster::API, &format!("maintenanceruns/{attempted}/status"));
     eventually("the attempt", || {
-        controller.send("PUT", &path, &maint_tests::merged(team.run(&attempted), &status)).ok()
+        let run = maint_tests::merged(team.run(&attempted), &status);
+        controller.send("PUT", &path, &maint_tests::forgery::with_signed_status(cluster, run)).ok()
     });
     std::thread::scope(|scope| {
         scope.spawn(|| exits(team.alice(&format!("maint run cancel {attempted}")), 3, "may or may not have landed"));
@@ -183,7 +184,7 @@ fn uninstall(team: &Team, run: &str) {
     maint("install --wait=false").ok();
     cluster.await_installed();
     cluster.add_webhook("");
-    maint("unfreeze").ok();
+    maint("unfreeze --all").ok();
     team.await_run(run, "Succeeded");
 
     maint("freeze --reason last").ok();

@@ -18,7 +18,7 @@ fn check_of_a_file_agrees_with_the_webhook_and_changes_nothing() {
     let web = deployment("web", &container);
     team.feed("alice", "apply -f -", &web).ok();
     team.await_rollout("web");
-    team.close();
+    team.close_bare();
     let cases = [
         (web.clone(), "Admitted"),
         (merged(web.clone(), &json!({"spec": {"replicas": 2}})), "Admitted"),

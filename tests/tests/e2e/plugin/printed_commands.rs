@@ -35,7 +35,7 @@ fn a_pasted_command_reaches_the_same_cluster_and_every_change_names_it() {
     let overridden = exits(maint("override deploy/web -n pasted --for 5m --reason x"), 0, &in_context);
     paste(&overridden, "To end it sooner:").ok();
     let run = maint_tests::eventually("the override to end", || {
-        let restart = team.alice("rollout restart deploy/web --field-manager kubectl");
+        let restart = team.alice("rollout restart deploy/web");
         (restart.code != 0).then(|| restart.queued())
     });
     let shown = maint(&format!("run show {run} -n pasted")).ok();

@@ -70,7 +70,7 @@ fn an_override_is_in_force_on_return_and_no_longer_than_the_window_allows() {
 fn resume_ends_a_halt() {
     let team = Team::new("plugin-resume");
     team.deploy("web");
-    team.close_with(&json!({"queue": {"onFailure": "Halt", "runTimeout": "1s"}}));
+    team.close_with(&json!({"queue": {"onFailure": "Halt", "haltScope": "Window", "runTimeout": "1s"}}));
     exits(team.admin("maint resume plugin-resume"), 0, "is not halted");
     let run = team.alice("set image deploy/web app=broken").queued();
     team.open();

@@ -1,6 +1,6 @@
 //! Tools that take nodes away with a taint and no cordon.
 
-use maint_tests::{Output, Team, eventually};
+use maint_tests::{Output, Team, eventually, merged};
 use serde_json::{Value, json};
 
 use super::window;
@@ -66,4 +66,16 @@ pub fn a_drain_that_began_with_a_taint_finishes(team: &Team) {
     }
     let (code, message) = evict(team, "too-late").unwrap_err();
     assert!(code == 429 && message.contains("NOT APPLIED: maintenance window"), "{code} {message}");
+}
+
+pub fn the_preset_nodes_stops_a_drain_that_has_no_cordon(team: &Team) {
+    add_node(team, "uncordoned");
+    let only_nodes = json!({"match": {"presets": ["nodes"]}});
+    team.close_with(&only_nodes);
+
+    team.admin("drain uncordoned --force").fails("The node is not cordoned, so the drain stops");
+
+    team.admin("get pod uncordoned").ok();
+    team.open_with(&merged(only_nodes, &json!({"queue": {"paceDirectChanges": true, "minInterval": "0s"}})));
+    team.admin("drain uncordoned --force").ok();
 }

@@ -81,7 +81,7 @@ fn objects_in_two_namespaces_wait_for_both_windows_and_keep_their_secrets_apart(
         folder(&front, "both", &files).display().to_string()
     };
     let path = write(2);
-    assert_eq!(front.alice(&format!("maint check -R -f {path} -o json")).stdout.matches("\"Queued\"").count(), 3);
+    assert_eq!(front.alice(&format!("maint check -R -f {path} -o json")).stdout.matches("\"Denied\"").count(), 6);
     let run = rehearsed(&front, front.alice(&format!("maint apply -R -f {path} -o json")));
     assert_eq!(front.run(&run)["spec"]["windows"], json!(["release-back", "release-front"]));
     let holds_token = |team: &Team| {

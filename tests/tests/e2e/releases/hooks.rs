@@ -120,9 +120,15 @@ fn a_hook_that_cannot_run_is_refused_and_a_plain_job_is_told_how_to_be_one() {
     let send = |extra: Value| apply(&team, "alice", "--name shop", &[objects(2), vec![extra]].concat());
     send(hook("migrate", "succeeds", "first")).fails(r#"kubemaint.dev/hook is "first", and must be before or after"#);
     allow_jobs(&team, "create,patch");
-    team.feed("admin", "apply --server-side -f -", &job("migrate", "succeeds", json!({}))).ok();
+    team.feed("admin", "create --field-manager kubectl-create -f -", &job("migrate", "succeeds", json!({}))).ok();
     send(hook("migrate", "succeeds", "before")).fails(r#"User "alice" cannot delete resource "jobs""#);
-    send(job("migrate", "succeeds:2", json!({}))).fails("give it the annotation kubemaint.dev/hook: before");
+    apply(
+        &team,
+        "alice",
+        "--name shop --force-conflicts",
+        &[objects(2), vec![job("migrate", "succeeds:2", json!({}))]].concat(),
+    )
+    .fails("give it the annotation kubemaint.dev/hook: before");
     assert!(team.runs().is_empty());
     send(job("seed", "succeeds", json!({}))).warns("job/seed starts with the workloads, and is not waited for");
 }

@@ -15,10 +15,12 @@ fn a_plain_apply_writes_nothing_while_closed_and_a_release_is_held_whatever_it_c
     );
     let new = merged(objects(2).remove(3), &json!({"metadata": {"name": "new"}}));
     let before = alices_writes(&team);
+    let workload = deployment("new", &json!({}));
     for command in ["apply", "apply --server-side --force-conflicts"] {
-        let denied = team.feed("alice", &format!("{command} -f -"), &list(&[objects(2), vec![new.clone()]].concat()));
+        let denied =
+            team.feed("alice", &format!("{command} -f -"), &list(&[objects(2), vec![workload.clone()]].concat()));
         assert_eq!(
-            denied.stderr.matches("To queue the files as one release: kubectl maint apply -f PATH -n shop").count(),
+            denied.stderr.matches("To send the files as one release: kubectl maint apply -f PATH -n shop").count(),
             6,
             "{denied:?}"
         );
@@ -46,9 +48,8 @@ fn a_plain_apply_writes_nothing_while_closed_and_a_release_is_held_whatever_it_c
 
     // A window that only warns keeps a record of what it would have held.
     team.close_with(&json!({"whenClosed": "Warn", "match": {"presets": ["workloads", "kubectl-apply"]}}));
-    let trial = merged(objects(2).remove(3), &json!({"metadata": {"name": "trial"}}));
-    team.feed("alice", "apply -f -", &trial).warns("whenClosed is Warn");
-    eventually("the entry", || team.alice("maint history").ok().contains("configmap/trial").then_some(()));
+    team.feed("alice", "apply -f -", &objects(4)[3]).warns("whenClosed is Warn");
+    eventually("the entry", || team.alice("maint history").ok().contains("configmap/settings").then_some(()));
 }
 
 #[test]
@@ -69,4 +70,35 @@ fn a_change_to_what_helm_or_gitops_manages_says_what_will_undo_it_and_drift_is_s
     );
     let run = rehearsed(&team, output);
     assert_has(&team.alice(&format!("maint run diff {run}")).ok(), &["data.colour\n- red\n+ blue"]);
+}
+
+#[test]
+fn check_says_of_a_config_map_what_the_webhook_says() {
+    let team = closed_on_first_version(Team::new("check-agrees"));
+    team.close_with(&json!({"match": {"presets": ["kubectl-apply"]}}));
+    let settings = objects(2).remove(3);
+
+    let checked = team.feed("alice", "maint check -f - -o json", &settings);
+
+    assert!(checked.code == 1 && checked.stdout.contains(r#""verdict": "Denied""#), "{checked:#?}");
+    team.feed("alice", "apply --server-side -f -", &settings).not_queued("a plain kubectl apply");
+}
+
+#[test]
+fn a_name_that_a_url_must_escape_is_applied_at_once_and_from_the_queue() {
+    let team = closed_on_first_version(Team::new("escaped-name"));
+    let binding = |user: &str| {
+        let (role, subjects) = (json!({"kind": "Role", "name": "work"}), json!([{"kind": "User", "name": user}]));
+        let kind = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "RoleBinding"});
+        merged(kind, &json!({"metadata": {"name": "a@example.com"}, "roleRef": role, "subjects": subjects}))
+    };
+    let subject = || team.admin("get rolebinding a@example.com -o jsonpath={.subjects[0].name}").ok();
+
+    apply(&team, "admin", "--name rights", &[binding("first")]).ok();
+    assert_eq!(subject(), "first");
+    let run =
+        rehearsed(&team, apply(&team, "admin", "--name rights -o json", &[binding("second"), objects(2).remove(0)]));
+    team.open();
+    team.await_run(&run, "Succeeded");
+    assert_eq!(subject(), "second");
 }

@@ -27,6 +27,7 @@ fn a_later_apply_of_the_same_name_takes_its_place_or_withdraws_it() {
 #[test]
 fn a_release_and_a_single_run_of_one_object_follow_the_rules_for_two_changes() {
     let team = closed_on_first_version(Team::new("release-shared"));
+    team.close_bare();
     let denied = team.feed("bob", "apply --server-side -f -", &objects(7)[0]);
     assert_has(&denied.stderr, &["Other objects in the same command were not held", "kubectl maint apply"]);
     let single = denied.queued();

@@ -61,7 +61,7 @@ fn if_the_bad_image_cannot_be_undone_its_configuration_stays_and_the_halt_names_
         let is_undo = request["object"]["spec"] != request["oldObject"]["spec"] && request["dryRun"] != true;
         if request["name"] == "web" && is_old && is_undo { Reply::Deny } else { Reply::Allow }
     });
-    team.open_with(&merged(UNDOING.parse().unwrap(), &json!({"queue": {"maxConcurrent": 2}})));
+    team.open_with(&merged(UNDOING.parse().unwrap(), &json!({"queue": {"maxConcurrent": 2, "haltScope": "Window"}})));
     team.await_run(&other, "Running");
     fail(&team, &run);
     let status = team.await_run(&run, "Failed");

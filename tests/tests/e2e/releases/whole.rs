@@ -67,7 +67,7 @@ fn objects_of_a_client_side_apply_end_as_kubectl_would_leave_them_and_others_edi
     assert_twins(&team, &twin);
 
     // Such objects keep their last-applied annotation, which the API server rewrites at each apply.
-    team.close();
+    team.close_bare();
     let single = team.feed("alice", "apply --server-side -f -", &objects(3)[0]).queued();
     team.open();
     team.await_run(&single, "Succeeded");

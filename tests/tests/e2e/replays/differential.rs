@@ -199,8 +199,10 @@ fn a_guarded_object_ends_as_its_twin_does_or_its_author_was_told() {
         sequences.iter_mut().for_each(|sequence| sequence.create([&team, &twin]));
         let rule = json!({"group": "test.kubemaint.dev", "resource": "gadgets", "fields": ["spec.template"]});
         // No controller runs here, so a run ends by its timeout.
-        let queue = json!({"maxConcurrent": BATCH, "runTimeout": "1s", "onFailure": "Continue"});
-        team.close_with(&json!({"match": {"presets": ["workloads"], "resources": [rule]}, "queue": queue}));
+        let queue = json!({"maxConcurrent": BATCH, "runTimeout": "1s", "rollbackOnFailure": false});
+        let mut window = maint_tests::merged(Team::bare_rules(), &json!({"queue": queue}));
+        window["match"]["resources"].as_array_mut().unwrap().push(rule);
+        team.close_with(&window);
         for sequence in &mut sequences {
             (0..sequence.dice.random_range(1..=4)).for_each(|_| sequence.send_one([&team, &twin]));
         }

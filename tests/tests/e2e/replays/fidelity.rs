@@ -12,7 +12,7 @@ fn as_if_direct(name: &str, first: (&str, Value), later: &[(&str, Value)]) -> Va
         team.feed("alice", first.0, &first.1).ok();
         team.await_rollout("web");
     }
-    team.close();
+    team.close_bare();
     for (command, manifest) in later {
         twin.feed("alice", command, manifest).ok();
         team.feed("alice", command, manifest).queued();
@@ -83,7 +83,7 @@ fn the_image_ships_and_an_autoscalers_later_count_stays() {
         let team = Team::new(name);
         let sized = |image, replicas: i32| merged(web(image, &[]), &json!({"spec": {"replicas": replicas}}));
         team.feed("alice", apply, &sized("nginx:1.26", 1)).ok();
-        team.close();
+        team.close_bare();
         let run = team.feed("alice", apply, &sized("nginx:1.27", 2)).queued();
         team.admin("scale deploy/web --replicas=3").ok();
         team.open();

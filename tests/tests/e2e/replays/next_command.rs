@@ -59,7 +59,7 @@ fn a_command_that_asks_for_the_same_object_as_an_earlier_one_is_told_what_it_dro
     let team = Team::new("same-again");
     team.feed("alice", "apply --server-side -f -", &web("app:1", &[])).ok();
     team.await_rollout("web");
-    team.close();
+    team.close_bare();
     let run = team.alice("set env deploy/web A=1").queued();
     team.await_rehearsed(&run);
     team.await_rollout("web");
@@ -74,7 +74,7 @@ fn a_second_edited_copy_keeps_the_first_or_names_what_it_drops() {
         let team = Team::new(name);
         team.feed("alice", "apply -f -", &web("app:1", &["A"])).ok();
         team.await_rollout("web");
-        team.close();
+        team.close_bare();
         let [_, second] = ["B", "C"].map(|variable| {
             let mut copy = team.alice("get deploy/web -o json").json();
             copy["metadata"]["resourceVersion"].take();
@@ -98,7 +98,7 @@ fn an_apply_whose_target_cannot_be_marked_never_ships() {
     let team = Team::new("unmarkable");
     team.feed("alice", "apply -f -", &web("app:1", &[])).ok();
     team.await_rollout("web");
-    team.close();
+    team.close_bare();
     let stamp = json!([{"op": "add", "path": "/spec/template/metadata/annotations", "value": {"seen": "yes"}}]);
     let neighbour = Neighbour::start(&team, 5, move |_| Reply::Mutate(stamp.clone()));
     let denial = team.feed("alice", "apply -f -", &web("app:2", &[]));
@@ -133,7 +133,7 @@ fn a_restart_still_happens_when_the_same_authors_apply_is_taken_back() {
     let team = Team::new("restart-stays");
     team.feed("alice", "apply -f -", &web("app:1", &[])).ok();
     team.await_rollout("web");
-    team.close();
+    team.close_bare();
     let restart = team.alice("rollout restart deploy/web").queued();
     let applied = team.feed("alice", "apply -f -", &web("app:2", &[])).queued();
     team.feed("alice", "apply -f -", &web("app:1", &[])).warns("is withdrawn");

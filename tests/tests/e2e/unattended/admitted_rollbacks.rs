@@ -48,7 +48,7 @@ fn the_exact_reverse_of_a_recent_change_is_admitted_from_any_client_and_nothing_
     let again = team.bob("rollout undo deploy/undone").fails("NOT APPLIED: maintenance window");
     assert!(again.contains("This is no rollback of a change that the window let in within the last 2h"), "{again}");
     let with_more = deployment("extended", &json!({"env": [{"name": "DEBUG", "value": "1"}]}));
-    team.feed("alice", "apply -f -", &with_more).queued();
+    team.feed("alice", "apply -f -", &with_more).not_queued("a plain kubectl apply");
     let sets = team.cluster.api.list(&team.path("/apis/apps/v1", "replicasets?labelSelector=app%3Dedited"));
     let earlier =
         sets.iter().find(|set| set.to_string().contains("nginx:1.26") && set["spec"]["replicas"] == 0).unwrap();

@@ -29,6 +29,7 @@ fn writes_as_alice(team: &Team, name: &str) -> usize {
 fn a_failed_run_is_undone_as_its_author_after_the_closing_and_halt_still_halts() {
     let team = undoing("undone", &json!({"onFailure": "Halt"}));
     team.deploy("next");
+    team.close_with(&merged(Team::bare_rules(), &json!({"queue": {"onFailure": "Halt"}})));
     let broken = impatient("web", &json!({"image": "broken", "env": [{"name": "NEW", "value": "1"}]}));
     let broken = merged(broken, &json!({"spec": {"progressDeadlineSeconds": 600}}));
     let run = team.feed("alice", "apply --server-side -f -", &broken).queued();
@@ -58,7 +59,7 @@ fn a_failed_run_is_undone_as_its_author_after_the_closing_and_halt_still_halts()
 
 #[test]
 fn a_later_change_is_never_undone_and_a_rollback_that_fails_halts_the_window() {
-    let team = undoing("not-undone", &json!({"runTimeout": "1h"}));
+    let team = undoing("not-undone", &json!({"runTimeout": "1h", "superviseDirectChanges": false}));
     team.deploy("fixed");
     let run = team.alice("set image deploy/fixed app=broken").queued();
     team.open();
@@ -73,7 +74,7 @@ fn a_later_change_is_never_undone_and_a_rollback_that_fails_halts_the_window() {
     assert!(team.image("fixed") == "broken-too" && shown(&team, &run)["rolledBack"] == false);
     team.cluster.await_state(&team.name, "Open");
 
-    team.close_with(&json!({"queue": {"rollbackOnFailure": true, "runTimeout": "1s"}}));
+    team.close_with(&json!({"queue": {"rollbackOnFailure": true, "runTimeout": "1s", "haltScope": "Window"}}));
     let run = team.alice("set image deploy/fixed app=broken-again").queued();
     team.open();
     assert!(says(&team.await_run(&run, "Failed"), "THE ROLLBACK FAILED TOO"));

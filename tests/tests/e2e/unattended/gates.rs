@@ -16,7 +16,11 @@ fn a_firing_alert_holds_the_queue_and_one_in_the_soak_undoes_the_run() {
     let alert = |name: &str| json!({"alertname": name, "severity": "critical", "namespace": "gate"});
     team.close();
     let gate = format!("--gate {}/ --gate-matcher severity=critical --gate-same-namespace", alerts.url);
-    assert!(set(&team, &format!("{gate} --rollback-on-failure")).ok().contains("asks 1 gate, undoes a failed run"));
+    assert!(
+        set(&team, &format!("{gate} --rollback-on-failure --supervise-direct-changes=false"))
+            .ok()
+            .contains("asks 1 gate, undoes a failed run")
+    );
     alerts.fire(&json!({"alertname": "Mild", "severity": "warning", "namespace": "gate"}));
     alerts.fire(&json!({"alertname": "Elsewhere", "severity": "critical", "namespace": "other"}));
     alerts.fire(&json!({"alertname": "Inhibited", "severity": "critical", "namespace": "gate", "mutable": "yes"}));

@@ -113,7 +113,7 @@ fn a_change_that_another_webhook_then_refuses_is_no_failure() {
 fn without_supervision_an_admitted_change_costs_no_run_and_no_request() {
     let team = Team::new("unsupervised");
     team.deploy("web");
-    team.open_with(&json!({"queue": {"rollbackOnFailure": true, "soak": "1s"}}));
+    team.open_with(&json!({}));
     let ours = || {
         let entries = team.cluster.audit("/namespaces/unsupervised/").into_iter();
         entries.filter(|entry| entry["user"]["username"] == maint_core::names::CONTROLLER_USER).count()

@@ -19,7 +19,7 @@ use crate::{
         Step, Target,
     },
     api_error::{ApiError, ErrorKind},
-    change::{Write, is_applied_by, is_same_content, restore_ownership, writers},
+    change::{Call, Write, is_applied_by, is_marked, is_same_content, restore_ownership, writers},
     lifecycle::{
         ActiveRun, Purpose, TargetRead,
         active::{Attempt, Context},
@@ -273,6 +273,10 @@ impl PayloadWriter {
             if write.changes(&live) {
                 return Ok(Need::Write(Purpose::Replay, write));
             }
+        }
+        // Admission withdraws a queued edit when it sees an apply that lacks it, also one that changes nothing.
+        if active.is_at_once && is_marked(&live) && active.objects.written(at, Purpose::Unmark).is_none() {
+            return Ok(Need::Call(Purpose::Unmark, Call::ApplyUnforced(item.manifest())));
         }
         let is_restored = active.objects.written(at, Purpose::RestoreOwners).transpose()?.is_some();
         let owners = restore_ownership(steps, &live, &shape).filter(|_| !is_restored);

@@ -5,12 +5,12 @@ use serde_json::Value;
 
 use super::ReceiptWriter;
 use crate::{
-    api::Step,
+    api::{Mode, Step, precedes},
     api_error::ErrorKind,
-    change::{Shape, is_marked, is_nudged, mark, only_restarts},
+    change::{Shape, is_marked, is_nudged, mark, only_restarts, rebase, replay, reversed, summarize},
     index::Index,
     lifecycle::{
-        ActiveRun, Purpose, TargetRead,
+        ActiveRun, MaintenanceRun, Purpose, TargetRead,
         active::Context,
         objects::{read_target, write_target},
         request::Request,
@@ -19,11 +19,16 @@ use crate::{
     },
     machine::Reason,
     queue::{
-        intake::{enqueue::marks_at_once, withdrawal::Withdrawal},
+        intake::{
+            enqueue::marks_at_once,
+            withdrawal::{Withdrawal, restart_alone},
+        },
         run_status::{ALREADY_LIVE, TARGET_DELETED, marking_problem, unmarked_message, unmatched_message},
     },
 };
 
+/// How much later than a denial the change that has taken its slot may have got its run.
+const SENT_AT_ONCE: TimeDelta = TimeDelta::seconds(1);
 /// How long a queued apply may go unmarked. After that, a revert could well have gone unnoticed.
 const UNMARKED_FOR: TimeDelta = TimeDelta::seconds(30);
 
@@ -44,8 +49,12 @@ impl ReceiptWriter {
             _ if active.objects.is_remembered => read_target(),
             ReplayPlan::Unmatched => active.end(Reason::WindowGone, unmatched_message(&active.run)),
             ReplayPlan::Withdrawn(Withdrawal::WentLive) => active.end(Reason::AlreadyLive, ALREADY_LIVE),
-            ReplayPlan::Withdrawn(Withdrawal::TakenBack(why)) => active.end(Reason::TakenBack, why),
-            ReplayPlan::Conflicts(conflicts) => active.end_in_conflict(conflicts),
+            ReplayPlan::Withdrawn(Withdrawal::TakenBack(why)) => {
+                restart_alone(&active.run).map(Request::UpdateSpec).or_else(|| active.end(Reason::TakenBack, why))
+            }
+            ReplayPlan::Conflicts(conflicts) => {
+                follow_rival(active, &live, &shape, context).or_else(|| active.end_in_conflict(conflicts))
+            }
         }
     }
 
@@ -116,4 +125,25 @@ impl ReceiptWriter {
         }
         active.keep_waiting()
     }
+}
+
+/// Of two changes that are sent at once, the one that gets no slot is the later, although its author has not seen the
+/// other. Gives the requests that put the run on top of such a change, if that is all that it conflicts with.
+fn follow_rival(active: &mut ActiveRun, live: &Value, shape: &Shape, context: &Context) -> Option<Request> {
+    let own = &active.run.spec;
+    let is_rival = |other: &&MaintenanceRun| {
+        other.spec.kind.mode() == Mode::Direct
+            && other.spec.queued_at <= own.requested_at + SENT_AT_ONCE
+            && other.progress().applied_version.as_ref().is_some_and(|landed| precedes(&own.seen_version, landed))
+    };
+    let rival = context.index.runs.siblings(context.entry).map(|other| &other.run).find(is_rival)?;
+    // The index keeps no steps of a run that has ended.
+    let Some(stored) = active.read_run.take() else { return Some(Request::ReadRun(rival.name().to_owned())) };
+    let earlier = stored?.spec.steps;
+    let seen = replay(&reversed(&earlier), live, shape).ok()?;
+    let mut run = Box::new(active.run.clone());
+    let first = run.spec.steps.first_mut()?;
+    *first = rebase(first.clone(), &seen, &earlier, shape);
+    run.spec.summary = summarize(&run.spec.steps, shape);
+    replay(&run.spec.steps, live, shape).is_ok().then_some(Request::UpdateSpec(run))
 }
