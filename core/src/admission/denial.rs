@@ -228,7 +228,7 @@ fn other_objects(review: &Review, verdict: &Verdict) -> Option<&'static str> {
         None
     } else if is_apply && review.operation != Operation::Delete && review.run().is_none() {
         Some("Other objects in the same command were not held. To hold them together: kubectl maint apply -f PATH")
-    } else if review.operation == Operation::Delete && !tool_advice(review, verdict, true).is_some() {
+    } else if review.operation == Operation::Delete && tool_advice(review, verdict, true).is_none() {
         Some("Other objects in the same command were not held. To hold them together: kubectl maint apply --prune")
     } else {
         None

@@ -1,7 +1,5 @@
 //! Looking after the webhook fails no request, lets nothing through and loses nothing.
 
-use std::collections::BTreeSet;
-
 use maint_tests::eventually;
 
 use crate::{node::Node, traffic::unharmed_by};

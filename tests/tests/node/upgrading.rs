@@ -1,9 +1,9 @@
 //! An upgrade from an earlier release. `make test-upgrade` builds that one's image and plugin, and runs this.
 
-use std::{fs, path::PathBuf};
+use std::path::PathBuf;
 
-use maint_tests::{Cluster, Shell, built, eventually, merged, repository};
-use serde_json::{Value, json};
+use maint_tests::{Shell, built, eventually, merged};
+use serde_json::json;
 
 use crate::{hooks::web, node::Node, traffic::enforced_through};
 

@@ -180,7 +180,7 @@ async fn catch_up(Store { index, client, .. }: &Store) -> bool {
     if clock::has_jumped() {
         drop(tokio::time::timeout(CATCH_UP, client.apiserver_version()).await);
     }
-    index.wait((Instant::now() + CATCH_UP).into(), |_| index.is_fresh().then_some(())).await.is_some()
+    index.wait(Instant::now() + CATCH_UP, |_| index.is_fresh().then_some(())).await.is_some()
 }
 
 /// A failure and not a denial, so that Warn windows and fail-open treat it as the outage that it is. The API server

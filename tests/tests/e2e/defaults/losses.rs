@@ -2,7 +2,7 @@
 
 use std::sync::{
     Arc,
-    atomic::{AtomicBool, Ordering},
+    atomic::{AtomicBool, AtomicUsize, Ordering},
 };
 
 use maint_tests::{Neighbour, Reply};
@@ -35,23 +35,26 @@ fn the_edits_of_two_users_and_of_reloader_all_ship_in_order() {
 fn of_two_authors_at_once_under_pacing_the_second_ships_too() {
     let team = shipped("two-at-once");
     team.open_with(&json!({"queue": {"paceDirectChanges": true}}));
-    // Another webhook keeps the first write on its way until the second has been denied.
-    let is_denied = Arc::new(AtomicBool::new(false));
-    let until = is_denied.clone();
-    let _slow = Neighbour::start(&team, 20, move |request| {
-        if request["userInfo"]["username"] == "alice" { Reply::AllowOnce(until.clone()) } else { Reply::Allow }
+    // Another webhook keeps each request until both have read the same version.
+    let (arrived, are_both_here) = (AtomicUsize::new(0), Arc::new(AtomicBool::new(false)));
+    let _barrier = Neighbour::start(&team, 20, move |request| {
+        if ["alice", "bob"].iter().any(|user| request["userInfo"]["username"] == *user)
+            && arrived.fetch_add(1, Ordering::Relaxed) == 1
+        {
+            are_both_here.store(true, Ordering::Relaxed);
+        }
+        Reply::AllowOnce(are_both_here.clone())
     });
 
-    let second = std::thread::scope(|scope| {
-        scope.spawn(|| team.alice("set image deploy/web app=app:2").ok());
-        eventually("the first to have its slot", || team.runs().pop());
-        let denial = team.bob("set image deploy/web app=app:3");
-        is_denied.store(true, Ordering::Relaxed);
-        denial.queued()
+    let sent = std::thread::scope(|scope| {
+        let (alice, bob) =
+            (scope.spawn(|| team.alice("set image deploy/web app=app:2")), team.bob("set image deploy/web app=app:3"));
+        [(alice.join().unwrap(), "app:2"), (bob, "app:3")]
     });
 
-    team.await_run(&second, "Succeeded");
-    assert_eq!(team.image("web"), "app:3");
+    let (second, image) = sent.into_iter().find(|(output, _)| output.code != 0).expect("a denial");
+    team.await_run(&second.queued(), "Succeeded");
+    assert_eq!(team.image("web"), image);
 }
 
 #[test]

@@ -8,6 +8,9 @@ use rand::{SeedableRng, rngs::StdRng, seq::SliceRandom};
 use super::*;
 use crate::gitops::recorded::Recording;
 
+/// Sends one version.
+type Way = fn(&Team, u32) -> Output;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Hold {
     Closed,
@@ -138,7 +141,7 @@ fn a_release_is_all_old_or_all_new_whoever_sends_it_and_whatever_holds_it() {
         all
     };
     let alerts = Server::plain(Router::new().route("/api/v2/alerts", get(async || FIRING)));
-    let ways: [(&str, fn(&Team, u32) -> Output); 6] = [
+    let ways: [(&str, Way); 6] = [
         ("client-side", |team, version| by_kubectl(team, "", version)),
         ("server-side", |team, version| by_kubectl(team, "--server-side", version)),
         ("forced", |team, version| by_kubectl(team, "--force", version)),
