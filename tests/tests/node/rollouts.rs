@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use maint_tests::{Inbox, Server, eventually, eventually_within, holds_for};
+use maint_tests::{Cluster, Inbox, Server, eventually, eventually_within, holds_for};
 use serde_json::json;
 
 use crate::node::{LONG, Node, SYSTEM};
@@ -17,7 +17,8 @@ fn ready_images(node: &Node, namespace: &str) -> Vec<String> {
 fn a_queued_change_rolls_real_pods_and_one_with_a_bad_image_ends_failed() {
     let node = Node::installed();
     assert_eq!(node.api.get(SYSTEM)["metadata"]["labels"]["pod-security.kubernetes.io/enforce"], "restricted");
-    assert!(node.addresses().iter().all(|address| address["service"]["name"] == "maint-webhook"));
+    assert!(node.addresses().iter().all(|address| address["service"]["name"] == "kubernetes"));
+    assert_eq!(node.api.get(Cluster::API_SERVICE)["spec"]["service"]["name"], "maint-webhook");
     node.namespace("shop");
     node.deploy("shop", "web", 2);
     node.kubectl("rollout status deploy/web -n shop --timeout 60s").ok();
