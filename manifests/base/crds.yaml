@@ -1845,7 +1845,7 @@ spec:
                           description: Why the rollback cannot.
                           type: string
                         undo:
-                          description: Whether the rollback undoes the change.
+                          description: Whether the rollback undoes the change, or deletes the new object.
                           type: boolean
                         unproven:
                           description: >-
@@ -1873,6 +1873,9 @@ spec:
                         format: uint32
                         minimum: 0.0
                         type: integer
+                      uid:
+                        description: The UID of its Job or Pod.
+                        type: string
                       user:
                         default: ""
                         description: >-
@@ -1880,6 +1883,11 @@ spec:
                           while it runs.
                         type: string
                     type: object
+                  hookSeconds:
+                    description: How long the hooks that have ended took, in seconds.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
                   rollouts:
                     description: The rollouts that the run waits for.
                     items:
@@ -1928,12 +1936,19 @@ spec:
                     format: date-time
                     nullable: true
                     type: string
+                  temporary:
+                    description: The hooks that are still to be deleted once their phase is over, by their index.
+                    items:
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    type: array
                   uids:
                     additionalProperties:
                       type: string
                     description: >-
-                      The UIDs of the objects that it has created, by their index, until they are on
-                      its list.
+                      The UIDs of the objects that it has created, by their index, until its list has
+                      been written for the last time.
                     type: object
                   windows:
                     description: >-

@@ -229,7 +229,9 @@ fn other_objects(review: &Review, verdict: &Verdict) -> Option<&'static str> {
     } else if is_apply && review.operation != Operation::Delete && review.run().is_none() {
         Some("Other objects in the same command were not held. To hold them together: kubectl maint apply -f PATH")
     } else if review.operation == Operation::Delete && tool_advice(review, verdict, true).is_none() {
-        Some("Other objects in the same command were not held. To hold them together: kubectl maint apply --prune")
+        Some(
+            "Other objects in the same command were not held. To hold them together: kubectl maint apply --name NAME --prune",
+        )
     } else {
         None
     }

@@ -129,7 +129,13 @@ pub struct ReleaseStatus {
     /// When the latest hook began or ended, or the pruning began. `runTimeout` then counts from here.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub since: Option<Time>,
-    /// The UIDs of the objects that it has created, by their index, until they are on its list.
+    /// How long the hooks that have ended took, in seconds.
+    #[serde(rename = "hookSeconds", skip_serializing_if = "is_default")]
+    pub hook_seconds: u32,
+    /// The hooks that are still to be deleted once their phase is over, by their index.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub temporary: Vec<u32>,
+    /// The UIDs of the objects that it has created, by their index, until its list has been written for the last time.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub uids: BTreeMap<String, String>,
 }
@@ -145,6 +151,9 @@ pub struct HookStatus {
     pub created: bool,
     /// The user name of its service account, whose changes need no slot of their own while it runs.
     pub user: String,
+    /// The UID of its Job or Pod.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub uid: String,
 }
 
 /// What the controller has seen of an object that a release changes. The payload is untrusted, and this is not.
@@ -164,7 +173,7 @@ pub struct ChangedObject {
     /// Whether they differ from those in the payload and cannot be kept here, so that the change cannot be undone.
     #[serde(skip_serializing_if = "is_default")]
     pub unproven: bool,
-    /// Whether the rollback undoes the change.
+    /// Whether the rollback undoes the change, or deletes the new object.
     #[serde(skip_serializing_if = "is_default")]
     pub undo: bool,
     /// Why the rollback cannot.

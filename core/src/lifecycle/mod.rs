@@ -81,6 +81,9 @@ impl Lifecycle {
             active.is_deleted = entry.deleted_at.is_some();
             let context = &Context { index, entry, observed: RunObservation::of(index, entry, now), now };
             let request = match STAGES.decide(&active.run.stage_facts(&active.status)).state {
+                _ if let (Some(at), Writer::Payload(writer)) = (active.spent_hook(), &mut *writer) => {
+                    writer.remove_hook(active, at, context)
+                }
                 Stage::Finishing => active.finish(context, |active| writer.clean_up(active, context)),
                 Stage::Waiting => active.wait(context, |active| writer.check(active, context)),
                 Stage::Starting => writer.start(active, context),

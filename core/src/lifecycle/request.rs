@@ -59,6 +59,10 @@ pub enum Purpose {
     Replay,
     /// Gives the written fields the owners that the author's own requests would have.
     RestoreOwners,
+    /// Applies the manifest of a workload that a hook has scaled to zero.
+    ScaleBack,
+    /// Deletes a hook.
+    Remove,
     /// Keeps an earlier write from landing.
     Fence,
     Rollback,

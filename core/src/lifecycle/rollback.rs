@@ -6,13 +6,14 @@ use serde_json::Value;
 
 use super::{active::Context, request::Request, rollout, waiting::first_fields};
 use crate::{
-    api::{ChangedObject, Conflict, MaintenanceRun, Mode, Rollback, Step},
+    api::{ChangedObject, Conflict, MaintenanceRun, Mode, ObjectChange, Rollback, Step},
     api_error::ApiError,
     index::holders::held_targets,
     lifecycle::{ActiveRun, Target},
     machine::{Reason, RunState},
     policy::{Policy, Rule, presets, windows_deciding_rollback},
     release::{Tier, qualified_name},
+    text::some_of,
     time::{Time, format_duration},
 };
 
@@ -156,6 +157,13 @@ impl ActiveRun {
         if self.keeps_configuration() {
             return Outcome::Failed(format!("{}. The new configuration stays with it", named.join("; ")));
         }
+        let progress = self.status.release.as_ref();
+        let is_deleted =
+            |at: u32| progress.is_some_and(|it| it.changed.iter().any(|record| record.object == at && record.undo));
+        let written = (0..progress.map_or(0, |it| it.written)).zip(self.run.release_objects());
+        let new = written.filter(|(at, it)| it.change == ObjectChange::Created && it.is_applied() && !is_deleted(*at));
+        let new: Vec<String> = new.map(|(_, object)| qualified_name(&object.target)).collect();
+        named.extend((!new.is_empty()).then(|| format!("what it has created stays: {}", some_of(&new, 20))));
         Outcome::Done(named.iter().map(|text| format!("; {text}")).collect())
     }
 
@@ -164,6 +172,7 @@ impl ActiveRun {
         rollback.failed = matches!(outcome, Outcome::Failed(_));
         let Rollback { cause, reason, .. } = rollback.clone();
         let reason = reason.unwrap_or(Reason::Unknown);
+        self.status.rolled_back &= !matches!(outcome, Outcome::Failed(_));
         let has_run_hooks = self.status.release.as_ref().is_some_and(|progress| progress.hook.is_some());
         let hooks = if has_run_hooks { ". What its hooks did is not undone" } else { "" };
         match outcome {

@@ -14,6 +14,27 @@ const MARK: &str = "kubemaint.dev/hook-id";
 /// A hook's Job stays for at least this long, so that the next leader finds it.
 const LEAST_TTL_SECONDS: i64 = 3600;
 
+/// The hooks of a release together have so many times `runTimeout`.
+pub(crate) const HOOKS_HAVE_TIMEOUTS: i32 = 4;
+const HELM_HOOK: &str = "helm.sh/hook";
+const HELM_WEIGHT: &str = "helm.sh/hook-weight";
+const HELM_EVENTS: [&str; 11] = [
+    "pre-install",
+    "post-install",
+    "pre-upgrade",
+    "post-upgrade",
+    "pre-delete",
+    "post-delete",
+    "pre-rollback",
+    "post-rollback",
+    "test",
+    "test-success",
+    "test-failure",
+];
+const ARGO_HOOK: &str = "argocd.argoproj.io/hook";
+pub const ARGO_WAVE: &str = "argocd.argoproj.io/sync-wave";
+const ARGO_EVENTS: [&str; 7] = ["presync", "sync", "postsync", "syncfail", "skip", "predelete", "postdelete"];
+
 /// What the annotations of a manifest say.
 #[derive(Debug, PartialEq)]
 pub struct Timing {
@@ -24,34 +45,49 @@ pub struct Timing {
 }
 
 impl Timing {
-    /// `is_upgrade` says that some workload of the release exists.
+    /// `is_upgrade` says that something of the release exists.
     pub fn of(manifest: &Value, is_upgrade: bool) -> Result<Self, String> {
         let annotation = |key: &str| manifest["metadata"]["annotations"][key].as_str();
         let words = |text: &str| text.split(',').map(|word| word.trim().to_lowercase()).collect::<Vec<_>>();
-        let (words, meanings, weight) = if let Some(text) = annotation(HOOK_ANNOTATION) {
-            if let Some(word) = words(text).iter().find(|word| !["before", "after"].contains(&word.as_str())) {
-                return Err(format!("{HOOK_ANNOTATION} is {:?}, and must be before or after", shorten(word, 60)));
+        let known = |key: &str, all: &[&str], advice: &str| {
+            let found = annotation(key).map(words);
+            match found.iter().flatten().find(|word| !all.contains(&word.as_str())) {
+                Some(word) => Err(format!("{key} is {:?}, {advice}", shorten(word, 60))),
+                None => Ok(found),
             }
-            (
-                words(text),
-                ["before", "after"],
-                annotation("helm.sh/hook-weight").or(annotation("argocd.argoproj.io/sync-wave")),
-            )
-        } else if let Some(text) = annotation("argocd.argoproj.io/hook") {
-            // Argo CD too ignores Helm's annotation where it finds its own.
-            if words(text) == ["sync"] {
-                return Ok(Self { phases: vec![Phase::Main], weight: 0 });
-            }
-            (words(text), ["presync", "postsync"], annotation("argocd.argoproj.io/sync-wave"))
-        } else if let Some(text) = annotation("helm.sh/hook") {
-            let meanings = if is_upgrade { ["pre-upgrade", "post-upgrade"] } else { ["pre-install", "post-install"] };
-            (words(text), meanings, annotation("helm.sh/hook-weight"))
-        } else {
-            return Ok(Self { phases: vec![Phase::Main], weight: 0 });
         };
+        let own = known(HOOK_ANNOTATION, &["before", "after"], "and must be before or after")?;
+        let helm = known(HELM_HOOK, &HELM_EVENTS, "which Helm does not know")?;
+        // Argo CD too ignores Helm's annotation where it finds its own. Charts add Sync only for its sake.
+        let argo = known(ARGO_HOOK, &ARGO_EVENTS, "which Argo CD does not know")?;
+        let argo = argo.filter(|words| helm.is_none() || words != &["sync"]);
+        let (words, meanings, weights) = match (own, argo, helm) {
+            (Some(words), ..) => (words, ["before", "after"], [HELM_WEIGHT, ARGO_WAVE]),
+            (_, Some(words), _) if words.iter().any(|word| word == "sync") => {
+                return Err(format!(
+                    "{ARGO_HOOK}: Sync cannot be honoured, since a release has no waves; use PreSync or PostSync"
+                ));
+            }
+            (_, Some(words), _) => (words, ["presync", "postsync"], [ARGO_WAVE, HELM_WEIGHT]),
+            (.., Some(words)) if is_upgrade => (words, ["pre-upgrade", "post-upgrade"], [HELM_WEIGHT; 2]),
+            (.., Some(words)) => (words, ["pre-install", "post-install"], [HELM_WEIGHT; 2]),
+            _ => (Vec::new(), ["", ""], [ARGO_WAVE; 2]),
+        };
+        let weight =
+            weights.into_iter().find_map(|key| Some((key, annotation(key)?))).map_or(Ok(0), |(key, text)| {
+                text.trim().parse().map_err(|_| format!("{key} is {:?}, and must be a whole number", shorten(text, 60)))
+            })?;
+        if words.is_empty() {
+            return Ok(Self { phases: vec![Phase::Main], weight });
+        }
         let meant = [Phase::Before, Phase::After].into_iter().zip(meanings);
         let phases = meant.filter(|(_, meaning)| words.iter().any(|word| word == meaning)).map(|(phase, _)| phase);
-        Ok(Self { phases: phases.collect(), weight: weight.and_then(|text| text.trim().parse().ok()).unwrap_or(0) })
+        let phases: Vec<Phase> = phases.collect();
+        let restarts = manifest["spec"]["restartPolicy"].as_str().is_none_or(|policy| policy == "Always");
+        if manifest["kind"] == "Pod" && restarts && !phases.is_empty() {
+            return Err("a Pod that is a hook would never end; give it restartPolicy: Never".into());
+        }
+        Ok(Self { phases, weight })
     }
 }
 
@@ -95,6 +131,42 @@ pub(crate) fn ending(live: &Value) -> Option<Result<(), String>> {
     }
 }
 
+/// Whether a pod of the hook has run.
+pub(crate) fn has_started(live: &Value) -> bool {
+    let status = &live["status"];
+    ["ready", "succeeded", "failed"].iter().any(|name| status[name].as_i64() > Some(0))
+        || status["phase"].as_str().is_some_and(|phase| phase != "Pending")
+}
+
+/// Whether Helm or Argo CD would delete the hook once those of its phase have succeeded.
+pub(crate) fn goes_on_success(manifest: &Value) -> bool {
+    let policies =
+        [("helm.sh/hook-delete-policy", "hook-succeeded"), ("argocd.argoproj.io/hook-delete-policy", "HookSucceeded")];
+    policies.iter().any(|(key, word)| {
+        manifest["metadata"]["annotations"][key]
+            .as_str()
+            .is_some_and(|text| text.split(',').any(|one| one.trim().eq_ignore_ascii_case(word)))
+    })
+}
+
+/// Whether a pod in `manifest` takes variables or files from the ConfigMap or Secret `source`.
+pub(super) fn reads(manifest: &Value, source: &Target) -> bool {
+    let stem = if source.resource == "secrets" { "secret" } else { "configMap" };
+    match manifest {
+        Value::Object(fields) => fields.iter().any(|(key, value)| {
+            let names_it = ["name", "secretName"].iter().any(|field| value[field] == *source.name);
+            (key.starts_with(stem) && names_it) || reads(value, source)
+        }),
+        Value::Array(items) => items.iter().any(|item| reads(item, source)),
+        _ => false,
+    }
+}
+
+/// Whether the dry run of a hook is refused only because the earlier one of its name still counts against a quota.
+pub fn lacks_own_room(message: &str, has_earlier: bool) -> bool {
+    has_earlier && message.contains("exceeded quota")
+}
+
 pub(crate) fn log_command(target: &Target) -> String {
     format!("kubectl logs {} -n {}", shell_word(&target.reference()), shell_word(target.home()))
 }
@@ -115,12 +187,15 @@ mod tests {
             ("helm.sh/hook", "pre-install,post-upgrade", false, vec![Before]),
             ("helm.sh/hook", "test,pre-delete,post-rollback", true, vec![]),
             ("argocd.argoproj.io/hook", "PreSync", false, vec![Before]),
-            ("argocd.argoproj.io/hook", "Sync", false, vec![Main]),
             ("argocd.argoproj.io/hook", "SyncFail", false, vec![]),
             ("other", "before", false, vec![Main]),
         ] {
             assert_eq!(phases(key, value, is_upgrade), Ok(wanted), "{key}: {value}");
         }
+        assert!(phases(ARGO_HOOK, "Sync", true).unwrap_err().contains("cannot be honoured"));
+        assert!(phases(HELM_HOOK, "pre-upgarde", true).unwrap_err().contains("which Helm does not know"));
+        let both = json!({"metadata": {"annotations": {ARGO_HOOK: "Sync", HELM_HOOK: "pre-upgrade"}}});
+        assert_eq!(Timing::of(&both, true).unwrap().phases, [Before]);
         assert!(phases(HOOK_ANNOTATION, "pre", true).unwrap_err().contains("must be before or after"));
     }
 }

@@ -3,7 +3,11 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::secrets::{is_secret, without_data};
+use super::{
+    hooks::goes_on_success,
+    list::is_never_pruned,
+    secrets::{is_secret, without_data},
+};
 use crate::{
     api::{Author, Labels, MaintenanceRun, ObjectChange, Phase, RunSpec, Step, Target},
     change::{Shape, capture, is_marked, is_same_content, replay, summarize},
@@ -98,6 +102,13 @@ impl Item {
         self.phase.runs(&self.target)
     }
 
+    /// Whether it is a hook of any kind that its delete policy takes away after its phase.
+    pub(crate) fn is_temporary(&self) -> bool {
+        matches!(self.phase, Phase::Before | Phase::After)
+            && !is_never_pruned(&self.target)
+            && goes_on_success(&self.manifest())
+    }
+
     /// Whether it is created, or else changed by its step.
     pub(crate) fn is_ordinary(&self) -> bool {
         let is_blind = self.untried.is_some() && self.change == ObjectChange::Configured;
@@ -119,13 +130,15 @@ impl Item {
         let is_same = is_same_content(live, &wanted, shape);
         let moves_owners = !step.claimed.is_empty() || !step.released.is_empty() || !step.migrated.is_empty();
         // Only a request can take back an edit that is queued.
-        let is_idle = is_same && !moves_owners && !is_marked(live);
+        // A hook may scale it down, and a delete policy is read from its manifest.
+        let may_be_needed = is_marked(live) || manifest["spec"]["replicas"].is_i64() || goes_on_success(manifest);
+        let is_idle = is_same && !moves_owners;
         Self {
             change: if is_same { ObjectChange::Unchanged } else { ObjectChange::Configured },
-            manifest: if is_idle { String::new() } else { manifest.to_string() },
+            manifest: if is_idle && !may_be_needed { String::new() } else { manifest.to_string() },
             summary: if is_secret(&target) { String::new() } else { summarize(steps, shape) },
             base: is_same_content(applied, &wanted, shape).then(|| content_digest(live)),
-            step: (!is_idle).then_some(step),
+            step: (!is_idle || is_marked(live)).then_some(step),
             phase: Phase::Main,
             untried: None,
             target,
@@ -172,7 +185,7 @@ impl Item {
             _ if self.manifest.is_empty() => catalog.covering(target, author, namespace_labels),
             _ => self.guards_between(catalog, author, None, &self.manifest(), namespace_labels),
         };
-        if self.is_hook() {
+        if self.is_hook() || self.is_temporary() {
             guards.extend(catalog.guards_of_hook(target, author, namespace_labels));
         }
         guards.extend(catalog.guards_of_any_apply(target, author, namespace_labels));

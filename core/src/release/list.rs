@@ -1,4 +1,5 @@
-//! The list of a release's objects, by which the next `--prune` knows what has left. It is a ConfigMap.
+//! A release's list, which is a ConfigMap: its objects, by which the next `--prune` knows what has left, and how its
+//! last try ended.
 
 use kube::core::params::ListParams;
 use serde::{Deserialize, Serialize};
@@ -14,8 +15,60 @@ use crate::{
 
 pub const PRUNE_ANNOTATION: &str = "kubemaint.dev/prune";
 const FIELD: &str = "objects";
+const INSTALLING: &str = "Installing";
+const SUCCEEDED: &str = "Succeeded";
 /// Of the data and the release's name. It shows an edit, though not a forgery.
 const CHECKSUM: &str = "kubemaint.dev/checksum";
+
+/// Annotations or labels by which somebody asks that an object stays, each with a word that its value has.
+const KEEP_MARKS: [(&str, &str); 6] = [
+    (PRUNE_ANNOTATION, "false"),
+    ("helm.sh/resource-policy", "keep"),
+    ("argocd.argoproj.io/sync-options", "prune=false"),
+    ("argocd.argoproj.io/sync-options", "delete=false"),
+    ("kustomize.toolkit.fluxcd.io/prune", "disabled"),
+    ("cli-utils.sigs.k8s.io/on-remove", "keep"),
+];
+
+/// The field managers of tools that keep their own lists.
+const ADOPTERS: [&str; 4] = ["helm", "helm-controller", "kustomize-controller", "argocd-controller"];
+
+/// What a list says of the files that were last sent.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Attempt {
+    /// Their digest, without the Secrets: whoever can read the list could test guesses against it.
+    pub files: String,
+    /// Whether nothing of the release existed before. That lasts until its hooks have succeeded.
+    pub is_install: bool,
+    /// For a release that does not prune: the objects as the stored list has them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub objects: Option<String>,
+}
+
+impl Attempt {
+    /// For `manifests`, after the `stored` list. `exists` says that some object of theirs does.
+    pub fn new<'a>(
+        manifests: impl Iterator<Item = &'a Value>,
+        stored: Option<&Value>,
+        exists: bool,
+        prunes: bool,
+    ) -> Self {
+        let mut texts: Vec<String> = manifests.filter(|it| it["kind"] != "Secret").map(Value::to_string).collect();
+        texts.sort();
+        let said = |key: &str| stored.and_then(|list| list["data"][key].as_str());
+        Self {
+            files: digest(texts.iter().map(String::as_str)),
+            is_install: !exists || said("state") == Some(INSTALLING),
+            objects: (!prunes)
+                .then(|| said(FIELD).filter(|_| stored.and_then(read_list).is_some()).unwrap_or_default().to_owned()),
+        }
+    }
+
+    /// Whether the `stored` list says that every hook of these very files has succeeded.
+    pub fn has_succeeded(&self, stored: Option<&Value>) -> bool {
+        stored.is_some_and(|list| list["data"]["files"] == *self.files && list["data"]["state"] == SUCCEEDED)
+    }
+}
 
 /// One line of the list.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -40,7 +93,12 @@ pub fn list_target(release: &Target) -> Target {
 }
 
 /// The list for the release `name`. `uid` gives that of the created item with this index.
-pub fn list_manifest(name: &str, items: &[Item], uid: impl Fn(usize) -> Option<String>) -> Value {
+pub fn list_manifest(
+    name: &str,
+    items: &[Item],
+    (attempt, has_succeeded): (&Attempt, bool),
+    uid: impl Fn(usize) -> Option<String>,
+) -> Value {
     let on_it = items.iter().enumerate().filter(|(_, item)| matches!(item.phase, Phase::Main | Phase::Prune));
     let line = |(at, item): (usize, &Item)| {
         let uid = uid(at).unwrap_or_else(|| item.target.uid.clone());
@@ -49,13 +107,20 @@ pub fn list_manifest(name: &str, items: &[Item], uid: impl Fn(usize) -> Option<S
     };
     let mut lines: Vec<String> = on_it.map(line).collect();
     lines.sort();
-    let text = lines.concat();
+    let text = attempt.objects.clone().unwrap_or_else(|| lines.concat());
+    let state = if has_succeeded {
+        SUCCEEDED
+    } else if attempt.is_install {
+        INSTALLING
+    } else {
+        "Upgrading"
+    };
     let metadata = json!({
         "name": list_target(&Target { name: name.into(), ..Target::default() }).name,
         "labels": {RELEASE_LABEL: name},
         "annotations": {CHECKSUM: digest([name, &text])},
     });
-    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {FIELD: text}})
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {FIELD: text, "files": attempt.files, "state": state}})
 }
 
 /// What a ConfigMap lists. None if it is no list, or has been edited.
@@ -71,23 +136,30 @@ pub fn read_list(list: &Value) -> Option<Vec<Listed>> {
 pub(super) fn is_never_pruned(target: &Target) -> bool {
     matches!(
         (target.group.as_str(), target.resource.as_str()),
-        ("", "namespaces" | "persistentvolumeclaims") | ("apiextensions.k8s.io", "customresourcedefinitions")
+        ("", "namespaces" | "persistentvolumeclaims" | "persistentvolumes")
+            | ("apiextensions.k8s.io", "customresourcedefinitions")
     )
 }
 
 /// Why `live` stays, although it has the name of `listed`, which has left the release.
-pub fn why_kept(listed: &Target, live: &Value) -> Option<&'static str> {
-    let opts_out = live["metadata"]["annotations"][PRUNE_ANNOTATION]
-        .as_str()
-        .or(live["metadata"]["labels"][PRUNE_ANNOTATION].as_str());
+pub fn why_kept(listed: &Target, live: &Value) -> Option<String> {
+    let has_mark = |(key, word): &&(&str, &str)| {
+        let values = ["annotations", "labels"].into_iter().filter_map(|part| live["metadata"][part][key].as_str());
+        values.flat_map(|value| value.split(',')).any(|one| one.trim().eq_ignore_ascii_case(word))
+    };
+    let mut entries = live["metadata"]["managedFields"].as_array().into_iter().flatten();
+    let is_adopted =
+        entries.any(|entry| ADOPTERS.iter().any(|name| entry["manager"] == *name) && entry["subresource"].is_null());
     if live["metadata"]["uid"] != *listed.uid {
-        Some("somebody has made it again")
+        Some("somebody has made it again".into())
     } else if is_never_pruned(listed) {
-        Some("its kind is never pruned")
-    } else if opts_out.is_some_and(|text| text.trim().eq_ignore_ascii_case("false")) {
-        Some("it has kubemaint.dev/prune: \"false\"")
+        Some("its kind is never pruned".into())
+    } else if let Some((key, word)) = KEEP_MARKS.iter().find(has_mark) {
+        Some(format!("it has {key}: {word:?}"))
+    } else if is_adopted {
+        Some("Helm, Argo CD or Flux has written it".into())
     } else if !is_applied_by(live, RELEASE_MANAGER) && live["metadata"]["managedFields"].is_array() {
-        Some("none of its fields is a release's any more")
+        Some("none of its fields is a release's any more".into())
     } else {
         None
     }

@@ -12,14 +12,15 @@ mod secrets;
 mod soundness;
 mod storage;
 
-pub use hooks::{HOOK_ANNOTATION, Timing};
+pub use hooks::{ARGO_WAVE, HOOK_ANNOTATION, Timing, lacks_own_room};
 pub use item::{Item, Untried, is_addressable, qualified_name};
 pub(crate) use item::{content, content_digest};
-pub use list::{Listed, list_manifest, list_target, lists_request, read_list, why_kept};
+pub use list::{Attempt, Listed, list_manifest, list_target, lists_request, read_list, why_kept};
 pub(crate) use merge::{Merged, ObjectPlan};
 pub use order::{Tier, sort_for_writing};
 pub use plan::{DryRunRefusal, LeftOut, Plan, PlannedObject};
 pub use pruning::Claims;
+pub(crate) use pruning::is_on_new_version;
 pub(crate) use secrets::{hidden_conflict, keys_only};
 pub use secrets::{hide_values, is_secret};
 pub use storage::{MAX_OBJECTS, Payload, PayloadError, PayloadSecrets, annex_namespaces, is_payload, part_name};

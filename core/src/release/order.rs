@@ -88,6 +88,10 @@ pub fn sort_for_writing<T>(all: &mut [T], item: impl Fn(&T) -> (&Item, i64)) {
             && tier < Tier::Workload
             && !is_untried;
         match phase {
+            // A new Namespace or CRD comes first, also if it is a hook.
+            Phase::Before if tier == Tier::Foundation && item.change == ObjectChange::Created => {
+                (false, phase, 0, 0, false, String::new())
+            }
             Phase::Before | Phase::After => (true, phase, weight, tier as i8, false, item.target.name.clone()),
             // What refers to another object goes first.
             Phase::Prune => (true, phase, 0, -(tier as i8), false, String::new()),

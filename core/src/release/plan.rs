@@ -7,7 +7,12 @@ use std::{
 
 use serde_json::Value;
 
-use super::{HOOK_ANNOTATION, Item, Payload, order::sort_for_writing, qualified_name};
+use super::{
+    Attempt, HOOK_ANNOTATION, Item, Payload, Tier,
+    hooks::{HOOKS_HAVE_TIMEOUTS, reads},
+    order::sort_for_writing,
+    qualified_name,
+};
 use crate::{
     api::{ObjectChange, Phase, Target},
     api_error::ErrorKind,
@@ -21,6 +26,7 @@ pub struct Plan {
     /// After [`Self::settle`], in the order in which they are written.
     pub objects: Vec<PlannedObject>,
     pub left_out: Vec<LeftOut>,
+    pub attempt: Attempt,
 }
 
 /// One object, with what the cluster has said of it.
@@ -111,20 +117,29 @@ impl Plan {
         accepted.map(|(_, object)| &object.item).find(makes_room).map(|item| &item.target)
     }
 
-    /// Puts the objects in order. Hooks run only if the release changes anything else, or has nothing else.
-    pub fn settle(&mut self) {
-        let others =
-            || self.objects.iter().map(|it| &it.item).filter(|item| !item.is_hook() && item.phase != Phase::List);
-        if others().any(|item| item.phase == Phase::Main) && others().all(|item| item.change == ObjectChange::Unchanged)
-        {
-            let hooks = self.objects.extract_if(.., |object| object.item.is_hook());
-            self.left_out.extend(hooks.map(|hook| LeftOut::skipped(hook.item.target, "nothing else changes")));
+    /// Leaves the hooks out if the `stored` list says that these files have succeeded, and nothing has changed since. A
+    /// release of nothing but hooks always runs them.
+    pub fn skip_finished_hooks(&mut self, stored: Option<&Value>) {
+        let is_hook = |item: &Item| matches!(item.phase, Phase::Before | Phase::After);
+        let others = || self.objects.iter().map(|it| &it.item).filter(|item| !is_hook(item));
+        let is_idle = others().any(|item| item.phase == Phase::Main)
+            && others().all(|item| item.change == ObjectChange::Unchanged);
+        if is_idle && self.has_hooks() && self.attempt.has_succeeded(stored) {
+            let hooks = self.objects.extract_if(.., |object| is_hook(&object.item));
+            self.left_out.extend(hooks.map(|hook| LeftOut::skipped(hook.item.target, "these files have succeeded")));
         }
+    }
+
+    /// Puts the objects in order.
+    pub fn settle(&mut self) {
         sort_for_writing(&mut self.objects, |object| (&object.item, object.weight));
     }
 
     pub fn payload(&self, name: &str, salt: String) -> Payload {
-        Payload::new(name.to_owned(), salt, self.objects.iter().map(|object| object.item.clone()).collect())
+        let mut payload =
+            Payload::new(name.to_owned(), salt, self.objects.iter().map(|object| object.item.clone()).collect());
+        payload.attempt = self.attempt.clone();
+        payload
     }
 
     /// Whether something follows its rollouts, so that they have to be waited for.
@@ -134,7 +149,8 @@ impl Plan {
 
     /// How many times it may have to wait for `runTimeout`: for each hook, and for rollouts that something follows.
     pub(crate) fn waits(&self) -> usize {
-        self.objects.iter().filter(|object| object.item.is_hook()).count() + usize::from(self.goes_on_after_rollouts())
+        self.objects.iter().filter(|object| object.item.is_hook()).count().min(HOOKS_HAVE_TIMEOUTS as usize)
+            + usize::from(self.goes_on_after_rollouts())
     }
 
     /// What its author should know, whatever becomes of it.
@@ -158,6 +174,35 @@ impl Plan {
             let advice = format!("to make it a hook, give it the annotation {HOOK_ANNOTATION}: before (or after)");
             format!("{} starts with the workloads, and is not waited for; {advice}", item.target.reference())
         });
-        managed.chain(unchecked).chain(jobs).collect()
+        let items = || changed().map(|object| &object.item);
+        let later = items().filter(|it| it.phase == Phase::Main && it.change == ObjectChange::Configured);
+        let stale =
+            later.filter(|it| ["configmaps", "secrets"].contains(&it.target.resource.as_str())).filter_map(|later| {
+                let reads = |hook: &&Item| {
+                    hook.target.namespace == later.target.namespace && reads(&hook.manifest(), &later.target)
+                };
+                let hook = items().filter(|it| it.phase == Phase::Before && it.is_hook()).find(reads)?;
+                Some(format!(
+                    "hook {} reads {} before the release changes it, and so sees the old values",
+                    hook.target.reference(),
+                    later.target.reference()
+                ))
+            });
+        managed.chain(unchecked).chain(jobs).chain(stale).collect()
+    }
+
+    /// Whether it runs a hook, so that its list must say how that went.
+    pub fn has_hooks(&self) -> bool {
+        self.objects.iter().any(|object| object.item.is_hook())
+    }
+
+    /// The workloads that it prunes, if it leaves none and brings nothing new, as a truncated pipe would.
+    pub fn wiped_workloads(&self) -> Vec<String> {
+        let items = || self.objects.iter().map(|object| &object.item).filter(|item| item.phase != Phase::List);
+        let is_workload = |item: &Item| Tier::of(&item.target) == Tier::Workload && !item.target.runs_to_an_end();
+        let is_alive =
+            items().any(|it| it.phase == Phase::Main && (is_workload(it) || it.change == ObjectChange::Created));
+        let pruned = items().filter(|item| !is_alive && item.phase == Phase::Prune && is_workload(item));
+        pruned.map(|item| qualified_name(&item.target)).collect()
     }
 }

@@ -48,11 +48,10 @@ impl Plan {
     ) -> Option<PlannedObject> {
         let Listed { target, leaving } = listed;
         // One that was leaving has been pruned, if another has its name.
-        let live = live.filter(|live| !leaving || live["metadata"]["uid"] == target.uid)?;
+        // One with no UID was never written.
+        let live = live.filter(|live| (!leaving && !target.uid.is_empty()) || live["metadata"]["uid"] == target.uid)?;
         let other = claims.releases.get(&target.uid).or(claims.releases.get(&target.key()));
-        if let Some(why) =
-            why_kept(&target, &live).map(str::to_owned).or(other.map(|name| format!("release {name} has it")))
-        {
+        if let Some(why) = why_kept(&target, &live).or(other.map(|name| format!("release {name} has it"))) {
             self.left_out.push(LeftOut::kept(target, why));
             return None;
         }
@@ -62,14 +61,34 @@ impl Plan {
     /// Adds the new list of `release`, in the place of the `stored` one, and gives its manifest.
     pub fn add_list(&mut self, release: &Target, stored: Option<Value>) -> Value {
         let items: Vec<Item> = self.objects.iter().map(|object| object.item.clone()).collect();
-        let manifest = list_manifest(&release.name, &items, |_| None);
+        let manifest = list_manifest(&release.name, &items, (&self.attempt, !self.has_hooks()), |_| None);
         let change = match &stored {
             None => ObjectChange::Created,
-            Some(list) if list["data"] == manifest["data"] => ObjectChange::Unchanged,
+            Some(list) if list["data"] == manifest["data"] && !self.has_hooks() => ObjectChange::Unchanged,
             Some(_) => ObjectChange::Configured,
         };
         let own = list_target(release);
         self.objects.push(PlannedObject::bare(&qualified_name(&own), Item::list(own, change), stored));
         manifest
     }
+}
+
+/// Whether no pod of `live`, an object of a release, can still be on an earlier version. Its rollout counts as
+/// complete before that if it waits for a person, or is of a kind that we do not follow.
+pub(crate) fn is_on_new_version(target: &Target, live: &Value) -> bool {
+    let (spec, status) = (&live["spec"], &live["status"]);
+    let number = |value: &Value| value.as_i64().or_else(|| value.as_str()?.parse().ok());
+    let count = |name: &str| number(&status[name]).unwrap_or(0);
+    let is_current = |of: &Value| {
+        number(&of["observedGeneration"]).is_none_or(|seen| Some(seen) >= number(&live["metadata"]["generation"]))
+    };
+    let ready = status["conditions"].as_array().and_then(|all| all.iter().find(|one| one["type"] == "Ready"));
+    let wanted = number(&spec["replicas"]).unwrap_or(1);
+    is_current(status)
+        && match (target.group.as_str(), target.resource.as_str()) {
+            ("apps", "deployments" | "statefulsets") => count("updatedReplicas") >= wanted.max(count("replicas")),
+            ("apps", "daemonsets") => count("updatedNumberScheduled") >= count("desiredNumberScheduled"),
+            ("argoproj.io", "rollouts") => status["phase"] == "Healthy",
+            _ => ready.is_none_or(|ready| ready["status"] == "True" && is_current(ready)),
+        }
 }

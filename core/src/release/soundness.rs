@@ -52,7 +52,10 @@ impl Payload {
         let list =
             list_target(&Target { name: self.name.clone(), namespace: target.namespace.clone(), ..Target::default() });
         match item.phase {
-            Phase::Prune if is_never_pruned(target) => Err("is of a kind that is never pruned"),
+            // An earlier version has queued deletions of PersistentVolumes, which are kept when their turn comes.
+            Phase::Prune if is_never_pruned(target) && target.resource != "persistentvolumes" => {
+                Err("is of a kind that is never pruned")
+            }
             Phase::Prune => {
                 require(is_bare && !target.uid.is_empty() && item.change == ObjectChange::Configured, "is no deletion")
             }

@@ -20,7 +20,7 @@ use k8s_openapi::{ByteString, api::core::v1::Secret, apimachinery::pkg::apis::me
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use sha2::{Digest, Sha256};
 
-use super::{Item, item::labels, secrets::is_secret};
+use super::{Attempt, Item, item::labels, secrets::is_secret};
 use crate::{
     api::{Labels, MaintenanceRun, ObjectChange, Phase, Target},
     json::{HEAVIEST_OBJECT, weight},
@@ -53,6 +53,9 @@ pub struct Payload {
     salt: String,
     /// In the order in which they are written.
     pub items: Vec<Item>,
+    /// For its list.
+    #[serde(default)]
+    pub attempt: Attempt,
     /// The digest of the annex in each namespace.
     #[serde(default)]
     annexes: BTreeMap<String, String>,
@@ -159,7 +162,15 @@ impl Payload {
         if items.iter().all(|item| item.phase == Phase::Main) {
             items.sort_by_key(|item| Tier::of(&item.target));
         }
-        Self { name, salt, items, annexes: BTreeMap::new(), parts: Vec::new(), planned_labels: OnceLock::new() }
+        Self {
+            name,
+            salt,
+            items,
+            attempt: Attempt::default(),
+            annexes: BTreeMap::new(),
+            parts: Vec::new(),
+            planned_labels: OnceLock::new(),
+        }
     }
 
     /// The Secrets that hold the release, whose run is to be in `home`.
@@ -282,7 +293,11 @@ impl Payload {
     pub fn from_secret(secret: &Secret) -> Result<Self, PayloadError> {
         let mut room = MAX_MAIN_BYTES;
         let payload: Self = decompress(packed(secret), &mut room)?;
-        if payload.items.len() > MAX_OBJECTS {
+        // It may prune as many, and has its list.
+        if payload.items.iter().filter(|item| item.phase < Phase::List || item.phase == Phase::After).count()
+            > MAX_OBJECTS
+            || payload.items.len() > 2 * MAX_OBJECTS + 1
+        {
             return Err(PayloadError::TooMany(payload.items.len()));
         }
         let label = secret.metadata.labels.as_ref().and_then(|labels| labels.get(RELEASE_LABEL));

@@ -11,7 +11,7 @@ use maint_core::{
     problem::BadValue,
     queue::intake::{release::release_target, sharing::takes_the_place_of},
     release::{Item, Payload},
-    text::{hex, shell_word},
+    text::{hex, shell_word, some_of},
     time::parse_duration,
 };
 use tokio::time::{Instant, sleep};
@@ -27,7 +27,9 @@ use crate::{
     failure::{Answer, Failure, Result},
     kubeconfig::Flags,
     manifest::{Manifest, Sources},
-    render, terminal, values,
+    render,
+    runtime::uninterrupted,
+    terminal, values,
     view::{
         queue,
         release::{Outcome, Survey},
@@ -49,7 +51,7 @@ const STARTS_WITHIN: (Duration, Duration) = (Duration::from_secs(2), Duration::f
   # In a pipeline: follow it to the end of its rollouts
   kubectl maint apply -k overlays/prod --name shop --wait --timeout 8h
   # Also delete what has left the files
-  kubectl maint apply -f manifests/ --prune
+  kubectl maint apply -f manifests/ --name shop --prune
   # See what would happen
   kubectl maint apply -f manifests/ -R --dry-run")]
 pub struct Args {
@@ -62,8 +64,11 @@ pub struct Args {
     #[arg(long)]
     force_conflicts: bool,
     /// Delete the objects that the last `--prune` of this release had and this one lacks, once it has succeeded
-    #[arg(long)]
+    #[arg(long, requires = "name")]
     prune: bool,
+    /// Let --prune delete every workload of the release, although its files bring nothing new
+    #[arg(long, requires = "prune")]
+    prune_all_workloads: bool,
     /// Say what would happen, and store nothing
     #[arg(long)]
     dry_run: bool,
@@ -165,6 +170,7 @@ impl Args {
                 await_writes(cluster, run).await?;
                 continue;
             }
+            self.check_intent(&survey)?;
             survey.plan.warnings().into_iter().for_each(terminal::warn);
             let payload = survey.plan.payload(name, hex(&rand::random::<[u8; 16]>()));
             let (decision, mut outcome) = survey.decide(&payload, cluster.now());
@@ -197,6 +203,24 @@ impl Args {
             return Ok((survey, outcome, written));
         }
         Err(Failure::Cluster("an earlier run of this release keeps changing, so nothing was applied; try again".into()))
+    }
+
+    /// Refuses what a guessed name or a truncated pipe would do.
+    fn check_intent(&self, survey: &Survey) -> Result<()> {
+        let wiped = survey.plan.wiped_workloads();
+        if !wiped.is_empty() && !self.prune_all_workloads {
+            return Err(Failure::Input(format!(
+                "nothing was applied: these files have no workload and nothing new, so they may be cut short. They would prune {}.\nIf that is meant, add --prune-all-workloads.",
+                some_of(&wiped, 20)
+            )));
+        }
+        if let Some(run) = survey.namesake_of_other_objects().filter(|_| self.name.is_none()) {
+            let (name, run) = (&survey.target.name, run.name());
+            return Err(Failure::Input(format!(
+                "nothing was applied: run {run} is also of a release called {name}, and has other objects. Give this one a --name."
+            )));
+        }
+        Ok(())
     }
 
     /// Gives the run, unless this is a dry run.
@@ -298,7 +322,7 @@ async fn write(cluster: &Cluster, survey: &Survey, payload: Payload, deadline: O
     let seen = survey.plan.objects.iter().map(|object| (object.live.as_ref(), &*object.shape));
     let windows = survey.own_windows().map(|window| (window.stored.clone(), window.policy.clone()));
     let mut release = AtOnce::start(payload, (&survey.target, &survey.author), seen, windows, cluster.now());
-    while let Some(pause) = cluster.drive(&mut release, &survey.plan.objects, false).await {
+    while let Some(pause) = uninterrupted(cluster.drive(&mut release, &survey.plan.objects, false)).await {
         let message = &release.lifecycle.run().progress().message;
         if deadline.is_some_and(|deadline| deadline <= Instant::now()) {
             return Err(Failure::Rejected(format!("timed out: {message}\nApply again to send the rest.")));

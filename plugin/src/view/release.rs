@@ -8,7 +8,7 @@ use maint_core::{
     api::{Author, MaintenanceOverride, MaintenanceRun, ObjectChange, Phase, RecordSpec, ReleaseObject, Target},
     machine::RunState,
     names::SYSTEM_NAMESPACE,
-    release::{Item, LeftOut, Payload, Plan, PlannedObject, is_secret, qualified_name},
+    release::{Item, LeftOut, Payload, Plan, PlannedObject, Tier, is_secret, qualified_name},
     time::Time,
 };
 use serde::Serialize;
@@ -142,6 +142,18 @@ impl Survey {
             item.target.resource == "namespaces"
                 && item.change == ObjectChange::Created
                 && has_secrets(&item.target.name)
+        })
+    }
+
+    /// An unfinished run of the same name that has none of the release's workloads, or else none of its objects.
+    pub fn namesake_of_other_objects(&self) -> Option<&MaintenanceRun> {
+        let own: BTreeSet<String> = self.plan.objects.iter().map(|object| object.item.target.key()).collect();
+        self.own_runs().find(|run| {
+            let applied = || run.release_objects().iter().filter(|it| it.phase == Phase::Main).map(|it| &it.target);
+            let has_workloads = applied().any(|target| Tier::of(target) == Tier::Workload);
+            let mut telling =
+                applied().filter(|target| !has_workloads || Tier::of(target) == Tier::Workload).peekable();
+            telling.peek().is_some() && telling.all(|target| !own.contains(&target.key()))
         })
     }
 

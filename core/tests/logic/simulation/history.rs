@@ -343,7 +343,8 @@ impl History {
     fn watch_and_plan(&self, at: usize) {
         let (replica, now) = (&self.replicas[at], self.now());
         let until = || if self.world.with(|world| (0..5).any(|_| world.has_fault())) { now - LONGEST_LAG } else { now };
-        replica.watch([until(), until(), until()]);
+        // One replica always learns of halts late.
+        replica.watch([until(), until(), if at == 1 { now - LONGEST_LAG } else { until() }]);
         let mut scheduler = replica.scheduler.borrow_mut();
         if scheduler.is_some() && !self.world.with(World::has_fault) {
             replica.ask_gates();

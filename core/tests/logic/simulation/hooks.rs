@@ -46,6 +46,8 @@ pub fn add_to(name: &str, items: &mut Vec<Item>, api: &Api, rng: &mut Rng) {
     if let Some(live) = api.targets.get(LEAVES).filter(|_| rng.u8(..4) == 0) {
         items.retain(|item| item.target.name != LEAVES);
         items.push(Item::pruned(target(live), live));
+    }
+    if items.iter().any(|item| item.phase != Phase::Main) {
         items.push(Item::list(list_target(&release_target("shop", name)), ObjectChange::Configured));
     }
     sort_for_writing(items, |item| (item, 0));
@@ -113,11 +115,23 @@ pub fn carry_out(world: &mut World, run: &MaintenanceRun, name: &str, purpose: P
             hooks.have_pruned.insert(run.uid().to_owned());
             api.targets.remove(name);
         }
-        (Call::Delete(_), _) => {
-            promises.note("release: an earlier hook was deleted");
+        (Call::Delete(_), job) => {
+            let status = &job.expect("a Job")["status"];
+            if purpose == Purpose::Remove {
+                promises.note("release: a hook that never started was deleted");
+            } else {
+                assert!(status["conditions"].is_array(), "{} ends an earlier try of {name}", run.name());
+                promises.note("release: an earlier hook was deleted");
+            }
             hooks.objects.remove(name);
         }
-        (Call::Write(Write::Apply { manifest, .. }), _) => drop(hooks.objects.insert(name.into(), manifest.clone())),
+        (Call::Write(Write::Apply { manifest, .. }), _) => {
+            if manifest["data"]["state"] == "Succeeded" {
+                hooks.assert_succeeded(run, Phase::Before);
+                hooks.assert_succeeded(run, Phase::After);
+            }
+            hooks.objects.insert(name.into(), manifest.clone());
+        }
         (other, _) => unreachable!("{other:?}"),
     }
     Ok(json!({}))

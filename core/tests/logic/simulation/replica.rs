@@ -316,12 +316,9 @@ impl Replica {
                 }
             }
         }
-        for (namespace, name) in &claim.halts {
+        for (_, name) in &claim.halts {
             let stored = self.world.read(|api| api.records.objects.get(name).cloned()).await?;
             let index = &mut self.index.borrow_mut();
-            if stored.is_some() && index.records.get(namespace, name).is_none() {
-                self.world.with(|world| world.promises.note("a halt was read after the slots were taken"));
-            }
             stored.into_iter().for_each(|record| index.records.put(record, false));
         }
         Ok(None)

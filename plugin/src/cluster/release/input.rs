@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use maint_core::{
     api::{Phase, Target},
-    release::{MAX_OBJECTS, PayloadError, Timing, is_addressable, qualified_name},
+    release::{ARGO_WAVE, MAX_OBJECTS, PayloadError, Timing, is_addressable, qualified_name},
+    text::digest,
 };
-use rand::{RngExt, distr::Alphanumeric};
 use serde_json::{Value, json};
 
 use crate::{
@@ -35,16 +35,16 @@ fn has_hook_annotation(manifest: &Value) -> bool {
     Timing::of(manifest, true).is_ok_and(|timing| timing.phases != [Phase::Main])
 }
 
-/// What the API server would make of `generateName`.
-fn generated(prefix: &str) -> String {
-    let suffix = rand::rng().sample_iter(Alphanumeric).take(5).map(|byte| char::from(byte).to_ascii_lowercase());
-    prefix.chars().take(58).chain(suffix).collect()
+/// In place of `generateName`. It is the same at each try, so that the next finds one that still runs.
+fn generated(prefix: &str, release: &str, number: usize) -> String {
+    prefix.chars().take(58).chain(digest([release, prefix, &number.to_string()]).chars().take(5)).collect()
 }
 
 /// Every object, or the first thing that is wrong with them.
-pub fn resolve<'a>(kinds: &Kinds, manifests: &'a [Manifest], namespace: &str) -> Result<Vec<Wanted<'a>>> {
+pub fn resolve<'a>(kinds: &Kinds, manifests: &'a [Manifest], release: &Target) -> Result<Vec<Wanted<'a>>> {
+    let namespace = release.home();
     let mut sources: HashMap<String, &str> = HashMap::new();
-    let mut all = Vec::new();
+    let mut all: Vec<Wanted> = Vec::new();
     for found @ Manifest { source, object } in manifests {
         let bad = |why: String| Err(Failure::Input(format!("{source}: {why}")));
         if all.len() == MAX_OBJECTS {
@@ -53,7 +53,11 @@ pub fn resolve<'a>(kinds: &Kinds, manifests: &'a [Manifest], namespace: &str) ->
         let kind = kinds.of_manifest(found)?;
         let text = |field: &str| object["metadata"][field].as_str().filter(|text| !text.is_empty());
         let is_hook = Timing::of(object, true).is_err() || has_hook_annotation(object);
-        let Some(name) = text("name").map(str::to_owned).or(text("generateName").filter(|_| is_hook).map(generated))
+        let generate = |prefix: &str| {
+            let namesakes = all.iter().filter(|other| other.manifest["metadata"]["generateName"] == prefix);
+            generated(prefix, &release.name, namesakes.count())
+        };
+        let Some(name) = text("name").map(str::to_owned).or(text("generateName").filter(|_| is_hook).map(generate))
         else {
             let hint = if text("generateName").is_some() { "; only a hook can use generateName" } else { "" };
             return bad(format!("a {} has no metadata.name{hint}", kind.resource.kind));
@@ -72,6 +76,10 @@ pub fn resolve<'a>(kinds: &Kinds, manifests: &'a [Manifest], namespace: &str) ->
             metadata.remove("namespace");
             metadata.extend(target.namespace.iter().map(|name| ("namespace".to_owned(), json!(name))));
         }
+        // The cluster keeps the rules of such a ClusterRole, whatever its files say.
+        if manifest["aggregationRule"].is_object() {
+            manifest.as_object_mut().map(|fields| fields.remove("rules"));
+        }
         all.push(Wanted { source, target, manifest, phase: Phase::Main, weight: 0 });
     }
     Ok(all)
@@ -80,5 +88,13 @@ pub fn resolve<'a>(kinds: &Kinds, manifests: &'a [Manifest], namespace: &str) ->
 /// Takes those with a hook's annotation out of `all`.
 pub fn take_hooks<'a>(all: &mut Vec<Wanted<'a>>) -> Result<Vec<Wanted<'a>>> {
     all.iter().try_for_each(|one| one.timing(true).map(drop))?;
-    Ok(all.extract_if(.., |one| has_hook_annotation(&one.manifest)).collect())
+    let hooks = all.extract_if(.., |one| has_hook_annotation(&one.manifest)).collect();
+    let wave = |one: &Wanted| one.timing(true).map_or(0, |timing| timing.weight);
+    if let Some(one) = all.iter().find(|one| wave(one) != 0 && all.iter().any(|other| wave(other) != wave(one))) {
+        let why = format!(
+            "{ARGO_WAVE} cannot be honoured, since a release has no waves; send each wave as a release of its own"
+        );
+        return Err(Failure::Input(format!("{}: {}: {why}", one.source, qualified_name(&one.target))));
+    }
+    Ok(hooks)
 }

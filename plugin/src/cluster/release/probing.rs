@@ -11,7 +11,10 @@ use maint_core::{
     api::Target,
     change::{Call, Shape, Write},
     names::RELEASE_MANAGER,
-    release::{DryRunRefusal, HOOK_ANNOTATION, Item, LeftOut, Plan, PlannedObject, Tier, hide_values, qualified_name},
+    release::{
+        Attempt, DryRunRefusal, HOOK_ANNOTATION, Item, LeftOut, Plan, PlannedObject, Tier, hide_values, lacks_own_room,
+        qualified_name,
+    },
 };
 use serde_json::{Value, json};
 
@@ -64,17 +67,21 @@ fn advice(one: &Wanted, failure: &Failure, force: bool) -> String {
 }
 
 impl Cluster {
-    /// `hooks` are the objects with a hook's annotation. Whether Helm's run depends on whether a workload exists.
+    /// `hooks` are the objects with a hook's annotation. Whether Helm's run depends on the `attempt`, which
+    /// is told whether any other object exists.
     pub(super) async fn probe_release(
         &self,
         mut wanted: Vec<Wanted<'_>>,
         hooks: Vec<Wanted<'_>>,
         kinds: &Kinds,
         force: bool,
+        attempt: impl FnOnce(bool) -> Attempt,
     ) -> Result<Plan> {
         let mut probes = self.probe_each(&wanted, kinds, force).await;
-        let is_workload = |one: &Wanted| Tier::of(&one.target) == Tier::Workload;
-        let is_upgrade = wanted.iter().zip(&probes).any(|(one, probe)| is_workload(one) && probe.live.is_some());
+        // Others may have made its namespace and its CRDs.
+        let exists = |(one, probe): (&Wanted, &Probe)| Tier::of(&one.target) > Tier::Foundation && probe.live.is_some();
+        let attempt = attempt(wanted.iter().zip(&probes).any(exists));
+        let is_upgrade = !attempt.is_install;
         let (ordinary, mut left_out) = (wanted.len(), Vec::new());
         for hook in hooks {
             let mut timing = hook.timing(is_upgrade)?;
@@ -102,7 +109,7 @@ impl Cluster {
             }
         }
         probes.extend(self.probe_each(&wanted[ordinary..], kinds, force).await);
-        Ok(Plan { left_out, ..self.plan(&wanted, probes, force).await? })
+        Ok(Plan { left_out, attempt, ..self.plan(&wanted, probes, force).await? })
     }
 
     async fn probe_each(&self, wanted: &[Wanted<'_>], kinds: &Kinds, force: bool) -> Vec<Probe> {
@@ -135,7 +142,7 @@ impl Cluster {
                 unchecked: None,
             });
         }
-        let mut plan = Plan { objects, left_out: Vec::new() };
+        let mut plan = Plan { objects, ..Plan::default() };
         let failed: BTreeSet<usize> = failures.iter().map(|(at, _)| *at).collect();
         let mut refusals = Vec::new();
         for (at, mut failure) in failures {
@@ -219,7 +226,11 @@ impl Cluster {
         let (answer, warnings) = self.send_for_warnings(Call::Create(manifest.clone()).request(target, true)).await;
         self.denial_among(warnings, manifest);
         match answer {
-            Err(failure) if failure.is(ErrorKind::Conflict) => Ok(Value::Null),
+            Err(failure)
+                if failure.is(ErrorKind::Conflict) || lacks_own_room(&failure.to_string(), earlier.is_some()) =>
+            {
+                Ok(Value::Null)
+            }
             answer => answer,
         }
     }

@@ -22,8 +22,6 @@ use crate::{
 };
 
 pub struct Leaving {
-    /// The release's list as it is stored.
-    list: Option<Value>,
     /// In a version that is served.
     pub listed: Vec<Listed>,
     /// Those of every release in its namespace.
@@ -32,11 +30,16 @@ pub struct Leaving {
 
 impl Cluster {
     /// `named` has the key of every object in the files.
-    pub(super) async fn leaving(&self, release: &Target, kinds: &Kinds, named: &BTreeSet<String>) -> Result<Leaving> {
+    pub(super) async fn leaving(
+        &self,
+        (release, list): (&Target, Option<&Value>),
+        kinds: &Kinds,
+        named: &BTreeSet<String>,
+    ) -> Result<Leaving> {
         let own = list_target(release);
         let params = ListParams::default().labels(RELEASE_LABEL);
         let api = self.within::<ConfigMap>(release.home());
-        let (list, lists) = tokio::try_join!(self.live(&own), self.call(api.list(&params)))?;
+        let lists = self.call(api.list(&params)).await?;
         let edited = || {
             let command = self.kubectl.command(format!("delete configmap {} -n {}", own.name, shell_word(own.home())));
             let what = format!("{} is the list of the release's objects, and has been edited", qualified_name(&own));
@@ -44,17 +47,17 @@ impl Cluster {
                 "nothing was applied: {what}.\nTo begin a new list, which prunes nothing: {command}"
             ))
         };
-        let mut listed = list.as_ref().map_or(Some(Vec::new()), read_list).ok_or_else(edited)?;
+        let mut listed = list.map_or(Some(Vec::new()), read_list).ok_or_else(edited)?;
         listed.retain_mut(|one| {
             kinds.served(&one.target).map(|served| one.target = served).is_some() && !named.contains(&one.target.key())
         });
-        Ok(Leaving { list, listed, lists: lists.items.iter().map(|list| json!(list)).collect() })
+        Ok(Leaving { listed, lists: lists.items.iter().map(|list| json!(list)).collect() })
     }
 
-    /// Adds the deletions and the new list to `plan`.
+    /// Adds the deletions to `plan`.
     pub(super) async fn add_pruning(
         &self,
-        Leaving { list, listed, lists }: Leaving,
+        Leaving { listed, lists }: Leaving,
         (release, runs): (&Target, &[MaintenanceRun]),
         plan: &mut Plan,
     ) -> Result<()> {
@@ -75,6 +78,13 @@ impl Cluster {
                 Err(failure) => return Err(failure),
             }
         }
+        refused(refusals)
+    }
+
+    /// Adds the new list to `plan`, in the place of the stored `list`.
+    pub(super) async fn add_list(&self, release: &Target, list: Option<Value>, plan: &mut Plan) -> Result<()> {
+        let (own, mut refusals) = (list_target(release), Vec::new());
+        let source = qualified_name(&own);
         let manifest = plan.add_list(release, list);
         let call = Call::Write(Write::Apply { manager: FIELD_MANAGER.into(), manifest });
         match self.send_for_warnings(call.request(&own, true)).await.0 {

@@ -4,7 +4,10 @@ use std::collections::BTreeSet;
 
 use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::Namespace;
-use maint_core::api::Target;
+use maint_core::{
+    api::Target,
+    release::{Attempt, list_target},
+};
 
 use super::{
     Options,
@@ -23,23 +26,31 @@ impl Cluster {
     pub async fn survey(&self, target: Target, manifests: &[Manifest], options: Options) -> Result<Survey> {
         let (kinds, mut windows, author) = tokio::try_join!(self.kinds(), self.windows(), self.whoami())?;
         let kinds = kinds.with_definitions(manifests);
-        let mut wanted = resolve(&kinds, manifests, self.namespace())?;
+        let mut wanted = resolve(&kinds, manifests, &target)?;
         let named: BTreeSet<String> = wanted.iter().map(|one| one.target.key()).collect();
         let hooks = take_hooks(&mut wanted)?;
-        let mut leaving = if options.prune { Some(self.leaving(&target, &kinds, &named).await?) } else { None };
+        let list = if options.prune || !hooks.is_empty() { self.live(&list_target(&target)).await? } else { None };
+        let attempt =
+            |exists| Attempt::new(manifests.iter().map(|it| &it.object), list.as_ref(), exists, options.prune);
+        let mut leaving =
+            if options.prune { Some(self.leaving((&target, list.as_ref()), &kinds, &named).await?) } else { None };
         let targets = wanted.iter().chain(&hooks).map(|one| &one.target).chain([&target]);
         let listed = leaving.iter().flat_map(|leaving| &leaving.listed).map(|listed| &listed.target);
         let homes: BTreeSet<String> = targets.chain(listed).map(|target| target.home().to_owned()).collect();
         // Runs are read first: if one has not begun by a later look, it has written nothing that was seen here.
         let runs = try_join_all(homes.iter().map(async |home| readable(self.runs(Some(home)).await))).await?.concat();
         let (mut plan, overrides, namespace_labels) = tokio::try_join!(
-            self.probe_release(wanted, hooks, &kinds, options.force),
+            self.probe_release(wanted, hooks, &kinds, options.force, attempt),
             try_join_all(homes.iter().map(async |home| readable(self.overrides(Some(home)).await))),
             self.readable_labels(&homes, &windows),
         )?;
         self.add_records(&mut windows, homes.iter().map(|home| Some(home.as_str()))).await?;
         if let Some(leaving) = leaving.take() {
             self.add_pruning(leaving, (&target, &runs), &mut plan).await?;
+        }
+        plan.skip_finished_hooks(list.as_ref());
+        if options.prune || plan.has_hooks() {
+            self.add_list(&target, list, &mut plan).await?;
         }
         plan.settle();
         Ok(Survey { target, author, plan, windows, overrides: overrides.concat(), runs, namespace_labels })

@@ -6,12 +6,12 @@ use maint_tests::{Cluster, holds_for};
 
 use super::*;
 
-fn with_jobs(team: Team) -> Team {
+pub(super) fn with_jobs(team: Team) -> Team {
     allow_jobs(&team, "create,patch,delete");
     closed_on_first_version(team)
 }
 
-fn helm_hook(name: &str, when: &str, weight: i32) -> Value {
+pub(super) fn helm_hook(name: &str, when: &str, weight: i32) -> Value {
     job(name, "succeeds", json!({"helm.sh/hook": when, "helm.sh/hook-weight": weight.to_string()}))
 }
 
@@ -55,7 +55,7 @@ fn hooks_run_in_their_order_around_the_writes_queued_or_at_once_and_again_under_
     assert_eq!(since(before), wanted(3));
     assert_has(
         &apply(&team, "alice", "--name shop", &files(3)).ok(),
-        &["skipped: nothing else changes", "3 objects unchanged"],
+        &["skipped: these files have succeeded", "3 objects unchanged"],
     );
     assert_eq!(since(before), wanted(3));
 }
@@ -81,6 +81,9 @@ fn a_failing_hook_before_changes_nothing_and_one_after_rolls_the_release_back() 
         &["job/migrate in hook-fails has failed", "kubectl logs job/migrate -n hook-fails"],
     );
     assert_has(message(&ship(hook("migrate", "endless", "before"))), &["did not end within runTimeout (8s)"]);
+    let beside = ship(hook("migrate", "fails", "before"));
+    assert_has(message(&beside), &["was not run: an earlier try has not ended"]);
+    team.admin("delete job migrate").ok();
     apply(&team, "alice", "", &[objects(2), vec![hook("migrate", "fails", "before")]].concat())
         .fails("kubectl logs job/migrate");
     assert_eq!(writes(&team).len(), before);

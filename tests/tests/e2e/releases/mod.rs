@@ -9,9 +9,11 @@ mod plain_apply;
 mod pruning;
 mod reading;
 mod refusals;
+mod retries;
 mod room;
 mod sharing;
 mod undoing;
+mod wanted;
 mod whole;
 
 use std::{

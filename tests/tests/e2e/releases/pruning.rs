@@ -2,7 +2,7 @@
 
 use super::*;
 
-fn named(mut object: Value, name: &str, annotations: Value) -> Value {
+pub(super) fn named(mut object: Value, name: &str, annotations: Value) -> Value {
     object["metadata"] = json!({"name": name, "annotations": annotations});
     object
 }

@@ -107,8 +107,14 @@ impl PayloadWriter {
         if !conflicts.is_empty() {
             return active.end_in_conflict(conflicts);
         }
+        let has_list = !payload.attempt.files.is_empty();
         let has_only_hooks = payload.items.iter().all(|item| item.phase != Phase::Main);
-        if range.len() == count && !has_only_hooks && !self.checks.values().any(|check| check.changes) {
+        let has_hooks = payload.items.iter().any(Item::is_hook);
+        if range.len() == count
+            && !has_only_hooks
+            && !(has_hooks && has_list)
+            && !self.checks.values().any(|check| check.changes)
+        {
             return active.end(Reason::AlreadyLive, "the objects already have this release");
         }
         if !is_thorough {

@@ -3,11 +3,14 @@
 //! It runs once. Its turn is stored before anything is done, what is created has a mark of that turn, and a creation
 //! fails if the name is taken. Once the status says that it has been seen, it is never created again.
 
+use std::ops::ControlFlow;
+
+use chrono::TimeDelta;
 use serde_json::Value;
 
 use super::PayloadWriter;
 use crate::{
-    api::HookStatus,
+    api::{HookStatus, Phase},
     api_error::ApiError,
     change::Call,
     lifecycle::{
@@ -15,13 +18,15 @@ use crate::{
         active::Context,
         objects::Need,
         request::Request,
+        rollout,
         writer::payload::{
             check::{Check, Checked},
             reading::about,
         },
     },
     machine::Reason,
-    release::{Payload, hooks, qualified_name},
+    release::{Item, Payload, hooks, qualified_name},
+    time::format_duration,
 };
 
 fn uid(live: &Value) -> String {
@@ -49,7 +54,12 @@ impl PayloadWriter {
         }
         match active.objects.written(at, Purpose::DryRun) {
             None => Ok(Checked::Needs(Need::Call(Purpose::DryRun, Call::Create(item.manifest())))),
-            Some(Err(error)) if !payload.may_skip_dry_run(item, &error) => Err(error),
+            Some(Err(error))
+                if !payload.may_skip_dry_run(item, &error)
+                    && !hooks::lacks_own_room(&error.message, live.is_some()) =>
+            {
+                Err(error)
+            }
             Some(_) => Ok(Checked::Done(Check::default())),
         }
     }
@@ -64,12 +74,25 @@ impl PayloadWriter {
         let (item, id) = (&payload.items[at], payload.id_of(at));
         let name = qualified_name(&item.target);
         let Some(hook) = active.progress().hook.clone().filter(|hook| hook.object as usize == at) else {
+            if let ControlFlow::Break(request) = self.record_attempt(active, payload, false, context) {
+                return request;
+            }
             let user = hooks::user(&item.target, &item.manifest());
-            active.progress().hook = Some(HookStatus { object: at as u32, created: false, user });
+            active.progress().hook = Some(HookStatus { object: at as u32, user, ..HookStatus::default() });
             active.progress().since = Some(context.now);
             active.status.message = format!("starting hook {name}");
             return active.save();
         };
+        if let Some(given_up) = active.objects.written(at, Purpose::Remove) {
+            return match given_up {
+                Err(error) if !error.is_absent() => self.try_again(active, about(item, &error), context),
+                _ => active.fail(
+                    Reason::HookFailed,
+                    format!("hook {name} did not start in time, and was deleted"),
+                    context,
+                ),
+            };
+        }
         // One look makes one request: it deletes an earlier hook, or it creates this one.
         let answer = active.objects.written(at, Purpose::Replay);
         let live = match (answer.clone(), active.namesake(at)) {
@@ -83,17 +106,21 @@ impl PayloadWriter {
         let log = hooks::log_command(&item.target);
         let awaited = match live {
             Some(live) if hooks::has_mark(&live, &id) => {
-                active.progress().hook = Some(HookStatus { created: true, ..hook });
+                active.progress().hook = Some(HookStatus { created: true, uid: uid(&live), ..hook });
                 active.status.abandoned_at = None;
                 active.status.failures = 0;
                 match hooks::ending(&live) {
-                    Some(Ok(())) => return self.end_hook(active, at, context),
+                    Some(Ok(())) => return self.end_hook(active, at, payload, context),
                     Some(Err(why)) => {
                         return active.fail(
                             Reason::HookFailed,
                             format!("hook {name} has failed: {why}. To see why: {log}"),
                             context,
                         );
+                    }
+                    // It could start at any time, such as noon.
+                    None if !hooks::has_started(&live) && active.hook_time_is_over(context).is_some() => {
+                        return Need::Call(Purpose::Remove, Call::Delete(uid(&live))).request(at);
                     }
                     None => format!("hook {name} is running. To follow it: {log} -f"),
                 }
@@ -106,24 +133,125 @@ impl PayloadWriter {
                 );
             }
             None => return Need::Call(Purpose::Replay, Call::Create(hooks::marked(item.manifest(), &id))).request(at),
+            Some(earlier)
+                if answer.is_none()
+                    && hooks::ending(&earlier).is_none()
+                    && earlier["metadata"]["deletionTimestamp"].is_null() =>
+            {
+                if let Some(limit) = active.hook_time_is_over(context) {
+                    let why = format!(
+                        "hook {name} was not run: an earlier try has not ended within {limit}. Wait for it, or delete it"
+                    );
+                    return active.fail(Reason::HookFailed, why, context);
+                }
+                format!("an earlier try of hook {name} still runs")
+            }
             Some(earlier) if answer.is_none() && earlier["metadata"]["deletionTimestamp"].is_null() => {
                 return Need::Call(Purpose::Replay, Call::Delete(uid(&earlier))).request(at);
             }
             Some(_) => format!("waiting for the earlier {name} to go"),
         };
-        if let Some(limit) = active.time_is_over(context) {
-            let why =
-                format!("hook {name} did not end within runTimeout ({limit}), and is left as it is. To see why: {log}");
+        if let Some(limit) = active.hook_time_is_over(context) {
+            let why = format!("hook {name} did not end within {limit}, and is left as it is. To see why: {log}");
             return active.fail(Reason::HookFailed, why, context);
         }
         let since = active.progress().since.unwrap_or(context.now);
         active.look_again(awaited, since, context.now)
     }
 
-    fn end_hook(&mut self, active: &mut ActiveRun, at: usize, context: &Context) -> Option<Request> {
+    /// Writes the list out of its turn: before each hook, so that a failed one is never taken for done, and after the last.
+    fn record_attempt(
+        &mut self,
+        active: &mut ActiveRun,
+        payload: &Payload,
+        has_succeeded: bool,
+        context: &Context,
+    ) -> ControlFlow<Option<Request>> {
+        let Some(at) = payload.items.iter().position(|item| item.phase == Phase::List) else {
+            return ControlFlow::Continue(());
+        };
+        match self.write_list_saying(active, (at, has_succeeded), payload, Purpose::Replay) {
+            Ok(Need::Nothing) => {
+                active.objects.forget(at);
+                ControlFlow::Continue(())
+            }
+            Ok(need) => ControlFlow::Break(need.request(at)),
+            Err(error) => ControlFlow::Break(self.try_again(active, about(&payload.items[at], &error), context)),
+        }
+    }
+
+    /// Deletes the hook with this index, whose phase is over.
+    pub(in crate::lifecycle) fn remove_hook(
+        &mut self,
+        active: &mut ActiveRun,
+        at: usize,
+        context: &Context,
+    ) -> Option<Request> {
+        match (active.objects.written(at, Purpose::Remove), active.namesake(at)) {
+            (Some(Err(error)), _) | (None, Some(TargetRead::Failed(error))) if !error.is_absent() => {
+                let message = format!("hook {} cannot be deleted: {error}", qualified_name(active.target(at)));
+                return self.try_again(active, ApiError::new(error.kind, &message), context);
+            }
+            (None, None) => return Need::Read.request(at),
+            (None, Some(TargetRead::Found(live, _))) => {
+                return Need::Call(Purpose::Remove, Call::Delete(uid(&live))).request(at);
+            }
+            _ => {}
+        }
+        active.objects.forget(at);
+        active.progress().temporary.retain(|other| *other as usize != at);
+        active.save()
+    }
+
+    fn end_hook(&mut self, active: &mut ActiveRun, at: usize, payload: &Payload, context: &Context) -> Option<Request> {
+        if payload.items[at].phase == Phase::After
+            && !payload.items[at + 1..].iter().any(Item::is_hook)
+            && let ControlFlow::Break(request) = self.record_attempt(active, payload, true, context)
+        {
+            return request;
+        }
+        let took = context.now - active.progress().since.unwrap_or(context.now);
+        active.progress().hook_seconds += u32::try_from(took.num_seconds()).unwrap_or(0);
         active.progress().since = Some(context.now);
         active.objects.rewind(at + 1);
         self.note_written(active, at + 1);
         active.save()
+    }
+}
+
+impl ActiveRun {
+    /// Looks at the hook with this index without the payload, for as long as it simply runs.
+    pub(super) fn await_hook(&mut self, at: usize, context: &Context) -> ControlFlow<Option<Request>> {
+        let hook = self.progress().hook.clone().filter(|hook| hook.object as usize == at && !hook.uid.is_empty());
+        let Some(hook) = hook.filter(|_| self.hook_time_is_over(context).is_none()) else {
+            return ControlFlow::Continue(());
+        };
+        match self.namesake(at) {
+            None => ControlFlow::Break(Need::Read.request(at)),
+            Some(TargetRead::Found(live, _)) if uid(&live) == hook.uid && hooks::ending(&live).is_none() => {
+                let since = self.progress().since.unwrap_or(context.now);
+                ControlFlow::Break(self.look_again(self.status.message.clone(), since, context.now))
+            }
+            Some(_) => ControlFlow::Continue(()),
+        }
+    }
+
+    /// The limit that the present hook has reached, if any.
+    fn hook_time_is_over(&self, context: &Context) -> Option<String> {
+        let progress = self.status.release.as_ref()?;
+        let limit = rollout::timeout(&context.observed.windows) * hooks::HOOKS_HAVE_TIMEOUTS;
+        let took = TimeDelta::seconds(progress.hook_seconds.into()) + (context.now - progress.since?);
+        let of_all = || (took >= limit).then(|| format!("the {} that all hooks have together", format_duration(limit)));
+        self.time_is_over(context).map(|limit| format!("runTimeout ({limit})")).or_else(of_all)
+    }
+
+    /// A hook that its delete policy takes away now.
+    pub(in crate::lifecycle) fn spent_hook(&self) -> Option<usize> {
+        let (release, progress) = self.run.spec.kind.release().zip(self.status.release.as_ref())?;
+        let is_spent = |at: &usize| {
+            release.objects.get(*at).is_some_and(|it| progress.written as usize >= release.end_of(it.phase))
+        };
+        let goes_on = self.status.reason.is_none() && self.status.rollback.is_none() && !self.run.is_abandoned();
+        progress.temporary.iter().map(|at| *at as usize).find(is_spent).filter(|_| goes_on)
     }
 }

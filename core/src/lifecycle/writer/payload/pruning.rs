@@ -23,7 +23,7 @@ use crate::{
     },
     names::FIELD_MANAGER,
     queue::intake::sharing::is_proven,
-    release::{Item, Payload, list_manifest, read_list, why_kept},
+    release::{Item, Payload, is_on_new_version, list_manifest, qualified_name, read_list, why_kept},
 };
 
 /// What the lists of the namespace's releases have shown so far.
@@ -33,6 +33,9 @@ pub(in crate::lifecycle) struct Lists {
     claimed: BTreeSet<String>,
     /// Where the next page begins. None until the first is read, and empty after the last.
     next: Option<Result<String, ApiError>>,
+    /// None until the release's objects have been read. Then why nothing may be pruned yet, if so.
+    unsettled: Option<Option<String>>,
+    is_looking: bool,
 }
 
 impl PayloadWriter {
@@ -58,6 +61,17 @@ impl PayloadWriter {
         payload: &Payload,
         purpose: Purpose,
     ) -> Result<Need, ApiError> {
+        let has_succeeded = !payload.items[at..].iter().any(Item::is_hook);
+        self.write_list_saying(active, (at, has_succeeded), payload, purpose)
+    }
+
+    pub(super) fn write_list_saying(
+        &mut self,
+        active: &mut ActiveRun,
+        (at, has_succeeded): (usize, bool),
+        payload: &Payload,
+        purpose: Purpose,
+    ) -> Result<Need, ApiError> {
         match active.objects.written(at, purpose) {
             Some(answer) => return answer.map(|_| Need::Nothing),
             None if payload.items[at].change == ObjectChange::Unchanged && purpose == Purpose::Replay => {
@@ -66,7 +80,7 @@ impl PayloadWriter {
             None => {}
         }
         let uid = |at: usize| active.status.release.as_ref()?.uids.get(&at.to_string()).cloned();
-        let manifest = list_manifest(&payload.name, &payload.items, uid);
+        let manifest = list_manifest(&payload.name, &payload.items, (&payload.attempt, has_succeeded), uid);
         Ok(Need::Write(purpose, Write::Apply { manager: FIELD_MANAGER.into(), manifest }))
     }
 
@@ -100,6 +114,29 @@ impl PayloadWriter {
             Some(Ok(_)) => {}
         }
         let items = &payload.items;
+        if self.lists.unsettled.is_none() {
+            if !std::mem::replace(&mut self.lists.is_looking, true) {
+                active.objects.rewind(0);
+            }
+            let mut found = Ok(None);
+            let looked = self.each_object(active, 0..first, AT_ONCE, |_, active, at| unsettled(active, at, &items[at]));
+            match looked {
+                Ok(Some(request)) => return Some(request),
+                Ok(None) => {}
+                Err((at, None)) => {
+                    found = Ok(Some(format!(
+                        "{} may still have pods of the old version",
+                        qualified_name(&items[at].target)
+                    )))
+                }
+                Err((at, Some(error))) => found = Err(about(&items[at], &error)),
+            }
+            active.objects.rewind(first);
+            match found {
+                Ok(why) => self.lists.unsettled = Some(why),
+                Err(error) => return self.try_again(active, error, context),
+            }
+        }
         let end = (first..items.len()).find(|at| items[*at].rank() != items[first].rank()).unwrap_or(items.len());
         let visited = self.each_object(active, first..end, AT_ONCE, |this, active, at| {
             this.delete_object(active, at, &items[at], context)
@@ -133,9 +170,10 @@ impl PayloadWriter {
         let mut objects = others.filter(|run| is_proven(run)).flat_map(|run| run.release_objects());
         let is_wanted = objects.any(|object| object.is_applied() && object.target.key() == key);
         let is_claimed = is_wanted || self.lists.claimed.contains(&item.target.uid);
-        match why_kept(&item.target, &live).or(is_claimed.then_some("another release has it")) {
+        let later = self.lists.unsettled.clone().flatten().map(|why| format!("{why}, so a later release does that"));
+        match why_kept(&item.target, &live).or(is_claimed.then(|| "another release has it".into())).or(later) {
             Some(why) => {
-                self.note_kept(active, at, why);
+                self.note_kept(active, at, &why);
                 Ok(Need::Nothing)
             }
             None => Ok(Need::Call(Purpose::Replay, Call::Delete(item.target.uid.clone()))),
@@ -147,6 +185,19 @@ impl PayloadWriter {
             let record = ChangedObject { object: at as u32, stays: why.into(), ..Default::default() };
             active.progress().changed.push(record);
         }
+    }
+}
+
+/// An error with no cause means that the object's pods may still need what has left the release.
+fn unsettled(active: &ActiveRun, at: usize, item: &Item) -> Result<Need, Option<ApiError>> {
+    let may_have_pods =
+        item.target.group == "apps" || item.target.group.contains('.') && !item.target.group.ends_with(".k8s.io");
+    match active.namesake(at) {
+        _ if item.phase != Phase::Main || !may_have_pods => Ok(Need::Nothing),
+        None => Ok(Need::Read),
+        Some(TargetRead::Found(live, _)) if !is_on_new_version(&item.target, &live) => Err(None),
+        Some(TargetRead::Failed(error)) => Err(Some(error)),
+        Some(_) => Ok(Need::Nothing),
     }
 }
 

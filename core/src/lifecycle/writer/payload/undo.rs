@@ -1,13 +1,15 @@
-//! A release that has failed and is being undone. What it has created stays.
+//! A release that has failed and is being undone. Of what it has created, what could hold data stays.
 //!
 //! The reverse of every object is sent as a dry run first. One that is refused stays, and is named. If a workload
 //! stays, so does all that is no workload, since the old configuration must never end up under the bad image.
 
+use chrono::TimeDelta;
+
 use super::PayloadWriter;
 use crate::{
-    api::{Conflict, Phase, ReleaseRollout, Revision},
+    api::{ChangedObject, Conflict, ObjectChange, Phase, ReleaseObject, ReleaseRollout, Revision, Target},
     api_error::ApiError,
-    change::{Write, is_same_content, restore_ownership, restore_reversed_ownership, reversed, writers},
+    change::{Call, Write, is_same_content, restore_ownership, restore_reversed_ownership, reversed, writers},
     lifecycle::{
         ActiveRun, Purpose, TargetRead,
         active::Context,
@@ -22,9 +24,13 @@ use crate::{
         },
     },
     names::RELEASE_MANAGER,
-    release::{Item, hide_values},
+    release::{Item, Tier, hide_values, why_kept},
     text::shorten,
+    time::Time,
 };
+
+/// A creationTimestamp has whole seconds, and is by the API server's clock.
+const CLOCK_SLACK: TimeDelta = TimeDelta::seconds(2);
 
 /// Why an object is not undone now.
 enum Obstacle {
@@ -88,6 +94,9 @@ impl PayloadWriter {
         context: &Context,
     ) -> Result<Need, Obstacle> {
         let is_counted = at < active.progress().written as usize;
+        if active.takes_away(at) {
+            return self.check_removal(active, at);
+        }
         if let Some(record) = active.record_of(at).filter(|_| item.untried.is_some() && is_counted) {
             record.stays = "it could not be tried beforehand, so its reverse is not known".into();
         }
@@ -130,6 +139,19 @@ impl PayloadWriter {
         Ok(Need::Nothing)
     }
 
+    fn check_removal(&mut self, active: &mut ActiveRun, at: usize) -> Result<Need, Obstacle> {
+        let undo = match removal(active, at, Purpose::DryRun) {
+            Ok(Some(Need::Nothing)) => true,
+            Ok(Some(need)) => return Ok(need),
+            Err(Obstacle::Failed(error)) if !error.is_refusal() => return Err(Obstacle::Failed(error)),
+            _ => false,
+        };
+        active.progress().changed.retain(|record| record.object as usize != at);
+        active.progress().changed.extend(undo.then(|| ChangedObject { object: at as u32, undo, ..Default::default() }));
+        active.progress().rollouts.retain(|one| one.object as usize != at);
+        Ok(Need::Nothing)
+    }
+
     /// Once a workload turns out to stay, configuration that has been undone is written again.
     fn undo_object(
         &mut self,
@@ -138,6 +160,14 @@ impl PayloadWriter {
         item: &Item,
         context: &Context,
     ) -> Result<Need, Obstacle> {
+        if active.takes_away(at) {
+            let is_wanted = active.record_of(at).is_some_and(|record| record.undo) && !active.keeps_configuration();
+            return if is_wanted {
+                removal(active, at, Purpose::Rollback).map(|need| need.unwrap_or(Need::Nothing))
+            } else {
+                Ok(Need::Nothing)
+            };
+        }
         let is_redone = active.keeps_configuration() && !active.is_workload(at);
         let step = self.step_of(active, at, item);
         let record = active.record_of(at).filter(|record| record.undo).map(|record| record.writers.clone());
@@ -195,7 +225,7 @@ impl PayloadWriter {
         active.progress().changed = changed;
         active.objects.rewind(0);
         if !has_any {
-            let why = "nothing that it has changed is left to undo, and what it has created stays";
+            let why = "nothing that it has changed is left to undo";
             return active.end_rollback(match active.undone_in_full() {
                 Outcome::Done(stays) => Outcome::LeftAlone(format!("{why}{stays}")),
                 failed => failed,
@@ -206,6 +236,59 @@ impl PayloadWriter {
         active.rollback().attempt = Some(Revision::default());
         active.save()
     }
+}
+
+impl ActiveRun {
+    /// Whether the rollback deletes this object: it is new, runs or serves the failed version, and holds no data. An
+    /// install has no earlier version to go back to.
+    fn takes_away(&self, at: usize) -> bool {
+        const KINDS: [&str; 12] = [
+            "deployments",
+            "statefulsets",
+            "daemonsets",
+            "rollouts",
+            "cronjobs",
+            "services",
+            "ingresses",
+            "httproutes",
+            "grpcroutes",
+            "routes",
+            "horizontalpodautoscalers",
+            "scaledobjects",
+        ];
+        let objects = self.run.release_objects();
+        let existed = |it: &ReleaseObject| {
+            it.phase != Phase::List && it.change != ObjectChange::Created && Tier::of(&it.target) > Tier::Foundation
+        };
+        // One that is not counted as written may be somebody else's, who was first.
+        let (object, is_own) = (&objects[at], self.status.release.as_ref().is_some_and(|it| at < it.written as usize));
+        is_own
+            && object.change == ObjectChange::Created
+            && object.is_applied()
+            && KINDS.contains(&object.target.resource.as_str())
+            && objects.iter().any(existed)
+    }
+}
+
+/// What deleting a new object needs next. None if it is gone, is not the release's, or is to be kept.
+fn removal(active: &ActiveRun, at: usize, purpose: Purpose) -> Result<Option<Need>, Obstacle> {
+    let live = match (active.objects.written(at, purpose), active.namesake(at)) {
+        (Some(Err(error)), _) | (None, Some(TargetRead::Failed(error))) if !error.is_absent() => {
+            return Err(Obstacle::Failed(error));
+        }
+        (Some(_), _) => return Ok(Some(Need::Nothing)),
+        (_, None) => return Ok(Some(Need::Read)),
+        (_, Some(TargetRead::Found(live, _))) => live,
+        _ => return Ok(None),
+    };
+    let created = live["metadata"]["creationTimestamp"].as_str().and_then(|text| text.parse::<Time>().ok());
+    let is_new =
+        created.zip(active.status.started_at).is_some_and(|(created, started)| created + CLOCK_SLACK >= started);
+    let target =
+        Target { uid: live["metadata"]["uid"].as_str().unwrap_or_default().into(), ..active.target(at).clone() };
+    let takes_claims = live["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete";
+    Ok((is_new && !takes_claims && why_kept(&target, &live).is_none())
+        .then(|| Need::Call(purpose, Call::Delete(target.uid))))
 }
 
 /// The message of `error`, without a Secret's values, and short enough to be kept for every object.

@@ -33,7 +33,7 @@ use crate::{
     names::RELEASE_MANAGER,
     policy::Policy,
     queue::schedule::readiness::is_open_for,
-    release::{Item, Payload},
+    release::{Item, Payload, Tier, qualified_name},
     time::Time,
 };
 
@@ -60,7 +60,10 @@ pub fn is_announced_write(run: &MaintenanceRun, target: &Target, user: &str) -> 
         && status.outcome.is_none()
         && (is_writing || rollback::is_announced(run))
         && run.spec.author.username == user
-        && release.objects.iter().skip(done).any(|object| object.target.key() == key)
+        && (0..).zip(&release.objects).any(|(at, object)| {
+            let is_ahead = at as usize >= done || object.phase == Phase::List || progress.temporary.contains(&at);
+            is_ahead && object.target.key() == key
+        })
 }
 
 impl PayloadWriter {
@@ -86,6 +89,10 @@ impl PayloadWriter {
         let guarding = self.checks.values().flat_map(|check| &check.guards).map(|guard| &guard.policy);
         let names: BTreeSet<&String> = guarding.chain(windows).map(|policy| &policy.name).collect();
         let mut progress = ReleaseStatus { windows: Some(names.into_iter().cloned().collect()), ..Default::default() };
+        let items = self.payload.iter().flatten().flat_map(|payload| &payload.items);
+        progress.temporary = (0..).zip(items).filter(|(_, item)| item.is_temporary()).map(|(at, _)| at).collect();
+        let follows_all = active.is_at_once
+            || active.run.release_objects().iter().any(|it| it.phase == Phase::Prune || it.phase.runs(&it.target));
         let mut room = ROOM_FOR_CHANGES;
         for (at, check) in &self.checks {
             let object @ ReleaseObject { target, change, phase, .. } = &active.run.release_objects()[*at];
@@ -93,8 +100,9 @@ impl PayloadWriter {
                 continue;
             }
             let is_changed = *change != ObjectChange::Unchanged;
-            // `--wait` is also for a release that is sent again while its rollouts are under way.
-            let is_followed = target.group == "apps" && (is_changed || active.is_at_once);
+            // A release may be sent again while its rollouts are under way, or after they have failed.
+            let is_followed =
+                target.group == "apps" && (is_changed || follows_all) && !progress.temporary.contains(&(*at as u32));
             if *phase != Phase::After && (is_followed || (is_changed && rollout::signal(windows, target).is_some())) {
                 let before = check.before.clone();
                 progress.rollouts.push(ReleaseRollout { object: *at as u32, before, ..ReleaseRollout::default() });
@@ -132,6 +140,9 @@ impl PayloadWriter {
         if self.checks.is_empty() && active.status.failures == 0 && !is_hook && !follows_own_wait {
             // The leader before may have a write on its way.
             active.status.abandoned_at.get_or_insert(context.now);
+        }
+        if let ControlFlow::Break(request) = active.await_hook(first, context) {
+            return request;
         }
         let payload = match self.payload(active) {
             None => return Some(Request::ReadPayload),
@@ -193,7 +204,10 @@ impl PayloadWriter {
         let end = (first + 1..items.len()).find(|at| is_apart(*at)).unwrap_or(items.len());
         let width = if active.is_at_once { AT_ONCE } else { 1 };
         let visited = self.each_object(active, first..end, width, |this, active, at| match &items[at] {
-            item if item.is_ordinary() => this.write_object(active, at, item),
+            item if item.is_ordinary() => match this.write_object(active, at, item)? {
+                Need::Nothing => this.scale_back(active, at, item),
+                need => Ok(need),
+            },
             item if item.phase == Phase::List => this.write_list(active, at, payload, Purpose::Replay),
             item => this.send_untried(active, at, item, Purpose::Replay),
         });
@@ -208,7 +222,7 @@ impl PayloadWriter {
     pub(in crate::lifecycle) fn note_written(&mut self, active: &mut ActiveRun, written: usize) {
         let phase = |at: usize| active.run.release_objects().get(at).map(|object| object.phase);
         let (count, next) = (active.run.release_objects().len(), phase(written));
-        let is_listed = next.is_none_or(|next| next > Phase::List);
+        let is_listed = next.is_none_or(|next| next > Phase::After);
         if written > active.progress().written as usize {
             active.status.failures = 0;
             active.status.abandoned_at.take_if(|_| next != Some(Phase::Main));
@@ -281,6 +295,27 @@ impl PayloadWriter {
         let is_restored = active.objects.written(at, Purpose::RestoreOwners).transpose()?.is_some();
         let owners = restore_ownership(steps, &live, &shape).filter(|_| !is_restored);
         Ok(owners.map_or(Need::Nothing, |owners| Need::Write(Purpose::RestoreOwners, Write::ownership(&live, owners))))
+    }
+
+    /// A migration may stop the application, and count on the release to start it again.
+    fn scale_back(&mut self, active: &mut ActiveRun, at: usize, item: &Item) -> Result<Need, ApiError> {
+        let follows_hook = active.progress().hook.is_some()
+            && item.change != ObjectChange::Created
+            && Tier::of(&item.target) == Tier::Workload;
+        if !follows_hook || item.manifest()["spec"]["replicas"].as_i64() <= Some(0) {
+            return Ok(Need::Nothing);
+        }
+        match (active.objects.written(at, Purpose::ScaleBack), active.object(at)) {
+            (Some(answer), _) => answer.map(|_| Need::Nothing),
+            (_, None) => Ok(Need::Read),
+            (_, Some(TargetRead::Found(live, _))) if live["spec"]["replicas"] == 0 => {
+                active.status.kept.retain(|kept| {
+                    !kept.field.starts_with(&qualified_name(&item.target)) || !kept.field.ends_with("replicas")
+                });
+                Ok(Need::Write(Purpose::ScaleBack, item.apply(Some(&live))))
+            }
+            _ => Ok(Need::Nothing),
+        }
     }
 
     /// One that exists may be the release's own, from before a crash or from another leader. If it is somebody else's
