@@ -5,7 +5,6 @@ use serde_json::{Value, json};
 
 use super::{
     hooks::goes_on_success,
-    list::is_never_pruned,
     secrets::{is_secret, without_data},
 };
 use crate::{
@@ -254,3 +253,12 @@ pub fn is_addressable(target: &Target) -> bool {
 }
 
 pub(super) const LONGEST_NAME: usize = 253;
+
+/// Whether the data that goes with an object of this kind is too precious to be deleted by a release.
+pub(super) fn is_never_pruned(target: &Target) -> bool {
+    matches!(
+        (target.group.as_str(), target.resource.as_str()),
+        ("", "namespaces" | "persistentvolumeclaims" | "persistentvolumes")
+            | ("apiextensions.k8s.io", "customresourcedefinitions")
+    )
+}

@@ -5,7 +5,7 @@ use kube::core::params::ListParams;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Item, is_addressable};
+use super::{Item, is_addressable, item::is_never_pruned};
 use crate::{
     api::{Phase, Target},
     change::{Built, is_applied_by},
@@ -130,15 +130,6 @@ pub fn read_list(list: &Value) -> Option<Vec<Listed>> {
         && list["metadata"]["name"] == list_target(&Target { name: name.into(), ..Target::default() }).name;
     let line = |line| serde_json::from_str(line).ok().filter(|listed: &Listed| is_addressable(&listed.target));
     is_intact.then(|| text.lines().map(line).collect())?
-}
-
-/// Whether the data that goes with an object of this kind is too precious to be deleted by a release.
-pub(super) fn is_never_pruned(target: &Target) -> bool {
-    matches!(
-        (target.group.as_str(), target.resource.as_str()),
-        ("", "namespaces" | "persistentvolumeclaims" | "persistentvolumes")
-            | ("apiextensions.k8s.io", "customresourcedefinitions")
-    )
 }
 
 /// Why `live` stays, although it has the name of `listed`, which has left the release.

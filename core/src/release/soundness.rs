@@ -7,7 +7,11 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::{Item, Payload, is_addressable, item::LONGEST_NAME, list::is_never_pruned, list_target, qualified_name};
+use super::{
+    Item, Payload, is_addressable,
+    item::{LONGEST_NAME, is_never_pruned},
+    list_target, qualified_name,
+};
 use crate::{
     api::{Labels, ObjectChange, Phase, Target},
     change::{Shape, is_same_content},

@@ -205,7 +205,8 @@ fn the_webhook_refuses_an_invalid_window_and_names_the_field_and_the_value() {
     apply(json!({"whenClosed": "Later"})).fails(r#""Later" is not Queue, Deny or Warn"#);
     apply(json!({"match": {"presets": ["workload"]}})).fails("did you mean workloads?");
     apply(json!({"schedule": [{"cron": "0 0 1-7 * MON", "duration": "1h"}]})).warns("MON#1");
-    apply(json!({"match": {"presets": ["nodes"]}})).warns("add the preset evictions");
+    let nodes = apply(json!({"match": {"presets": ["nodes"]}}));
+    assert_eq!((nodes.code, nodes.stderr.as_str()), (0, ""), "it holds a drain by itself");
     let sloppy = json!({
         "timeZone": " europe/berlin",
         "whenClosed": "DENY ",

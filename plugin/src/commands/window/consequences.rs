@@ -93,7 +93,7 @@ mod tests {
             of(Some(more), less),
             [
                 "this loosens the window: changes outside it are let in with only a warning",
-                "this loosens the window: it no longer guards nodes",
+                "this loosens the window: it no longer guards nodes, pods",
                 "this loosens the window: it no longer guards namespace b",
             ]
         );
