@@ -288,7 +288,7 @@ fn removal(active: &ActiveRun, at: usize, purpose: Purpose) -> Result<Option<Nee
         Target { uid: live["metadata"]["uid"].as_str().unwrap_or_default().into(), ..active.target(at).clone() };
     let takes_claims = live["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete";
     Ok((is_new && !takes_claims && why_kept(&target, &live).is_none())
-        .then(|| Need::Call(purpose, Call::Delete(target.uid))))
+        .then_some(Need::Call(purpose, Call::Delete(target.uid))))
 }
 
 /// The message of `error`, without a Secret's values, and short enough to be kept for every object.
