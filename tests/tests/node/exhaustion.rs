@@ -166,7 +166,8 @@ fn ten_users_with_the_costliest_payloads_exhaust_no_replica_and_delay_no_other_t
             let mut payload = payload.clone();
             payload["metadata"]["name"] = format!("{}-{user}", payload["metadata"]["name"].as_str().unwrap()).into();
             let began = Instant::now();
-            let said = shell.feed(&format!("kubectl create -f - -n costly --as user-{user}"), payload).stderr;
+            // On machines of their own, ten of these would take no processor time from the API server.
+            let said = shell.feed(&format!("nice kubectl create -f - -n costly --as user-{user}"), payload).stderr;
             let is_busy = said.contains("is busy with other large releases") && *refusal != Some(TOO_LONG);
             assert!(is_busy || said.contains(refusal.unwrap_or(QUEUED)), "after {:?}: {said}", began.elapsed());
             if !said.contains(QUEUED) {
