@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 use maint_core::{
     admission::releases::PayloadContext,
     api::{Author, MaintenanceWindow, ObjectChange},
-    change::{Shape, is_same_content, replay},
+    change::{Shape, is_same_content, replay, restore_ownership},
     index::Index,
     policy::{Policy, presets},
     queue::intake::release::{new_release_run, release_target},
@@ -37,7 +37,8 @@ libfuzzer_sys::fuzz_target!(|json: &[u8]| {
     }
     for item in &payload.items {
         let live = item.manifest();
-        drop((item.plan(Some(&live), &shape), item.apply(Some(&live)), item.restore_owners(&live, &shape)));
+        let owners = restore_ownership(item.step.as_slice(), &live, &shape);
+        drop((item.plan_on(Some(&live), &shape), item.apply(Some(&live)), owners));
         if let (ObjectChange::Unchanged, Ok(merged)) = (item.change, replay(item.step.as_slice(), &live, &shape)) {
             assert!(is_same_content(&live, &merged, &shape));
         }

@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// The write that an item needs, given the live object.
-pub(crate) enum ObjectPlan {
+pub enum ObjectPlan {
     Create,
     /// It was to be created, and is there.
     Exists,
@@ -24,7 +24,7 @@ pub(crate) enum ObjectPlan {
     Conflicts(Vec<Conflict>),
 }
 
-pub(crate) struct Merged {
+pub struct Merged {
     pub object: Value,
     /// The fields that are left as somebody else has set them.
     pub kept: Vec<Conflict>,
@@ -33,7 +33,7 @@ pub(crate) struct Merged {
 }
 
 impl Item {
-    pub(crate) fn plan_on(&self, live: Option<&Value>, shape: &Shape) -> ObjectPlan {
+    pub fn plan_on(&self, live: Option<&Value>, shape: &Shape) -> ObjectPlan {
         let is_going = live.is_some_and(|live| !live["metadata"]["deletionTimestamp"].is_null());
         let live = match (self.change, live) {
             (ObjectChange::Unchanged, _) if self.target.runs_to_an_end() && (is_going || live.is_none()) => {
