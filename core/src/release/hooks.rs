@@ -142,11 +142,12 @@ pub(crate) fn has_started(live: &Value) -> bool {
 pub(crate) fn goes_on_success(manifest: &Value) -> bool {
     let policies =
         [("helm.sh/hook-delete-policy", "hook-succeeded"), ("argocd.argoproj.io/hook-delete-policy", "HookSucceeded")];
-    policies.iter().any(|(key, word)| {
-        manifest["metadata"]["annotations"][key]
-            .as_str()
-            .is_some_and(|text| text.split(',').any(|one| one.trim().eq_ignore_ascii_case(word)))
-    })
+    policies.iter().any(|(key, word)| has_word(&manifest["metadata"]["annotations"][key], word))
+}
+
+/// Whether an annotation or a label has `word` among those that its commas part.
+pub(super) fn has_word(value: &Value, word: &str) -> bool {
+    value.as_str().is_some_and(|text| text.split(',').any(|one| one.trim().eq_ignore_ascii_case(word)))
 }
 
 /// Whether a pod in `manifest` takes variables or files from the ConfigMap or Secret `source`.

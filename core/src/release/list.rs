@@ -5,7 +5,7 @@ use kube::core::params::ListParams;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Item, is_addressable, item::is_never_pruned};
+use super::{Item, hooks::has_word, is_addressable, item::is_never_pruned};
 use crate::{
     api::{Phase, Target},
     change::{Built, is_applied_by},
@@ -135,8 +135,7 @@ pub fn read_list(list: &Value) -> Option<Vec<Listed>> {
 /// Why `live` stays, although it has the name of `listed`, which has left the release.
 pub fn why_kept(listed: &Target, live: &Value) -> Option<String> {
     let has_mark = |(key, word): &&(&str, &str)| {
-        let values = ["annotations", "labels"].into_iter().filter_map(|part| live["metadata"][part][key].as_str());
-        values.flat_map(|value| value.split(',')).any(|one| one.trim().eq_ignore_ascii_case(word))
+        ["annotations", "labels"].iter().any(|part| has_word(&live["metadata"][part][key], word))
     };
     let mut entries = live["metadata"]["managedFields"].as_array().into_iter().flatten();
     let is_adopted =
