@@ -118,19 +118,16 @@ impl PayloadWriter {
             if !std::mem::replace(&mut self.lists.is_looking, true) {
                 active.objects.rewind(0);
             }
-            let mut found = Ok(None);
+
             let looked = self.each_object(active, 0..first, AT_ONCE, |_, active, at| unsettled(active, at, &items[at]));
-            match looked {
+            let found = match looked {
                 Ok(Some(request)) => return Some(request),
-                Ok(None) => {}
+                Ok(None) => Ok(None),
                 Err((at, None)) => {
-                    found = Ok(Some(format!(
-                        "{} may still have pods of the old version",
-                        qualified_name(&items[at].target)
-                    )))
+                    Ok(Some(format!("{} may still have pods of the old version", qualified_name(&items[at].target))))
                 }
-                Err((at, Some(error))) => found = Err(about(&items[at], &error)),
-            }
+                Err((at, Some(error))) => Err(about(&items[at], &error)),
+            };
             active.objects.rewind(first);
             match found {
                 Ok(why) => self.lists.unsettled = Some(why),
