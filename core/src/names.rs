@@ -24,12 +24,16 @@ pub const FIELD_MANAGER: &str = "maint";
 pub const RELEASE_MANAGER: &str = "kubectl";
 /// The impersonated extra that tells the webhook which run a request belongs to.
 pub const RUN_EXTRA: &str = "kubemaint.dev/run";
-/// On a target: the name of its queued run.
+/// On a target: the name of its queued run. A workload also has it as a label, which the API server selects by at no cost.
 pub const QUEUED_MARK: &str = "kubemaint.dev/queued";
+/// The group of the kinds that get that label.
+pub(crate) const LABELLED_GROUP: &str = "apps";
 /// On a target: the UID of the run whose change it holds, written together with that change.
 pub const RECEIPT_MARK: &str = "kubemaint.dev/applied";
 /// On a target: changed to keep an earlier write, whose fate is unknown, from landing.
 pub const FENCE_MARK: &str = "kubemaint.dev/fence";
+/// On a hook: tells the Job or the Pod that a release has made from an earlier one of the same name.
+pub(crate) const HOOK_MARK: &str = "kubemaint.dev/hook-id";
 /// On a run: the `kubectl rollout undo` that withdrew it, and when, so that a retry of that request is recognised.
 pub const UNDO_ANNOTATION: &str = "kubemaint.dev/undo";
 /// On a run: asks for its cancellation. The value says why.

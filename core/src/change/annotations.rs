@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::{
     api::MaintenanceRun,
-    names::{LAST_APPLIED, QUEUED_MARK, RECEIPT_MARK},
+    names::{LABELLED_GROUP, LAST_APPLIED, QUEUED_MARK, RECEIPT_MARK},
 };
 
 /// The UID of the run whose change `object` got last.
@@ -44,17 +44,6 @@ pub(super) fn annotation<'a>(object: &'a Value, name: &str) -> Option<&'a str> {
     object["metadata"]["annotations"][name].as_str()
 }
 
-pub(super) fn annotate(object: &mut Value, name: &str, value: Option<&str>) {
-    if annotation(object, name) != value {
-        let mut annotations = object["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
-        match value {
-            Some(value) => annotations.insert(name.to_owned(), value.into()),
-            None => annotations.remove(name),
-        };
-        set_metadata(object, "annotations", annotations.into());
-    }
-}
-
 pub(super) fn set_metadata(object: &mut Value, name: &str, value: Value) {
     let metadata = object.as_object_mut().map(|top| top.entry("metadata").or_insert(json!({})));
     if let Some(metadata) = metadata.and_then(Value::as_object_mut).filter(|_| !value.is_null()) {
@@ -69,4 +58,27 @@ pub(super) fn rollback_receipt(run: &MaintenanceRun) -> String {
 /// Whether `object` has had the write that undoes `run`.
 pub fn has_rollback_receipt(run: &MaintenanceRun, object: &Value) -> bool {
     receipt(object).is_some_and(|found| found == rollback_receipt(run))
+}
+
+/// Gives `object` the mark of this queued run, or takes its mark away. Only a workload gets the label: operators copy the
+/// labels of their own kinds to pods, and restart them.
+pub(super) fn set_queued(object: &mut Value, run: Option<&MaintenanceRun>) {
+    annotate(object, QUEUED_MARK, run.map(MaintenanceRun::name));
+    let is_labelled = run.is_some_and(|run| run.spec.target.group == LABELLED_GROUP);
+    set_entry(object, "labels", QUEUED_MARK, is_labelled.then_some("true"));
+}
+
+pub(super) fn annotate(object: &mut Value, name: &str, value: Option<&str>) {
+    set_entry(object, "annotations", name, value);
+}
+
+fn set_entry(object: &mut Value, part: &str, name: &str, value: Option<&str>) {
+    if object["metadata"][part][name].as_str() != value {
+        let mut entries = object["metadata"][part].as_object().cloned().unwrap_or_default();
+        match value {
+            Some(value) => entries.insert(name.to_owned(), value.into()),
+            None => entries.remove(name),
+        };
+        set_metadata(object, part, entries.into());
+    }
 }

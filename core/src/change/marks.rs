@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{
     Write,
-    annotations::{annotate, annotation, has_rollback_receipt, receipt, without_nudge},
+    annotations::{annotate, annotation, has_rollback_receipt, receipt, set_queued, without_nudge},
     only_restarts,
     ownership::client_side_managers,
 };
@@ -23,7 +23,7 @@ const MARKS: [&str; 3] = [QUEUED_MARK, RECEIPT_MARK, FENCE_MARK];
 /// manifest unchanged and send nothing, and the change could not be taken back.
 pub fn mark(run: &MaintenanceRun, live: &Value) -> Option<Write> {
     let mut marked = without_nudge(live);
-    annotate(&mut marked, QUEUED_MARK, Some(run.name()));
+    set_queued(&mut marked, Some(run));
     if let Some(text) = nudger(run, live).and(annotation(&marked, LAST_APPLIED)).map(|text| format!("{text} ")) {
         annotate(&mut marked, LAST_APPLIED, Some(&text));
     }
@@ -43,7 +43,7 @@ pub fn unmark(run: &MaintenanceRun, live: &Value, others: &[&MaintenanceRun]) ->
     let is_needed = others.iter().any(|other| other.state() == RunState::Queued && other.progress().marked.is_some());
     if !is_needed && annotation(live, QUEUED_MARK).is_none_or(|name| name == run.name() || is_over(name)) {
         clean = without_nudge(live);
-        annotate(&mut clean, QUEUED_MARK, None);
+        set_queued(&mut clean, None);
     }
     if receipt(live) == Some(run.uid()) || has_rollback_receipt(run, live) {
         annotate(&mut clean, RECEIPT_MARK, None);
@@ -69,7 +69,8 @@ pub fn marked_replica_sets(deployment: &Value, candidates: &[Value]) -> Vec<Stri
 
 /// The merge patch that removes every mark.
 pub fn unmarking_patch() -> Value {
-    json!({"metadata": {"annotations": Value::from_iter(MARKS.map(|name| (name, Value::Null)))}})
+    let annotations = Value::from_iter(MARKS.map(|name| (name, Value::Null)));
+    json!({"metadata": {"annotations": annotations, "labels": {QUEUED_MARK: null}}})
 }
 
 /// Gives `live` a new resourceVersion, so that no write that carries the present one can land any more.

@@ -13,7 +13,7 @@ use crate::{
     names,
 };
 
-/// Annotations that controllers and the API server keep, and that no author means to change.
+/// Annotations and labels that controllers and the API server keep, and that no author means to change.
 const BOOKKEEPING: [&str; 5] = [
     names::FENCE_MARK,
     names::QUEUED_MARK,
@@ -27,8 +27,8 @@ pub(super) fn content(object: &Value) -> Value {
     let mut object = without_nudge(object);
     if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
         metadata.retain(|name, _| ["labels", "annotations", "finalizers", "ownerReferences"].contains(&name.as_str()));
-        if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
-            annotations.retain(|name, _| !BOOKKEEPING.contains(&name.as_str()));
+        for entries in metadata.values_mut().filter_map(Value::as_object_mut) {
+            entries.retain(|name, _| !BOOKKEEPING.contains(&name.as_str()));
         }
         metadata.retain(|_, value| value.as_object().is_none_or(|map| !map.is_empty()));
     }

@@ -4,7 +4,7 @@ use serde_json::{Map, Value};
 
 use super::{
     Shape,
-    annotations::{annotate, annotation, keep_nudge, set_metadata},
+    annotations::{annotate, annotation, keep_nudge, set_metadata, set_queued},
     difference::sides,
     merge, ownership,
 };
@@ -41,7 +41,7 @@ impl Write {
         }
         annotate(&mut merged, RECEIPT_MARK, Some(run.uid()));
         if annotation(live, QUEUED_MARK) == Some(run.name()) {
-            annotate(&mut merged, QUEUED_MARK, None);
+            set_queued(&mut merged, None);
         }
         keep_nudge(live, &mut merged);
         Self::update(steps.last().map_or(FIELD_MANAGER, |step| &step.manager), live, merged)

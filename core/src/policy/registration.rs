@@ -150,38 +150,42 @@ impl Plan {
             _ => format!("{stem}{suffix}-{}", earlier + 1),
         };
         let (mut entries, any_update) = (Vec::new(), ("*".to_owned(), "*".to_owned(), Operation::Update));
-        // For each selector: the kinds whose objects can have a queued run, and what is judged of them.
-        let mut observed: BTreeMap<Selector, (Routes, Vec<String>)> = BTreeMap::new();
+        // For each selector, and by whether they get a label: the kinds whose objects can have a queued run, and what is
+        // judged of them.
+        let mut observed: BTreeMap<(Selector, bool), (Routes, Vec<String>)> = BTreeMap::new();
         for (Audience { warns, namespaces }, watches) in self.0 {
             for (routes, condition) in
                 pack(watches, if precision == Precision::Light { LIGHT_CONDITION } else { HEAVIEST_CONDITION })
             {
-                let kinds_seen: Routes = queueable
-                    .iter()
-                    .filter(|route| routes.contains(route) || routes.contains(&any_update))
-                    .cloned()
-                    .collect();
-                if !kinds_seen.is_empty() {
-                    let (kinds, judged) = observed.entry(namespaces.clone()).or_default();
-                    kinds.extend(kinds_seen);
+                let seen = queueable.iter().filter(|route| routes.contains(route) || routes.contains(&any_update));
+                let (labelled, others): (Routes, Routes) =
+                    seen.cloned().partition(|(group, ..)| group == names::LABELLED_GROUP);
+                for (is_labelled, seen) in
+                    [(true, labelled), (false, others)].into_iter().filter(|(_, seen)| !seen.is_empty())
+                {
+                    let (kinds, judged) = observed.entry((namespaces.clone(), is_labelled)).or_default();
+                    kinds.extend(seen);
                     judged.extend((precision != Precision::Light).then(|| condition.clone()));
                 }
                 let entry = judging(&name("window", entries.len()), &routes, condition, !warns);
                 entries.push(ValidatingWebhook { namespace_selector: Some(namespaces.to_api()), ..entry });
             }
         }
-        for (earlier, (namespaces, (kinds, judged))) in observed.into_iter().enumerate() {
+        for (earlier, ((namespaces, is_labelled), (kinds, judged))) in observed.into_iter().enumerate() {
             let deletions =
                 kinds.iter().map(|(group, resource, _)| (group.clone(), resource.clone(), Operation::Delete));
             let routes = kinds.iter().cloned().chain(deletions).collect();
             let marked = format!("oldObject.?metadata.?annotations[?{}].hasValue()", quote(names::QUEUED_MARK));
             // The API server tests every condition of an entry, so each begins with the cheap test.
             let unjudged = judged.into_iter().take(MOST_CONDITIONS - 1).map(|one| all([marked.clone(), not(one)]));
-            let entry = observing(
+            let mut entry = observing(
                 &name("observer", earlier),
                 &routes,
                 [all([marked.clone(), for_real()])].into_iter().chain(unjudged).collect(),
             );
+            if is_labelled {
+                entry.object_selector = Some(labelled(names::QUEUED_MARK, ""));
+            }
             entries.push(ValidatingWebhook { namespace_selector: Some(namespaces.to_api()), ..entry });
         }
         entries
@@ -324,7 +328,11 @@ fn pack(watches: BTreeMap<String, Watch>, heaviest: usize) -> Vec<(Routes, Strin
         (routes.into_iter().flatten().collect::<Routes>(), any(conditions))
     };
     let mut clauses = Vec::new();
-    for (scopes, changes) in by_scopes {
+    for (scopes, mut changes) in by_scopes {
+        // A clause for one kind costs every other kind a single test, so those go first.
+        changes.sort_by_key(|(routes, _)| {
+            routes.iter().map(|(_, resource, _)| resource.split('/').next()).collect::<BTreeSet<_>>().len()
+        });
         let each = |(condition, namespaces): (String, BTreeSet<Option<String>>)| {
             let listed: Vec<String> = namespaces.into_iter().collect::<Option<_>>().unwrap_or_default();
             // What is cluster-scoped has no namespace, and is always in scope.

@@ -4,13 +4,12 @@ use serde_json::{Value, json};
 
 use crate::{
     api::{Phase, Target},
-    names::SERVICE_ACCOUNT,
+    names::{HOOK_MARK, SERVICE_ACCOUNT},
     text::{printable, shell_word, shorten},
 };
 
 pub const HOOK_ANNOTATION: &str = "kubemaint.dev/hook";
-/// Tells the Job or the Pod that a release has made from an earlier one of the same name.
-const MARK: &str = "kubemaint.dev/hook-id";
+
 /// A hook's Job stays for at least this long, so that the next leader finds it.
 const LEAST_TTL_SECONDS: i64 = 3600;
 
@@ -99,13 +98,13 @@ pub(crate) fn marked(mut manifest: Value, id: &str) -> Value {
     if let Some(metadata) = manifest.get_mut("metadata").and_then(Value::as_object_mut)
         && let Value::Object(annotations) = metadata.entry("annotations").or_insert(json!({}))
     {
-        annotations.insert(MARK.into(), id.into());
+        annotations.insert(HOOK_MARK.into(), id.into());
     }
     manifest
 }
 
 pub(crate) fn has_mark(live: &Value, id: &str) -> bool {
-    live["metadata"]["annotations"][MARK] == id
+    live["metadata"]["annotations"][HOOK_MARK] == id
 }
 
 /// The user as whom a hook's pods act.

@@ -11,7 +11,7 @@ use crate::{
     api::{Author, Labels, MaintenanceRun, ObjectChange, Phase, RunSpec, Step, Target},
     change::{Shape, capture, is_marked, is_same_content, replay, summarize},
     index::holders::guards_of,
-    names::{GROUP, LAST_APPLIED, RELEASE_MANAGER},
+    names::{GROUP, LAST_APPLIED, QUEUED_MARK, RELEASE_MANAGER},
     policy::{Catalog, Guard},
     review::Review,
     text::digest,
@@ -220,7 +220,9 @@ impl Item {
 }
 
 pub(super) fn labels(object: &Value) -> Labels {
-    serde_json::from_value(object["metadata"]["labels"].clone()).unwrap_or_default()
+    let mut labels: Labels = serde_json::from_value(object["metadata"]["labels"].clone()).unwrap_or_default();
+    labels.remove(QUEUED_MARK);
+    labels
 }
 
 /// The parts of an object that people decide.

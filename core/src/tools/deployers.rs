@@ -1,7 +1,8 @@
 //! Deployers: programs that send a release one object at a time, and show nothing of it before its first write.
 //!
 //! Nobody knows whether a deployer's next request will be held. So while a window holds changes, a deployer may change
-//! nothing that exists, and start no Job or Pod.
+//! nothing that exists, and start no Job or Pod. A deletion does not say who sends it, so nobody may delete what a
+//! deployer has made.
 
 use std::borrow::Cow;
 
@@ -13,7 +14,7 @@ use crate::{
     api::ToolPhase,
     cel::{MANAGER, NAMESPACE, SUBRESOURCE, TERMINATING, USER, all, any, fits, is_for_a_run, list, not, quote},
     json::{Object, Raw},
-    names::{COLLECTORS, GROUP, LAST_APPLIED},
+    names::{CONTROLLERS, GROUP, HOOK_MARK, LAST_APPLIED, QUEUED_MARK},
     review::{Operation, Review},
     text::{digest, shell_word},
     tools::{InProgress, Time, Tool},
@@ -32,10 +33,15 @@ pub(crate) struct Deployer {
 const KUBECTL: &str = "kubectl apply";
 const AT_ONCE: TimeDelta = TimeDelta::seconds(10);
 const AFTER_ROLLOUTS: TimeDelta = TimeDelta::minutes(5);
-const DEPLOYERS: [Deployer; 6] = [
-    // No other command names either of these.
+/// It creates only what it has just been allowed to delete.
+const REPLACE: &str = "kubectl-replace";
+/// The cluster's own components.
+const UPKEEP: [&str; 3] = [CONTROLLERS, "system:kube-", "system:node:"];
+const DEPLOYERS: [Deployer; 7] = [
+    // No other command names any of these.
     Deployer { manager: "kubectl", is_named: true, name: KUBECTL, pause: AT_ONCE },
     Deployer { manager: "kubectl-client-side-apply", is_named: true, name: KUBECTL, pause: AT_ONCE },
+    Deployer { manager: REPLACE, is_named: true, name: KUBECTL, pause: AT_ONCE },
     Deployer { manager: "Terraform", is_named: true, name: "Terraform", pause: AFTER_ROLLOUTS },
     Deployer { manager: "HashiCorp", is_named: false, name: "Terraform", pause: AFTER_ROLLOUTS },
     Deployer { manager: "terraform-provider-*", is_named: false, name: "Terraform", pause: AFTER_ROLLOUTS },
@@ -78,11 +84,13 @@ impl Integration for Deployers {
 
     fn advice(&self, review: &Review, _: bool) -> Option<String> {
         let (deployer, namespace) = (review.deployer()?, shell_word(review.target.home()));
-        let why = if review.operation == Operation::Delete { "The Job could not be created again. " } else { "" };
-        Some(if deployer.is_kubectl() {
-            format!("{why}To send the files as one release: kubectl maint apply -f PATH -n {namespace}")
+        Some(if review.operation == Operation::Delete {
+            let why = format!("{} has made it, and could not finish replacing it", deployer.name);
+            format!("{why}. Delete it {}", at_the_opening(review))
+        } else if deployer.is_kubectl() {
+            format!("To send the files as one release: kubectl maint apply -f PATH -n {namespace}")
         } else {
-            format!("{why}{} may change nothing that exists. Re-run it {}", deployer.name, at_the_opening(review))
+            format!("{} may change nothing that exists. Re-run it {}", deployer.name, at_the_opening(review))
         })
     }
 
@@ -142,7 +150,7 @@ impl Review<'_> {
             && !self.author.username.ends_with(LOCAL_ARGO_CD);
         match (self.operation, &self.manager) {
             _ if !may_be => None,
-            (Operation::Delete, _) => self.maker_of_job(),
+            (Operation::Delete, _) => self.maker(),
             (_, Some(manager)) => Deployer::of_manager(manager),
             (_, None) => self.unnamed_deployer(),
         }
@@ -158,17 +166,14 @@ impl Review<'_> {
         Deployer::of_manager(&text_of(writer, "manager")?).filter(|deployer| !deployer.is_named)
     }
 
-    /// A deployer replaces a Job by deleting it first, and a deletion does not say who sends it. Controllers and our
-    /// releases name the UID. A server-side apply deletes nothing.
-    fn maker_of_job(&self) -> Option<&'static Deployer> {
-        let is_upkeep = self.names_uid || self.is_terminating() || COLLECTORS.contains(&self.author.username.as_str());
-        if is_upkeep || (self.target.group.as_str(), self.target.resource.as_str()) != STARTED_BY_CREATION[0] {
+    /// `--force` and Terraform replace an object by deleting it first. Controllers and our releases name the UID.
+    fn maker(&self) -> Option<&'static Deployer> {
+        let is_upkeep = UPKEEP.iter().any(|prefix| self.author.username.starts_with(prefix));
+        let is_hook = self.old.as_ref()?.text_at(&["metadata", "annotations", HOOK_MARK]).is_some();
+        if self.names_uid || self.is_terminating() || is_upkeep || is_hook {
             return None;
         }
-        managed_fields(self.old.as_ref()).iter().find_map(|entry| {
-            let manager = text_of(entry, "manager")?;
-            Deployer::of_manager(&manager).filter(|_| manager != "kubectl")
-        })
+        managed_fields(self.old.as_ref()).iter().find_map(|entry| Deployer::of_manager(&text_of(entry, "manager")?))
     }
 
     /// Whether this is a request that a deployer may not make while changes are held. A window that `is_strict` also
@@ -178,6 +183,7 @@ impl Review<'_> {
         (is_strict || !self.is_of_whole_release)
             && self.deployer().is_some()
             && match (&self.old, &self.new) {
+                (None, _) if self.manager.as_deref() == Some(REPLACE) => false,
                 (None, _) => STARTED_BY_CREATION.contains(&kind) || (is_strict && NEW_WORKLOADS.contains(&kind)),
                 (Some(old), Some(new)) => changes(old, new),
                 (_, None) => true,
@@ -185,12 +191,15 @@ impl Review<'_> {
     }
 }
 
-/// The last-applied annotation does not count: an old manifest that takes a queued edit back changes only that.
+/// Our mark and the last-applied annotation do not count: an old manifest that takes a queued edit back changes only those.
 fn changes(old: &Object, new: &Object) -> bool {
     let part = |object: &Object, name: &str| {
         let mut value: Value =
             object.metadata.get(name).and_then(|raw| serde_json::from_str(raw.0).ok()).unwrap_or_default();
-        value.as_object_mut().map(|keys| keys.remove(LAST_APPLIED));
+        value
+            .as_object_mut()
+            .into_iter()
+            .for_each(|keys| keys.retain(|key, _| key != LAST_APPLIED && key != QUEUED_MARK));
         Some(value).filter(|value| !value.is_null() && value.as_object().is_none_or(|keys| !keys.is_empty()))
     };
     !old.has_content_of(new)
@@ -202,7 +211,7 @@ fn changes(old: &Object, new: &Object) -> bool {
 /// The requests of [`Review::is_part_of_deployment`] as group, resource and operation, and its twin in CEL.
 pub(crate) fn watches(is_strict: bool) -> (Vec<(&'static str, &'static str, Operation)>, String) {
     let created = STARTED_BY_CREATION.into_iter().chain(NEW_WORKLOADS.into_iter().filter(|_| is_strict));
-    let mut routes = vec![("*", "*", Operation::Update), ("batch", "jobs", Operation::Delete)];
+    let mut routes = vec![("*", "*", Operation::Update), ("*", "*", Operation::Delete)];
     routes.extend(created.clone().map(|(group, resource)| (group, resource, Operation::Create)));
 
     let named = list(DEPLOYERS.iter().filter(|it| it.is_named).map(|it| it.manager));
@@ -213,15 +222,16 @@ pub(crate) fn watches(is_strict: bool) -> (Vec<(&'static str, &'static str, Oper
     let writes = format!(
         "({MANAGER} == '' ? {new}.exists(m, has(m.manager) && {unnamed} && !(m in {old})) : {MANAGER} in {named})"
     );
-    let is_made = format!("({unnamed} || m.manager in {named}) && m.manager != 'kubectl'");
     let deletes = all([
-        format!("request.resource.resource == 'jobs' && !{}.?uid.hasValue()", option("preconditions")),
-        format!("!{TERMINATING} && !({USER} in {})", list(COLLECTORS)),
-        format!("{old}.exists(m, has(m.manager) && {is_made})"),
+        format!("!{}.?uid.hasValue() && !{TERMINATING}", option("preconditions")),
+        format!("!{}.exists(p, {USER}.startsWith(p))", list(UPKEEP)),
+        format!("!oldObject.?metadata.?annotations[?{}].hasValue()", quote(HOOK_MARK)),
+        format!("{old}.exists(m, has(m.manager) && ({unnamed} || m.manager in {named}))"),
     ]);
     let is_held = format!(
-        "(oldObject == null ? request.resource.resource in {} : object != oldObject)",
-        list(created.map(|(_, name)| name))
+        "(oldObject == null ? request.resource.resource in {} && {MANAGER} != {} : object != oldObject)",
+        list(created.map(|(_, name)| name)),
+        quote(REPLACE)
     );
     let writes = all([writes, is_held, if is_strict { "true".into() } else { not(is_whole) }]);
     let condition = all([

@@ -1,8 +1,8 @@
 //! What a window with nothing set adds to the writes that it lets in.
 
-use std::{path::Path, time::Instant};
+use std::time::Instant;
 
-use maint_tests::{Cluster, Setup, Team, Webhook};
+use maint_tests::{Cluster, Setup, Team, Webhook, built};
 use serde_json::json;
 
 use super::{
@@ -62,15 +62,18 @@ pub fn run(cluster: &Cluster) {
     let Some(program) = std::env::var_os("MAINT_EARLIER") else {
         return println!("| an admitted write, ours / an earlier version's | not run: MAINT_EARLIER is not set | | |");
     };
-    let earlier = Cluster::bare("bench-earlier", &Setup { no_controllers: true, ..Setup::default() });
-    earlier.install("manifests");
-    earlier.webhooks().push(Webhook::spawn_program(&earlier, Path::new(&program)).await_ready());
-    let [theirs, _] = &guarded_and_not(&earlier);
+    // Both start anew, since an API server's heap grows with what it has served.
+    let clusters =
+        [("bench-ours", built().join("maint-webhook")), ("bench-earlier", program.into())].map(|(name, program)| {
+            let cluster = Cluster::bare(name, &Setup { no_controllers: true, ..Setup::default() });
+            cluster.install("manifests");
+            cluster.webhooks().push(Webhook::spawn_program(&cluster, &program).await_ready());
+            cluster
+        });
+    clusters[0].await_reachable();
+    let [[ours, _], [theirs, _]] = &clusters.each_ref().map(guarded_and_not);
     let write = |team: &Team, n| set_image(team, "web", n).expect("an admitted write");
-    report("an admitted write, ours / an earlier version's", ratio([guarded, theirs], write), Target::AtMost(1.0));
+    report("an admitted write, ours / an earlier version's", ratio([ours, theirs], write), Target::AtMost(1.0));
     let calls = |cluster: &Cluster| cluster.webhooks()[0].metric("maint_admission_duration_seconds_count");
-    assert!(
-        [cluster, &earlier].into_iter().all(|it| calls(it) >= (ROUNDS * WRITES) as f64),
-        "a webhook was not called"
-    );
+    assert!(clusters.iter().all(|it| calls(it) >= (ROUNDS * WRITES) as f64), "a webhook was not called");
 }

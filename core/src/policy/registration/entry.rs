@@ -8,8 +8,9 @@ use k8s_openapi::{
 };
 
 use crate::{
-    cel::{DRY_RUN, is_for_a_run},
+    cel::{DRY_RUN, MANAGER, is_for_a_run},
     names,
+    policy::registration::quote,
     review::Operation,
 };
 /// How long the API server waits for an answer.
@@ -53,9 +54,9 @@ pub(super) fn judging(name: &str, routes: &Routes, condition: String, is_enforci
     ValidatingWebhook { failure_policy, ..observing(name, routes, vec![condition]) }
 }
 
-/// Neither a dry run nor one of the controller's own requests.
+/// Neither a dry run nor one of the controller's own requests, but for the writes of a release.
 pub(super) fn for_real() -> String {
-    format!("!{DRY_RUN} && !{}", is_for_a_run())
+    format!("!{DRY_RUN} && (!{} || {MANAGER} == {})", is_for_a_run(), quote(names::RELEASE_MANAGER))
 }
 
 /// Selects the objects with this label; with any value if `value` is empty.
