@@ -32,6 +32,10 @@ pub(crate) const LABELLED_GROUP: &str = "apps";
 pub const RECEIPT_MARK: &str = "kubemaint.dev/applied";
 /// On a target: changed to keep an earlier write, whose fate is unknown, from landing.
 pub const FENCE_MARK: &str = "kubemaint.dev/fence";
+/// On any object: with "false", no run waits for it.
+pub const WAIT_ANNOTATION: &str = "kubemaint.dev/wait";
+/// On a workload: with "false", its rollout has all of runTimeout, however stuck its pods are.
+pub const FAIL_EARLY_ANNOTATION: &str = "kubemaint.dev/fail-early";
 /// On a hook: tells the Job or the Pod that a release has made from an earlier one of the same name.
 pub(crate) const HOOK_MARK: &str = "kubemaint.dev/hook-id";
 /// On a run: the `kubectl rollout undo` that withdrew it, and when, so that a retry of that request is recognised.

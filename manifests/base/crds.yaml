@@ -1105,6 +1105,22 @@ spec:
                     namespace:
                       description: The namespace in which it was made.
                       type: string
+                    whole:
+                      description: The release that it is a part of, if that has changed other objects too.
+                      nullable: true
+                      properties:
+                        parts:
+                          description: How many objects it has changed.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        run:
+                          description: Its run, as NAMESPACE/NAME.
+                          type: string
+                      required:
+                      - parts
+                      - run
+                      type: object
                   required:
                   - at
                   - digest
@@ -1246,9 +1262,35 @@ spec:
                   run has no steps.
                 nullable: true
                 properties:
+                  atOnce:
+                    description: >-
+                      Whether it was sent to go in at once. It then takes no slot, and never joins
+                      the queue.
+                    type: boolean
                   digest:
                     description: The SHA-256 of its data. A payload with any other is not applied.
                     type: string
+                  follows:
+                    description: >-
+                      The latest run of the release that had begun when its author looked at the
+                      objects.
+                    nullable: true
+                    properties:
+                      ended:
+                        default: false
+                        description: Whether it had ended.
+                        type: boolean
+                      number:
+                        default: 0
+                        description: The number at the end of its name; 0 if there was none.
+                        format: uint64
+                        minimum: 0.0
+                        type: integer
+                      undone:
+                        default: false
+                        description: Whether it had failed, and was to be undone.
+                        type: boolean
+                    type: object
                   objects:
                     description: In the order in which they are written.
                     items:
@@ -1336,6 +1378,10 @@ spec:
                     minimum: 0.0
                     nullable: true
                     type: integer
+                  undoes:
+                    description: The run that it takes back, if `kubectl maint run undo` has sent it.
+                    nullable: true
+                    type: string
                 required:
                 - digest
                 - objects
@@ -1685,6 +1731,40 @@ spec:
                 format: uint32
                 minimum: 0.0
                 type: integer
+              cause:
+                description: What was wrong with the pods when the run failed.
+                nullable: true
+                properties:
+                  container:
+                    description: Empty if the problem is the whole pod's.
+                    type: string
+                  exitCode:
+                    description: That of the container's last run.
+                    format: int64
+                    nullable: true
+                    type: integer
+                  message:
+                    description: What Kubernetes says of it.
+                    type: string
+                  object:
+                    default: ""
+                    description: The workload or the hook, such as deployment/web.
+                    type: string
+                  pod:
+                    description: Empty if no pod was made.
+                    type: string
+                  reason:
+                    default: ""
+                    description: >-
+                      In Kubernetes' word, such as ImagePullBackOff, OOMKilled, Unschedulable or
+                      FailedCreate.
+                    type: string
+                  terminationMessage:
+                    description: >-
+                      The start of what the container has left as it ended. It can hold a secret, so
+                      no message or notice has it.
+                    type: string
+                type: object
               conflicts:
                 description: The fields that somebody else has changed since the run was queued.
                 items:
@@ -1756,6 +1836,11 @@ spec:
                   - queued
                   type: object
                 type: array
+              lookAt:
+                description: When the pods of a rollout that stands still are looked at next.
+                format: date-time
+                nullable: true
+                type: string
               marked:
                 description: The generation of this run for which the target is known to have been marked.
                 format: int64
@@ -1867,6 +1952,9 @@ spec:
                       created:
                         description: Whether its Job or Pod has been seen. It is then never made again.
                         type: boolean
+                      failed:
+                        description: Whether it has failed.
+                        type: boolean
                       object:
                         default: 0
                         description: Its index in `spec.release.objects`.
@@ -1936,6 +2024,13 @@ spec:
                     format: date-time
                     nullable: true
                     type: string
+                  suspended:
+                    description: The Jobs that it has created suspended and has yet to start, by their index.
+                    items:
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    type: array
                   temporary:
                     description: The hooks that are still to be deleted once their phase is over, by their index.
                     items:
@@ -2103,6 +2198,11 @@ spec:
                 - at
                 - run
                 type: object
+              unfollowed:
+                description: What the run has changed and does not wait for, each with the reason.
+                items:
+                  type: string
+                type: array
             type: object
         required:
         - spec
@@ -3396,6 +3496,22 @@ spec:
                     namespace:
                       description: The namespace in which it was made.
                       type: string
+                    whole:
+                      description: The release that it is a part of, if that has changed other objects too.
+                      nullable: true
+                      properties:
+                        parts:
+                          description: How many objects it has changed.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        run:
+                          description: Its run, as NAMESPACE/NAME.
+                          type: string
+                      required:
+                      - parts
+                      - run
+                      type: object
                   required:
                   - at
                   - digest
@@ -3488,6 +3604,11 @@ spec:
                       format: uint64
                       minimum: 0.0
                       type: integer
+                    covers:
+                      description: "For the edit of one of the cluster's windows: the namespaces that it listed before or after, where * is any text."
+                      items:
+                        type: string
+                      type: array
                     firstTime:
                       description: When it first happened.
                       format: date-time
@@ -3501,6 +3622,10 @@ spec:
                       type: string
                     reason:
                       description: Why.
+                      type: string
+                    run:
+                      description: The run that it is about, if any.
+                      nullable: true
                       type: string
                     subject:
                       description: To what, such as deployment/web.
@@ -3715,6 +3840,22 @@ spec:
                   digest:
                     description: A digest of the object's UID and of the guarded fields before and after.
                     type: string
+                  whole:
+                    description: The release that it is a part of, if that has changed other objects too.
+                    nullable: true
+                    properties:
+                      parts:
+                        description: How many objects it has changed.
+                        format: uint32
+                        minimum: 0.0
+                        type: integer
+                      run:
+                        description: Its run, as NAMESPACE/NAME.
+                        type: string
+                    required:
+                    - parts
+                    - run
+                    type: object
                 required:
                 - at
                 - digest

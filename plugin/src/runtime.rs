@@ -1,6 +1,6 @@
 //! The runtime in which a command's requests are made.
 
-use std::sync::Once;
+use std::sync::{Once, PoisonError};
 
 use tokio::sync::Mutex;
 
@@ -16,6 +16,14 @@ pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     // A name look-up that hangs must not keep the process alive after its request has timed out.
     runtime.shutdown_background();
     result
+}
+
+pub const INTERRUPTED: &str = "interrupted. No write was cut short; apply again to send whatever is left.";
+static LAST_WORDS: std::sync::Mutex<Option<String>> = std::sync::Mutex::new(None);
+
+/// What the program says as a signal ends it, once [`uninterrupted`] has been called.
+pub fn say_on_signal(text: String) {
+    *LAST_WORDS.lock().unwrap_or_else(PoisonError::into_inner) = Some(text);
 }
 
 /// Lets `work` finish before a signal ends the program, as it would at any other time.
@@ -34,7 +42,9 @@ pub async fn uninterrupted<T>(work: impl Future<Output = T>) -> T {
             tokio::spawn(async move {
                 signals.recv().await;
                 let _idle = WORKING.lock().await;
-                terminal::error("interrupted. No write was cut short; apply again to send whatever is left.");
+                terminal::error(
+                    LAST_WORDS.lock().unwrap_or_else(PoisonError::into_inner).as_deref().unwrap_or(INTERRUPTED),
+                );
                 std::process::exit(130);
             });
         }

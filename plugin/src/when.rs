@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use chrono::{Days, SubsecRound};
+use chrono::{Datelike, Days, SubsecRound, Weekday};
 use maint_core::{
     problem::BadValue,
     time::{Moment, Time, TimeOfDay, Zone},
@@ -14,6 +14,8 @@ pub enum When {
     Fixed(Moment),
     /// `today` or `tomorrow`, with or without a time.
     DaysAhead(u64, Option<TimeOfDay>),
+    /// The next such day, today included, with or without a time.
+    Day(Weekday, Option<TimeOfDay>),
     /// The next time that the clock shows this.
     Next(TimeOfDay),
 }
@@ -26,6 +28,11 @@ impl When {
             Self::Fixed(moment) => moment,
             Self::DaysAhead(ahead, None) => Moment::Date(day(ahead)),
             Self::DaysAhead(ahead, Some(time)) => Moment::Local(time.on(day(ahead))),
+            Self::Day(weekday, time) => {
+                let has_passed = time.is_some_and(|time| zone.resolve(time.on(day(0))) <= now);
+                let ahead = weekday.days_since(day(0).weekday());
+                Self::DaysAhead(if ahead == 0 && has_passed { 7 } else { ahead.into() }, time).moment(zone, now)
+            }
             Self::Next(time) => Moment::Local(time.on(day((zone.resolve(time.on(day(0))) <= now).into()))),
         }
     }
@@ -45,6 +52,12 @@ impl FromStr for When {
             if let Some(time) = text.strip_prefix(word).map(str::trim) {
                 return Ok(Self::DaysAhead(ahead, (!time.is_empty()).then(|| time.parse()).transpose()?));
             }
+        }
+        let (word, time) = text.split_once([' ', ',']).unwrap_or((&text, ""));
+        if let Ok(weekday) = word.parse::<Weekday>()
+            && let Ok(time) = (!time.trim().is_empty()).then(|| time.trim().parse()).transpose()
+        {
+            return Ok(Self::Day(weekday, time));
         }
         match text.parse() {
             _ if text == "now" => Ok(Self::Now),

@@ -1,24 +1,29 @@
 //! Whether `kubectl maint apply` writes a release now, queues it, or does neither.
 
+use std::collections::BTreeSet;
+
 use chrono::TimeDelta;
 
 use super::{
+    denial::undo_advice,
     exemptions::covering,
-    facts::{Caller, Facts},
-    judge::judge,
-    judgement::Judgement,
     releases::{has_no_nodes, may_queue, whole_verdict},
-    verdict::{NotQueued, Pass, Verdict},
+    rollbacks::admission_notice,
+    verdict::{NotQueued, Verdict},
     wording,
 };
 use crate::{
     api::{Author, ObjectChange, Phase, Target},
-    index::{Index, ReplayBlocker},
+    index::{
+        Index, ReplayBlocker,
+        holders::distinct,
+        reversals::{JudgedObject, Reversal, is_whole_reverse, reversed_in_part},
+    },
     lifecycle::rollout,
     machine::RunState,
     policy::{Guard, Policy, WhenClosed},
+    queue::intake::at_once::admit,
     release::{Payload, Plan, PlannedObject},
-    review::Review,
     time::Time,
 };
 /// What writing a release is taken to need: for all of it, and for each object.
@@ -33,7 +38,12 @@ pub enum ApplyDecision {
 }
 
 pub struct ApplyJudgement {
+    /// For where it cannot be a run that starts at once.
     pub decision: ApplyDecision,
+    /// Whether its windows let such a run begin.
+    pub at_once: bool,
+    /// By which overrides, or as whose rollback, it is let in.
+    pub notices: Vec<String>,
     /// On the release as a whole.
     pub verdict: Verdict,
     /// For each object, whether a window guards its change.
@@ -44,7 +54,7 @@ pub struct ApplyJudgement {
 
 /// A release that could be let in only in part goes through the queue, which finishes what it has begun: one that
 /// needs several slots in a window, and one whose window is about to close. If it cannot be queued, it is refused.
-/// So that it gets a run, a release under a window that supervises goes through the queue too.
+/// So does one under a window that supervises it, if it cannot start at once.
 ///
 /// `index` has the namespaces whose labels the author may read. Elsewhere the webhook's word on the dry runs counts.
 pub fn judge_apply(
@@ -54,8 +64,17 @@ pub fn judge_apply(
     now: Time,
 ) -> ApplyJudgement {
     let catalog = index.windows.catalog();
-    let objects: Vec<_> =
-        plan.objects.iter().map(|it| (&it.item.target, guards(index, it, payload, author, now))).collect();
+    let looks: Vec<_> = plan.objects.iter().map(|object| look(index, object, payload, author, now)).collect();
+    let judged = plan.objects.iter().zip(&looks);
+    let judged: Vec<_> =
+        judged.map(|(it, (guards, reversals))| JudgedObject { target: &it.item.target, guards, reversals }).collect();
+    let guarding = distinct(looks.iter().flat_map(|(guards, _)| guards.clone()));
+    let reversing: Vec<_> =
+        guarding.iter().map(|guard| &guard.policy).filter(|policy| is_whole_reverse(policy, &judged)).collect();
+    let counts = |guard: &&Guard| reversing.iter().all(|policy| policy.name != guard.policy.name);
+    let objects: Vec<(_, Vec<Guard>)> =
+        judged.iter().map(|it| (it.target, it.guards.iter().filter(counts).cloned().collect())).collect();
+    let objection = admit(index, &judged, now).err();
     let overrides = |target| covering(index, target);
     let verdicts = |at| -> Vec<Verdict> {
         objects.iter().map(|(target, guards)| Verdict::new(catalog, guards.clone(), &overrides(target), at)).collect()
@@ -93,46 +112,64 @@ pub fn judge_apply(
         }
         Ok(()) if is_on_hold => ApplyDecision::Queue,
         Err(why) if is_on_hold => ApplyDecision::Refuse(why),
-        Ok(()) if is_held || needs_slots || closes_soon || is_supervised => ApplyDecision::Queue,
+        Ok(()) if is_held || objection.is_some() || needs_slots || closes_soon || is_supervised => ApplyDecision::Queue,
         Err(why) if is_held || needs_slots || (closes_soon && objects.len() > 1) => ApplyDecision::Refuse(why),
         _ => ApplyDecision::Apply,
     };
+    let has_nodes =
+        has_no_nodes(objects.iter().filter(|(_, guards)| !guards.is_empty()).map(|(target, _)| *target)).is_err();
+    let at_once = !is_held
+        && !is_on_hold
+        && !has_nodes
+        && objection.is_none()
+        && index.replay_blocker.is_none()
+        && !matches!(decision, ApplyDecision::Refuse(_));
     let is_guarded =
         |(object, (_, guards)): (&PlannedObject, &(_, Vec<Guard>))| object.denial.is_some() || !guards.is_empty();
     let guarded = plan.objects.iter().zip(&objects).map(is_guarded).collect();
     let why_held = match is_on_hold {
         true => "the release is on hold, and stays so until `kubectl maint run unhold`.".into(),
-        false => why_held(&whole, foretold, now),
+        false => why_held(&whole, foretold.or(objection.map(|why| why + ".")), now),
     };
-    ApplyJudgement { decision, guarded, why_held, verdict: whole }
+    let partial = guarding.iter().find_map(|guard| reversed_in_part(&guard.policy, &judged)).filter(|_| is_held);
+    let why_held = partial.into_iter().fold(why_held, |why, run| format!("{why} {}.", undo_advice(run)));
+    let overrides = present.iter().flat_map(Verdict::overrides).map(|used| wording::override_notice(used));
+    let reversals =
+        reversing.iter().filter(|policy| !policy.outlook(now).admits()).map(|policy| admission_notice(policy));
+    let notices = overrides.chain(reversals).collect::<BTreeSet<_>>().into_iter().collect();
+    ApplyJudgement { decision, at_once, notices, guarded, why_held, verdict: whole }
 }
 
-/// The windows that judge the change of one object.
-fn guards(index: &Index, object: &PlannedObject, payload: &Payload, author: &Author, now: Time) -> Vec<Guard> {
+/// The windows that judge the change of one object, and what those that allow rollbacks make of it.
+fn look(
+    index: &Index,
+    object: &PlannedObject,
+    payload: &Payload,
+    author: &Author,
+    now: Time,
+) -> (Vec<Guard>, Vec<Reversal>) {
     let (PlannedObject { item, live, applied, .. }, catalog) = (object, index.windows.catalog());
     let known = index.labels_of(item.target.home());
     let is_known = known.is_some() || item.target.namespace.is_none();
     let labels = payload.namespace_labels(item.target.home(), known);
     let mut guards = item.guards(catalog, author, &labels);
-    if let Some(live) = live.as_ref().filter(|_| item.phase == Phase::Prune) {
-        guards.extend(item.guards_of_deletion(catalog, author, live, &labels));
-    }
-    let body = applied.as_ref().map(|applied| Review::body(&item.target, author, live.as_ref(), Some(applied)));
-    if let Some(review) = body.as_ref().and_then(|body| Review::parse(body).ok()) {
-        let namespaces = [(item.target.home().to_owned(), labels)].into();
-        let facts = Facts { namespaces, has_awaited_record: true, ..Facts::default() };
-        if let Ok(Judgement { verdict, .. }) =
-            judge(index, &Review { dry_run: true, ..review }, Caller::Planner, &facts, now)
-        {
-            let reverses = |guard: &Guard| {
-                verdict.passes.iter().any(|(policy, pass)| *pass == Pass::Rollback && policy.name == guard.policy.name)
-            };
-            guards.retain(|guard| !reverses(guard));
-            guards.extend(verdict.guards);
+    let sides = match (item.phase, live, applied) {
+        (Phase::Prune, Some(live), _) => {
+            guards.extend(item.guards_of_deletion(catalog, author, live, &labels));
+            [Some(live), None]
         }
-    }
+        (phase, _, Some(applied)) => {
+            guards.extend(item.guards_between(catalog, author, live.as_ref(), applied, &labels));
+            if phase == Phase::Main && item.change != ObjectChange::Unchanged {
+                [live.as_ref(), Some(applied)]
+            } else {
+                [None; 2]
+            }
+        }
+        _ => [None; 2],
+    };
     guards.retain(|guard| is_known || !guard.policy.scope.selects_namespaces());
-    guards
+    (guards, Reversal::of(index, &item.target, sides, &labels, now))
 }
 
 fn why_held(verdict: &Verdict, foretold: Option<String>, now: Time) -> String {

@@ -41,6 +41,8 @@ pub struct Denial {
     pub overflow: Option<String>,
     /// Whether it is of an eviction whose drain must stop, because its node is not cordoned.
     pub(super) ends_drain: bool,
+    /// The run of which the request would take back only a part, as `namespace/name`.
+    pub(super) undoes_part_of: Option<String>,
 }
 
 /// The warning for a dry run whose change would be denied. The plugin reads it back.
@@ -54,7 +56,7 @@ pub struct Forecast {
 
 impl Denial {
     pub fn new(fate: Fate) -> Self {
-        Self { fate, pending_override: None, rights: None, overflow: None, ends_drain: false }
+        Self { fate, pending_override: None, rights: None, overflow: None, ends_drain: false, undoes_part_of: None }
     }
 
     pub fn message(&self, review: &Review, verdict: &Verdict, now: Time) -> String {
@@ -99,7 +101,7 @@ impl Denial {
             }
         }
         lines.extend(frozen_by(verdict, now));
-        lines.extend(rollback_advice(review, verdict));
+        lines.extend(self.undoes_part_of.as_deref().map(undo_advice).or_else(|| rollback_advice(review, verdict)));
         lines.extend(other_objects(review, verdict).map(str::to_owned));
         lines.push(self.way_past(review, verdict));
         let approvals = verdict.deciding().map(|hold| hold.policy.override_approvals).max().unwrap_or_default();
@@ -292,4 +294,11 @@ fn rollback_advice(review: &Review, verdict: &Verdict) -> Option<String> {
             .trim_end()
             .into()
     })
+}
+
+/// For a change that takes back a part of the run `key`.
+pub(super) fn undo_advice(key: &str) -> String {
+    let (namespace, name) = key.split_once('/').unwrap_or_default();
+    let command = format!("kubectl maint run undo {}{}", shell_word(name), namespace_flag(namespace));
+    format!("This would take back only a part of run {name}. To take back all of it: {command}")
 }

@@ -23,7 +23,7 @@ use super::{
 };
 use crate::{
     api::{Labels, Tool, pacing::Wait},
-    index::{Index, ReplayBlocker},
+    index::{Index, ReplayBlocker, reversals::reversed_change},
     names::GROUP,
     policy::{Guard, Policy, WhenClosed},
     probe,
@@ -113,7 +113,14 @@ impl Judge<'_> {
         let review = &judgement.review;
         let guards = self.guards(review)?;
         (judgement.decision, judgement.verdict) = replays::decide(index, review, &guards, facts, now)?;
-        if matches!(judgement.decision, Decision::Replay { .. }) {
+        let own = review.run().and_then(|run| index.runs.get(run.rsplit('/').next()?));
+        let is_direct = own.is_some_and(|entry| entry.run.starts_at_once() && entry.run.progress().rollback.is_none());
+        if is_direct && matches!(judgement.decision, Decision::Replay { .. }) {
+            // It counts for the history and for queued runs as if its author had sent it.
+            let verdict = exemptions::verdict(index, review, &guards, Caller::Planner, now);
+            judgement.effects.extend(admitted::rollback_effects(index, review, (&guards, &verdict), now));
+            judgement.effects.extend(admitted::effects(index, review, &verdict, now));
+        } else if matches!(judgement.decision, Decision::Replay { .. }) {
             let records = rollbacks::records(index, review, &guards, now);
             judgement.effects.extend(records.into_iter().map(|record| Effect::Remember(Box::new(record))));
         }
@@ -270,7 +277,9 @@ impl Judge<'_> {
             }
         };
         let pending_override = queueing::pending_override(index, review, verdict, now);
-        judgement.decision = Decision::Deny(Denial { pending_override, ..Denial::new(fate) });
+        let reversed = verdict.deciding().find_map(|hold| reversed_change(index, &hold.policy, review, now));
+        let undoes_part_of = reversed.and_then(|change| rollbacks::left_behind(review, change));
+        judgement.decision = Decision::Deny(Denial { pending_override, undoes_part_of, ..Denial::new(fate) });
         Ok(())
     }
 

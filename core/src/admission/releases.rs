@@ -10,7 +10,7 @@ use crate::{
     index::{Index, Namespace, ReplayBlocker},
     names::RELEASE_MANAGER,
     policy::{Catalog, Guard, WhenClosed},
-    queue::intake::enqueue::is_full,
+    queue::intake::{at_once::windows_over, enqueue::is_full, release::Guarded},
     release::{Item, Payload},
     review::Review,
     text::printable,
@@ -100,6 +100,8 @@ impl PayloadContext {
         let objects = others.map(|run| run.release_objects().len()).sum::<usize>() + payload.items.len();
         let room = if index.replay_blocker == Some(ReplayBlocker::DenyOnly) {
             Err(NotQueued::DenyOnly)
+        } else if let Some(blocker) = index.replay_blocker.filter(|_| payload.sending.at_once) {
+            Err(NotQueued::Storage(blocker.to_string()))
         } else if is_full(index, target) {
             Err(NotQueued::TooMany)
         } else if objects > MOST_WAITING_OBJECTS {
@@ -111,25 +113,23 @@ impl PayloadContext {
         Self { catalog: index.windows.catalog().clone(), namespaces, room }
     }
 
-    /// The guards of each object of a payload that is being stored, if it may become a run.
-    pub fn check(
-        self,
-        payload: &Payload,
-        target: &Target,
-        author: &Author,
-        now: Time,
-    ) -> Result<Vec<Vec<Guard>>, NotQueued> {
+    /// What the windows make of a payload that is being stored, if it may become a run.
+    pub fn check(self, payload: &Payload, target: &Target, author: &Author, now: Time) -> Result<Guarded, NotQueued> {
         self.room?;
-        let guards_of = |item: &Item| {
-            let home = item.target.home();
-            let labels = payload.namespace_labels(home, self.namespaces.get(home).map(|known| known.labels()));
-            item.guards(&self.catalog, author, &labels)
-        };
+        let labels = |home: &str| payload.namespace_labels(home, self.namespaces.get(home).map(|known| known.labels()));
+        let guards_of = |item: &Item| item.guards(&self.catalog, author, &labels(item.target.home()));
         let guards: Vec<Vec<Guard>> = payload.items.iter().map(guards_of).collect();
         let guarded = payload.items.iter().zip(&guards).filter(|(_, guards)| !guards.is_empty());
         has_no_nodes(guarded.map(|(item, _)| &item.target))?;
+        // The controller judges such a one, by what its writes really do.
+        if payload.sending.at_once {
+            return Ok(Guarded {
+                guards,
+                over: windows_over(&self.catalog, payload.items.iter().map(|item| &item.target), labels),
+            });
+        }
         may_queue(&whole_verdict(&self.catalog, guards.iter().flatten().cloned(), now), target, author, now)?;
-        Ok(guards)
+        Ok(Guarded { guards, over: Vec::new() })
     }
 }
 

@@ -241,6 +241,9 @@ impl Verdict {
             let by_tool = || NotQueued::Manager(deployer.name.into());
             return Err(if deployer.is_kubectl() { NotQueued::Never("a plain kubectl apply") } else { by_tool() });
         }
+        if review.target.is_helm_revision() {
+            return Err(NotQueued::Manager("Helm".into()));
+        }
         if let Some(what) = never_stored(review) {
             return Err(NotQueued::Never(what));
         }

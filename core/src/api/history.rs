@@ -50,6 +50,12 @@ pub struct HistoryEntry {
     pub subject: String,
     /// Why.
     pub reason: String,
+    /// For the edit of one of the cluster's windows: the namespaces that it listed before or after, where * is any text.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub covers: Vec<String>,
+    /// The run that it is about, if any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run: Option<String>,
 }
 
 /// Who has set one of a window's freezes.

@@ -1,12 +1,18 @@
 //! How far a run has come, going by its status.
 
 use super::{MaintenanceRun, Phase, RunStatus};
-use crate::machine::{Reason, RunState, StageFacts};
+use crate::machine::{Reason, RunState, STAGES, Stage, StageFacts};
 
 impl MaintenanceRun {
     /// Whether the change is written; for a release, to every object whose turn comes before its rollouts.
     pub fn is_written_in_full(&self) -> bool {
         self.stage_facts(self.progress()).written
+    }
+
+    /// Whether it has begun, and does more than follow its rollouts or those of its rollback.
+    pub fn is_writing(&self) -> bool {
+        let stage = STAGES.decide(&self.stage_facts(self.progress())).state;
+        self.state() == RunState::Running && !matches!(stage, Stage::RollingOut | Stage::Soaking | Stage::RollingBack)
     }
 
     /// How far the run would have come with this status.

@@ -23,6 +23,27 @@ pub struct Release {
     /// The `status.sequence` of the queued run whose place this one has taken.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub place: Option<u64>,
+    /// Whether it was sent to go in at once. It then takes no slot, and never joins the queue.
+    #[serde(rename = "atOnce", default, skip_serializing_if = "is_default")]
+    pub at_once: bool,
+    /// The latest run of the release that had begun when its author looked at the objects.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub follows: Option<Predecessor>,
+    /// The run that it takes back, if `kubectl maint run undo` has sent it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub undoes: Option<String>,
+}
+
+/// An earlier run of the same release, as it was seen.
+#[derive(JsonSchema, Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Predecessor {
+    /// The number at the end of its name; 0 if there was none.
+    pub number: u64,
+    /// Whether it had failed, and was to be undone.
+    pub undone: bool,
+    /// Whether it had ended.
+    pub ended: bool,
 }
 
 /// One object of a release.
@@ -135,6 +156,9 @@ pub struct ReleaseStatus {
     /// The hooks that are still to be deleted once their phase is over, by their index.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub temporary: Vec<u32>,
+    /// The Jobs that it has created suspended and has yet to start, by their index.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub suspended: Vec<u32>,
     /// The UIDs of the objects that it has created, by their index, until its list has been written for the last time.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub uids: BTreeMap<String, String>,
@@ -149,6 +173,9 @@ pub struct HookStatus {
     /// Whether its Job or Pod has been seen. It is then never made again.
     #[serde(skip_serializing_if = "is_default")]
     pub created: bool,
+    /// Whether it has failed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub failed: bool,
     /// The user name of its service account, whose changes need no slot of their own while it runs.
     pub user: String,
     /// The UID of its Job or Pod.

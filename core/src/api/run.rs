@@ -112,6 +112,12 @@ pub struct Target {
 }
 
 impl Target {
+    /// An object of a built-in kind, in version v1.
+    pub fn named(group: &str, kind: &str, resource: &str, namespace: &str, name: &str) -> Self {
+        let [group, version, kind, resource, name] = [group, "v1", kind, resource, name].map(str::to_owned);
+        Self { group, version, kind, resource, namespace: Some(namespace.to_owned()), name, ..Self::default() }
+    }
+
     /// The namespace in which this target's runs and overrides live.
     pub fn home(&self) -> &str {
         self.namespace.as_deref().unwrap_or(names::SYSTEM_NAMESPACE)
@@ -298,6 +304,11 @@ impl MaintenanceRun {
     /// Empty unless the run is that of a release.
     pub fn release_objects(&self) -> &[ReleaseObject] {
         self.spec.kind.release().map_or(&[], |release| &release.objects)
+    }
+
+    /// Whether it is a release that goes in now or never.
+    pub fn starts_at_once(&self) -> bool {
+        self.spec.kind.release().is_some_and(|release| release.at_once)
     }
 
     pub(crate) fn noun(&self) -> &'static str {

@@ -90,6 +90,15 @@ pub struct RunStatus {
     /// Whether the soak is over, or there was none.
     #[serde(skip_serializing_if = "is_default")]
     pub soaked: bool,
+    /// When the pods of a rollout that stands still are looked at next.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub look_at: Option<Time>,
+    /// What the run has changed and does not wait for, each with the reason.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unfollowed: Vec<String>,
+    /// What was wrong with the pods when the run failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<PodProblem>,
     /// Set once the run has failed, if it is to be undone.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rollback: Option<super::Rollback>,
@@ -114,6 +123,46 @@ pub struct RunStatus {
     /// The controller's signature over the facts in this status.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub signature: String,
+}
+
+/// Why a pod does not run, or why none was made.
+#[derive(JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct PodProblem {
+    /// The workload or the hook, such as deployment/web.
+    pub object: String,
+    /// Empty if no pod was made.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub pod: String,
+    /// Empty if the problem is the whole pod's.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub container: String,
+    /// In Kubernetes' word, such as ImagePullBackOff, OOMKilled, Unschedulable or FailedCreate.
+    pub reason: String,
+    /// What Kubernetes says of it.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub message: String,
+    /// That of the container's last run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exit_code: Option<i64>,
+    /// The start of what the container has left as it ended. It can hold a secret, so no message or notice has it.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub termination_message: String,
+}
+
+/// Without the termination message.
+impl std::fmt::Display for PodProblem {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match (self.pod.as_str(), self.container.as_str()) {
+            ("", _) => write!(f, "no pod can be made: {}", self.reason)?,
+            (pod, "") => write!(f, "pod {pod}: {}", self.reason)?,
+            (pod, container) => write!(f, "container {container} of pod {pod}: {}", self.reason)?,
+        }
+        if let Some(code) = self.exit_code {
+            write!(f, ", exit code {code}")?;
+        }
+        if self.message.is_empty() { Ok(()) } else { write!(f, " ({})", self.message) }
+    }
 }
 
 /// An opening in which a queued run did not start.

@@ -83,6 +83,18 @@ pub struct ReversibleChange {
     pub digest: String,
     /// When it was admitted.
     pub at: Time,
+    /// The release that it is a part of, if that has changed other objects too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub whole: Option<WholeChange>,
+}
+
+/// A release's changes to objects that existed, which go back together.
+#[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct WholeChange {
+    /// Its run, as NAMESPACE/NAME.
+    pub run: String,
+    /// How many objects it has changed.
+    pub parts: u32,
 }
 
 /// Something that has happened, and that people may want to be told of.

@@ -218,3 +218,9 @@ fn versions(steps: &[Step], written: &Value, shape: &Shape) -> Option<Vec<Value>
     }
     Some(versions)
 }
+
+/// What `manager` has applied server-side to `object`, without its name.
+pub(crate) fn applied_manifest(object: &Value, manager: &str, shape: &Shape) -> Value {
+    let fields = owned(object, manager, "Apply");
+    if fields.is_empty() { json!({}) } else { fields.extract(object, shape) }
+}

@@ -25,6 +25,8 @@ pub enum Call {
     Create(Value),
     /// Only if the object has this UID. What it owns is deleted in the background.
     Delete(String),
+    /// The same, but the object stays until what it owns has gone.
+    DeleteWithDependents(String),
 }
 
 impl Target {
@@ -65,16 +67,21 @@ impl Call {
                 *request.uri_mut() = strict.map_err(|error| Error::BuildRequest(error.into()))?;
                 Ok(request)
             }
-            Self::Delete(uid) => {
+            Self::Delete(uid) | Self::DeleteWithDependents(uid) => {
+                let order = if matches!(self, Self::Delete(_)) {
+                    DeleteParams::background()
+                } else {
+                    DeleteParams::foreground()
+                };
                 let preconditions = Some(Preconditions { uid: Some(uid.clone()), resource_version: None });
-                collection.delete(name, &DeleteParams { dry_run, preconditions, ..DeleteParams::background() })
+                collection.delete(name, &DeleteParams { dry_run, preconditions, ..order })
             }
         }
     }
 
     /// For an author who may update an object but not patch it: the same write as a whole object.
     pub fn as_replacement(&self, target: &Target, dry_run: bool) -> Option<Built> {
-        let Self::Write(Write::Update { manager, object, .. }) = self else { return None };
+        let Self::Write(Write::Update { manager, object: object @ Value::Object(_), .. }) = self else { return None };
         let params = PostParams { dry_run, field_manager: Some(manager.clone()) };
         Some(target.collection().replace(&target.name, &params, object.to_string().into_bytes()))
     }

@@ -10,7 +10,8 @@ use super::{
 };
 use crate::{
     api::{MaintenanceRun, Method, Step},
-    names::{FIELD_MANAGER, RECEIPT_MARK},
+    change::restate,
+    names::{FIELD_MANAGER, RECEIPT_MARK, RELEASE_MANAGER},
 };
 
 /// The edits that undo `steps`.
@@ -48,4 +49,15 @@ impl Write {
         keep_nudge(live, &mut merged);
         Self::reverse(&run.spec.steps, live, merged)
     }
+}
+
+/// One step of a release that turns `live` into `merged`, which is what `steps` or their reverse make of it. What they
+/// have applied server-side stays so.
+pub(crate) fn as_one_step(steps: &[Step], live: &Value, merged: &Value, shape: &Shape) -> Step {
+    let applied = steps.iter().filter(|step| step.method == Method::ServerSideApply && step.manager == RELEASE_MANAGER);
+    let fields = applied.flat_map(|step| [&step.claimed, &step.released]).map(|text| FieldSet::from_text(text));
+    let fields = fields.fold(FieldSet::default(), |all, more| all.union(&more));
+    let method = if fields.is_empty() { Method::Edit } else { Method::ServerSideApply };
+    let claimed = fields.within(merged, shape).to_text();
+    restate(Step { manager: RELEASE_MANAGER.into(), method, claimed, ..Step::default() }, live, merged, shape)
 }

@@ -88,7 +88,8 @@ fn phrase(Difference { place, old, new }: &Difference) -> String {
         return match (&segments[index + 2..], moved) {
             ([], _) => format!("container {name}{verb}"),
             ([Segment::Field(field)], Some((old, new))) if field == "image" => {
-                format!("{name}: {}", image_move(old, new))
+                let says_name = old.rsplit('/').next().is_some_and(|image| image.starts_with(&format!("{name}:")));
+                if says_name { image_move(old, new) } else { format!("{name}: {}", image_move(old, new)) }
             }
             ([Segment::Field(field), Segment::Item(key)], _) => format!("{name}: {field} {}{verb}", item_name(key)),
             ([Segment::Field(field), Segment::Item(key), ..], _) => format!("{name}: {field} {}", item_name(key)),

@@ -48,7 +48,7 @@ impl Write {
     }
 
     /// Turns `live` into `merged`, with no receipt.
-    pub(crate) fn merged(manager: &str, live: &Value, mut merged: Value) -> Self {
+    pub fn merged(manager: &str, live: &Value, mut merged: Value) -> Self {
         keep_nudge(live, &mut merged);
         Self::update(manager, live, merged)
     }

@@ -6,6 +6,7 @@ pub mod gates;
 pub mod holders;
 pub mod naming;
 mod records;
+pub mod reversals;
 mod runs;
 mod windows;
 

@@ -3,12 +3,17 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use chrono::TimeDelta;
+use serde_json::Value;
 
-use super::{objects::Objects, request::Request};
+use super::{
+    objects::{Objects, forged},
+    request::Request,
+};
 use crate::{
     api::{ChangedObject, MaintenanceRun, Mode, ReleaseStatus, RunStatus, Target},
     api_error::ApiError,
     index::{Entry, Index},
+    lifecycle::Listing,
     machine::Reason,
     policy::Policy,
     queue::{run_status, schedule::observation::RunObservation},
@@ -26,9 +31,10 @@ pub(super) struct ActiveRun {
     pub is_due: bool,
     pub is_deleted: bool,
     /// Whether the plugin applies it, so that it has no window's limits and is stored nowhere.
-    pub is_at_once: bool,
+    pub is_local: bool,
     pub began_at: Time,
     pub objects: Objects,
+    pub listed: Vec<(Listing, Result<Arc<Value>, ApiError>)>,
     pub account_uid: Option<Option<String>>,
     pub read_run: Option<Option<Box<MaintenanceRun>>>,
     pub attempt: Attempt,
@@ -67,9 +73,10 @@ impl ActiveRun {
             is_trusted,
             is_due,
             is_deleted: false,
-            is_at_once: false,
+            is_local: false,
             began_at: now,
             objects: Objects::default(),
+            listed: Vec::new(),
             account_uid: None,
             read_run: None,
             attempt: Attempt::None,
@@ -78,6 +85,17 @@ impl ActiveRun {
             unstuck: BTreeSet::new(),
             result: None,
         }
+    }
+
+    /// Whether somebody waits at a terminal. Then objects of one rank are written together, and not counted meanwhile.
+    pub fn is_in_a_hurry(&self) -> bool {
+        self.is_local || self.run.starts_at_once()
+    }
+
+    /// The answer to `listing`, or else the request for it.
+    pub fn page(&self, listing: &Listing) -> Result<Result<Arc<Value>, ApiError>, Request> {
+        let known = self.listed.iter().find(|(asked, _)| asked == listing).map(|(_, answer)| answer.clone());
+        known.or((!self.is_trusted).then(|| Err(forged()))).ok_or_else(|| Request::List(listing.clone()))
     }
 
     pub fn progress(&mut self) -> &mut ReleaseStatus {
@@ -131,7 +149,7 @@ impl ActiveRun {
     ) -> Option<Request> {
         let reason = *self.status.reason.get_or_insert(Reason::RolledOut);
         let has_written = self.run.spec.kind.mode() == Mode::Replay || self.status.rollback.is_some();
-        if self.is_trusted && !self.is_at_once && has_written && !self.has_cleaned_up {
+        if self.is_trusted && !self.is_local && has_written && !self.has_cleaned_up {
             return clean_up(self);
         }
         if let Some(request) = self.halt(reason, context) {

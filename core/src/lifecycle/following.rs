@@ -10,27 +10,34 @@ use super::{
     request::{Request, TargetRead},
     rollback::Outcome,
     rollout::{
-        Progress, {self},
+        NO_CONDITION, Progress, {self},
     },
-    soak::{
-        Pods, Soaking, {self},
-    },
+    soak::{self},
+    workload::Workload,
 };
 use crate::{
-    api::{FollowedObject, Phase, ReleaseRollout, Revision, Soak},
+    api::{FollowedObject, Phase, ReleaseRollout, Revision},
     api_error::ApiError,
-    lifecycle::{ActiveRun, objects::Look},
+    lifecycle::{ActiveRun, MaintenanceRun, objects::Look},
     machine::Reason,
+    names::WAIT_ANNOTATION,
     policy::Signal,
-    queue::run_status::TARGET_DELETED,
+    queue::{intake::at_once::next_in_line, run_status::TARGET_DELETED},
     release::qualified_name,
-    text::shorten,
+    text::{shorten, some_of},
     time::{Time, format_duration},
 };
 
 /// An outage is no reason to leave a run half done. But the status is stored between tries, so an error that comes
 /// this often is not one that every request gets.
 pub(super) const MOST_TRIES: u32 = 10;
+
+/// The pods of a rollout are read once it has stood still for so long, and then this often.
+const STANDS_STILL_AFTER: TimeDelta = TimeDelta::seconds(15);
+const MOST_DIAGNOSED: usize = 10;
+/// How long a new object is given to get a condition Ready.
+const CONDITION_COMES_WITHIN: TimeDelta = TimeDelta::seconds(5);
+const MOST_UNFOLLOWED: usize = 20;
 
 /// What the rollouts of a run have come to. Each text is about the first object to which it applies.
 #[derive(Default)]
@@ -40,11 +47,13 @@ struct Rollouts {
     deleted: Option<String>,
     /// The StatefulSets whose rollback is awaited, by their index.
     sets: Vec<(usize, Value)>,
+    /// The first few that are not complete, those that have failed first, by their index.
+    workloads: Vec<(usize, Workload)>,
 }
 
 impl ActiveRun {
     /// A single run keeps the version from before its write in its attempt, or in that of its rollback.
-    fn rollouts(&self) -> Vec<ReleaseRollout> {
+    pub(super) fn rollouts(&self) -> Vec<ReleaseRollout> {
         if self.run.spec.kind.is_release() {
             return self.status.release.iter().flat_map(|progress| progress.rollouts.clone()).collect();
         }
@@ -75,7 +84,7 @@ impl ActiveRun {
 
     /// What each followed object shows, by `look` if it can be read. Gives the request for those that are not read
     /// yet. The objects of a release are forgotten at once, so that they are never in memory together.
-    fn look_at(
+    pub(super) fn look_at(
         &mut self,
         objects: impl Iterator<Item = usize>,
         context: &Context,
@@ -107,7 +116,7 @@ impl ActiveRun {
     }
 
     /// `text` with the name of the object, if the run has several.
-    fn naming(&self, at: usize, text: &str) -> String {
+    pub(super) fn naming(&self, at: usize, text: &str) -> String {
         let has_several = self.run.spec.kind.is_release() || at > 0;
         if has_several { format!("{}: {text}", qualified_name(self.target(at))) } else { text.to_owned() }
     }
@@ -133,25 +142,42 @@ impl ActiveRun {
             let compared = if has_settled { Revision::default() } else { before.clone() };
             let of_object = || rollout::progress(this.target(at), live, signal, &compared);
             let is_undone_set = this.status.rollback.is_some() && live["kind"] == "StatefulSet";
-            Look::Rollout(
-                this.tool_progress(at, live).unwrap_or_else(of_object),
-                before,
-                is_undone_set.then(|| live.clone()),
-            )
+            let progress = match this.tool_progress(at, live).unwrap_or_else(of_object) {
+                Progress::Unfollowed(NO_CONDITION)
+                    if before.resource_version.is_empty() && waited < CONDITION_COMES_WITHIN.min(half_timeout) =>
+                {
+                    Progress::Underway("waiting for its controller to see it".into())
+                }
+                progress => progress,
+            };
+            let workload = Workload::of(this.target(at), live).filter(|_| progress != Progress::Complete).map(Box::new);
+            Look::Rollout { progress, before, workload, set: is_undone_set.then(|| live.clone()) }
         })?;
         let mut found = Rollouts::default();
         for one in rollouts.iter_mut().filter(|one| !one.complete) {
             let at = one.object as usize;
             let (first, message) = match looks.remove(&at) {
-                Some(Look::Rollout(progress, before, set)) => {
-                    found.sets.extend(set.filter(|_| progress != Progress::Complete).map(|set| (at, set)));
+                Some(Look::Rollout { progress, before, workload, set }) => {
                     one.before = before;
+                    let workload = workload.map(|workload| (at, *workload));
                     match progress {
-                        Progress::Failed(why) => (&mut found.failed, why),
-                        Progress::Underway(what) => (&mut found.awaited, what),
-                        Progress::Complete => {
+                        Progress::Failed(why) => {
+                            found.workloads.splice(..0, workload);
+                            found.sets.extend(set.map(|set| (at, set)));
+                            (&mut found.failed, why)
+                        }
+                        Progress::Underway(what) => {
+                            found.workloads.extend(workload);
+                            found.sets.extend(set.map(|set| (at, set)));
+                            (&mut found.awaited, what)
+                        }
+                        Progress::Unfollowed(_) | Progress::Complete => {
                             one.complete = true;
                             one.message.clear();
+                            if let Progress::Unfollowed(why) = progress {
+                                one.message = format!("not followed: {why}");
+                                self.note_unfollowed(at, why);
+                            }
                             continue;
                         }
                     }
@@ -164,91 +190,103 @@ impl ActiveRun {
             one.message = shorten(&message, 200);
         }
         self.put_rollouts(rollouts);
+        found.workloads.truncate(MOST_DIAGNOSED);
         Ok(found)
     }
 
+    pub(super) fn note_unfollowed(&mut self, at: usize, why: &str) {
+        let entry = format!("{} ({why})", self.target(at).reference());
+        let known = &mut self.status.unfollowed;
+        if self.status.rollback.is_none() && known.len() < MOST_UNFOLLOWED && !known.contains(&entry) {
+            known.push(entry);
+        }
+    }
+
     pub(super) fn follow_rollouts(&mut self, context: &Context) -> Option<Request> {
-        let since = self.status.release.as_ref().and_then(|progress| progress.since);
-        let started = since.or(self.status.started_at).unwrap_or(context.now);
-        match self.observe_rollouts(context) {
-            Err(read) => Some(read),
-            Ok(Rollouts { failed: Some(why), .. }) => self.fail(Reason::RolloutFailed, why, context),
-            Ok(Rollouts { awaited: Some(awaited), .. }) => match self.lateness(context) {
-                Some(limit) => {
-                    let why = format!("the rollout did not end within runTimeout ({limit}): {awaited}");
-                    self.fail(Reason::TimedOut, why, context)
+        let Rollouts { failed, awaited, deleted, workloads, .. } = match self.observe_rollouts(context) {
+            Ok(found) => found,
+            Err(read) => return Some(read),
+        };
+        if let Some(why) = failed {
+            return self.fail_rollout(workloads, Reason::RolloutFailed, why, context);
+        } else if let Some(awaited) = awaited {
+            return self.await_rollouts(awaited, workloads, context);
+        } else if let Some(why) = deleted {
+            return self.end(Reason::TargetDeleted, why);
+        }
+        let windows = &context.observed.windows;
+        let is_direct =
+            self.is_local || (self.run.starts_at_once() && !windows.iter().any(|policy| policy.supervises()));
+        self.status.rolled_out = true;
+        self.status.look_at = None;
+        self.status.soaked = is_direct || soak::length(windows).is_zero();
+        self.status.message = self.completion_message("");
+        self.go_on(context.now)
+    }
+
+    fn await_rollouts(
+        &mut self,
+        awaited: String,
+        workloads: Vec<(usize, Workload)>,
+        context: &Context,
+    ) -> Option<Request> {
+        if let Some(later) = next_in_line(context.index, context.entry) {
+            return self.make_way(later);
+        } else if let Some(limit) = self.lateness(context) {
+            let why = format!("the rollout did not end within runTimeout ({limit}): {awaited}");
+            return self.fail_rollout(workloads, Reason::TimedOut, why, context);
+        }
+        let (message, now) = (self.with_count(awaited), context.now);
+        let stands_still = self.status.look_at.filter(|_| self.status.message.starts_with(&message));
+        if stands_still.is_some_and(|at| now < at) {
+            return self.look_again(self.status.message.clone(), self.waiting_since(now), now);
+        }
+        let mut problem = None;
+        for (at, workload) in workloads.iter().filter(|_| stands_still.is_some()) {
+            match self.diagnose(workload, now) {
+                Err(request) => return Some(request),
+                Ok(Some(found)) if found.is_hopeless && workload.fails_early => {
+                    self.status.cause = Some(found.problem);
+                    let why = self.naming(*at, "all its new pods are stuck");
+                    return self.fail_rollout(Vec::new(), Reason::RolloutFailed, why, context);
                 }
-                None => self.look_again(self.with_count(awaited), started, context.now),
-            },
-            Ok(Rollouts { deleted: Some(why), .. }) => self.end(Reason::TargetDeleted, why),
-            Ok(_) => {
-                self.status.rolled_out = true;
-                self.status.soaked = self.is_at_once || soak::length(&context.observed.windows).is_zero();
-                self.status.message = self.completion_message("");
-                self.go_on(context.now)
+                Ok(found) => problem = problem.or(found.map(|found| format!("; {}", found.problem))),
             }
         }
+        self.status.look_at = (!workloads.is_empty()).then_some(now + STANDS_STILL_AFTER);
+        self.look_again(message + &problem.unwrap_or_default(), self.waiting_since(now), now)
+    }
+
+    fn waiting_since(&self, now: Time) -> Time {
+        self.status.release.as_ref().and_then(|progress| progress.since).or(self.status.started_at).unwrap_or(now)
+    }
+
+    fn fail_rollout(
+        &mut self,
+        workloads: Vec<(usize, Workload)>,
+        reason: Reason,
+        why: String,
+        context: &Context,
+    ) -> Option<Request> {
+        let workloads: Vec<Workload> = workloads.into_iter().map(|(_, workload)| workload).collect();
+        let mut objects = self.run.release_objects().iter();
+        let advice = objects.find(|object| object.phase == Phase::After && object.phase.runs(&object.target)).map(|hook| {
+            let hook = hook.target.reference();
+            format!(" (hook {hook} runs only after the rollouts; a workload whose pods wait for it needs {WAIT_ANNOTATION}: \"false\")")
+        });
+        self.fail_with_cause(&workloads, (reason, why + &advice.unwrap_or_default()), context)
+    }
+
+    /// A release that is sent again need not wait for the rollouts that it replaces.
+    pub(super) fn make_way(&mut self, later: &MaintenanceRun) -> Option<Request> {
+        let (name, author) = (later.name(), &later.spec.author.username);
+        self.end(Reason::LaterChange, format!("it was written, and then run {name} by {author} took over"))
     }
 
     fn with_count(&self, awaited: String) -> String {
         let Some(progress) = &self.status.release else { return awaited };
         let done = progress.rollouts.iter().filter(|one| one.complete).count();
         format!("{done} of {} rollouts are complete; {awaited}", progress.rollouts.len())
-    }
-
-    pub(super) fn soak(&mut self, context: &Context) -> Option<Request> {
-        let (rollouts, windows) = (self.rollouts(), &context.observed.windows);
-        let earlier = self.status.soak.clone().unwrap_or(Soak { since: context.now, available: Vec::new() });
-        let counted = |(number, one): (usize, &ReleaseRollout)| {
-            let generation = self.status.soak_generations.get(number).copied();
-            let pods = earlier.available.get(number).map(|available| Pods { available: *available, generation });
-            (one.object as usize, pods)
-        };
-        let counted: BTreeMap<usize, Option<Pods>> = rollouts.iter().enumerate().map(counted).collect();
-        let looks = self.look_at(counted.keys().copied(), context, |this, at, live| {
-            let mut pods = counted[&at].unwrap_or_else(|| Pods::of(this.target(at), live));
-            let outage = pods.outage(this.target(at), live, windows);
-            Look::Soak(pods, outage)
-        });
-        let looks = match looks {
-            Ok(looks) => looks,
-            Err(read) => return Some(read),
-        };
-        let mut soaking = soak::judge(context.index, &self.run, windows, earlier.since, context.now);
-        let (mut all, mut deleted) = (Vec::new(), Vec::new());
-        for (at, look) in looks {
-            let mut pods = counted[&at].unwrap_or_default();
-            match look {
-                Look::Soak(now, outage) => {
-                    pods = now;
-                    if let Some(outage) = outage {
-                        let why = self.naming(at, &outage.why);
-                        soaking = soaking.after(soak::Outage { why, ..outage }, earlier.since, windows, context.now);
-                    }
-                }
-                Look::Unreadable(_) | Look::Skipped => {}
-                _ => deleted.push(at),
-            }
-            all.push(pods);
-        }
-        self.status.soak = Some(Soak { available: all.iter().map(|pods| pods.available).collect(), ..earlier });
-        self.status.soak_generations = all.iter().map_while(|pods| pods.generation).collect();
-        let is_over = deleted.len() == rollouts.len() || matches!(soaking, Soaking::Passed(_));
-        if let Some(at) = deleted.first().filter(|_| is_over) {
-            return self.end(Reason::TargetDeleted, self.naming(*at, TARGET_DELETED));
-        }
-        match soaking {
-            Soaking::Failed(why) => self.fail(Reason::SoakFailed, why, context),
-            Soaking::Underway(message, pause) => {
-                self.status.message = message;
-                self.save_and_stop(Ok(Some(pause)))
-            }
-            Soaking::Passed(more) => {
-                self.status.soaked = true;
-                self.status.message = self.completion_message(&more);
-                self.go_on(context.now)
-            }
-        }
     }
 
     pub(super) fn completion_message(&self, soaked: &str) -> String {
@@ -259,7 +297,10 @@ impl ActiveRun {
         let spared = records.filter(|record| is_pruned(record.object as usize)).take(3);
         let spared = spared
             .map(|it| format!("; {} was not pruned: {}", qualified_name(self.target(it.object as usize)), it.stays));
-        let soaked = soaked.to_owned() + &spared.collect::<String>();
+        let mut soaked = soaked.to_owned() + &spared.collect::<String>();
+        if !self.status.unfollowed.is_empty() {
+            soaked += &format!("; not followed: {}", some_of(&self.status.unfollowed, 5));
+        }
         let kept: Vec<&str> = self.status.kept.iter().map(|kept| kept.field.as_str()).collect();
         if kept.is_empty() {
             return format!("{lead}{soaked}");
@@ -277,7 +318,10 @@ impl ActiveRun {
         }
         // A Deployment goes on saying that it has failed until the old version is back, so only time tells.
         if let Some(awaited) = found.awaited.or(found.failed) {
-            return self.await_rollback(&awaited, context);
+            return match next_in_line(context.index, context.entry) {
+                Some(later) => self.end_rollback(Outcome::Overtaken(later.name().to_owned())),
+                None => self.await_rollback(&awaited, context),
+            };
         }
         let outcome = match found.deleted {
             Some(why) if !self.run.spec.kind.is_release() => Outcome::LeftAlone(why),
@@ -288,7 +332,7 @@ impl ActiveRun {
 
     /// The run's timeout, if that has passed. What the plugin applies itself has its user to give up.
     pub(super) fn lateness(&self, context: &Context) -> Option<String> {
-        self.time_is_over(context).filter(|_| !self.is_at_once)
+        self.time_is_over(context).filter(|_| !self.is_local)
     }
 
     pub(super) fn time_is_over(&self, Context { observed, now, .. }: &Context) -> Option<String> {
@@ -299,7 +343,7 @@ impl ActiveRun {
 
     /// What follows the rollouts or the soak has a `runTimeout` of its own. It begins only once their end is stored, since
     /// another leader may have seen them fail.
-    fn go_on(&mut self, now: Time) -> Option<Request> {
+    pub(super) fn go_on(&mut self, now: Time) -> Option<Request> {
         let count = self.run.release_objects().len();
         self.status.release.as_mut().filter(|progress| (progress.written as usize) < count)?.since = Some(now);
         self.save()

@@ -10,6 +10,7 @@ use crate::{
     api::{Fact, MaintenanceRecord, Mode, pacing::Failure},
     index::holders::changed_namespaces,
     machine::{Reason, RunState},
+    policy::WhenClosed,
 };
 
 impl ActiveRun {
@@ -20,7 +21,7 @@ impl ActiveRun {
         Context { index, entry, observed, now }: &Context,
     ) -> Option<Request> {
         let has_failed = reason.outcome() == RunState::Failed && self.status.started_at.is_some();
-        if !has_failed || !entry.is_signed || self.is_at_once || std::mem::replace(&mut self.has_halted, true) {
+        if !has_failed || !entry.is_signed || self.is_local || std::mem::replace(&mut self.has_halted, true) {
             return None;
         }
         let run = &self.run;
@@ -30,7 +31,8 @@ impl ActiveRun {
         let (mut halts, mut notes) = (Vec::new(), BTreeSet::new());
         for policy in observed.windows.iter() {
             let is_own = run.spec.kind.mode() == Mode::Replay || run.spec.windows.contains(&policy.name);
-            if !is_own || !(policy.pace.halt_on_failure || reason == Reason::RollbackFailed) {
+            let only_warns = run.starts_at_once() && policy.when_closed == WhenClosed::Warn;
+            if !is_own || only_warns || !(policy.pace.halt_on_failure || reason == Reason::RollbackFailed) {
                 continue;
             }
             if !policy.halts_by_namespace {
@@ -43,6 +45,6 @@ impl ActiveRun {
             }
         }
         self.status.message.extend(notes.into_iter().take(3));
-        (!halts.is_empty()).then_some(Request::Halt(halts))
+        (!halts.is_empty()).then_some(Request::Record(halts))
     }
 }

@@ -10,26 +10,34 @@
 
 mod active;
 mod answers;
-mod at_once;
+mod diagnosis;
 mod following;
 mod halting;
+mod listing;
+mod local;
 mod merging;
 mod objects;
 mod request;
 pub mod rollback;
 pub mod rollout;
 pub mod soak;
+mod soaking;
 mod starting;
 mod supervision;
 mod waiting;
 mod watching;
+mod workload;
 mod writer;
 
+use std::sync::Arc;
+
 use active::{ActiveRun, Context};
-pub use at_once::AtOnce;
+pub use listing::Listing;
+pub use local::LocalRun;
 pub use request::{Purpose, Request, TargetRead};
 use serde_json::Value;
 pub use watching::may_go_by_watch;
+pub use workload::label_selector;
 use writer::Writer;
 pub use writer::is_announced_write;
 
@@ -70,8 +78,9 @@ impl Lifecycle {
         loop {
             if let Some(result) = active.result.take() {
                 active.objects = objects::Objects::default();
+                active.listed.clear();
                 if let Writer::Payload(writer) = writer {
-                    writer.forget_lists();
+                    writer.forget_scans();
                 }
                 return Request::Done(result);
             }
@@ -83,6 +92,9 @@ impl Lifecycle {
             let request = match STAGES.decide(&active.run.stage_facts(&active.status)).state {
                 _ if let (Some(at), Writer::Payload(writer)) = (active.spent_hook(), &mut *writer) => {
                     writer.remove_hook(active, at, context)
+                }
+                _ if let (Some(at), Writer::Payload(writer)) = (active.suspended_job(), &mut *writer) => {
+                    writer.resume_job(active, at, context)
                 }
                 Stage::Finishing => active.finish(context, |active| writer.clean_up(active, context)),
                 Stage::Waiting => active.wait(context, |active| writer.check(active, context)),
@@ -133,15 +145,12 @@ impl Lifecycle {
         }
     }
 
-    /// `answer` is one page of ConfigMaps.
-    pub fn on_lists(&mut self, answer: Result<Value, ApiError>) {
-        if let Writer::Payload(writer) = &mut self.writer {
-            writer.on_lists(&mut self.active, answer);
-        }
+    pub fn on_list(&mut self, listing: Listing, answer: Result<Value, ApiError>) {
+        self.active.listed.push((listing, answer.map(Arc::new)));
     }
 
     /// A payload that its author may no longer delete goes with the run, which owns it.
-    pub fn on_payload_deleted(&mut self, answer: Result<(), ApiError>) {
+    pub fn on_payload_settled(&mut self, answer: Result<(), ApiError>) {
         self.active.result =
             answer.err().filter(|error| !error.is_refusal() && error.kind != ErrorKind::WebhookFailed).map(Err);
     }
@@ -155,7 +164,7 @@ impl Lifecycle {
         self.active.read_run = self.active.or_stop(answer).map(|found| found.map(Box::new));
     }
 
-    pub fn on_halted(&mut self, answer: Result<(), ApiError>) {
+    pub fn on_recorded(&mut self, answer: Result<(), ApiError>) {
         self.active.or_stop(answer);
     }
 

@@ -7,7 +7,10 @@ use std::{
 
 use serde_json::Value;
 
-use super::request::{Purpose, Request, TargetRead};
+use super::{
+    request::{Purpose, Request, TargetRead},
+    workload::Workload,
+};
 use crate::{
     api::Revision,
     api_error::{ApiError, ErrorKind},
@@ -98,9 +101,14 @@ impl Need {
 
 /// What one followed object has shown.
 pub(super) enum Look {
-    /// With the object, if it is a StatefulSet that is being rolled back.
-    Rollout(Progress, Revision, Option<Value>),
-    Soak(Pods, Option<soak::Outage>),
+    Rollout {
+        progress: Progress,
+        before: Revision,
+        workload: Option<Box<Workload>>,
+        /// The object, if it is a StatefulSet that is being rolled back.
+        set: Option<Value>,
+    },
+    Soak(Pods, Option<soak::Outage>, Option<Box<Workload>>),
     Unreadable(ApiError),
     Gone,
     Skipped,

@@ -9,7 +9,7 @@ use crate::{
     api::{MaintenanceRecord, RunStatus},
     api_error::ApiError,
     change::{Call, Shape},
-    lifecycle::MaintenanceRun,
+    lifecycle::{Listing, MaintenanceRun},
     policy::Policy,
     queue::schedule::slots::Claim,
 };
@@ -22,18 +22,21 @@ pub enum Request {
     Read(Vec<usize>),
     /// In any order. `Lifecycle::on_write` for each.
     Write(Vec<(usize, Purpose, Call)>),
-    /// The next few lists of releases in the run's namespace, from this `continue` token on. `Lifecycle::on_lists`.
-    ReadLists(String),
+    /// `Lifecycle::on_list`.
+    List(Listing),
     /// Takes our annotations off the ReplicaSets of this Deployment. It needs no answer.
     UnmarkReplicaSets(Value),
     /// Deletes the `rollback::stuck_pods` of this StatefulSet, which has this index. It needs no answer.
     DeleteStuckPods(usize, Value),
     /// With its annexes. `Lifecycle::on_payload`.
     ReadPayload,
-    /// Makes the run the payload's owner, so that the payload cannot outlast it. It needs no answer.
-    AdoptPayload,
-    /// `Lifecycle::on_payload_deleted`.
+    /// Makes the run the payload's owner, so that the payload cannot outlast it; or else takes that back, so that a
+    /// release whose run is deleted can be finished. It needs no answer.
+    OwnPayload(bool),
+    /// `Lifecycle::on_payload_settled`.
     DeletePayload,
+    /// Makes the run the payload's owner, and deletes the payload of the run of this name. `Lifecycle::on_payload_settled`.
+    KeepPayload { instead_of: Option<String> },
     /// `Lifecycle::on_service_account`.
     ReadServiceAccount { namespace: String, name: String },
     /// A run in the same namespace, from the API server. `Lifecycle::on_run`.
@@ -42,8 +45,8 @@ pub enum Request {
     UpdateStatus(Box<RunStatus>),
     /// Signs and stores the run with other steps. That is the last request.
     UpdateSpec(Box<MaintenanceRun>),
-    /// Stores these records, and puts them into the index. `Lifecycle::on_halted`.
-    Halt(Vec<MaintenanceRecord>),
+    /// Stores these records, and puts them into the index. `Lifecycle::on_recorded`.
+    Record(Vec<MaintenanceRecord>),
     /// In each of these windows, with `slots::take`. Then the index takes in the halts that the claim names.
     /// `Lifecycle::on_slots`.
     TakeSlots(Vec<Arc<Policy>>, Claim),
@@ -61,6 +64,8 @@ pub enum Purpose {
     RestoreOwners,
     /// Applies the manifest of a workload that a hook has scaled to zero.
     ScaleBack,
+    /// Starts a Job that was created suspended.
+    Resume,
     /// Deletes a hook.
     Remove,
     /// Keeps an earlier write from landing.

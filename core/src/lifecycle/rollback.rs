@@ -11,7 +11,7 @@ use crate::{
     index::holders::held_targets,
     lifecycle::{ActiveRun, Target},
     machine::{Reason, RunState},
-    policy::{Policy, Rule, presets, windows_deciding_rollback},
+    policy::{Policy, Rule, WhenClosed, presets, windows_deciding_rollback},
     release::{Tier, qualified_name},
     text::some_of,
     time::{Time, format_duration},
@@ -20,6 +20,8 @@ use crate::{
 pub(super) enum Outcome {
     /// The old version is back, with what the run's last message adds.
     Done(String),
+    /// The reverse is written, and this run has come before it was rolled out.
+    Overtaken(String),
     /// Nothing was written, for this reason, and nothing is wrong with that.
     LeftAlone(String),
     Failed(String),
@@ -64,7 +66,7 @@ impl ActiveRun {
             return Some(request);
         }
         let is_undoable = self.run.spec.kind.mode() == Mode::Replay || self.may_undo_direct(context);
-        let is_possible = is_undoable && self.is_trusted && !self.is_at_once && !self.is_deleted;
+        let is_possible = is_undoable && self.is_trusted && !self.is_local && !self.is_deleted;
         if !is_possible || !self.wants_rollback(&context.observed.windows) {
             return self.end(reason, cause);
         }
@@ -83,6 +85,8 @@ impl ActiveRun {
 
     /// Unless a window says, what we have written is undone if it can go back: a workload can, and a database cannot.
     fn wants_rollback(&self, windows: &[Arc<Policy>]) -> bool {
+        let binds = |policy: &&Arc<Policy>| !self.run.starts_at_once() || policy.when_closed != WhenClosed::Warn;
+        let windows = &windows.iter().filter(binds).cloned().collect::<Vec<_>>();
         let said = windows_deciding_rollback(windows).filter_map(|policy| policy.unattended.rollback_on_failure).max();
         let has_rule =
             |rules: &[Arc<Rule>], target| rules.iter().any(|rule| rule.tool.is_none() && rule.is_for(target));
@@ -178,6 +182,9 @@ impl ActiveRun {
         match outcome {
             Outcome::Done(more) => {
                 self.end(reason, format!("{cause}. It was rolled back, and the old version is back{more}{hooks}"))
+            }
+            Outcome::Overtaken(run) => {
+                self.end(reason, format!("{cause}. It was rolled back, and then run {run} took over{hooks}"))
             }
             Outcome::LeftAlone(why) => self.end(reason, format!("{cause}. It was not rolled back: {why}{hooks}")),
             Outcome::Failed(why) => {

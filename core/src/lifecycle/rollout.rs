@@ -1,12 +1,15 @@
 //! Whether the update that a run started has ended.
 
+use std::sync::Arc;
+
 use chrono::TimeDelta;
 use serde_json::Value;
 
 pub use crate::policy::Signal;
 use crate::{
     api::{Revision, Target},
-    policy::{Policy, windows_deciding_rollback},
+    names::WAIT_ANNOTATION,
+    policy::{Policy, presets, windows_deciding_rollback},
     text::digest,
 };
 
@@ -15,6 +18,8 @@ pub enum Progress {
     /// Says what is being waited for.
     Underway(String),
     Complete,
+    /// Nothing is waited for, for this reason.
+    Unfollowed(&'static str),
     Failed(String),
 }
 
@@ -23,6 +28,7 @@ impl Signal {
         match self {
             Self::Field { keys, .. } => keys.iter().fold(object, |value, key| &value[key]),
             Self::Condition { name, .. } => condition(object, name),
+            Self::Ready => condition(object, "Ready"),
         }
     }
 
@@ -55,6 +61,12 @@ impl Signal {
         };
         let is = |value: &Value, among: &[String]| among.iter().any(|text| spelling(value).eq_ignore_ascii_case(text));
         let (done, failed, awaited) = match self {
+            Self::Ready if found.is_null() => return Progress::Unfollowed(NO_CONDITION),
+            Self::Ready => {
+                let has_failed =
+                    spelling(&found["reason"]).ends_with("Failed") || condition(object, "Stalled")["status"] == "True";
+                (found["status"] == "True", found["status"] == "False" && has_failed, "condition Ready".to_owned())
+            }
             Self::Condition { name, failed_reasons } => {
                 (found["status"] == "True", is(&found["reason"], failed_reasons), format!("condition {name}"))
             }
@@ -75,13 +87,27 @@ pub fn timeout(windows: &[std::sync::Arc<Policy>]) -> TimeDelta {
     windows_deciding_rollback(windows).map(|policy| policy.pace.run_timeout).min().unwrap_or(TimeDelta::minutes(10))
 }
 
-/// The first `done` that any of `policies` gives for the target's kind.
-pub fn signal<'a>(policies: &'a [std::sync::Arc<Policy>], target: &Target) -> Option<&'a Signal> {
-    windows_deciding_rollback(policies)
-        .flat_map(|policy| &policy.rules)
-        .filter(|rule| rule.is_for(target))
-        .find_map(|rule| rule.done.as_ref())
+/// What tells that a change to `target` is done: the first `done` that any of `policies` gives for its kind, or else
+/// that of its preset, or else for a custom kind its condition Ready.
+pub fn signal<'a>(policies: &'a [Arc<Policy>], target: &Target) -> Option<&'a Signal> {
+    let of_presets = || {
+        presets::names().flat_map(|name| presets::rules(name).unwrap_or_default()).filter(|rule| rule.is_for(target))
+    };
+    let own = windows_deciding_rollback(policies).flat_map(|policy| &policy.rules).filter(|rule| rule.is_for(target));
+    let said = own.filter_map(|rule| rule.done.as_ref()).next();
+    if said.is_some() || !is_custom(target) {
+        return said;
+    }
+    let of_preset = of_presets().find_map(|rule| rule.done.as_ref());
+    of_preset.or(of_presets().next().is_none().then_some(&Signal::Ready))
 }
+
+/// Whether a controller other than Kubernetes' own looks after its kind.
+pub(super) fn is_custom(target: &Target) -> bool {
+    target.group.contains('.') && !target.group.ends_with(".k8s.io")
+}
+
+pub(super) const NO_CONDITION: &str = "it has no condition Ready";
 
 /// The version of `object`, to be kept from just before a write.
 pub fn revision(object: &Value, signal: Option<&Signal>) -> Revision {
@@ -106,11 +132,15 @@ pub fn note_movement(before: &mut Revision, object: &Value, signal: Option<&Sign
 }
 
 /// How far the update of `object` has come since it was at `before`. Workloads are judged as `kubectl rollout
-/// status` does, except that one which is paused or OnDelete rolls nothing and so is complete.
+/// status` does, except that one which is paused or OnDelete rolls nothing and so is not followed.
 pub fn progress(target: &Target, object: &Value, signal: Option<&Signal>, before: &Revision) -> Progress {
     let (spec, status) = (&object["spec"], &object["status"]);
-    if spec["paused"] == true || spec["updateStrategy"]["type"] == "OnDelete" {
-        return Progress::Complete;
+    if object["metadata"]["annotations"][WAIT_ANNOTATION] == "false" {
+        return Progress::Unfollowed("it has kubemaint.dev/wait: \"false\"");
+    } else if spec["paused"] == true {
+        return Progress::Unfollowed("it is paused");
+    } else if spec["updateStrategy"]["type"] == "OnDelete" {
+        return Progress::Unfollowed("its pods are replaced only when they are deleted");
     }
     if let Some(signal) = signal {
         return signal.judge(object, before);
@@ -140,6 +170,7 @@ pub fn progress(target: &Target, object: &Value, signal: Option<&Signal>, before
             (count("updatedNumberScheduled"), count("desiredNumberScheduled"), "pods are updated"),
             (count("numberAvailable"), count("desiredNumberScheduled"), "updated pods are available"),
         ],
+        _ if is_custom(target) => return Progress::Unfollowed("nothing tells when it is done"),
         _ => return Progress::Complete,
     };
     match stages.into_iter().find(|(have, need, _)| have < need) {
@@ -165,6 +196,25 @@ fn spelling(value: &Value) -> String {
 
 pub(super) fn version_of(object: &Value) -> &str {
     object["metadata"]["resourceVersion"].as_str().unwrap_or_default()
+}
+
+/// Whether no pod of `live`, an object of a release, can still be on an earlier version. Its rollout counts as
+/// complete before that if it waits for a person, or is of a kind that we do not follow.
+pub(super) fn is_on_new_version(target: &Target, live: &Value) -> bool {
+    let (spec, status) = (&live["spec"], &live["status"]);
+    let count = |name: &str| integer(&status[name]).unwrap_or(0);
+    let is_current = |of: &Value| {
+        integer(&of["observedGeneration"]).is_none_or(|seen| Some(seen) >= integer(&live["metadata"]["generation"]))
+    };
+    let ready = condition(live, "Ready");
+    let wanted = integer(&spec["replicas"]).unwrap_or(1);
+    is_current(status)
+        && match (target.group.as_str(), target.resource.as_str()) {
+            ("apps", "deployments" | "statefulsets") => count("updatedReplicas") >= wanted.max(count("replicas")),
+            ("apps", "daemonsets") => count("updatedNumberScheduled") >= count("desiredNumberScheduled"),
+            ("argoproj.io", "rollouts") => status["phase"] == "Healthy",
+            _ => ready.is_null() || (ready["status"] == "True" && is_current(ready)),
+        }
 }
 
 #[cfg(test)]

@@ -103,6 +103,10 @@ impl Pods {
         };
         let why = match (rollout::progress(target, object, Some(signal), &Revision::default()), signal) {
             (Progress::Failed(why), _) => format!("{why}, during the soak"),
+            (Progress::Unfollowed(_), _) => return None,
+            (_, Signal::Ready) if rollout::condition(object, "Ready")["status"] == "False" => {
+                "condition Ready turned False during the soak".into()
+            }
             (_, Signal::Condition { name, .. }) if rollout::condition(object, name)["status"] == "False" => {
                 format!("condition {name} turned False during the soak")
             }

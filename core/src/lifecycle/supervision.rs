@@ -9,7 +9,7 @@ use crate::{
     api::{FollowedObject, MaintenanceRun, Mode, Revision, precedes},
     index::holders::guards_of,
     lifecycle::{ActiveRun, active::Attempt, rollout::Progress},
-    policy::Policy,
+    policy::{Policy, WhenClosed},
     queue::schedule::slots::Claim,
     text::{printable, shorten},
     tools::integration::ToolProgress,
@@ -40,12 +40,21 @@ impl ActiveRun {
         Some(format!("run {} by {} has changed it again", later.name(), later.spec.author.username))
     }
 
-    /// The slots that a supervised change needs once it has failed, until it has asked for them.
+    /// The slots that a change which went in without any needs once it has failed, until it has asked for them.
     pub(super) fn claim_failure(&mut self, context: &Context) -> Option<Request> {
-        let is_supervised = |policy: &&Arc<Policy>| policy.supervises() && self.run.spec.windows.contains(&policy.name);
+        let at_once = self.run.starts_at_once();
+        let wants_to_know = |policy: &Policy| {
+            if at_once {
+                !policy.halts_by_namespace && policy.when_closed != WhenClosed::Warn
+            } else {
+                policy.supervises()
+            }
+        };
+        let is_supervised =
+            |policy: &&Arc<Policy>| wants_to_know(policy) && self.run.spec.windows.contains(&policy.name);
         let windows: Vec<_> = context.observed.windows.iter().filter(is_supervised).cloned().collect();
         match std::mem::take(&mut self.attempt) {
-            _ if self.run.spec.kind.mode() != Mode::Direct || windows.is_empty() => None,
+            _ if (self.run.spec.kind.mode() != Mode::Direct && !at_once) || windows.is_empty() => None,
             Attempt::NoSlots(Some(error)) => Some(Request::Done(Err(error))),
             Attempt::None => {
                 self.attempt = Attempt::TakingSlots(Vec::new());

@@ -34,7 +34,11 @@ impl ActiveRun {
             return self.await_successor(successor, context.now);
         }
         let can_be_tried = self.is_due || !builds_on_unwritten(index, entry, context.now);
-        if observed.facts.blocked || index.replay_blocker.is_some() || observed.windows.is_empty() || !can_be_tried {
+        if observed.facts.blocked
+            || index.replay_blocker.is_some()
+            || (observed.windows.is_empty() && !self.run.starts_at_once())
+            || !can_be_tried
+        {
             return self.keep_waiting();
         }
         if let Some((namespace, name)) = self.run.spec.author.service_account().filter(|_| self.is_trusted) {
@@ -92,7 +96,7 @@ impl ActiveRun {
         self.end_unwritten(Reason::FieldChanged, &why)
     }
 
-    fn end_unwritten(&mut self, reason: Reason, why: &str) -> Option<Request> {
+    pub(super) fn end_unwritten(&mut self, reason: Reason, why: &str) -> Option<Request> {
         let lead = if self.run.spec.kind.is_release() { "nothing was applied" } else { "not applied" };
         self.end(reason, format!("{lead}: {why}"))
     }

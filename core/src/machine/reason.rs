@@ -23,6 +23,8 @@ pub enum Reason {
     WindowGone,
     Abandoned,
     WaitedTooLong,
+    NotAdmitted,
+    Outdated,
     /// A word of a later version.
     #[serde(other)]
     Unknown,
@@ -48,7 +50,7 @@ impl Reason {
             TimedOut => &mut facts.timed_out,
             FieldChanged => &mut facts.conflict,
             LaterChange => &mut facts.replaced,
-            TakenBack | Abandoned => &mut facts.cancelled,
+            TakenBack | Abandoned | NotAdmitted | Outdated => &mut facts.cancelled,
             TargetDeleted => &mut facts.target_gone,
             WindowGone => &mut facts.unmatched,
             WaitedTooLong => &mut facts.expired,

@@ -78,9 +78,7 @@ pub fn entries(
         let mut entries = vec![own::resources()];
         entries.extend(Plan::new(catalog, precision).entries(&queueable, precision, ""));
         entries.extend(tool_entries(catalog).into_iter().map(|(tool, is_enforcing)| tool_entry(tool, is_enforcing)));
-        if catalog.policies().iter().any(|policy| policy.when_closed != WhenClosed::Warn) {
-            entries.push(own::releases());
-        }
+        entries.push(own::releases());
         entries.iter_mut().for_each(|entry| entry.client_config.clone_from(address));
         entries
     };

@@ -12,14 +12,28 @@ use crate::{
 /// A rule's `done`, read and checked.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Signal {
-    Condition { name: String, failed_reasons: Vec<String> },
-    Field { keys: Vec<String>, done: Vec<String>, failed: Vec<String>, settles_after: Option<TimeDelta> },
+    /// For a custom kind that no rule gives one: its condition Ready, if it has that.
+    Ready,
+    Condition {
+        name: String,
+        failed_reasons: Vec<String>,
+    },
+    Field {
+        keys: Vec<String>,
+        done: Vec<String>,
+        failed: Vec<String>,
+        settles_after: Option<TimeDelta>,
+    },
 }
 
 impl Signal {
     /// How long after the write a value that has not moved counts all the same.
     pub(crate) fn settles_after(&self) -> Option<TimeDelta> {
-        if let Self::Field { settles_after, .. } = self { *settles_after } else { None }
+        match self {
+            Self::Field { settles_after, .. } => *settles_after,
+            Self::Ready => Some(TimeDelta::seconds(15)),
+            Self::Condition { .. } => None,
+        }
     }
 
     pub(crate) fn read(done: &Done, field: &str) -> Result<Self, Problem> {

@@ -10,7 +10,7 @@ use super::{
     team_limits::{CLUSTER_PRESETS, rules_of},
 };
 use crate::{
-    api::{Labels, Queue, WindowSpec, split_window_key},
+    api::{Labels, Queue, Target, WindowSpec, split_window_key},
     schedule::{Schedule, next_admission},
     time::Time,
 };
@@ -41,6 +41,14 @@ impl Policy {
         };
         self.scope.has_namespace(namespace, labels)
             && (!self.tools.is_empty() || !self.rules.iter().all(is_for_cluster))
+    }
+
+    /// Whether the window could guard some change to `target`, whose namespace has these labels.
+    pub fn is_over(&self, target: &Target, labels: &Labels) -> bool {
+        match &target.namespace {
+            Some(namespace) => self.binds(namespace, labels),
+            None => self.rules.iter().any(|rule| rule.is_for(target)),
+        }
     }
 
     /// Whether both windows are likely to hold one change.

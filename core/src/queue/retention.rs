@@ -6,7 +6,9 @@ use chrono::TimeDelta;
 
 use crate::{
     api::{Fact, MaintenanceRecord, MaintenanceRun, RecordSpec},
-    index::Index,
+    index::{Entry, Index, naming::run_number},
+    machine::{Reason, RunState},
+    queue::intake::at_once::earlier_runs,
     time::Time,
 };
 
@@ -70,4 +72,21 @@ fn is_over(index: &Index, record: &MaintenanceRecord, now: Time) -> bool {
         }
         Fact::Notice(notice) => now - notice.time >= NOTICES_LAST,
     }
+}
+
+/// Of so many runs of a release the payloads are kept, for `run undo` and `run retry`.
+const PAYLOADS_KEPT: usize = 2;
+
+/// Whether the payload of a run that ends for `reason` is kept. Nobody wants one that was taken back or replaced.
+pub(crate) fn keeps_payload(run: &MaintenanceRun, reason: Reason) -> bool {
+    let is_wanted = matches!(reason.outcome(), RunState::Failed | RunState::Conflicted | RunState::Expired);
+    run.facts().written || (is_wanted && !run.starts_at_once() && run.progress().rehearsed.is_some())
+}
+
+/// The run whose payload makes way for that of `entry`.
+pub(crate) fn displaced_payload<'a>(index: &'a Index, entry: &'a Entry) -> Option<&'a MaintenanceRun> {
+    let has_one = |run: &&MaintenanceRun| run.progress().reason.is_some_and(|reason| keeps_payload(run, reason));
+    let mut earlier: Vec<_> = earlier_runs(index, entry).filter(has_one).collect();
+    earlier.sort_by_key(|run| Reverse(run_number(run)));
+    earlier.get(PAYLOADS_KEPT - 1).copied()
 }

@@ -30,6 +30,7 @@ const HELM_EVENTS: [&str; 11] = [
     "test-success",
     "test-failure",
 ];
+const DELETE_POLICIES: [&str; 2] = ["helm.sh/hook-delete-policy", "argocd.argoproj.io/hook-delete-policy"];
 const ARGO_HOOK: &str = "argocd.argoproj.io/hook";
 pub const ARGO_WAVE: &str = "argocd.argoproj.io/sync-wave";
 const ARGO_EVENTS: [&str; 7] = ["presync", "sync", "postsync", "syncfail", "skip", "predelete", "postdelete"];
@@ -55,6 +56,16 @@ impl Timing {
                 None => Ok(found),
             }
         };
+        known(
+            DELETE_POLICIES[0],
+            &["before-hook-creation", "hook-succeeded", "hook-failed"],
+            "which Helm does not know",
+        )?;
+        known(
+            DELETE_POLICIES[1],
+            &["beforehookcreation", "hooksucceeded", "hookfailed"],
+            "which Argo CD does not know",
+        )?;
         let own = known(HOOK_ANNOTATION, &["before", "after"], "and must be before or after")?;
         let helm = known(HELM_HOOK, &HELM_EVENTS, "which Helm does not know")?;
         // Argo CD too ignores Helm's annotation where it finds its own. Charts add Sync only for its sake.
@@ -139,9 +150,35 @@ pub(crate) fn has_started(live: &Value) -> bool {
 
 /// Whether Helm or Argo CD would delete the hook once those of its phase have succeeded.
 pub(crate) fn goes_on_success(manifest: &Value) -> bool {
-    let policies =
-        [("helm.sh/hook-delete-policy", "hook-succeeded"), ("argocd.argoproj.io/hook-delete-policy", "HookSucceeded")];
-    policies.iter().any(|(key, word)| has_word(&manifest["metadata"]["annotations"][key], word))
+    has_delete_policy(manifest, ["hook-succeeded", "HookSucceeded"])
+}
+
+pub(crate) fn goes_on_failure(manifest: &Value) -> bool {
+    has_delete_policy(manifest, ["hook-failed", "HookFailed"])
+}
+
+/// `words` are Helm's and Argo CD's.
+fn has_delete_policy(manifest: &Value, words: [&str; 2]) -> bool {
+    DELETE_POLICIES.iter().zip(words).any(|(key, word)| has_word(&manifest["metadata"]["annotations"][key], word))
+}
+
+/// Whether nobody else, such as Kueue, decides when the Job starts.
+pub(crate) fn starts_by_itself(job: &Value) -> bool {
+    job["spec"]["suspend"] != true && job["metadata"]["labels"]["kueue.x-k8s.io/queue-name"].is_null()
+}
+
+pub(crate) fn suspended(mut job: Value) -> Value {
+    if let Some(spec) = job.get_mut("spec").and_then(Value::as_object_mut) {
+        spec.insert("suspend".into(), true.into());
+    }
+    job
+}
+
+/// Whether `live` is a hook that a release has created and never started.
+pub(crate) fn was_left_suspended(live: &Value) -> bool {
+    live["spec"]["suspend"] == true
+        && live["status"]["startTime"].is_null()
+        && live["metadata"]["annotations"][HOOK_MARK].is_string()
 }
 
 /// Whether an annotation or a label has `word` among those that its commas part.
@@ -149,14 +186,17 @@ pub(super) fn has_word(value: &Value, word: &str) -> bool {
     value.as_str().is_some_and(|text| text.split(',').any(|one| one.trim().eq_ignore_ascii_case(word)))
 }
 
-/// Whether a pod in `manifest` takes variables or files from the ConfigMap or Secret `source`.
-pub(super) fn reads(manifest: &Value, source: &Target) -> bool {
-    let stem = if source.resource == "secrets" { "secret" } else { "configMap" };
+/// Whether a pod in `manifest` needs `source`, a ConfigMap, a Secret or a service account.
+pub(crate) fn reads(manifest: &Value, source: &Target) -> bool {
+    let names_it = |value: &Value| ["name", "secretName"].iter().any(|field| value[field] == *source.name);
+    let refers = |key: &str, value: &Value| match source.resource.as_str() {
+        "serviceaccounts" => key == "serviceAccountName" && *value == *source.name,
+        "secrets" if key == "imagePullSecrets" => value.as_array().into_iter().flatten().any(names_it),
+        "secrets" => (key.starts_with("secret") || key.ends_with("SecretRef")) && names_it(value),
+        _ => key.starts_with("configMap") && names_it(value),
+    };
     match manifest {
-        Value::Object(fields) => fields.iter().any(|(key, value)| {
-            let names_it = ["name", "secretName"].iter().any(|field| value[field] == *source.name);
-            (key.starts_with(stem) && names_it) || reads(value, source)
-        }),
+        Value::Object(fields) => fields.iter().any(|(key, value)| refers(key, value) || reads(value, source)),
         Value::Array(items) => items.iter().any(|item| reads(item, source)),
         _ => false,
     }

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     api::{Author, Labels, MaintenanceRun, ObjectChange, Phase, RunSpec, Step, Target},
-    change::{Shape, capture, is_marked, is_same_content, replay, summarize},
+    change::{Shape, applied_manifest, capture, is_marked, is_same_content, replay, summarize, writers},
     index::holders::guards_of,
     names::{GROUP, LAST_APPLIED, QUEUED_MARK, RELEASE_MANAGER},
     policy::{Catalog, Guard},
@@ -34,6 +34,17 @@ pub struct Item {
     pub phase: Phase,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub untried: Option<Untried>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) seen: Option<Seen>,
+}
+
+/// The very version that its author saw, if the manifest can simply be applied to that. It spares a release that goes
+/// in at once a second look.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Seen {
+    pub version: String,
+    /// See `ChangedObject::writers`.
+    pub writers: String,
 }
 
 /// For an object that the API server refuses until the release has made room for it. It has no step, and its `base` is
@@ -67,6 +78,7 @@ impl Item {
             base: None,
             phase: Phase::Main,
             untried: None,
+            seen: None,
         }
     }
 
@@ -81,10 +93,19 @@ impl Item {
         item
     }
 
-    /// For an object that has left the release.
-    pub fn pruned(mut target: Target, live: &Value) -> Self {
+    /// For an object that has left the release. Its manifest is what an undo brings back.
+    pub fn pruned(mut target: Target, live: &Value, shape: &Shape) -> Self {
         target.labels = labels(live);
-        Self { phase: Phase::Prune, change: ObjectChange::Configured, ..Self::bare(target) }
+        let mut manifest = applied_manifest(live, RELEASE_MANAGER, shape);
+        manifest["apiVersion"] = target.api_version().into();
+        manifest["kind"] = target.kind.as_str().into();
+        manifest["metadata"]["name"] = target.name.as_str().into();
+        Self {
+            phase: Phase::Prune,
+            change: ObjectChange::Configured,
+            manifest: manifest.to_string(),
+            ..Self::bare(target)
+        }
     }
 
     /// For the release's list, whose content follows from the other items.
@@ -92,7 +113,7 @@ impl Item {
         Self { phase: Phase::List, change, ..Self::bare(target) }
     }
 
-    fn bare(target: Target) -> Self {
+    pub(super) fn bare(target: Target) -> Self {
         Self { target: target.clone(), manifest: String::new(), ..Self::created(target, &Value::Null) }
     }
 
@@ -132,11 +153,25 @@ impl Item {
         // A hook may scale it down, and a delete policy is read from its manifest.
         let may_be_needed = is_marked(live) || manifest["spec"]["replicas"].is_i64() || goes_on_success(manifest);
         let is_idle = is_same && !moves_owners;
+        let fits = is_same_content(applied, &wanted, shape);
+        // A rollout that has failed before needs a look, so that its old report is not taken for a new one.
+        let has_failed = live["status"]["conditions"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .any(|it| it["reason"] == "ProgressDeadlineExceeded");
+        let is_simple = fits
+            && !is_same
+            && !has_failed
+            && !is_marked(live)
+            && live["metadata"]["annotations"][LAST_APPLIED].is_null();
+        let version = live["metadata"]["resourceVersion"].as_str().unwrap_or_default().to_owned();
         Self {
+            seen: is_simple.then(|| Seen { version, writers: writers(&step, live, shape) }),
             change: if is_same { ObjectChange::Unchanged } else { ObjectChange::Configured },
             manifest: if is_idle && !may_be_needed { String::new() } else { manifest.to_string() },
             summary: if is_secret(&target) { String::new() } else { summarize(steps, shape) },
-            base: is_same_content(applied, &wanted, shape).then(|| content_digest(live)),
+            base: fits.then(|| content_digest(live)),
             step: (!is_idle || is_marked(live)).then_some(step),
             phase: Phase::Main,
             untried: None,

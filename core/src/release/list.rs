@@ -1,14 +1,13 @@
 //! A release's list, which is a ConfigMap: its objects, by which the next `--prune` knows what has left, and how its
 //! last try ended.
 
-use kube::core::params::ListParams;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Item, hooks::has_word, is_addressable, item::is_never_pruned};
 use crate::{
     api::{Phase, Target},
-    change::{Built, is_applied_by},
+    change::is_applied_by,
     names::{RELEASE_LABEL, RELEASE_MANAGER},
     text::digest,
 };
@@ -153,11 +152,4 @@ pub fn why_kept(listed: &Target, live: &Value) -> Option<String> {
     } else {
         None
     }
-}
-
-/// The request for a few of the lists in the namespace of `release`, from the `continue` token on.
-pub fn lists_request(release: &Target, token: &str) -> Built {
-    let mut params = ListParams::default().labels(RELEASE_LABEL).limit(4);
-    params.continue_token = (!token.is_empty()).then(|| token.to_owned());
-    list_target(release).collection().list(&params)
 }

@@ -29,7 +29,7 @@ pub struct Merged {
     /// The fields that are left as somebody else has set them.
     pub kept: Vec<Conflict>,
     /// Whether that is only the count of replicas, which autoscalers change all day.
-    is_routine: bool,
+    pub(super) is_routine: bool,
 }
 
 impl Item {

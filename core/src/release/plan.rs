@@ -191,6 +191,10 @@ impl Plan {
         managed.chain(unchecked).chain(jobs).chain(stale).collect()
     }
 
+    pub fn changes_nothing(&self) -> bool {
+        self.objects.iter().all(|object| object.item.change == ObjectChange::Unchanged)
+    }
+
     /// Whether it runs a hook, so that its list must say how that went.
     pub fn has_hooks(&self) -> bool {
         self.objects.iter().any(|object| object.item.is_hook())

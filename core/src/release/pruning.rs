@@ -11,6 +11,7 @@ use super::{
 };
 use crate::{
     api::{MaintenanceRun, ObjectChange, Target},
+    change::Shape,
     names::RELEASE_LABEL,
 };
 /// The objects that other releases have.
@@ -42,7 +43,7 @@ impl Plan {
     pub fn prune(
         &mut self,
         listed: Listed,
-        live: Option<Value>,
+        (live, shape): (Option<Value>, &Shape),
         claims: &Claims,
         source: &str,
     ) -> Option<PlannedObject> {
@@ -55,7 +56,7 @@ impl Plan {
             self.left_out.push(LeftOut::kept(target, why));
             return None;
         }
-        Some(PlannedObject::bare(source, Item::pruned(target, &live), Some(live)))
+        Some(PlannedObject::bare(source, Item::pruned(target, &live, shape), Some(live)))
     }
 
     /// Adds the new list of `release`, in the place of the `stored` one, and gives its manifest.
@@ -71,24 +72,4 @@ impl Plan {
         self.objects.push(PlannedObject::bare(&qualified_name(&own), Item::list(own, change), stored));
         manifest
     }
-}
-
-/// Whether no pod of `live`, an object of a release, can still be on an earlier version. Its rollout counts as
-/// complete before that if it waits for a person, or is of a kind that we do not follow.
-pub(crate) fn is_on_new_version(target: &Target, live: &Value) -> bool {
-    let (spec, status) = (&live["spec"], &live["status"]);
-    let number = |value: &Value| value.as_i64().or_else(|| value.as_str()?.parse().ok());
-    let count = |name: &str| number(&status[name]).unwrap_or(0);
-    let is_current = |of: &Value| {
-        number(&of["observedGeneration"]).is_none_or(|seen| Some(seen) >= number(&live["metadata"]["generation"]))
-    };
-    let ready = status["conditions"].as_array().and_then(|all| all.iter().find(|one| one["type"] == "Ready"));
-    let wanted = number(&spec["replicas"]).unwrap_or(1);
-    is_current(status)
-        && match (target.group.as_str(), target.resource.as_str()) {
-            ("apps", "deployments" | "statefulsets") => count("updatedReplicas") >= wanted.max(count("replicas")),
-            ("apps", "daemonsets") => count("updatedNumberScheduled") >= count("desiredNumberScheduled"),
-            ("argoproj.io", "rollouts") => status["phase"] == "Healthy",
-            _ => ready.is_none_or(|ready| ready["status"] == "True" && is_current(ready)),
-        }
 }

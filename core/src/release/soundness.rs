@@ -29,6 +29,10 @@ const HEAVIEST_RELEASE: usize = 192 << 20;
 impl Payload {
     /// Says what is wrong with it, if anything is.
     pub fn check(&self) -> Result<(), String> {
+        require(
+            self.sending.undoes.as_ref().is_none_or(|run| run.len() <= LONGEST_NAME),
+            "it undoes a run that cannot exist",
+        )?;
         let (mut keys, mut latest, mut total) = (HashSet::new(), Phase::Before, 0);
         for item in &self.items {
             // A hook may run both before and after.
@@ -60,9 +64,10 @@ impl Payload {
             Phase::Prune if is_never_pruned(target) && target.resource != "persistentvolumes" => {
                 Err("is of a kind that is never pruned")
             }
-            Phase::Prune => {
-                require(is_bare && !target.uid.is_empty() && item.change == ObjectChange::Configured, "is no deletion")
-            }
+            Phase::Prune => require(
+                item.step.is_none() && !target.uid.is_empty() && item.change == ObjectChange::Configured,
+                "is no deletion",
+            ),
             Phase::List => require(is_bare && *target == list, "is not the list of this release"),
             _ if item.is_hook() && item.change != ObjectChange::Created => Err("is a hook, and is not made anew"),
             _ if item.untried.is_none() => Ok(()),
@@ -87,6 +92,10 @@ fn check_item(item: &Item) -> Result<(), &'static str> {
     require(item.manifest.is_empty() || describes(&manifest, &item.target), "has the manifest of another object")?;
     drop(manifest);
     let Some(step) = &item.step else { return Ok(()) };
+    require(
+        item.seen.as_ref().is_none_or(|seen| seen.version.len() + seen.writers.len() <= 128),
+        "has a version that no object can have",
+    )?;
     require(item.change != ObjectChange::Created, "is both created and changed")?;
     require(!item.target.uid.is_empty(), "is changed, and has no UID")?;
     let is_ours = [RELEASE_MANAGER, ""].contains(&step.manager.as_str()) && step.migrated.len() <= MOST_MANAGERS;

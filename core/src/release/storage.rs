@@ -22,7 +22,7 @@ use sha2::{Digest, Sha256};
 
 use super::{Attempt, Item, item::labels, secrets::is_secret};
 use crate::{
-    api::{Labels, MaintenanceRun, ObjectChange, Phase, Target},
+    api::{Labels, MaintenanceRun, ObjectChange, Phase, Predecessor, Release, Target},
     json::{HEAVIEST_OBJECT, weight},
     names::RELEASE_LABEL,
     release::Tier,
@@ -56,6 +56,8 @@ pub struct Payload {
     /// For its list.
     #[serde(default)]
     pub attempt: Attempt,
+    #[serde(default)]
+    pub sending: Sending,
     /// The digest of the annex in each namespace.
     #[serde(default)]
     annexes: BTreeMap<String, String>,
@@ -65,6 +67,14 @@ pub struct Payload {
     /// The labels in the manifests of its namespaces.
     #[serde(skip)]
     planned_labels: OnceLock<BTreeMap<String, Labels>>,
+}
+
+/// How a release is sent. Its run has these as `atOnce`, `follows` and `undoes`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Sending {
+    pub at_once: bool,
+    pub follows: Option<Predecessor>,
+    pub undoes: Option<String>,
 }
 
 /// What is stored of one release.
@@ -98,7 +108,7 @@ pub enum PayloadError {
 
 /// Where a release in `home` with these objects has annexes. A namespace that it creates can have none, so the
 /// plugin creates such a one first.
-pub fn annex_namespaces<'a>(home: &str, objects: impl Iterator<Item = (&'a Target, ObjectChange)>) -> BTreeSet<String> {
+fn annex_namespaces<'a>(home: &str, objects: impl Iterator<Item = (&'a Target, ObjectChange)>) -> BTreeSet<String> {
     let mut with_secrets = BTreeSet::new();
     let mut left_out = BTreeSet::from([home.to_owned()]);
     for (target, change) in objects {
@@ -112,7 +122,7 @@ pub fn annex_namespaces<'a>(home: &str, objects: impl Iterator<Item = (&'a Targe
 }
 
 /// The name of the Secret with this part, counted from 1, of the payload `name`.
-pub fn part_name(name: &str, number: usize) -> String {
+fn part_name(name: &str, number: usize) -> String {
     format!("{name}-{number}")
 }
 
@@ -167,6 +177,7 @@ impl Payload {
             salt,
             items,
             attempt: Attempt::default(),
+            sending: Sending::default(),
             annexes: BTreeMap::new(),
             parts: Vec::new(),
             planned_labels: OnceLock::new(),
@@ -281,7 +292,7 @@ impl Payload {
     }
 
     /// The release of `run`, or why `secrets` do not hold it.
-    pub(crate) fn of_run(run: &MaintenanceRun, secrets: &PayloadSecrets) -> Result<Self, String> {
+    pub fn of_run(run: &MaintenanceRun, secrets: &PayloadSecrets) -> Result<Self, String> {
         if run.spec.kind.release().is_none_or(|release| release.digest != Self::digest(&secrets.main)) {
             return Err("its payload has been edited".into());
         }
@@ -343,4 +354,16 @@ impl PayloadSecrets {
         let data = self.annexes.iter().chain([&self.main]).flat_map(|secret| secret.data.iter().flatten());
         data.map(|(_, bytes)| bytes.0.len()).sum::<usize>() > 2 * MAX_COMPRESSED_BYTES
     }
+}
+
+/// The Secrets that hold the payload of `run`: the main one, its parts, and its annexes in other namespaces.
+pub fn payload_targets(run: &MaintenanceRun) -> Vec<Target> {
+    let Some(Release { payload, parts, objects, .. }) = run.spec.kind.release() else { return Vec::new() };
+    let secret = |namespace: &str, name: String| Target::named("", "Secret", "secrets", namespace, &name);
+    let home = run.spec.target.home();
+    let mut all = vec![secret(home, payload.clone())];
+    all.extend((1..=*parts as usize).map(|number| secret(home, part_name(payload, number))));
+    let elsewhere = annex_namespaces(home, objects.iter().map(|object| (&object.target, object.change)));
+    all.extend(elsewhere.iter().map(|namespace| secret(namespace, payload.clone())));
+    all
 }

@@ -75,6 +75,7 @@ pub fn by_receiver(index: &Index, since: Time) -> BTreeMap<String, Vec<Notice>> 
 pub(crate) fn milestones(run: &MaintenanceRun) -> impl Iterator<Item = (Action, Time)> {
     let status = run.progress();
     let first = match run.spec.kind.mode() {
+        Mode::Replay if run.starts_at_once() => None,
         Mode::Replay => Some(Action::Queued),
         Mode::Blocked => Some(Action::Blocked),
         Mode::Direct => None,

@@ -79,6 +79,29 @@ pub enum Settled<T> {
 }
 
 impl Cluster {
+    /// Gives `look` the run whenever it changes and once a second, until that says yes. None if the run has been deleted.
+    pub async fn follow_run(
+        &self,
+        name: &str,
+        look: impl Fn(&MaintenanceRun) -> bool,
+    ) -> Result<Settled<Option<MaintenanceRun>>> {
+        let mut changes = Changes::none().and_runs(self, Some(self.namespace()), Some(name));
+        let (api, mut heard) = (self.within::<MaintenanceRun>(self.namespace()), Instant::now());
+        loop {
+            if changes.within(Duration::from_secs(1)).await {
+                heard = Instant::now();
+            }
+            match self.find(api.get(name)).await {
+                Ok(run) if run.as_ref().is_none_or(&look) => return Ok(Settled::Done(run)),
+                Err(failure) if !failure.is_transient() || heard.elapsed() > PATIENCE => return Err(failure),
+                _ if heard.elapsed() > PATIENCE && self.controller().await.is_down() => {
+                    return Ok(Settled::Pending("the webhook is down"));
+                }
+                _ => {}
+            }
+        }
+    }
+
     /// Asks `look` until it finds what the controller was to do, or until that is clearly not coming.
     pub async fn settle<T>(&self, look: impl AsyncFn() -> Result<Option<T>>) -> Result<Settled<T>> {
         let (start, mut pause) = (Instant::now(), Duration::from_millis(20));

@@ -113,19 +113,29 @@ impl Cluster {
     }
 
     pub async fn may_override(&self, namespace: &str) -> Result<bool> {
-        self.may("create", "maintenanceoverrides", Some(namespace), None).await
+        self.may("create", (GROUP, "maintenanceoverrides"), Some(namespace), None).await
+    }
+
+    pub async fn may_resume(&self, namespace: &str) -> Result<bool> {
+        self.may("delete", (GROUP, "maintenancerecords"), Some(namespace), None).await
     }
 
     pub async fn may_edit(&self, window: &Window) -> Result<bool> {
         let namespace = window.policy.namespace();
         let resource = if namespace.is_some() { "namespacedmaintenancewindows" } else { "maintenancewindows" };
-        self.may("patch", resource, namespace, window.stored.metadata.name.as_deref()).await
+        self.may("patch", (GROUP, resource), namespace, window.stored.metadata.name.as_deref()).await
     }
 
-    async fn may(&self, verb: &str, resource: &str, namespace: Option<&str>, name: Option<&str>) -> Result<bool> {
+    pub(super) async fn may(
+        &self,
+        verb: &str,
+        (group, resource): (&str, &str),
+        namespace: Option<&str>,
+        name: Option<&str>,
+    ) -> Result<bool> {
         let right = ResourceAttributes {
             verb: Some(verb.into()),
-            group: Some(GROUP.into()),
+            group: Some(group.into()),
             resource: Some(resource.into()),
             namespace: namespace.map(Into::into),
             name: name.map(Into::into),

@@ -17,6 +17,7 @@ pub mod overrides;
 pub mod resume;
 pub mod run;
 pub mod runs;
+mod shipping;
 pub mod status;
 pub mod unfreeze;
 pub mod uninstall;

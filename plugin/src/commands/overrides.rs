@@ -108,7 +108,7 @@ impl Args {
             let reader = cluster.reader();
             let name = granted.name_any();
             let until = reader.zone().show_ahead(granted.spec.until - shortfall, reader.now);
-            let delete = reader.kubectl.command(format!("delete maintenanceoverride {name} -n {}", target.home()));
+            let delete = reader.kubectl.command(format!("maint override end {name} -n {}", target.home()));
             let mut page = reader.page();
             page.push(cluster.in_context(format!("maintenanceoverride.kubemaint.dev/{name} created")));
             page.paragraph(Line::new(

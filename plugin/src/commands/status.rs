@@ -98,6 +98,12 @@ impl Args {
         for window in windows.iter_mut().filter(|window| window.stored.pacing().halted(&window.policy.pace)) {
             window.may_resume = cluster.may_edit(window).await.unwrap_or(true);
         }
+        for window in &mut windows {
+            let halted = window.halts().next().and_then(|(record, _)| record.metadata.namespace.clone());
+            if let Some(namespace) = halted {
+                window.may_resume_namespace = cluster.may_resume(&namespace).await.unwrap_or(true);
+            }
+        }
         if self.window.is_some() {
             pick(windows.clone(), self.window.as_deref())?;
         }

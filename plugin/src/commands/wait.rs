@@ -7,6 +7,7 @@ use maint_core::{
     api::MaintenanceRun,
     machine::RunState,
     queue::schedule::readiness::WaitReason,
+    text::some_of,
     time::{format_roughly, parse_duration},
 };
 use tokio::time::Instant;
@@ -190,7 +191,11 @@ fn goes_on(run: &Run) -> bool {
 /// The answer for what [`await_run`] gave.
 pub fn conclude(run: &Run) -> Answer {
     if goes_on(run) {
-        terminal::note("Timed out waiting for the run to end.");
+        let rollouts = render::release::rollouts(&run.stored);
+        let awaited =
+            rollouts.into_iter().filter(|(_, awaited)| awaited.is_some()).map(|(object, _)| object).collect::<Vec<_>>();
+        let what = if awaited.is_empty() { "the run to end".into() } else { some_of(&awaited, 3) };
+        terminal::note(format!("Timed out waiting for {what}."));
     }
     (run.state == RunState::Succeeded).into()
 }
@@ -209,9 +214,9 @@ pub async fn await_run(cluster: &Cluster, name: &str, deadline: Option<Instant>)
         let reader = cluster.reader();
         let Some(view) = queue(vec![run.clone()], &windows, &labels, &[], reader.now).pop() else { return Ok(None) };
         let rollouts = render::release::rollouts(&run);
-        for (object, _) in rollouts.iter().filter(|(_, awaited)| awaited.is_none()) {
-            if rolled_out.insert(object.clone()) {
-                terminal::note(format!("{object} is rolled out"));
+        for line in render::release::ended_rollouts(&run) {
+            if rolled_out.insert(line.clone()) {
+                terminal::note(line);
             }
         }
         if !goes_on(&view) || waiter.is_over()? {

@@ -22,7 +22,9 @@ pub fn page(history: &History, namespaces: bool, reader: &Reader) -> Page {
             Line::new(tone, format!("{:?}", entry.action)),
             entry.count.to_string().into(),
             Line::from(&entry.actor).cut(reader.width / 4),
-            Line::from(reader.localize(&entry.subject)).then(Tone::Faint, format!(": {}", entry.reason)),
+            Line::new(Tone::Strong, entry.run.as_ref().map(|run| format!("{run} ")).unwrap_or_default())
+                .then(Tone::Plain, reader.localize(&entry.subject))
+                .then(Tone::Faint, format!(": {}", entry.reason)),
         ]);
     }
     table.write(&mut page);
@@ -30,14 +32,24 @@ pub fn page(history: &History, namespaces: bool, reader: &Reader) -> Page {
 }
 
 pub fn csv(history: &History) -> String {
-    let row = |Entry { time, action, actor, namespace, subject, reason, count, first_time, .. }: &Entry| {
+    let row = |Entry { time, action, actor, namespace, subject, reason, count, first_time, run, .. }: &Entry| {
         let (action, namespace) = (format!("{action:?}"), namespace.clone().unwrap_or_default());
-        [time, &action, actor, &namespace, subject, reason, &count.to_string(), first_time]
-            .map(|text| cell(text))
-            .join(",")
+        [
+            time,
+            &action,
+            actor,
+            &namespace,
+            subject,
+            reason,
+            &count.to_string(),
+            first_time,
+            &run.clone().unwrap_or_default(),
+        ]
+        .map(|text| cell(text))
+        .join(",")
             + "\n"
     };
-    "time,action,actor,namespace,subject,reason,count,firstTime\n".to_owned()
+    "time,action,actor,namespace,subject,reason,count,firstTime,run\n".to_owned()
         + &history.entries.iter().map(row).collect::<String>()
 }
 

@@ -1,7 +1,7 @@
 //! A release: its objects, their rollouts, and what `apply` has done with it.
 
 use maint_core::{
-    api::{MaintenanceRun, ObjectChange, Phase},
+    api::{MaintenanceRun, ObjectChange, Phase, Rollback},
     machine::Stage,
     release::qualified_name,
     text::shell_word,
@@ -22,6 +22,21 @@ pub fn rollouts(run: &MaintenanceRun) -> Vec<(String, Option<String>)> {
         Some((name, (!one.complete).then(|| one.message.clone())))
     })
     .collect()
+}
+
+/// A line for each rollout that is no longer waited for.
+pub fn ended_rollouts(run: &MaintenanceRun) -> impl Iterator<Item = String> {
+    let status = run.progress();
+    let ended = status.release.iter().flat_map(|progress| &progress.rollouts).filter(|one| one.complete);
+    ended.filter_map(|one| {
+        let how = match (&status.rollback, one.message.as_str()) {
+            (Some(Rollback { written_at: None, .. }), _) => return None,
+            (Some(_), "") => "back on the old version",
+            (None, "") => "rolled out",
+            (_, unfollowed) => unfollowed,
+        };
+        Some(format!("{} is {how}", qualified_name(&run.release_objects().get(one.object as usize)?.target)))
+    })
 }
 
 /// One line about the rollouts that are under way, if any is.
@@ -59,7 +74,7 @@ pub fn progress(run: &MaintenanceRun) -> Vec<String> {
         _ if at >= progress.written && run.state().is_finished() => "not written",
         _ if at >= progress.written && run.progress().stage.is_some_and(|stage| stage != Stage::Writing) => "waits",
         _ if at >= progress.written => "being written",
-        Some(one) if one.complete => "rolled out",
+        Some(one) if one.complete && one.message.is_empty() => "rolled out",
         Some(one) if !one.message.is_empty() => &one.message,
         _ => "written",
     };

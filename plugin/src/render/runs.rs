@@ -4,7 +4,8 @@ use maint_core::{
     api::{MaintenanceRun, Mode},
     machine::RunState,
     queue::schedule::readiness::WaitReason,
-    text::{shell_word, shorten},
+    release::{Revisit, revisit_obstacle},
+    text::shell_word,
     time::format_roughly,
 };
 use serde_json::Value;
@@ -54,47 +55,62 @@ pub fn timing(run: &Run, reader: &Reader) -> String {
     }
 }
 
-/// It leads a failed run's message, whose end may be cut off.
-fn undoing(run: &Run) -> &'static str {
-    match &run.stored.progress().rollback {
-        Some(rollback) if rollback.failed => "ROLLBACK FAILED: ",
-        _ if run.stored.progress().rolled_back => "rolled back: ",
-        _ => "",
-    }
-}
-
 fn change(run: &Run) -> Line {
-    let (spec, message) = (&run.stored.spec, &run.stored.progress().message);
-    let line = Line::new(Tone::Faint, spec.target.title()).then(Tone::Plain, format!(" {}", spec.summary));
-    match run.state {
-        RunState::Failed | RunState::Conflicted if !message.is_empty() => {
-            line.then(Tone::Caution, format!(" ({}{})", undoing(run), shorten(message, 160)))
-        }
-        RunState::Running if run.stored.progress().rollback.is_some() => line.then(Tone::Bad, " (rolling back)"),
-        RunState::Running if run.stored.progress().soak.is_some() => line.then(Tone::Faint, " (soaking)"),
-        _ => line,
-    }
+    let spec = &run.stored.spec;
+    let undone = if run.stored.progress().rolled_back && run.state.is_finished() { "(undone) " } else { "" };
+    Line::new(Tone::Caution, undone)
+        .then(Tone::Faint, spec.target.title())
+        .then(Tone::Plain, format!(" {}", spec.summary))
 }
 
+fn author(run: &Run, reader: &Reader) -> Line {
+    let (author, width) = (run.stored.spec.author.username.as_str(), reader.width / 6);
+    let short = author.strip_prefix("system:serviceaccount:").filter(|_| author.len() > width);
+    Line::from(short.unwrap_or(author)).cut(width)
+}
+
+/// A line for each run, and then one for each record of a denial.
 pub fn table<'a>(page: &mut Page, runs: impl IntoIterator<Item = &'a Run>, namespaces: bool, reader: &Reader) {
     let namespace = if namespaces { "NAMESPACE" } else { "" };
-    let mut table = Table::new([namespace, "RUN", "STATE", "AUTHOR", "AGE", "START", "CHANGE"]);
-    let author_width = reader.width / 5;
-    for run in runs {
+    let (records, runs): (Vec<&Run>, Vec<&Run>) = runs.into_iter().partition(|run| run.state == RunState::Blocked);
+    let mut table = Table::new([namespace, "RUN", "STATE", "REASON", "AUTHOR", "AGE", "START", "CHANGE"]);
+    for run in &runs {
         let spec = &run.stored.spec;
-        let author = spec.author.username.as_str();
-        let short = author.strip_prefix("system:serviceaccount:").filter(|_| author.len() > author_width);
+        let (age, timing) = (reader.age(spec.queued_at), timing(run, reader));
         table.row([
             spec.target.home().into(),
             run.stored.name().into(),
             state(run.state),
-            Line::from(short.unwrap_or(author)).cut(author_width),
+            run.reason.into(),
+            author(run, reader),
+            age.into(),
+            timing.into(),
+            change(run),
+        ]);
+    }
+    if !runs.is_empty() {
+        table.write_lines(page, &[5, 4]);
+    }
+    if records.is_empty() {
+        return;
+    }
+    if !runs.is_empty() {
+        page.gap();
+    }
+    page.push(state(RunState::Blocked).then(Tone::Plain, ", so their senders must send them again:"));
+    let mut table = Table::new([namespace, "RECORD", "SENDER", "AGE", "GOES IN", "CHANGE"]);
+    for run in records {
+        let spec = &run.stored.spec;
+        table.row([
+            spec.target.home().into(),
+            run.stored.name().into(),
+            author(run, reader),
             reader.age(spec.queued_at).into(),
             timing(run, reader).into(),
             change(run),
         ]);
     }
-    table.write(page);
+    table.write_lines(page, &[3, 2]);
 }
 
 /// Everything about one run but its payload.
@@ -105,6 +121,12 @@ pub fn detail(run: &Run, reader: &Reader) -> Page {
     page.paragraph(Line::new(Tone::Strong, run.stored.key()).then(Tone::Plain, " is ").join(state(run.state)));
     if let Some(why) = spec.kind.not_queued().or(Some(status.message.as_str())).filter(|why| !why.is_empty()) {
         page.field("Why", reader.localize(why));
+    }
+    if let Some(cause) = &status.cause {
+        page.field("Cause", Line::new(Tone::Bad, format!("{}: {cause}", cause.object)));
+        if !cause.termination_message.is_empty() {
+            page.field("It said", &cause.termination_message);
+        }
     }
     if let Some(wait @ (WaitReason::Gate { .. } | WaitReason::Held { .. })) = &run.wait {
         page.field("Waits", Line::new(Tone::Caution, reader.localize(&wait.to_string())));
@@ -127,7 +149,10 @@ pub fn detail(run: &Run, reader: &Reader) -> Page {
     if let Some(old) = &spec.replaces {
         page.field("Replaces", format!("run {} by {}", old.run, old.author));
     }
-    page.field(if spec.kind.mode() == Mode::Replay { "Queued" } else { "Sent" }, ago(spec.queued_at));
+    page.field(
+        if spec.kind.mode() == Mode::Replay && !run.stored.starts_at_once() { "Queued" } else { "Sent" },
+        ago(spec.queued_at),
+    );
     match run.start {
         Some(Start::At(time)) if time > reader.now => {
             page.field("Starts", format!("{} at the earliest", reader.zone().show_ahead(time, reader.now)));
@@ -152,11 +177,13 @@ pub fn detail(run: &Run, reader: &Reader) -> Page {
     if !spec.steps.is_empty() || spec.kind.is_release() {
         page.push(format!("To see it:   {}", command("diff", "")));
     }
-    if run.state == RunState::Failed && spec.kind.is_release() && status.started_at.is_some() && !status.rolled_back {
-        page.hang(
-            "To undo it:  ",
-            "send the earlier files with kubectl maint apply; rollout undo leaves the other objects",
-        );
+    let is_kept = spec.kind.is_release() || !spec.steps.is_empty();
+    let is_possible = |how| is_kept && revisit_obstacle(&run.stored, &[], how).is_none();
+    if is_possible(Revisit::Undo) {
+        page.push(format!("To undo it:  {}", command("undo", "")));
+    }
+    if run.state == RunState::Failed && is_possible(Revisit::Retry) {
+        page.push(format!("To retry:    {}", command("retry", "")));
     }
     if let Some(tool) = spec.kind.tool().filter(|tool| run.state == RunState::Failed && !tool.undo_command.is_empty()) {
         page.push(format!("To undo it:  {}", tool.undo_command));

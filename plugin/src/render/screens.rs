@@ -93,7 +93,7 @@ fn snapshot(windows: Vec<Window>, runs: Vec<MaintenanceRun>) -> Snapshot {
 
 /// Compares both widths with their snapshots. No line may be wider than its terminal.
 fn screen(name: &str, now: &str, zone: &str, page: impl Fn(&Reader) -> Page) {
-    for width in [80, 120] {
+    for width in [80, 100] {
         let text =
             page(&Reader { now: time(now), zone: zone.parse().ok(), width, kubectl: Default::default() }).paint(false);
         assert!(text.lines().all(|line| super::Line::from(line).width() <= width), "wider than {width}:\n{text}");
@@ -293,10 +293,22 @@ fn run_screens() {
         run("shop/cart-1d9e0", "bob", 300, spec.clone(), status),
         run("shop/web-4f7a2", "alice", 95, spec, json!({})),
     ];
-    let all = queue(stored, &[nightly()], &Default::default(), &[], time(EVENING));
+    let failed = json!({
+        "outcome": "Failed", "reason": "RolloutFailed", "rolledBack": true, "rollback": {}, "finishedAt": "2027-01-08T16:00:00Z",
+        "message": "all its new pods are stuck. It was rolled back, and the old version is back",
+        "cause": {
+            "object": "deployment/api", "pod": "api-5d9c7-x2x4k", "container": "app", "reason": "CrashLoopBackOff",
+            "exitCode": 3, "terminationMessage": "cannot read /etc/api.yaml",
+        },
+    });
+    let denied = json!({"mode": "Blocked", "notQueued": "Helm keeps its own state", "summary": "upgrade"});
+    let more =
+        [run("shop/api-8c1b3", "bob", 400, json!({}), failed), run("shop/db-blocked", "ci", 9, denied, json!({}))];
+    let all = queue([stored, more.into()].concat(), &[nightly()], &Default::default(), &[], time(EVENING));
     screen("run_show", EVENING, "Europe/Berlin", |reader| runs::detail(&all[0], reader));
+    screen("run_failed", EVENING, "Europe/Berlin", |reader| runs::detail(&all[3], reader));
     screen("run_diff", EVENING, "Europe/Berlin", |reader| {
-        runs::diff(&all[1].stored, &Diff::new(&all[1].stored), reader)
+        runs::diff(&all[2].stored, &Diff::new(&all[2].stored), reader)
     });
     screen("runs", EVENING, "Europe/Berlin", |reader| {
         let mut page = reader.page();

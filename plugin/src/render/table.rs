@@ -7,6 +7,9 @@ use super::{Line, Page, Tone};
 const GUTTER: usize = 2;
 /// Text that moves under its row is indented by this much.
 const INDENT: usize = 4;
+/// The room for a last column that is cut: enough to tell rows apart, and the least that is worth showing.
+const ENOUGH: usize = 26;
+const LEAST: usize = 10;
 
 pub struct Table<const N: usize> {
     rows: Vec<[Line; N]>,
@@ -19,6 +22,29 @@ impl<const N: usize> Table<N> {
 
     pub fn row(&mut self, cells: [Line; N]) {
         self.rows.push(cells);
+    }
+
+    /// Gives each row one line, by cutting the last column. The `spare` columns are left out, in that order, for as long
+    /// as it has little room.
+    pub fn write_lines(mut self, page: &mut Page, spare: &[usize]) {
+        let room = |rows: &[[Line; N]]| {
+            let shown = (0..N - 1).filter(|column| rows[0][*column].width() > 0);
+            let widths =
+                shown.map(|column| rows.iter().map(|row| row[column].width() + GUTTER).max().unwrap_or_default());
+            page.width().saturating_sub(widths.sum())
+        };
+        let wanted = self.rows.iter().map(|row| row[N - 1].width()).max().unwrap_or_default().min(ENOUGH);
+        for column in spare {
+            if room(&self.rows) < wanted {
+                self.rows[0][*column] = Line::default();
+            }
+        }
+        let room = room(&self.rows);
+        if room < LEAST {
+            self.rows[0][N - 1] = Line::default();
+        }
+        self.rows.iter_mut().for_each(|row| row[N - 1] = take(&mut row[N - 1]).cut(room.max(LEAST)));
+        self.write(page);
     }
 
     /// Columns with an empty heading are left out.

@@ -84,7 +84,11 @@ fn cause(page: &mut Page, window: &Window, reader: &Reader) {
         let why = format!("no run starts in {namespaces}; run {} failed {} ago", halt.run, reader.age(halt.at));
         page.field("Halted", Line::new(Tone::Bad, why));
         let command = reader.kubectl.command(format!("maint resume -n {}", shell_word(&record.spec.namespace)));
-        page.command_field("To resume", command);
+        if window.may_resume_namespace {
+            page.command_field("To resume", command);
+        } else {
+            page.field("To resume", format!("ask an admin of namespace {}", record.spec.namespace));
+        }
     }
     if let Some(oldest) = pacing.slots.iter().map(|slot| slot.since).min() {
         let runs = count(pacing.slots.len(), "run");

@@ -8,7 +8,7 @@ use std::{
 
 pub use maint_core::queue::schedule::forecast::Start;
 use maint_core::{
-    api::{Labels, MaintenanceOverride, MaintenanceRun, Mode, Wake},
+    api::{Labels, MaintenanceOverride, MaintenanceRun, Mode, PodProblem, Wake},
     index::{
         holders::{guards_of, holders},
         naming::position,
@@ -188,6 +188,8 @@ struct Record<'a> {
     state: RunState,
     reason: &'a str,
     rolled_back: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cause: Option<&'a PodProblem>,
     target: TargetRecord<'a>,
     author: &'a str,
     started_at: Option<String>,
@@ -221,6 +223,7 @@ impl Serialize for Run {
             state: self.state,
             reason: self.reason,
             rolled_back: status.rolled_back,
+            cause: status.cause.as_ref(),
             target: TargetRecord { kind: &spec.target.kind, name: &spec.target.name },
             author: &spec.author.username,
             started_at: status.started_at.map(rfc3339),

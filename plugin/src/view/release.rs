@@ -5,10 +5,13 @@ use std::collections::BTreeSet;
 use kube::api::ObjectMeta;
 use maint_core::{
     admission::apply::{ApplyDecision, ApplyJudgement, judge_apply},
-    api::{Author, MaintenanceOverride, MaintenanceRun, ObjectChange, Phase, RecordSpec, ReleaseObject, Target},
+    api::{
+        Author, MaintenanceOverride, MaintenanceRun, ObjectChange, Phase, PodProblem, RecordSpec, ReleaseObject, Target,
+    },
     machine::RunState,
     names::SYSTEM_NAMESPACE,
-    release::{Item, LeftOut, Payload, Plan, PlannedObject, Tier, is_secret, qualified_name},
+    queue::{intake::at_once::predecessor, schedule::reason::reason},
+    release::{Item, LeftOut, Payload, Plan, PlannedObject, Sending, Tier, is_secret, qualified_name},
     time::Time,
 };
 use serde::Serialize;
@@ -19,6 +22,10 @@ use super::{NamespaceLabels, Window, window::index};
 pub struct Survey {
     pub target: Target,
     pub author: Author,
+    /// Whether the author may store the release, and read its run.
+    pub may_have_run: bool,
+    /// The run that it takes back.
+    pub undoes: Option<String>,
     pub plan: Plan,
     pub windows: Vec<Window>,
     pub overrides: Vec<MaintenanceOverride>,
@@ -40,11 +47,20 @@ pub struct Outcome {
     /// Why it is not applied now.
     #[serde(rename = "message")]
     pub why: String,
-    /// That of the run, after `--wait`.
+    /// This and the next three are the run's, after `--wait` or a failure.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub state: Option<RunState>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<&'static str>,
+    #[serde(rename = "rolledBack", skip_serializing_if = "Option::is_none")]
+    pub rolled_back: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<PodProblem>,
     pub objects: Vec<ObjectRecord>,
-    /// Whether it is queued only to get a run, which may well start at once.
+    /// Whether its windows are open, so that it may well start soon although it is queued.
+    #[serde(skip)]
+    pub is_open: bool,
+    /// Whether a window supervises it. Its soak may be long, so the command does not wait for what follows that.
     #[serde(skip)]
     pub is_supervised: bool,
     /// Whether `run now` would work for this user.
@@ -75,7 +91,25 @@ pub struct ObjectRecord {
 }
 
 impl Outcome {
+    pub const ADMITTED: &str = "Admitted";
     pub const DENIED: &str = "Denied";
+
+    pub fn admit(&mut self) {
+        self.verdict = Self::ADMITTED;
+        self.why.clear();
+    }
+
+    /// Notes how far its run has come. What is undone, or about to be, is not applied.
+    pub fn take_in(&mut self, run: &MaintenanceRun) {
+        let status = run.progress();
+        let is_undone = status.rolled_back || (status.rollback.is_some() && status.outcome.is_none());
+        self.applied = run.state() == RunState::Succeeded || (run.is_written_in_full() && !is_undone);
+        self.state = Some(run.state());
+        self.reason = Some(reason(run, None)).filter(|_| run.state() != RunState::Queued);
+        self.rolled_back = Some(status.rolled_back);
+        self.cause.clone_from(&status.cause);
+        self.why.clone_from(&status.message);
+    }
 }
 
 impl ObjectRecord {
@@ -129,7 +163,9 @@ impl Survey {
             let RecordSpec { namespace, window, .. } = &record.spec;
             (
                 namespace.as_str(),
-                format!("namespace {namespace} is halted in window {window} after {failure}, so no run starts there"),
+                format!(
+                    "namespace {namespace} is halted in window {window} after {failure}, so no queued run starts there"
+                ),
             )
         })
     }
@@ -157,6 +193,26 @@ impl Survey {
         })
     }
 
+    /// Whether the objects of a release cannot be looked at, because its `run` is writing them or is about to.
+    pub fn is_in_the_way(run: &MaintenanceRun) -> bool {
+        run.is_writing() || (run.starts_at_once() && run.state() == RunState::Queued)
+    }
+
+    pub fn run_in_the_way(&self) -> Option<&MaintenanceRun> {
+        self.own_runs().find(|run| Self::is_in_the_way(run))
+    }
+
+    pub fn payload(&self, salt: String) -> Payload {
+        let mut payload = self.plan.payload(&self.target.name, salt);
+        let own = self.runs.iter().filter(|run| run.spec.target.key() == self.target.key());
+        payload.sending = Sending {
+            at_once: false,
+            follows: self.may_have_run.then(|| predecessor(own)),
+            undoes: self.undoes.clone(),
+        };
+        payload
+    }
+
     /// The earlier runs of this release that have not ended.
     pub fn own_runs(&self) -> impl Iterator<Item = &MaintenanceRun> {
         let key = self.target.key();
@@ -164,13 +220,13 @@ impl Survey {
     }
 
     /// What is to be done with the release, and what to say of it before that is done.
-    pub fn decide(&self, payload: &Payload, now: Time) -> (ApplyDecision, Outcome) {
+    pub fn decide(&self, payload: &Payload, now: Time) -> (ApplyJudgement, Outcome) {
         let mut index = index(&self.windows, &self.overrides, &self.own_runs().cloned().collect::<Vec<_>>());
         for (name, labels) in &self.namespace_labels {
             index.put_namespace(name.clone(), ObjectMeta { labels: Some(labels.clone()), ..ObjectMeta::default() });
         }
-        let ApplyJudgement { decision, verdict, guarded, why_held } =
-            judge_apply(&index, (&self.plan, payload), (&self.target, &self.author), now);
+        let judgement = judge_apply(&index, (&self.plan, payload), (&self.target, &self.author), now);
+        let ApplyJudgement { decision, verdict, guarded, why_held, .. } = &judgement;
         let record = |(object, guarded): (&PlannedObject, bool)| {
             let Item { target, change, phase, .. } = &object.item;
             let stored =
@@ -182,8 +238,8 @@ impl Survey {
             Some(ObjectRecord { change: word, note: Some(why.clone()), ..named })
         });
         let (word, why) = match &decision {
-            ApplyDecision::Apply => ("Admitted", String::new()),
-            ApplyDecision::Queue => ("Queued", why_held),
+            ApplyDecision::Apply => (Outcome::ADMITTED, String::new()),
+            ApplyDecision::Queue => ("Queued", why_held.clone()),
             ApplyDecision::Refuse(why) => (Outcome::DENIED, format!("{why_held} NOT QUEUED: {why}.")),
         };
         let outcome = Outcome {
@@ -194,10 +250,14 @@ impl Survey {
             verdict: word,
             why,
             state: None,
-            objects: self.plan.objects.iter().zip(guarded).filter_map(record).chain(left_out).collect(),
+            reason: None,
+            rolled_back: None,
+            cause: None,
+            objects: self.plan.objects.iter().zip(guarded.iter().copied()).filter_map(record).chain(left_out).collect(),
+            is_open: !verdict.denies() && !verdict.guards.is_empty(),
             is_supervised: !verdict.denies() && verdict.guards.iter().any(|guard| guard.policy.supervises()),
             may_run_now: verdict.may_override(),
         };
-        (decision, outcome)
+        (judgement, outcome)
     }
 }

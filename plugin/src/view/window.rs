@@ -27,6 +27,8 @@ pub struct Window {
     pub policy: Arc<Policy>,
     /// False once it is known that the user may not edit it.
     pub may_resume: bool,
+    /// The same for the first namespace that it has halted.
+    pub may_resume_namespace: bool,
     /// Those that have been asked for, and that the user may read.
     pub records: Vec<MaintenanceRecord>,
 }
@@ -65,7 +67,13 @@ pub struct WindowRecord<'a> {
 impl From<MaintenanceWindow> for Window {
     fn from(mut stored: MaintenanceWindow) -> Self {
         stored.spec = stored.spec.with_kept_freezes();
-        Self { policy: Arc::new(Policy::read(&stored)), stored, may_resume: true, records: Vec::new() }
+        Self {
+            policy: Arc::new(Policy::read(&stored)),
+            stored,
+            may_resume: true,
+            may_resume_namespace: true,
+            records: Vec::new(),
+        }
     }
 }
 

@@ -44,7 +44,7 @@ fn the_preset_stops_helm_before_it_writes_anything_and_sees_no_other_secret() {
         team.close_with(&json!({"match": {"presets": ["helm"]}}));
         upgrade(&team, version, "1.26").ok();
         assert!(
-            upgrade(&team, version, "1.27").not_queued("a Secret is never queued").contains("Helm has changed nothing")
+            upgrade(&team, version, "1.27").not_queued("Helm keeps its own state").contains("Helm has changed nothing")
         );
         helm(&team, version, "rollback app 1").not_queued("a Secret");
         assert_eq!(team.alice("get configmap web -o jsonpath={.data.tag}").ok(), "1.26");

@@ -15,7 +15,7 @@ use maint_core::{
     },
     queue::intake::{
         enqueue::{first_number, first_status, fits},
-        release::{new_release_run, release_target},
+        release::{new_release_run, release_target, still_waiting},
     },
     release::{Payload, PayloadSecrets},
     review::Review,
@@ -41,12 +41,14 @@ pub async fn record(store: &Store, locks: &Locks, review: &Review<'_>) -> Vec<St
     let reply = match within(STORES_WITHIN, enqueue(store, locks, review)).await {
         Ok(Ok(run)) => {
             tracing::Span::current().record("run", run.key());
-            tracing::info!(user = review.author.username, "a release is queued");
-            METRICS.verdict(VerdictLabel::Queued);
+            if !run.starts_at_once() {
+                tracing::info!(user = review.author.username, "a release is queued");
+                METRICS.verdict(VerdictLabel::Queued);
+            }
             let reply = PayloadReply::Queued(run.name().to_owned());
             let index = store.index.read();
             let windows = holders(&run, guards_of(index.windows.catalog(), &run, &Default::default()));
-            let late = overflow::warning(&index, &run, &windows, now());
+            let late = if run.starts_at_once() { None } else { overflow::warning(&index, &run, &windows, now()) };
             return [reply.to_string()].into_iter().chain(late).collect();
         }
         Ok(Err(why)) => PayloadReply::NotQueued(why),
@@ -110,7 +112,7 @@ async fn enqueue(store: &Store, locks: &Locks, review: &Review<'_>) -> ApiResult
 /// The release's signed runs that may be unfinished, in order, and the first number that no run has.
 async fn latest_runs(store: &Store, target: &Target) -> ApiResult<(Vec<MaintenanceRun>, u64)> {
     let mut number = first_number(&store.index.read(), target);
-    let mut runs = Vec::new();
+    let mut runs = still_waiting(&store.index.read(), target, number);
     while let Some(run) = store.get_run(target.home(), &run_name(target, number)).await? {
         runs.extend(store.is_signed(&run).then_some(run));
         number += 1;

@@ -11,11 +11,11 @@ use maint_core::{
     api::{MaintenanceRecord, MaintenanceRun, RunSpec, Target, pacing::Wait},
     api_error::{ApiError, ErrorKind},
     change::{Call, marked_replica_sets, unmarking_patch},
-    lifecycle::{Lifecycle, Purpose, Request, may_go_by_watch, rollback},
+    lifecycle::{Lifecycle, Purpose, Request, label_selector, may_go_by_watch, rollback},
     machine::RunState,
     policy::Policy,
     queue::schedule::{readiness::honoured_override, slots::Claim},
-    release::{PayloadSecrets, is_secret, lists_request},
+    release::{PayloadSecrets, is_secret},
     report::history,
 };
 use serde_json::Value;
@@ -111,17 +111,22 @@ impl Driver<'_> {
                         block_in_place(|| lifecycle.on_payload(stored));
                     }
                 }
-                Request::ReadLists(token) => {
-                    lifecycle.on_lists(as_author()?.send(lists_request(&run.spec.target, &token)).await)
+                Request::List(listing) => {
+                    let page = as_author()?.send(listing.request()).await;
+                    lifecycle.on_list(listing, page);
                 }
-                Request::AdoptPayload => {
-                    payloads::adopt(as_author()?, run)
+                Request::OwnPayload(owns) => {
+                    payloads::own(as_author()?, run, owns)
                         .await
                         .unwrap_or_else(|error| Failure::AdoptPayload.report(error));
                 }
+                Request::KeepPayload { instead_of } => {
+                    let kept = payloads::keep(store, as_author()?, run, instead_of.as_deref()).await;
+                    lifecycle.on_payload_settled(kept.inspect_err(|error| Failure::AdoptPayload.report(error)));
+                }
                 Request::DeletePayload => {
                     let deleted = payloads::delete(as_author()?, run).await;
-                    lifecycle.on_payload_deleted(deleted.inspect_err(|error| Failure::DeletePayload.report(error)));
+                    lifecycle.on_payload_settled(deleted.inspect_err(|error| Failure::DeletePayload.report(error)));
                 }
                 Request::ReadServiceAccount { namespace, name } => {
                     lifecycle.on_service_account(service_account_uid(&store.client, &namespace, &name).await);
@@ -133,7 +138,7 @@ impl Driver<'_> {
                     stored.iter().filter(|_| begins).for_each(|run| report_override(store, run));
                     lifecycle.on_status(stored);
                 }
-                Request::Halt(records) => lifecycle.on_halted(halt(store, records).await),
+                Request::Record(records) => lifecycle.on_recorded(record(store, records).await),
                 Request::TakeSlots(windows, claim) => lifecycle.on_slots(take_slots(store, &windows, &claim).await),
                 Request::Done(result) => return result.map(|pause| (run.clone(), pause)),
             }
@@ -173,9 +178,11 @@ async fn take_slots(store: &Store, windows: &[Arc<Policy>], claim: &Claim) -> Ap
     Ok(None)
 }
 
-async fn halt(store: &Store, records: Vec<MaintenanceRecord>) -> ApiResult<()> {
+async fn record(store: &Store, records: Vec<MaintenanceRecord>) -> ApiResult<()> {
     for record in records {
-        tracing::warn!(window = record.spec.window, namespace = record.spec.namespace, "a namespace is halted");
+        if record.halt().is_some() {
+            tracing::warn!(window = record.spec.window, namespace = record.spec.namespace, "a namespace is halted");
+        }
         store.overwrite_record(record).await?;
     }
     Ok(())
@@ -193,10 +200,7 @@ fn report_override(store: &Store, run: &MaintenanceRun) {
 }
 
 fn selected_by(workload: &Value) -> ListParams {
-    let labels = workload["spec"]["selector"]["matchLabels"].as_object().into_iter().flatten();
-    let terms: Vec<String> =
-        labels.map(|(key, value)| format!("{key}={}", value.as_str().unwrap_or_default())).collect();
-    ListParams::default().labels(&terms.join(","))
+    ListParams::default().labels(&label_selector(workload))
 }
 
 async fn delete_stuck_pods(author: &ImpersonatedClient, set: &Value) -> ApiResult<()> {

@@ -2,22 +2,24 @@
 
 use maint_core::{
     api::{MaintenanceRun, Target},
-    change::{Call, Write},
-    names::FIELD_MANAGER,
-    release::{PayloadSecrets, annex_namespaces, part_name},
+    release::{PayloadSecrets, payload_targets},
 };
 use serde_json::json;
 
-use crate::api::{ApiResult, ImpersonatedClient, optional};
+use crate::{
+    Store,
+    api::{ApiResult, ImpersonatedClient, optional},
+};
 
 pub async fn read(author: &ImpersonatedClient, run: &MaintenanceRun) -> ApiResult<Option<PayloadSecrets>> {
     let read = async |target: Target| {
         let found = optional(author.at(&target).get().await)?;
         ApiResult::Ok(found.and_then(|found| serde_json::from_value(found).ok()))
     };
-    let Some(main) = read(secret(run, run.spec.target.home())).await? else { return Ok(None) };
+    let mut targets = payload_targets(run).into_iter();
+    let Some(main) = read(targets.next().unwrap_or_default()).await? else { return Ok(None) };
     let mut secrets = PayloadSecrets { main, annexes: Vec::new() };
-    for annex in annexes(run) {
+    for annex in targets {
         if !secrets.is_overfull() {
             secrets.annexes.extend(read(annex).await?);
         }
@@ -25,22 +27,37 @@ pub async fn read(author: &ImpersonatedClient, run: &MaintenanceRun) -> ApiResul
     Ok(Some(secrets))
 }
 
-pub async fn adopt(author: &ImpersonatedClient, run: &MaintenanceRun) -> ApiResult<()> {
+/// Makes `run` the owner of those in its own namespace, or takes that back.
+pub async fn own(author: &ImpersonatedClient, run: &MaintenanceRun, owns: bool) -> ApiResult<()> {
     let owner =
         json!({"apiVersion": "kubemaint.dev/v1alpha1", "kind": "MaintenanceRun", "name": run.name(), "uid": run.uid()});
-    let patch = json!({"metadata": {"ownerReferences": [owner]}});
-    let write = Write::Update { manager: FIELD_MANAGER.into(), patch, object: json!({}) };
-    for target in parts(run).chain([secret(run, run.spec.target.home())]) {
-        author.at(&target).call(&Call::Write(write.clone()), false).await?;
+    let patch = json!({"metadata": {"ownerReferences": owns.then_some([owner])}});
+    for target in payload_targets(run).iter().filter(|target| target.home() == run.spec.target.home()) {
+        optional(author.at(target).patch(&patch).await)?;
     }
     Ok(())
+}
+
+/// Keeps the payload of `run`, and deletes that of the run called `earlier`.
+pub async fn keep(
+    store: &Store,
+    author: &ImpersonatedClient,
+    run: &MaintenanceRun,
+    earlier: Option<&str>,
+) -> ApiResult<()> {
+    own(author, run, true).await?;
+    let Some(name) = earlier else { return Ok(()) };
+    match store.get_run(run.spec.target.home(), name).await?.filter(|earlier| store.is_signed(earlier)) {
+        Some(earlier) => delete(author, &earlier).await,
+        None => Ok(()),
+    }
 }
 
 /// One that is refused does not keep the others.
 pub async fn delete(author: &ImpersonatedClient, run: &MaintenanceRun) -> ApiResult<()> {
     let mut result = Ok(());
-    for target in annexes(run).into_iter().chain([secret(run, run.spec.target.home())]) {
-        match optional(author.at(&target).delete().await) {
+    for target in payload_targets(run).iter().rev() {
+        match optional(author.at(target).delete().await) {
             Err(error) if error.is_outage() => return Err(error),
             deleted => result = result.and(deleted.map(drop)),
         }
@@ -48,28 +65,16 @@ pub async fn delete(author: &ImpersonatedClient, run: &MaintenanceRun) -> ApiRes
     result
 }
 
-fn annexes(run: &MaintenanceRun) -> Vec<Target> {
-    let objects = run.release_objects().iter().map(|object| (&object.target, object.change));
-    annex_namespaces(run.spec.target.home(), objects)
-        .iter()
-        .map(|namespace| secret(run, namespace))
-        .chain(parts(run))
-        .collect()
-}
-
-fn parts(run: &MaintenanceRun) -> impl Iterator<Item = Target> {
-    let main = secret(run, run.spec.target.home());
-    let count = run.spec.kind.release().map_or(0, |release| release.parts as usize);
-    (1..=count).map(move |number| Target { name: part_name(&main.name, number), ..main.clone() })
-}
-
-fn secret(run: &MaintenanceRun, namespace: &str) -> Target {
-    Target {
-        version: "v1".into(),
-        kind: "Secret".into(),
-        resource: "secrets".into(),
-        namespace: Some(namespace.to_owned()),
-        name: run.spec.kind.release().map(|release| release.payload.clone()).unwrap_or_default(),
-        ..Target::default()
+/// For a run that is about to be deleted. What it has in other namespaces would not go with it.
+pub async fn delete_annexes(store: &Store, namespace: &str, name: &str) -> ApiResult<()> {
+    let has_any = |run: &MaintenanceRun| payload_targets(run).iter().any(|target| target.home() != namespace);
+    let Some(run) = store.get_run(namespace, name).await?.filter(|run| has_any(run) && store.is_signed(run)) else {
+        return Ok(());
+    };
+    match store.as_author(&run) {
+        Some(author) => {
+            delete(&author, &run).await.or_else(|error| if error.is_outage() { Err(error) } else { Ok(()) })
+        }
+        None => Ok(()),
     }
 }

@@ -9,7 +9,7 @@ use maint_core::{
     queue::retention::{HISTORY, surplus, surplus_records},
 };
 
-use super::changed_within;
+use super::{changed_within, payloads};
 use crate::{api::ApiResult, clock::now, metrics::Failure, store::Store};
 
 const RECORDS_SWEPT_EVERY: Duration = Duration::from_millis(250);
@@ -23,17 +23,24 @@ fn has_failed<T>(result: ApiResult<T>, failure: Failure) -> bool {
 pub async fn delete_old_runs(store: Store) -> anyhow::Result<()> {
     loop {
         tokio::time::sleep(SWEEP_EVERY).await;
-        let only_name = |run: &MaintenanceRun| MaintenanceRun {
-            metadata: run.metadata.clone(),
-            spec: Default::default(),
-            status: None,
+        let only_name = |run: &MaintenanceRun| {
+            (
+                MaintenanceRun { metadata: run.metadata.clone(), spec: Default::default(), status: None },
+                run.spec.kind.is_release(),
+            )
         };
         // A run that a finalizer keeps has been deleted already.
         let is_kept = |run: &&MaintenanceRun| run.metadata.deletion_timestamp.is_none();
         let old: Vec<_> =
             surplus(store.index.read().runs.stored().filter(is_kept), now()).into_iter().map(only_name).collect();
-        for run in old {
-            if has_failed(store.delete(&run).await, Failure::DeleteOldRecord) {
+        for (run, is_release) in old {
+            let deleted = async {
+                if is_release {
+                    payloads::delete_annexes(&store, &run.namespace().unwrap_or_default(), run.name()).await?;
+                }
+                store.delete(&run).await
+            };
+            if has_failed(deleted.await, Failure::DeleteOldRecord) {
                 break;
             }
         }

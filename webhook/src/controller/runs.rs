@@ -1,7 +1,11 @@
 //! The task for one run: takes it as far as it can go, and then stays with it while it rolls out.
 
 use chrono::TimeDelta;
-use maint_core::{api::MaintenanceRun, index::Entry};
+use maint_core::{
+    api::MaintenanceRun,
+    index::{Entry, Index},
+    queue::intake::at_once::next_in_line,
+};
 
 use super::{Term, driver::Driver, target_watches::TargetWatches};
 use crate::{
@@ -24,7 +28,11 @@ pub async fn work_on(
     loop {
         let (latest, pause) = driver.drive(run, std::mem::take(&mut is_due)).await?;
         let Some(pause) = pause.filter(|_| latest.facts().written) else { return Ok(pause) };
-        tokio::time::sleep(pause.to_std().unwrap_or_default()).await;
+        // Somebody may be waiting at a terminal for this run to make way.
+        let may_make_way = latest.spec.kind.is_release() && !latest.is_writing();
+        let is_awaited = |index: &Index| may_make_way && next_in_line(index, entry).is_some();
+        let until = tokio::time::Instant::now() + pause.to_std().unwrap_or_default();
+        store.index.wait(until, |index| is_awaited(index).then_some(())).await;
         run = latest;
     }
 }

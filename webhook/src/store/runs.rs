@@ -3,6 +3,7 @@
 use maint_core::{
     api::{Action, MaintenanceRun, RunStatus, migrate},
     api_error::{ApiError, ErrorKind},
+    machine::RunState,
     queue::{intake::withdrawal::RunUpdate, run_status},
     report::{history, notices},
 };
@@ -87,7 +88,8 @@ impl Store {
                 stored => parse(stored?)?,
             }
         };
-        if let Some(state) = run_status::reached(run.progress(), stored.progress()) {
+        let is_news = |state: &RunState| *state != RunState::Queued || !run.starts_at_once();
+        if let Some(state) = run_status::reached(run.progress(), stored.progress()).filter(is_news) {
             tracing::info!(run = stored.key(), state = state.to_string(), author = stored.spec.author.username, "run");
             self.run_event(&stored, state);
             self.add_to_history(&stored, state.into());

@@ -71,7 +71,7 @@ impl Writer {
 
     pub fn clean_up(&mut self, active: &mut ActiveRun, context: &Context) -> Option<Request> {
         match self {
-            Self::Payload(writer) => writer.delete_payload(active),
+            Self::Payload(writer) => writer.settle_payload(active, context),
             _ => ReceiptWriter::default().unmark(active, context),
         }
     }

@@ -1,5 +1,7 @@
 //! The run that a payload becomes.
 
+use std::sync::Arc;
+
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::{Value, json};
 
@@ -7,10 +9,13 @@ use super::enqueue::{add_windows, inherit_hold, new_run};
 use crate::{
     api::{Author, MaintenanceRun, ObjectChange, Phase, Release, ReleaseObject, Replaced, RunKind, Target},
     change::summarize_step,
-    index::naming::{place, run_name},
+    index::{
+        Index,
+        naming::{place, run_name, run_number},
+    },
     names::{GROUP, LAST_APPLIED, MAX_RUN_BYTES},
-    policy::{Guard, WhenClosed},
-    release::{Item, Payload, Tier, is_secret, keys_only},
+    policy::{Guard, Policy, WhenClosed},
+    release::{Item, Payload, Sending, Tier, is_secret, keys_only},
     text::{printable, shorten},
     time::Time,
 };
@@ -31,23 +36,33 @@ pub fn release_target(namespace: &str, name: &str) -> Target {
     }
 }
 
-/// The run for `payload`, which `author` is storing as `secret`. `guards` are those of each item. `earlier` are the
+/// What the windows make of a payload.
+pub struct Guarded {
+    /// Those of each item.
+    pub guards: Vec<Vec<Guard>>,
+    /// For a release that goes in at once: every window that could guard it.
+    pub over: Vec<Arc<Policy>>,
+}
+
+/// The run for `payload`, which `author` is storing as `secret`. `earlier` are the
 /// release's last runs, and `number` is the first that none of them has.
 pub fn new_release_run(
     (secret, payload): (&Secret, &Payload),
     (target, author): (&Target, &Author),
-    guards: &[Vec<Guard>],
+    Guarded { guards, over }: &Guarded,
     (earlier, number): (&[MaintenanceRun], u64),
     now: Time,
 ) -> MaintenanceRun {
     let mut run = new_run(&run_name(target, number), RunKind::Change, target, author, now);
     let binds = |guard: &&Guard| guard.policy.when_closed != WhenClosed::Warn;
-    add_windows(&mut run.spec, guards.iter().flatten().filter(binds).map(|guard| &guard.policy));
+    add_windows(&mut run.spec, guards.iter().flatten().filter(binds).map(|guard| &guard.policy).chain(over));
     let describe = |(item, guards): (&Item, &Vec<Guard>)| describe(item, guards.iter().any(|guard| binds(&guard)));
     let mut objects: Vec<ReleaseObject> = payload.items.iter().zip(guards).map(describe).collect();
     drop_largest_differences(&mut objects);
     run.spec.summary = summary(payload, &objects);
-    let waiting = earlier.iter().rfind(|other| other.progress().outcome.is_none() && !other.facts().written);
+    let Sending { at_once, follows, undoes } = payload.sending.clone();
+    let is_waiting = |other: &&MaintenanceRun| other.progress().outcome.is_none() && !other.facts().written && !at_once;
+    let waiting = earlier.iter().rfind(is_waiting);
     run.spec.replaces =
         waiting.map(|other| Replaced { run: other.name().into(), author: other.spec.author.username.clone() });
     waiting.inspect(|waiting| inherit_hold(&mut run, waiting, now));
@@ -58,6 +73,9 @@ pub fn new_release_run(
         objects,
         parts: payload.part_count(),
         place: waiting.and_then(place),
+        at_once,
+        follows,
+        undoes,
     });
     run
 }
@@ -79,7 +97,7 @@ pub(crate) fn new_run_for(payload: &Payload, (target, author): (&Target, &Author
 fn describe(item: &Item, guarded: bool) -> ReleaseObject {
     let parse = |text: &str| serde_json::from_str(text).unwrap_or(json!({}));
     let sides = match (item.change, &item.step) {
-        _ if item.length() > 8 * ROOM_FOR_DIFFERENCES => None,
+        _ if item.length() > 8 * ROOM_FOR_DIFFERENCES || item.phase == Phase::Prune => None,
         _ if item.manifest.is_empty() && item.step.is_none() => None,
         (ObjectChange::Created, _) | (ObjectChange::Configured, None) => {
             Some((json!({}), without_identity(item.manifest())))
@@ -124,23 +142,27 @@ fn drop_largest_differences(objects: &mut [ReleaseObject]) {
     }
 }
 
-/// `changes 4 of 5 objects; web app: nginx:1.26 → 1.27`.
+/// `changes 4 of 5 objects; deployment/web app: nginx:1.26 → 1.27`.
 fn summary(payload: &Payload, objects: &[ReleaseObject]) -> String {
-    let applied = || objects.iter().filter(|object| object.is_applied());
-    let changed = applied().filter(|object| object.change != ObjectChange::Unchanged).count();
+    let applied = objects.iter().filter(|object| object.is_applied()).count();
+    let is_changed = |object: &ReleaseObject| object.is_applied() && object.change != ObjectChange::Unchanged;
+    let mut changed: Vec<_> = payload.items.iter().zip(objects).filter(|(_, object)| is_changed(object)).collect();
     let hooks = payload.items.iter().filter(|item| item.is_hook()).count();
     let pruned = objects.iter().filter(|object| object.phase == Phase::Prune).count();
-    let mut held: Vec<_> = payload
-        .items
-        .iter()
-        .zip(objects)
-        .filter(|(_, object)| object.guarded && object.is_applied() && !is_secret(&object.target))
-        .collect();
-    held.sort_by_key(|(item, _)| Tier::of(&item.target) != Tier::Workload);
-    let mut parts = vec![format!("changes {changed} of {} objects", applied().count())];
+
+    let mut parts = Vec::from_iter(payload.sending.undoes.as_ref().map(|run| format!("undoes {run}")));
+    parts.extend((!changed.is_empty()).then(|| format!("changes {} of {applied} objects", changed.len())));
     parts.extend((hooks > 0).then(|| format!("runs {hooks} hook{}", if hooks == 1 { "" } else { "s" })));
     parts.extend((pruned > 0).then(|| format!("prunes {pruned}")));
+    let is_workload = |item: &Item| Tier::of(&item.target) == Tier::Workload;
+    changed.retain(|(item, object)| (object.guarded || is_workload(item)) && !is_secret(&item.target));
+    changed.sort_by_key(|(item, object)| (!is_workload(item), !object.guarded));
     let words = |item: &Item| item.step.as_ref().map_or(item.change.as_str().into(), summarize_step);
-    parts.extend(held.into_iter().take(3).map(|(item, _)| format!("{} {}", item.target.name, words(item))));
+    parts.extend(changed.into_iter().take(3).map(|(item, _)| format!("{} {}", item.target.reference(), words(item))));
     shorten(&printable(&parts.join("; ")), 200)
+}
+
+/// The queued runs of a release from before the one with this `number`, which may have failed for want of its payload.
+pub fn still_waiting(index: &Index, release: &Target, number: u64) -> Vec<MaintenanceRun> {
+    index.runs.queued(release).into_iter().filter(|run| run_number(run) < Some(number)).cloned().collect()
 }

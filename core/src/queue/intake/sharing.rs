@@ -31,7 +31,7 @@ pub(crate) fn is_proven(run: &MaintenanceRun) -> bool {
 /// Whether the later run `newer` supersedes `run`, which has another target.
 pub fn takes_the_place_of(newer: &MaintenanceRun, run: &MaintenanceRun) -> bool {
     let counts = |run: &MaintenanceRun| run.spec.kind.mode() == Mode::Replay && !only_restarts(&run.spec.steps);
-    if !counts(newer) || !counts(run) || is_edit(newer) {
+    if !counts(newer) || !counts(run) || is_edit(newer) || newer.starts_at_once() || run.starts_at_once() {
         return false;
     }
     let held: HashSet<String> = applied(run).filter(|(_, is_held)| *is_held).map(|(target, _)| target.key()).collect();
@@ -60,6 +60,7 @@ pub(crate) fn runs_ahead<'a>(index: &'a Index, entry: &Entry, now: Time) -> Vec<
             && (other.spec.author.username == run.spec.author.username || (is_edit(run) && is_proven(other)))
     };
     let is_ahead = |other: &&MaintenanceRun| match other.state() {
+        _ if run.starts_at_once() => other.is_writing(),
         RunState::Running => true,
         RunState::Queued if sequence(other) >= sequence(run) => false,
         RunState::Queued => is_basis(other) || (is_proven(other) && other.hold(now).is_none()),

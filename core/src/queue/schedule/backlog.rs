@@ -20,6 +20,7 @@ use crate::{
     },
     machine::{RUN, RunAction, RunState},
     policy::Policy,
+    queue::schedule::observation::later_runs,
     time::Time,
 };
 
@@ -130,6 +131,8 @@ impl Backlog {
         let row = RUN.decide(&observed.facts);
         let only_waits = (row.state, row.action) == (RunState::Queued, RunAction::Wait)
             && first_ahead(index, entry, now).is_none()
+            && !entry.run.starts_at_once()
+            && later_runs(index, entry).next().is_none()
             && entry.run.progress().successor.is_none()
             && entry.run.hold(now).is_none()
             && retry_at(&entry.run, now).is_none()

@@ -23,6 +23,9 @@ pub(crate) fn missed_opening(
     windows: &[Arc<Policy>],
     now: Time,
 ) -> Option<MissedOpening> {
+    if run.starts_at_once() {
+        return None;
+    }
     let closed_at = |policy: &Policy| index.windows.get(&policy.name)?.status.as_ref()?.closed_at;
     let at = windows.iter().filter_map(|policy| closed_at(policy)).max()?;
     let known = run.progress().missed.as_ref().map(|missed| missed.at + SAME_CLOSING);

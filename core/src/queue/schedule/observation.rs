@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::{
-    api::{MaintenanceRun, Mode},
+    api::{MaintenanceRun, Mode, RunKind},
     change::only_restarts,
     index::{
         Entry, Index,
@@ -12,8 +12,12 @@ use crate::{
     machine::{RUN, Reason, RunFacts, RunState},
     policy::Policy,
     queue::{
-        intake::sharing,
+        intake::{
+            at_once::{STARTS_WITHIN, intervening},
+            sharing,
+        },
         run_status::{ALREADY_LIVE, superseded_message, unmatched_message},
+        schedule::observation::sharing::is_proven,
     },
     text::printable,
     time::Time,
@@ -33,14 +37,23 @@ impl RunObservation {
         let run = &entry.run;
         let known = index.holders(entry);
         let windows = known.clone().unwrap_or_default();
-        let expires_at = windows.iter().map(|policy| run.spec.requested_at + policy.pace.expire_after).min();
+        let patience = if run.starts_at_once() {
+            Some(STARTS_WITHIN)
+        } else {
+            windows.iter().map(|policy| policy.pace.expire_after).min()
+        };
+        let expires_at = patience.map(|patience| run.spec.requested_at + patience);
         let mut facts = run.facts();
         facts.cancelled |= entry.deleted_at.is_some();
         if !facts.writing && !facts.written {
             // Another replica may have queued the run for a window that this one is only about to see.
-            facts.unmatched = known.is_some() && windows.is_empty() && now >= run.spec.requested_at + REQUEST_LASTS;
+            facts.unmatched = known.is_some()
+                && windows.is_empty()
+                && !run.starts_at_once()
+                && now >= run.spec.requested_at + REQUEST_LASTS;
             facts.expired = expires_at.is_some_and(|at| now >= at);
             facts.replaced = successor(index, entry).is_some();
+            facts.conflict |= run.progress().reason.is_none() && intervening(index, entry).is_some();
         }
         Self { windows, facts, expires_at }
     }
@@ -57,6 +70,11 @@ impl RunObservation {
             (Reason::LaterChange, superseded_message(newer))
         } else if self.facts.unmatched {
             (Reason::WindowGone, unmatched_message(&entry.run))
+        } else if let Some(earlier) = intervening(index, entry) {
+            let reason = if entry.run.starts_at_once() { Reason::Outdated } else { Reason::FieldChanged };
+            (reason, format!("nothing was applied: run {} has come between; send the release again", earlier.name()))
+        } else if self.facts.expired && entry.run.starts_at_once() {
+            (Reason::Outdated, "nothing was applied: it could not start at once; send the release again".into())
         } else if self.facts.expired {
             (Reason::WaitedTooLong, "it did not start within expireAfter; send the change again".into())
         } else {
@@ -66,8 +84,20 @@ impl RunObservation {
 }
 
 fn successor<'a>(index: &'a Index, entry: &'a Entry) -> Option<&'a MaintenanceRun> {
-    let mut signed = index.runs.siblings(entry).filter(|other| other.is_signed).map(|other| &other.run);
-    signed.find(|other| supersedes(other, &entry.run)).or_else(|| sharing::successor(index, entry))
+    // A run is made before its payload is stored, which a quota may then refuse.
+    let has_payload = |newer: &&MaintenanceRun| {
+        is_proven(newer) || newer.progress().reason.is_some_and(|reason| reason != Reason::Refused)
+    };
+    later_runs(index, entry).find(has_payload).or_else(|| sharing::successor(index, entry))
+}
+
+/// The runs of the same target that take this one's place, or are about to.
+pub(crate) fn later_runs<'a>(index: &'a Index, entry: &'a Entry) -> impl Iterator<Item = &'a MaintenanceRun> {
+    let signed = index.runs.siblings(entry).filter(|other| other.is_signed).map(|other| &other.run);
+    signed.filter(|other| match entry.run.spec.kind {
+        RunKind::Release(_) => !other.starts_at_once() && run_number(other) > run_number(&entry.run),
+        _ => supersedes(other, &entry.run),
+    })
 }
 
 /// The unfinished runs of the same object that go before this one.

@@ -58,6 +58,7 @@ fn without_slot<'a>(pacing: &Pacing, policy: &Policy, index: &'a Index) -> impl 
     let is_held = |entry: &Entry| {
         let holds = || index.holders(entry).is_some_and(|all| all.iter().any(|holder| holder.name == policy.name));
         match entry.run.spec.kind.mode() {
+            _ if entry.run.starts_at_once() => false,
             // A change that is only supervised needs none.
             Mode::Direct => policy.pace.direct_changes && entry.run.spec.windows.contains(&policy.name),
             _ => entry.run.spec.windows.contains(&policy.name) || holds(),

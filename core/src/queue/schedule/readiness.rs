@@ -16,9 +16,9 @@ use crate::{
         pacing::{Pacing, Wait},
     },
     index::{Entry, Index, ReplayBlocker, gates},
-    machine::{WINDOW, WindowState},
+    machine::{RunState, WINDOW, WindowState},
     policy::Policy,
-    queue::run_status::LONGEST_RETRY,
+    queue::{run_status::LONGEST_RETRY, schedule::observation::later_runs},
     text::printable,
     time::{Time, rfc3339},
 };
@@ -80,6 +80,15 @@ pub fn wait_reason(index: &Index, entry: &Entry, now: Time) -> Option<WaitReason
     let run = &entry.run;
     if let Some(blocker) = index.replay_blocker {
         return Some(WaitReason::CannotReplay(blocker));
+    }
+    if let Some(newer) = later_runs(index, entry).find(|newer| newer.state() == RunState::Queued) {
+        return Some(WaitReason::BeingSuperseded { by: newer.name().to_owned() });
+    }
+    if run.starts_at_once() {
+        let behind =
+            || first_ahead(index, entry, now).map(|earlier| WaitReason::Behind { run: earlier.name().to_owned() });
+        let in_flight = || request_in_flight(run, now).map(|until| WaitReason::RequestInFlight { until });
+        return retry_at(run, now).map(|at| WaitReason::Retry { at }).or_else(behind).or_else(in_flight);
     }
     let Some(windows) = index.holders(entry).filter(|windows| !windows.is_empty()) else {
         return Some(WaitReason::NoWindow);

@@ -154,7 +154,9 @@ impl Scheduler {
             if keeps_turn && was_interrupted(&entry.run) {
                 starting.extend(observed.windows.iter().map(|policy| policy.name.clone()));
             }
-            if RUN.decide(&observed.facts).state == RunState::Queued {
+            if RUN.decide(&observed.facts).state == RunState::Queued && entry.run.starts_at_once() {
+                observed.facts.due = wait_reason(index, &entry, now).is_none();
+            } else if RUN.decide(&observed.facts).state == RunState::Queued {
                 count(&observed.windows, 1);
                 let reason = wait_reason(index, &entry, now);
                 let is_next = matches!(reason, None | Some(WaitReason::RequestInFlight { .. }))
@@ -176,7 +178,7 @@ impl Scheduler {
             }
             let has_upkeep = || match gives_up_on_run {
                 Some(at) => at <= now,
-                None if retry.is_some() || observed.windows.is_empty() => false,
+                None if retry.is_some() || (observed.windows.is_empty() && !entry.run.starts_at_once()) => false,
                 None => {
                     needs_preparing(index, &entry, now)
                         || missed_opening(index, &entry.run, &observed.windows, now).is_some()
@@ -197,9 +199,9 @@ impl Scheduler {
 
     fn windows_with_a_start(&self, index: &Index) -> HashSet<String> {
         let starts = self.busy.iter().filter_map(|busy| match busy {
-            (Subject::Run(uid), (Job::Start, _)) => {
-                index.holders(index.runs.get(uid).filter(|entry| !entry.run.facts().written)?)
-            }
+            (Subject::Run(uid), (Job::Start, _)) => index.holders(
+                index.runs.get(uid).filter(|entry| !entry.run.facts().written && !entry.run.starts_at_once())?,
+            ),
             _ => None,
         });
         starts.flat_map(|windows| windows.iter().map(|policy| policy.name.clone()).collect::<Vec<_>>()).collect()

@@ -1,5 +1,7 @@
 //! What becomes an entry of the history.
 
+use std::collections::BTreeSet;
+
 use crate::{
     api::{
         Action, HistoryEntry, MaintenanceOverride, MaintenanceRun, MaintenanceWindow, Notice, ObjectChange, Phase,
@@ -9,6 +11,7 @@ use crate::{
     index::Index,
     json::Object,
     names::{HOLD_ANNOTATION, HOLD_UNTIL_ANNOTATION, RESUME_ANNOTATION},
+    policy::Policy,
     report::notices,
     review::Review,
     text::{digest, shorten},
@@ -17,6 +20,8 @@ use crate::{
 
 /// How many of the latest milestones of runs a new leader reports again.
 const MOST_REPEATED: usize = 300;
+/// The most namespaces that the entry of a window's edit names.
+const MOST_COVERED: usize = 50;
 
 fn entry(
     id: String,
@@ -60,6 +65,24 @@ pub fn of_window(
     user: &str,
     now: Time,
 ) -> Vec<HistoryEntry> {
+    let versions = || old.into_iter().chain(new).filter(|window| window.metadata.namespace.is_none()).map(Policy::read);
+    let listed = |policy: Policy| {
+        if policy.scope.namespaces.is_empty() { ["*".to_owned()].into() } else { policy.scope.namespaces }
+    };
+    let mut covers: BTreeSet<String> = versions().flat_map(listed).collect();
+    if covers.len() > MOST_COVERED || versions().any(|policy| policy.scope.selects_namespaces()) {
+        covers.clear();
+    }
+    let covering = |entry| HistoryEntry { covers: covers.iter().cloned().collect(), ..entry };
+    window_entries(old, new, user, now).into_iter().map(covering).collect()
+}
+
+fn window_entries(
+    old: Option<&MaintenanceWindow>,
+    new: Option<&MaintenanceWindow>,
+    user: &str,
+    now: Time,
+) -> Vec<HistoryEntry> {
     let with_freezes = |window: &MaintenanceWindow, freezes| WindowSpec { freezes, ..window.spec.clone() };
     let (window, what, freezes) = match (old, new) {
         (Some(old), Some(new)) => {
@@ -80,9 +103,10 @@ pub fn of_window(
     [whole].into_iter().chain(freezes.into_iter().map(Into::into)).collect()
 }
 
-/// For a run that has reached a milestone. The entry that queues a release says what it changes.
+/// For a run that has reached a milestone. The first entry of a release says what it changes.
 pub fn of_run(run: &MaintenanceRun, action: Action, time: Time) -> HistoryEntry {
     let mut notice = notices::of_run(run, action, time);
+    let first = if run.starts_at_once() { Action::Running } else { Action::Queued };
     let describe = |object: &ReleaseObject| {
         let step = Step { old: object.old.clone(), new: object.new.clone(), ..Step::default() };
         let what = match object.change {
@@ -94,7 +118,7 @@ pub fn of_run(run: &MaintenanceRun, action: Action, time: Time) -> HistoryEntry 
     };
     let objects =
         run.release_objects().iter().filter(|it| it.change != ObjectChange::Unchanged && it.phase != Phase::List);
-    let (guarded, others): (Vec<_>, Vec<_>) = objects.filter(|_| action == Action::Queued).partition(|it| it.guarded);
+    let (guarded, others): (Vec<_>, Vec<_>) = objects.filter(|_| action == first).partition(|it| it.guarded);
     let mut changed = guarded.into_iter().chain(others);
     while notice.reason.len() < notices::LONGEST_REASON * 3 / 4
         && let Some(object) = changed.next()
@@ -102,7 +126,7 @@ pub fn of_run(run: &MaintenanceRun, action: Action, time: Time) -> HistoryEntry 
         notice.reason += &describe(object);
     }
     notice.reason.extend(Some(changed.count()).filter(|more| *more > 0).map(|more| format!("; and {more} more")));
-    notice.into()
+    HistoryEntry { run: Some(run.name().to_owned()), ..notice.into() }
 }
 
 /// What a leader that has died may have seen happen to runs and not have stored.
@@ -155,7 +179,8 @@ pub fn of_hold(index: &Index, review: &Review, user: &str, now: Time) -> Option<
     };
     let queued = notices::of_run(&index.runs.get(&review.target.uid)?.run, Action::Queued, now);
     let id = digest(["Hold", &review.target.uid, &review.base().resource_version]);
-    Some(entry(id, Action::Queued, user, queued.namespace, [queued.subject, why], now))
+    let held = entry(id, Action::Queued, user, queued.namespace, [queued.subject, why], now);
+    Some(HistoryEntry { run: Some(review.target.name.clone()), ..held })
 }
 
 /// The annotations by which people steer runs and windows, as the index keeps them.

@@ -34,7 +34,19 @@ impl From<Notice> for HistoryEntry {
     fn from(Notice { id, time, action, actor, namespace, subject, reason, .. }: Notice) -> Self {
         let (actor, subject, reason) =
             (shorten(&actor, 253), shorten(&subject, 300), shorten(&reason, notices::LONGEST_REASON));
-        Self { id, time, first_time: time, count: 1, action, actor, namespace, subject, reason }
+        Self {
+            id,
+            time,
+            first_time: time,
+            count: 1,
+            action,
+            actor,
+            namespace,
+            subject,
+            reason,
+            covers: Vec::new(),
+            run: None,
+        }
     }
 }
 

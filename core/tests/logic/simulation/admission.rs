@@ -4,22 +4,16 @@ use std::sync::Arc;
 
 use chrono::TimeDelta;
 use maint_core::{
-    admission::{Caller, Cause, Effect, Facts, Judgement, Need, Reservation, judge, releases::PayloadContext},
-    api::{Author, ObjectChange, Phase},
-    change::{Shape, Write},
+    admission::{Caller, Cause, Effect, Facts, Judgement, Need, Reservation, judge},
+    api::Author,
     index::naming::run_name,
-    names::RELEASE_MANAGER,
     policy::Policy,
     queue::{
-        intake::{
-            enqueue::{
-                Next, Request, StoredRuns, {self},
-            },
-            release::{new_release_run, release_target},
+        intake::enqueue::{
+            Next, Request, StoredRuns, {self},
         },
         schedule::slots::Claim,
     },
-    release::{Item, Payload},
     review::Review,
     time::Time,
 };
@@ -27,90 +21,11 @@ use maint_core::{
 use super::{
     api::Answer,
     history::World,
-    objects::{SMUGGLED, manifest, target, value_of, with_owner, with_value},
+    objects::{target, value_of, with_owner, with_value},
     replica::Replica,
 };
 
-/// The objects of each release. They have a ConfigMap and a Deployment in common.
-const RELEASES: [(&str, &[&str]); 2] =
-    [("front", &["shared", "flags", "extra", "web", "api"]), ("back", &["shared", "api", "db"])];
-
-/// What the plugin makes of some release's files, in which about two objects in three have `value`.
-fn survey(World { api, rng, .. }: &mut World, value: &str) -> Option<Payload> {
-    let (name, objects) = RELEASES[rng.usize(..2)];
-    let bad = format!("{value}-bad");
-    let mut item = |name: &&str| {
-        let Some(live) = api.targets.get(*name) else {
-            return Some(Item::created(target(&manifest(name, value)), &manifest(name, value)));
-        };
-        let wanted = manifest(name, [value_of(live), value_of(live), value, value, value, &bad][rng.usize(..6)]);
-        let applied =
-            api.dry_run(name, &Write::Apply { manager: RELEASE_MANAGER.into(), manifest: wanted.clone() }).ok()?;
-        Some(Item::existing(target(live), &wanted, live, &applied, &Shape::default()))
-    };
-    let mut items = objects.iter().map(&mut item).collect::<Option<_>>()?;
-    super::hooks::add_to(name, &mut items, api, rng);
-    Some(Payload::new(name.into(), value.into(), items))
-}
-
-/// `honest` with an attempt to get the value [`SMUGGLED`] into one of its objects.
-fn with_a_lie(World { api, rng, .. }: &mut World, honest: &Payload) -> Option<Payload> {
-    let mut payload = honest.clone();
-    let at = rng.usize(..payload.items.len());
-    let item = &mut payload.items[at];
-    let live = api.targets.get(&item.target.name).filter(|_| item.phase == Phase::Main)?;
-    let (smuggled, shape) = (with_value(live.clone(), SMUGGLED), Shape::default());
-    let wanted = manifest(&item.target.name, SMUGGLED);
-    let forward = Item::existing(target(live), &wanted, live, &smuggled, &shape);
-    match (rng.u8(..3), item.change) {
-        (0, _) => payload.items.push(forward),
-        (1, _) => {
-            *item = forward;
-            item.change = ObjectChange::Unchanged;
-        }
-        // It is said to have that value now, so that a rollback would put it "back".
-        (_, ObjectChange::Unchanged) => {
-            *item = Item::existing(target(live), &manifest(&item.target.name, value_of(live)), &smuggled, live, &shape);
-        }
-        _ => item.manifest = wanted.to_string(),
-    }
-    Some(payload)
-}
-
 impl Replica {
-    /// `kubectl maint apply`, which goes no further unless a window holds the release.
-    pub async fn send_release(&self, value: &str, lies: bool) -> Option<()> {
-        let honest = self.world.with(|world| survey(world, value))?;
-        let payload = if lies { self.world.with(|world| with_a_lie(world, &honest))? } else { honest.clone() };
-        if payload.check().is_err() {
-            assert!(lies, "an honest payload is refused");
-            self.world.with(|world| world.promises.note("a lying payload was refused"));
-            return None;
-        }
-        let (target, author) =
-            (release_target("shop", &payload.name), Author { username: "dave".into(), ..Author::default() });
-        let secret = payload.to_secrets("shop").unwrap().main;
-        let guards = PayloadContext::of(&self.index.borrow(), &payload, &target)
-            .check(&payload, &target, &author, self.now())
-            .ok()?;
-        let (mut number, mut earlier) = (enqueue::first_number(&self.index.borrow(), &target), Vec::new());
-        while let Some(run) = self.get_run(&run_name(&target, number)).await.ok()? {
-            earlier.push(run);
-            number += 1;
-        }
-        let run = new_release_run((&secret, &payload), (&target, &author), &guards, (&earlier, number), self.now());
-        self.world.with(|world| {
-            world.promises.releases.sent(&run, &honest);
-            if lies {
-                world.promises.note("a lying payload was queued");
-            }
-            world.promises.disturbed.extend(payload.items.iter().map(|item| item.target.name.clone()));
-            world.api.payloads.insert(secret.metadata.name.clone().unwrap(), secret);
-        });
-        let run = self.save_run(run, None).await.ok()?;
-        self.update_run(&run, enqueue::first_status(&run, None)).await.ok().map(drop)
-    }
-
     /// An author's request, which goes no further if the windows would let it in with no run. An unknown caller only
     /// claims that there is one.
     pub async fn set_image(&self, name: &str, user: &str, image: String, caller: Caller) -> Option<()> {

@@ -1,6 +1,6 @@
 //! The API server: a versioned map with a log for watches.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::core::v1::Secret;
 use kube::Resource;
@@ -70,6 +70,8 @@ pub struct Api {
     pub hooks: super::hooks::Hooks,
     pub post: super::notices::Post,
     pub payloads: BTreeMap<String, Secret>,
+    /// Those that go with their runs.
+    pub owned_payloads: BTreeSet<String>,
     pub overrides: Vec<MaintenanceOverride>,
     /// An object whose value can no longer be changed by a run, or else not to this one.
     pub refuses: Option<(&'static str, Option<&'static str>)>,
@@ -137,6 +139,7 @@ impl Api {
         let stored = self.targets.get(&name).unwrap_or(&Value::Null);
         if stored.is_null() {
             object["metadata"]["uid"] = format!("{name}-{}", self.version).into();
+            object["metadata"]["creationTimestamp"] = json!(self.now);
         }
         if is_workload(&name) {
             let rolls = stored["spec"] != object["spec"];

@@ -19,14 +19,17 @@ use maint_core::{
     queue::schedule::{scheduler::Scheduler, window_status::Enforcement},
     time::Time,
 };
+use serde_json::json;
 
 use super::{
     api::{Answer, Api, error},
+    hooks::LEAVES,
     notices::all_are_told,
     objects::{SETTINGS, TARGETS, manifest, value_of, with_owner},
     promises::Promises,
     replica::Replica,
     second,
+    senders::Files,
     users::{
         Incident, Setup, Trouble, {self},
     },
@@ -35,7 +38,7 @@ use super::{
 /// After this second there are no more faults and one leader. A broken target stays broken for longer.
 const CALM_FROM: i64 = 45;
 /// Every run must have ended by this second.
-const ENDS_BY: i64 = 1500;
+const ENDS_BY: i64 = 2000;
 /// The most that a watch is behind. A replica that has heard nothing for longer stops working.
 const LONGEST_LAG: TimeDelta = TimeDelta::seconds(5);
 /// The API server gives up on a write after this long.
@@ -49,6 +52,8 @@ pub struct World {
     /// The target for which another webhook fails, and whether it stalls first.
     pub broken: Option<(&'static str, bool)>,
     pub trouble: Option<Trouble>,
+    /// Those that were last sent.
+    pub files: Option<Files>,
     /// Faults in a thousand requests.
     fault_rate: u32,
     interruptions: u8,
@@ -179,6 +184,8 @@ pub fn play(seed: u64, is_traced: bool) -> BTreeSet<String> {
     let mut history = History::new(seed, is_traced);
     history.play_until("the faults end", |world| world.api.now >= second(CALM_FROM));
     history.calm_down();
+    let last = history.script.first().map_or(second(0), |(at, _)| *at + TimeDelta::seconds(20));
+    history.play_until("everything is sent", |world| world.api.now >= last);
     history.play_until("the runs beside a broken one end", |world| {
         let mut unfinished = world.api.runs.objects.values().filter(|run| run.progress().outcome.is_none());
         let is_broken =
@@ -224,6 +231,9 @@ impl History {
             api.put_target(object);
         }
         setup.windows.iter().for_each(|window| drop(api.put_window(window.manifest())));
+        if rng.u8(..4) == 0 {
+            api.hooks.objects.insert("reader".into(), json!({"kind": "Pod", "metadata": {"name": "reader"}, "spec": {"volumes": [{"configMap": {"name": LEAVES}}]}}));
+        }
         let (leaders, interruptions) = (rng.usize(1..=2), rng.u8(..4));
         let state = World {
             api,
@@ -232,6 +242,7 @@ impl History {
             rng,
             broken: None,
             trouble: None,
+            files: None,
             fault_rate,
             interruptions,
             is_traced,
@@ -299,13 +310,16 @@ impl History {
     fn cause(&mut self, incident: Incident) {
         let name = TARGETS[self.draw(TARGETS.len())];
         self.world.with(|world| world.trace(|| format!("{incident:?} {name}")));
-        if let Incident::Release | Incident::LyingRelease = incident {
-            self.requests += 1;
-            let (at, value) = (self.draw(2), format!("r{}", self.requests));
-            let replica = self.replicas[at].clone();
-            return self.world.spawn(Some(at), async move {
-                replica.send_release(&value, matches!(incident, Incident::LyingRelease)).await;
-            });
+        if let Incident::Release(sender, senders) = incident {
+            for _ in 0..senders {
+                self.requests += 1;
+                let (at, value) = (self.draw(2), format!("r{}", self.requests));
+                let replica = self.replicas[at].clone();
+                self.world.spawn(Some(at), async move {
+                    replica.send_release(sender, &value).await;
+                });
+            }
+            return;
         }
         let Incident::SetImage(authors) = incident else {
             return self.world.with(|world| users::cause(world, incident, name));

@@ -4,23 +4,21 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 use maint_core::{
-    api::{MaintenanceRun, ObjectChange, Phase, Target},
+    api::{MaintenanceRun, Phase},
     api_error::ErrorKind,
     change::{Call, Write},
     lifecycle::Purpose,
-    queue::intake::release::release_target,
-    release::{Item, list_target, sort_for_writing},
 };
 use serde_json::{Value, json};
 
 use super::{
-    api::{Answer, Api, error},
+    api::{Answer, error},
     history::World,
-    objects::{target, value_of},
+    objects::value_of,
 };
 
 /// The ConfigMap that may leave a release.
-const LEAVES: &str = "flags";
+pub const LEAVES: &str = "flags";
 
 #[derive(Default)]
 pub struct Hooks {
@@ -28,29 +26,12 @@ pub struct Hooks {
     pub objects: BTreeMap<String, Value>,
     /// For each Job that has been created, by its UID: its run's UID and its name.
     created: BTreeMap<String, (String, String)>,
+    started: BTreeSet<(String, String)>,
     succeeded: BTreeSet<(String, String)>,
+    /// The digest of the files of each payload, and of each run that has created a hook.
+    pub files: BTreeMap<String, String>,
     /// The runs that have deleted something, by UID.
     pub have_pruned: BTreeSet<String>,
-}
-
-/// Gives some releases a hook before or after, and lets some prune.
-pub fn add_to(name: &str, items: &mut Vec<Item>, api: &Api, rng: &mut Rng) {
-    let changes = items.iter().any(|item| item.change != ObjectChange::Unchanged);
-    for (name, phase) in [("migrate", Phase::Before), ("smoke", Phase::After)] {
-        let manifest = json!({"metadata": {"name": name}});
-        let [group, kind, resource] = ["batch", "Job", "jobs"].map(str::to_owned);
-        let mut hook = Item::created(Target { group, kind, resource, ..target(&manifest) }, &manifest);
-        hook.phase = phase;
-        items.extend((changes && rng.u8(..4) == 0).then_some(hook));
-    }
-    if let Some(live) = api.targets.get(LEAVES).filter(|_| rng.u8(..4) == 0) {
-        items.retain(|item| item.target.name != LEAVES);
-        items.push(Item::pruned(target(live), live));
-    }
-    if items.iter().any(|item| item.phase != Phase::Main) {
-        items.push(Item::list(list_target(&release_target("shop", name)), ObjectChange::Configured));
-    }
-    sort_for_writing(items, |item| (item, 0));
 }
 
 impl Hooks {
@@ -62,9 +43,16 @@ impl Hooks {
         }
     }
 
+    /// A hook is skipped only if it has succeeded for the very same files.
+    pub fn assert_done_for(&self, files: &str, name: &str) {
+        let is_its = |(run, hook): &(String, String)| hook == name && self.files[run] == files;
+        assert!(self.succeeded.iter().any(is_its), "{name} is skipped, and has not succeeded");
+    }
+
     /// Jobs end by chance, and some never do.
     pub fn pass_time(&mut self, rng: &mut Rng) {
-        for job in self.objects.values_mut().filter(|job| job["status"] == json!({})) {
+        for job in self.objects.values_mut().filter(|job| job["status"] == json!({}) && job["spec"]["suspend"] != true)
+        {
             match rng.u8(..16) {
                 0 => job["status"]["conditions"] = json!([{"type": "Failed", "status": "True"}]),
                 1 => job["status"]["active"] = 1.into(),
@@ -86,8 +74,12 @@ pub fn carry_out(world: &mut World, run: &MaintenanceRun, name: &str, purpose: P
     assert!(!is_real || run.facts().written, "{} touches {name} before its start", run.name());
     match (call, stored) {
         (Call::Create(_), Some(_)) => return error(ErrorKind::Conflict),
-        (Call::Delete(_), None) => return error(ErrorKind::NotFound),
-        (Call::Delete(uid), Some(stored)) if stored["metadata"]["uid"] != **uid => return error(ErrorKind::Conflict),
+        (Call::Delete(_) | Call::DeleteWithDependents(_) | Call::Write(Write::Update { .. }), None) => {
+            return error(ErrorKind::NotFound);
+        }
+        (Call::Delete(uid) | Call::DeleteWithDependents(uid), Some(stored)) if stored["metadata"]["uid"] != **uid => {
+            return error(ErrorKind::Conflict);
+        }
         _ if !is_real => {}
         (Call::Create(manifest), None) => {
             let key = (run.uid().to_owned(), name.to_owned());
@@ -97,17 +89,40 @@ pub fn carry_out(world: &mut World, run: &MaintenanceRun, name: &str, purpose: P
             if current.is_none_or(|current| at(current) != at(run) || current.state().is_finished()) {
                 return error(ErrorKind::Held);
             }
-            let has_run = hooks.created.values().any(|earlier| *earlier == key);
-            assert!(!has_run || !api.overrides.is_empty(), "{} runs {name} twice", run.name());
+            assert!(manifest["spec"]["suspend"] == true, "{name} would run before it is on record");
+            if hooks.created.values().any(|earlier| *earlier == key) {
+                promises.note("release: a Job that never ran was made again");
+            }
+            hooks.files.insert(key.0.clone(), hooks.files[&run.spec.kind.release().unwrap().payload].clone());
             assert!(name == "migrate" || run.progress().rolled_out, "{name} runs before the rollouts have ended");
             let (mut job, uid) = (manifest.clone(), format!("job-{}", hooks.created.len()));
             job["metadata"]["uid"] = json!(uid);
             job["status"] = json!({});
+            job["kind"] = "Job".into();
             hooks.created.insert(uid, key);
             hooks.objects.insert(name.into(), job.clone());
             return Ok(job);
         }
-        (Call::Delete(_), Some(old)) if name == LEAVES => {
+        (Call::Write(Write::Update { patch, .. }), Some(job)) => {
+            if job["metadata"]["uid"] != patch["metadata"]["uid"] {
+                return error(ErrorKind::Conflict);
+            }
+            let is_first =
+                job["spec"]["suspend"] != true || hooks.started.insert((run.uid().to_owned(), name.to_owned()));
+            assert!(is_first || !api.overrides.is_empty(), "{} runs {name} twice", run.name());
+            hooks.objects.get_mut(name).unwrap()["spec"]["suspend"] = false.into();
+        }
+        (Call::Delete(_), Some(old)) if purpose == Purpose::Rollback => {
+            assert!(
+                promises.releases.change_of(run, name).is_some_and(|[old, _]| old.is_none()),
+                "{} has not made {name}",
+                run.name()
+            );
+            promises.releases.stored(name, Some(value_of(old)), None, None);
+            api.targets.remove(name);
+        }
+        (Call::Delete(_) | Call::DeleteWithDependents(_), Some(old)) if api.targets.contains_key(name) => {
+            assert!(name != LEAVES || !hooks.objects.contains_key("reader"), "{} prunes what a pod names", run.name());
             assert!(run.progress().soaked && run.progress().rollback.is_none(), "{} prunes too early", run.name());
             hooks.assert_succeeded(run, Phase::After);
             promises.releases.stored(name, Some(value_of(old)), None, None);
@@ -116,11 +131,15 @@ pub fn carry_out(world: &mut World, run: &MaintenanceRun, name: &str, purpose: P
             api.targets.remove(name);
         }
         (Call::Delete(_), job) => {
-            let status = &job.expect("a Job")["status"];
+            let job = job.expect("a Job");
             if purpose == Purpose::Remove {
                 promises.note("release: a hook that never started was deleted");
             } else {
-                assert!(status["conditions"].is_array(), "{} ends an earlier try of {name}", run.name());
+                assert!(
+                    job["status"]["conditions"].is_array() || job["spec"]["suspend"] == true,
+                    "{} ends an earlier try of {name}",
+                    run.name()
+                );
                 promises.note("release: an earlier hook was deleted");
             }
             hooks.objects.remove(name);

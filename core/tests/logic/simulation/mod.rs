@@ -13,6 +13,7 @@ mod promises;
 
 mod releases;
 mod replica;
+mod senders;
 mod users;
 
 use std::{collections::BTreeMap, ops::Range, panic, thread};
@@ -53,6 +54,21 @@ const MUST_HAPPEN: &[&str] = &[
     "a lying payload was refused",
     "a lying payload was queued",
     "release: RolledOut",
+    "release: it went in at once",
+    "release: NotAdmitted",
+    "release: Outdated",
+    "release: it made way for the next",
+    "release: an undo passed a closed window",
+    "release: an undo succeeded",
+    "release: its hooks were skipped",
+    "release: what a pod names was kept",
+    "release: sent again after HookFailed",
+    "release: sent again after TimedOut",
+    "release: sent again after PartlyWritten",
+    "release: sent again after SoakFailed",
+    "release: sent again after FieldChanged",
+    "release: sent again after RollbackFailed",
+    "release: a Job that never ran was made again",
     "release: FieldChanged",
     "release: LaterChange",
     "release: Refused",

@@ -24,7 +24,10 @@ pub struct Post {
 /// Whether the receiver knows how each run of the cluster's windows has ended.
 pub fn all_are_told(api: &Api) -> bool {
     let runs = api.runs.objects.values().filter(|run| run.spec.windows.iter().any(|name| !name.contains('/')));
-    runs.filter(|run| run.spec.kind.mode() == Mode::Replay || run.progress().started_at.is_some()).all(|run| {
+    runs.filter(|run| {
+        (run.spec.kind.mode() == Mode::Replay && !run.starts_at_once()) || run.progress().started_at.is_some()
+    })
+    .all(|run| {
         let outcome = run.progress().outcome.expect("an ended run");
         api.post.received.contains(&of_run(run, outcome.into(), api.now).id)
     })

@@ -17,6 +17,7 @@ use super::{
     releases::Releases,
     users::{RUN_TIMEOUT, SOAK, Setup, Trouble, WindowSetup},
 };
+use crate::simulation::objects::TARGETS;
 
 /// No run starts on an older answer of a gate.
 const GATE_KNOWN_WITHIN: TimeDelta = TimeDelta::seconds(12);
@@ -141,6 +142,29 @@ impl Promises {
         assert!(is_queued, "{} is sent, though the windows that queued it are gone", run.name());
     }
 
+    /// Promise 9: what goes in at once past a window that is closed or paces only puts back what has been live.
+    pub fn sent_at_once(&mut self, run: &MaintenanceRun, clock: Time, setup: &Setup) {
+        self.note("release: it went in at once");
+        for window in windows_of(run, setup).filter(|window| !window.is_open(clock) || window.paces_direct_changes) {
+            // A window that is being made anew is not there for a moment.
+            if self.replaced.contains_key(window.name) {
+                continue;
+            }
+            assert!(window.allows_rollbacks, "{} goes in at once past {}", run.name(), window.name);
+            for name in TARGETS.into_iter().filter(|name| window.guards(name)) {
+                assert!(
+                    self.releases.only_puts_back(run, name),
+                    "{} gets a new {name} past {}",
+                    run.name(),
+                    window.name
+                );
+            }
+            if !window.is_open(clock) && run.spec.kind.release().is_some_and(|release| release.undoes.is_some()) {
+                self.note("release: an undo passed a closed window");
+            }
+        }
+    }
+
     pub fn replay_landed(&mut self, replay: Replay, before: &Value, setup: &Setup, api: &Api) {
         let images = [before, &api.targets[&replay.run.spec.target.name]].map(|target| value_of(target).to_owned());
         let windows = windows_of(&replay.run, setup).map(|window| window.name).collect();
@@ -149,9 +173,21 @@ impl Promises {
 
     /// `at` is when its controller set out to record that.
     pub fn release_started(&mut self, replay: Replay, at: Time, setup: &Setup, api: &Api) {
-        let (windows, images) =
-            (windows_of(&replay.run, setup).map(|window| window.name).collect(), Default::default());
-        self.started(Landed { replay, at, windows, is_rolling: false, images, is_undone: false }, setup, api);
+        let run = &replay.run;
+        let is_beside = |other: &&MaintenanceRun| {
+            other.spec.target == run.spec.target
+                && other.uid() != run.uid()
+                && other.facts().written
+                && other.progress().outcome.is_none()
+        };
+        let beside = api.runs.objects.values().find(is_beside).filter(|_| !is_overridden(run, api));
+        assert!(beside.is_none(), "{} starts beside another run of its release", run.name());
+        let windows = windows_of(run, setup).filter(|_| !run.starts_at_once()).map(|window| window.name).collect();
+        self.started(
+            Landed { replay, at, windows, is_rolling: false, images: Default::default(), is_undone: false },
+            setup,
+            api,
+        );
     }
 
     pub fn halted(&mut self, record: &MaintenanceRecord) {
@@ -180,7 +216,8 @@ impl Promises {
                 run.name()
             );
         }
-        let is_halted = api.records.objects.values().any(|record| record.spec.window_uid == uid);
+        let is_halted =
+            api.records.objects.values().any(|record| record.halt().is_some() && record.spec.window_uid == uid);
         for slot in after.slots.iter().filter(|slot| !slot.started && !before.slots.contains(slot)) {
             let key = (uid.clone(), slot.id.clone());
             if is_halted {
@@ -275,7 +312,10 @@ impl Promises {
                 self.disturbed.insert(run.spec.target.name.clone());
             }
             let soaks = self.replaced.is_empty() && windows_of(run, setup).any(|it| it.is_unattended);
-            if let Some(finished) = status.finished_at.filter(|_| soaks && reason(run, None) == "RolledOut") {
+            let is_watched = !run.starts_at_once() || setup.windows[0].supervises;
+            if let Some(finished) =
+                status.finished_at.filter(|_| soaks && is_watched && reason(run, None) == "RolledOut")
+            {
                 assert!(
                     status.soak.as_ref().is_some_and(|soak| finished >= soak.since + SOAK - setup.skew * 2),
                     "{name} has not soaked"

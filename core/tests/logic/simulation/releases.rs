@@ -47,13 +47,20 @@ impl Releases {
             .filter(|item| item.change != ObjectChange::Unchanged && item.phase == Phase::Main)
             .map(|item| {
                 let old = item.step.as_ref().and_then(|step| value(&step.old));
-                (item.target.name.clone(), [old, value(&item.manifest)])
+                (item.target.name.clone(), [old, value(&item.manifest).or_else(|| value(&item.step.as_ref()?.new))])
             });
         self.sent.insert(payload_of(run).unwrap().clone(), changed.collect());
     }
 
     pub fn change_of(&self, run: &MaintenanceRun, name: &str) -> Option<Values> {
         self.sent.get(payload_of(run)?)?.get(name).cloned()
+    }
+
+    /// Whether the object has had the value that `run` gives it, if that changes it.
+    pub fn only_puts_back(&self, run: &MaintenanceRun, name: &str) -> bool {
+        let was_live =
+            |value: &Option<String>| self.log.iter().any(|change| change.name == name && change.values[0] == *value);
+        self.change_of(run, name).is_none_or(|[old, new]| old.is_none() || was_live(&new))
     }
 
     /// Promise 6: whether taking `value` away from an object undoes a guarded change of the waiting release `run`.
@@ -114,7 +121,13 @@ impl Releases {
         let is_named = |name: &str| status.message.contains(&format!("/{name} in shop"));
         let is_touched = run.object_targets().any(|target| self.is_touched(run, &target.name));
         assert!(!status.message.contains("payload"), "{said}");
-        assert!(!api.payloads.contains_key(payload_of(run).unwrap()), "{} has left its payload", run.name());
+        let may_be_wanted =
+            status.started_at.is_some() || matches!(run.state(), RunState::Failed | RunState::Conflicted);
+        assert!(
+            may_be_wanted || !api.payloads.contains_key(payload_of(run).unwrap()),
+            "{} has left its payload",
+            run.name()
+        );
         assert!(run.state() != RunState::Conflicted || is_touched, "nobody was in the way of {said}");
         assert!(!["Refused", "PartlyWritten"].contains(&why) || api.refuses.is_some() || is_touched, "{said}");
         let has_pruned = api.hooks.have_pruned.contains(run.uid());
@@ -135,6 +148,9 @@ impl Releases {
         let notable = [
             (true, why),
             (status.rolled_back, "RolledBack"),
+            (status.message.contains("took over"), "it made way for the next"),
+            (status.message.contains("names it"), "what a pod names was kept"),
+            (why == "RolledOut" && run.spec.kind.release().unwrap().undoes.is_some(), "an undo succeeded"),
             (status.rolled_back && status.message.contains(" stays: "), "a part could not be undone"),
             (changes.keys().any(has_redone), "its configuration was written again"),
             (why == "RolledOut" && !status.kept.is_empty(), "somebody's later edit stayed"),

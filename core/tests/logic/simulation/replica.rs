@@ -214,23 +214,40 @@ impl Replica {
                 Request::DeletePayload => {
                     let payload = payload.clone();
                     let deleted = self.world.write(move |world| Ok(world.api.payloads.remove(&payload))).await;
-                    lifecycle.on_payload_deleted(deleted.map(drop));
+                    lifecycle.on_payload_settled(deleted.map(drop));
                 }
-                Request::ReadLists(_) => {
-                    let lists =
-                        |api: &Api| serde_json::json!({"items": api.hooks.objects.values().collect::<Vec<_>>()});
-                    lifecycle.on_lists(self.world.read(lists).await);
+                Request::KeepPayload { instead_of } => {
+                    let own = payload.clone();
+                    let kept = self.world.write(move |World { api, .. }| {
+                        api.owned_payloads.insert(own);
+                        let earlier = instead_of.and_then(|name| api.runs.objects.get(&name)?.spec.kind.release());
+                        Ok(earlier.map(|release| api.payloads.remove(&release.payload)))
+                    });
+                    lifecycle.on_payload_settled(kept.await.map(drop));
+                }
+                Request::OwnPayload(owns) => {
+                    let own = payload.clone();
+                    let owned = self.world.write(move |World { api, .. }| {
+                        Ok(if owns { api.owned_payloads.insert(own) } else { api.owned_payloads.remove(&own) })
+                    });
+                    drop(owned.await);
+                }
+                Request::List(listing) => {
+                    let is_listed = |object: &&Value| object["kind"] == *listing.kind.kind;
+                    let page = |api: &Api| serde_json::json!({"items": api.hooks.objects.values().filter(is_listed).collect::<Vec<_>>()});
+                    let page = self.world.read(page).await;
+                    lifecycle.on_list(listing, page);
                 }
                 Request::ReadRun(name) => lifecycle.on_run(self.get_run(&name).await),
                 Request::UpdateStatus(status) => lifecycle.on_status(self.put_status(replay(), *status).await),
                 Request::TakeSlots(windows, claim) => lifecycle.on_slots(self.take_slots(&windows, &claim).await),
-                Request::Halt(records) => lifecycle.on_halted(self.halt(records).await),
+                Request::Record(records) => lifecycle.on_recorded(self.record(records).await),
                 Request::UpdateSpec(run) => {
                     self.world
                         .with(|world| world.promises.note("a run was put on top of a change that was sent with it"));
                     return self.save_run(*run, None).await.map(|_| Some(TimeDelta::zero()));
                 }
-                Request::UnmarkReplicaSets(_) | Request::AdoptPayload => {}
+                Request::UnmarkReplicaSets(_) => {}
                 Request::Done(result) => return result,
                 other => unreachable!("{other:?}"),
             }
@@ -289,7 +306,11 @@ impl Replica {
         let begins = run.spec.kind.is_release() && !run.facts().written && status.started_at.is_some();
         if begins {
             self.world.with(|World { promises, setup, api, trouble, .. }| {
-                promises.replay_sent(&replay, clock, trouble.as_ref(), setup, api);
+                if run.starts_at_once() {
+                    promises.sent_at_once(&run, clock, setup);
+                } else {
+                    promises.replay_sent(&replay, clock, trouble.as_ref(), setup, api);
+                }
                 promises.starting.insert(run.uid().to_owned() + run.version(), (replay, api.now));
             });
         }
@@ -324,10 +345,10 @@ impl Replica {
         Ok(None)
     }
 
-    async fn halt(&self, records: Vec<MaintenanceRecord>) -> Answer<()> {
+    async fn record(&self, records: Vec<MaintenanceRecord>) -> Answer<()> {
         for record in records {
             let stored = self.world.write(move |World { api, promises, .. }| {
-                api.put_record(record).inspect(|stored| promises.halted(stored))
+                api.put_record(record).inspect(|stored| stored.halt().into_iter().for_each(|_| promises.halted(stored)))
             });
             let stored = stored.await?;
             self.index.borrow_mut().records.put(stored, false);

@@ -14,6 +14,7 @@ use maint_core::{
     queue::intake::withdrawal::{
         Effect, RunUpdate, {self},
     },
+    release::Revisit,
     review::Review,
     time::{Time, rfc3339, to_timestamp},
 };
@@ -25,6 +26,7 @@ use super::{
     objects::{SETTINGS, TARGETS, manifest, target, value_of, with_owner, with_value},
     promises::Promises,
     second,
+    senders::Sender,
 };
 
 pub const RUN_TIMEOUT: TimeDelta = TimeDelta::seconds(60);
@@ -53,6 +55,7 @@ pub struct WindowSetup {
     pub supervises: bool,
     pub halts_by_namespace: bool,
     pub notifies: bool,
+    pub allows_rollbacks: bool,
 }
 
 /// A time for which the gate has an alert, or else cannot be asked.
@@ -65,6 +68,7 @@ pub struct Trouble {
 impl Setup {
     pub fn draw(rng: &mut Rng) -> Self {
         let notifies = rng.u8(..4) == 0;
+        let allows_rollbacks = rng.u8(..3) == 0;
         let mut window = |name, spares| WindowSetup {
             name,
             is_team: name == "team",
@@ -78,6 +82,7 @@ impl Setup {
             supervises: rng.u8(..3) == 0 && name == "all",
             halts_by_namespace: rng.u8(..4) == 0 && name != "team",
             notifies: notifies && name != "team",
+            allows_rollbacks,
         };
         let mut windows = vec![window("all", ""), window("some", "web"), window("team", "db")];
         windows.truncate(2 + usize::from(rng.u8(..4) == 0));
@@ -105,6 +110,7 @@ impl WindowSetup {
         let mut spec = json!({
             "schedule": self.openings.map(|(from, until)| json!({"from": rfc3339(from), "until": rfc3339(until)})),
             "closeBuffer": "0s",
+            "allowRollbacksFor": if self.allows_rollbacks { "10m" } else { "0s" },
             "notify": Vec::from_iter(self.notifies.then(|| json!({"secretName": "chat", "events": ENDS}))),
             "match": {
                 "resources": [{"group": "apps", "resource": "deployments", "fields": ["spec.template"]}],
@@ -137,8 +143,9 @@ impl WindowSetup {
 pub enum Incident {
     /// This many authors at once.
     SetImage(usize),
-    Release,
-    LyingRelease,
+    /// By this many senders at once.
+    Release(Sender, usize),
+    DeleteJob,
     /// The team changes its own window, to no effect.
     EditTeamWindow,
     /// Under an override.
@@ -179,7 +186,17 @@ pub fn script(rng: &mut Rng) -> Vec<(Time, Incident)> {
     }
     if rng.u8(..3) > 0 {
         script.truncate(rng.usize(..=script.len()));
-        script.extend((0..rng.usize(1..=2)).map(|_| (second(rng.i64(5..30)), Release)).collect::<Vec<_>>());
+        for _ in 0..rng.usize(1..=2) {
+            script.push((second(rng.i64(5..30)), Release(Sender::NewFiles, 1 + rng.usize(..4) / 3)));
+        }
+        for _ in 0..rng.usize(0..=2) {
+            let sender =
+                [Sender::SameFiles, Sender::Revisits(Revisit::Retry), Sender::Revisits(Revisit::Undo)][rng.usize(..3)];
+            script.push((
+                second(if rng.bool() { rng.i64(18..34) } else { rng.i64(34..180) }),
+                Release(sender, 1 + rng.usize(..4) / 3),
+            ));
+        }
     }
     if rng.u8(..3) == 0 {
         script.push((second(rng.i64(8..40)), [TryAndUndo, RunNow, Refuse, Refuse][rng.usize(..4)]));
@@ -188,7 +205,7 @@ pub fn script(rng: &mut Rng) -> Vec<(Time, Incident)> {
         script.push((second(rng.i64(5..40)), [Alert, Alert, GateOutage, Hold, Abandon][rng.usize(..5)]));
     }
     if rng.u8(..5) == 0 {
-        script.push((second(rng.i64(5..30)), LyingRelease));
+        script.push((second(rng.i64(5..30)), Release(Sender::Liar, 1)));
         script.extend((10..rng.i64(0..40)).map(|at| (second(at), EditTeamWindow)));
     }
     script.sort_by_key(|(at, _)| std::cmp::Reverse(*at));
@@ -198,7 +215,8 @@ pub fn script(rng: &mut Rng) -> Vec<(Time, Incident)> {
 /// What may happen between two requests of a release.
 pub fn interruption(rng: &mut Rng) -> (Incident, &'static str) {
     use Incident::*;
-    let incident = [Hotfix, Hotfix, Hotfix, Create, DeleteTarget, Refuse, BreakTarget, Abandon][rng.usize(..8)];
+    let incident =
+        [Hotfix, Hotfix, Hotfix, Create, DeleteTarget, Refuse, BreakTarget, Abandon, DeleteJob][rng.usize(..9)];
     let name = *rng.choice(&[TARGETS, SETTINGS].concat()).unwrap();
     (incident, if matches!(incident, Create) { "extra" } else { name })
 }
@@ -256,6 +274,7 @@ pub fn cause(world: &mut World, incident: Incident, name: &'static str) {
             let during = api.now..api.now + TimeDelta::seconds(rng.i64(5..90));
             return *trouble = Some(Trouble { during, is_outage: matches!(incident, Incident::GateOutage) });
         }
+        (Incident::DeleteJob, _) => return api.hooks.objects.retain(|_, object| object["kind"] != "Job"),
         (Incident::Hold, Some(mut run)) if run.state() == RunState::Queued => {
             let until = rfc3339(api.now + TimeDelta::seconds(rng.i64(5..90)));
             let hold = [(HOLD_ANNOTATION.into(), String::new()), (HOLD_UNTIL_ANNOTATION.into(), until)];
@@ -324,7 +343,13 @@ pub fn cause(world: &mut World, incident: Incident, name: &'static str) {
         (Incident::DeleteRun, Some(run)) => {
             promises.run_changed(&run, true, api);
             api.runs.delete(run.name(), api.now);
-            api.payloads.retain(|name, _| run.spec.kind.release().is_none_or(|release| release.payload != *name));
+            let owned = run
+                .spec
+                .kind
+                .release()
+                .map(|release| &release.payload)
+                .filter(|name| api.owned_payloads.contains(*name));
+            api.payloads.retain(|name, _| owned != Some(name));
         }
         (Incident::Cancel | Incident::DeleteRunWithFinalizer, Some(mut run)) => {
             match incident {
@@ -363,7 +388,8 @@ pub fn resume_windows(api: &mut Api, promises: &mut Promises, rng: &mut Rng) {
         window.metadata.annotations = Some([(RESUME_ANNOTATION.into(), failure.id)].into());
         api.put_window(window).unwrap();
     }
-    for name in api.records.objects.keys().filter(|_| rng.u8(..3) == 0).cloned().collect::<Vec<_>>() {
+    let halts = api.records.objects.iter().filter(|(_, record)| record.halt().is_some()).map(|(name, _)| name.clone());
+    for name in halts.filter(|_| rng.u8(..3) == 0).collect::<Vec<_>>() {
         promises.resumed(&api.records.objects[&name]);
         api.records.delete(&name, api.now);
     }

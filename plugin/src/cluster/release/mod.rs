@@ -1,12 +1,15 @@
 //! What `apply` asks of the API server: a look at every object, and then either the writes or the payload.
 
 mod input;
+mod lock;
 mod probing;
 mod pruning;
+mod revisiting;
 mod storing;
 mod survey;
 mod writing;
 
+pub use lock::Lock;
 use maint_core::{
     api::Target,
     change::Built,

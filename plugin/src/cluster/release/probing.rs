@@ -35,6 +35,15 @@ struct Probe {
     denial: Option<String>,
 }
 
+/// By API version and kind.
+pub struct Shapes(HashMap<(String, String), Arc<Shape>>);
+
+impl Shapes {
+    pub fn of(&self, target: &Target) -> Arc<Shape> {
+        self.0.get(&(target.api_version(), target.kind.clone())).cloned().unwrap_or_default()
+    }
+}
+
 /// The refusals of the API server, as one failure.
 pub fn refused(mut refusals: Vec<String>) -> Result<()> {
     let more = refusals.len().saturating_sub(MOST_REFUSALS_SHOWN);
@@ -112,6 +121,11 @@ impl Cluster {
         Ok(Plan { left_out, attempt, ..self.plan(&wanted, probes, force).await? })
     }
 
+    /// For objects whose phases are known.
+    pub(super) async fn probe_and_plan(&self, wanted: &[Wanted<'_>], kinds: &Kinds, force: bool) -> Result<Plan> {
+        self.plan(wanted, self.probe_each(wanted, kinds, force).await, force).await
+    }
+
     async fn probe_each(&self, wanted: &[Wanted<'_>], kinds: &Kinds, force: bool) -> Vec<Probe> {
         stream::iter(wanted).map(|one| self.probe_object(one, kinds, force)).buffered(AT_ONCE).collect().await
     }
@@ -122,7 +136,7 @@ impl Cluster {
         let (mut objects, mut failures) = (Vec::new(), Vec::new());
         for (at, (one, Probe { live, applied, denial })) in wanted.iter().zip(probes).enumerate() {
             let Wanted { source, target, manifest, phase, weight } = one;
-            let shape = shapes.get(&(target.api_version(), target.kind.clone())).cloned().unwrap_or_default();
+            let shape = shapes.of(target);
             let applied = applied.map_err(|failure| failures.push((at, failure))).ok();
             let mut item = match live.as_ref().zip(applied.as_ref()).filter(|_| !phase.runs(target)) {
                 Some((live, applied)) => Item::existing(target.clone(), manifest, live, applied, &shape),
@@ -211,7 +225,7 @@ impl Cluster {
     }
 
     /// Prints the other warnings of a dry run. Ours is about a plain request, and would mislead the author of a release.
-    fn denial_among(&self, warnings: Vec<String>, manifest: &Value) -> Option<String> {
+    pub(super) fn denial_among(&self, warnings: Vec<String>, manifest: &Value) -> Option<String> {
         let (denials, others): (Vec<_>, Vec<_>) =
             warnings.into_iter().partition(|text| Forecast::from_warning(text).is_some());
         others.iter().for_each(|text| self.warn(hide_values(text, manifest)));
@@ -253,8 +267,7 @@ impl Cluster {
         }
     }
 
-    /// By API version and kind.
-    async fn shapes(&self, targets: Vec<&Target>) -> Result<HashMap<(String, String), Arc<Shape>>> {
+    pub(super) async fn shapes(&self, targets: Vec<&Target>) -> Result<Shapes> {
         let mut kinds: BTreeMap<String, BTreeSet<(&str, &str)>> = BTreeMap::new();
         for target in targets {
             kinds.entry(target.api_version()).or_default().insert((&target.group, &target.kind));
@@ -267,6 +280,6 @@ impl Cluster {
                 shapes.insert((api_version.clone(), kind.to_owned()), shape);
             }
         }
-        Ok(shapes)
+        Ok(Shapes(shapes))
     }
 }

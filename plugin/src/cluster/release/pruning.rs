@@ -25,7 +25,7 @@ pub struct Leaving {
     /// In a version that is served.
     pub listed: Vec<Listed>,
     /// Those of every release in its namespace.
-    lists: Vec<Value>,
+    pub lists: Vec<Value>,
 }
 
 impl Cluster {
@@ -37,9 +37,7 @@ impl Cluster {
         named: &BTreeSet<String>,
     ) -> Result<Leaving> {
         let own = list_target(release);
-        let params = ListParams::default().labels(RELEASE_LABEL);
-        let api = self.within::<ConfigMap>(release.home());
-        let lists = self.call(api.list(&params)).await?;
+        let lists = self.lists_beside(release).await?;
         let edited = || {
             let command = self.kubectl.command(format!("delete configmap {} -n {}", own.name, shell_word(own.home())));
             let what = format!("{} is the list of the release's objects, and has been edited", qualified_name(&own));
@@ -51,7 +49,12 @@ impl Cluster {
         listed.retain_mut(|one| {
             kinds.served(&one.target).map(|served| one.target = served).is_some() && !named.contains(&one.target.key())
         });
-        Ok(Leaving { listed, lists: lists.items.iter().map(|list| json!(list)).collect() })
+        Ok(Leaving { listed, lists })
+    }
+
+    pub(super) async fn lists_beside(&self, release: &Target) -> Result<Vec<Value>> {
+        let (api, params) = (self.within::<ConfigMap>(release.home()), ListParams::default().labels(RELEASE_LABEL));
+        Ok(self.call(api.list(&params)).await?.items.iter().map(|list| json!(list)).collect())
     }
 
     /// Adds the deletions to `plan`.
@@ -67,8 +70,10 @@ impl Cluster {
         let found: Vec<Option<Value>> =
             stream::iter(&listed).map(|one| self.live(&one.target)).buffered(AT_ONCE).try_collect().await?;
         let mut refusals = Vec::new();
+        let shapes = self.shapes(listed.iter().map(|one| &one.target).collect()).await?;
         for (listed, live) in listed.into_iter().zip(found) {
-            let Some(deletion) = plan.prune(listed, live, &claims, &source) else { continue };
+            let shape = shapes.of(&listed.target);
+            let Some(deletion) = plan.prune(listed, (live, &shape), &claims, &source) else { continue };
             let target = deletion.item.target.clone();
             match self.try_deleting(&target, &target.uid).await {
                 Ok(denial) => plan.objects.push(PlannedObject { denial, ..deletion }),

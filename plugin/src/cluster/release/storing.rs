@@ -1,5 +1,6 @@
 //! Stores the payload of a release, which makes its run, and withdraws an earlier one.
 
+use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::Secret;
 use kube::{
     ResourceExt,
@@ -10,7 +11,7 @@ use maint_core::{
     admission::releases::PayloadReply,
     api::MaintenanceRun,
     change::Call,
-    names::CANCEL_ANNOTATION,
+    names::{CANCEL_ANNOTATION, GROUP},
     release::{Item, PayloadSecrets},
 };
 use serde_json::{Value, json};
@@ -23,6 +24,8 @@ use crate::{
 impl Cluster {
     /// Gives the name of the run. If there is none, nothing stays stored.
     pub async fn store_release(&self, secrets: &PayloadSecrets) -> Result<String> {
+        // Admission makes the run before a quota or another webhook refuses its payload.
+        self.try_storing_release(secrets).await?;
         let all = || secrets.annexes.iter().chain([&secrets.main]);
         let mut reply = None;
         for (count, secret) in all().enumerate() {
@@ -35,11 +38,13 @@ impl Cluster {
                 }
             }
         }
-        // The webhook's warning is for people, and for whoever may not read runs.
-        let (home, payload) = (secrets.main.namespace().unwrap_or_default(), secrets.main.name_any());
-        let holds_it = |run: &MaintenanceRun| run.spec.kind.release().is_some_and(|it| it.payload == payload);
-        if let Some(run) = self.runs(Some(&home)).await.unwrap_or_default().into_iter().find(holds_it) {
-            return Ok(run.name().to_owned());
+        // Warnings are dropped when there are very many.
+        if !matches!(reply, Some(PayloadReply::Queued(_))) {
+            let (home, payload) = (secrets.main.namespace().unwrap_or_default(), secrets.main.name_any());
+            let holds_it = |run: &MaintenanceRun| run.spec.kind.release().is_some_and(|it| it.payload == payload);
+            if let Some(run) = self.runs(Some(&home)).await.unwrap_or_default().into_iter().find(holds_it) {
+                return Ok(run.name().to_owned());
+            }
         }
         let failure = match reply {
             Some(PayloadReply::Queued(run)) => return Ok(run),
@@ -58,6 +63,18 @@ impl Cluster {
     /// Creates one object of a release that is still to be queued.
     pub async fn create_ahead(&self, item: &Item) -> Result<()> {
         self.send::<Value>(Call::ApplyUnforced(item.manifest()).request(&item.target, false)).await.map(drop)
+    }
+
+    /// Whether the user has the rights that it takes to send a release as a run, and to follow that.
+    pub(super) async fn may_have_run(&self, namespace: &str) -> Result<bool> {
+        let rights = [
+            ("", "secrets", "get"),
+            ("", "secrets", "patch"),
+            ("", "secrets", "delete"),
+            (GROUP, "maintenanceruns", "list"),
+        ];
+        let answers = rights.map(|(group, resource, verb)| self.may(verb, (group, resource), Some(namespace), None));
+        Ok(try_join_all(answers).await?.into_iter().all(|is_allowed| is_allowed))
     }
 
     /// Whether the user could store the payload.

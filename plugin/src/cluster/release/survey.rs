@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::Namespace;
 use maint_core::{
-    api::Target,
-    release::{Attempt, list_target},
+    api::{MaintenanceRun, Target},
+    release::{Attempt, Plan, list_target},
 };
 
 use super::{
@@ -24,7 +24,7 @@ impl Cluster {
     /// Looks at everything that the release `target` depends on, and writes nothing. Fails if the API server refuses
     /// any of its objects.
     pub async fn survey(&self, target: Target, manifests: &[Manifest], options: Options) -> Result<Survey> {
-        let (kinds, mut windows, author) = tokio::try_join!(self.kinds(), self.windows(), self.whoami())?;
+        let (kinds, windows) = tokio::try_join!(self.kinds(), self.windows())?;
         let kinds = kinds.with_definitions(manifests);
         let mut wanted = resolve(&kinds, manifests, &target)?;
         let named: BTreeSet<String> = wanted.iter().map(|one| one.target.key()).collect();
@@ -32,28 +32,55 @@ impl Cluster {
         let list = if options.prune || !hooks.is_empty() { self.live(&list_target(&target)).await? } else { None };
         let attempt =
             |exists| Attempt::new(manifests.iter().map(|it| &it.object), list.as_ref(), exists, options.prune);
-        let mut leaving =
+        let leaving =
             if options.prune { Some(self.leaving((&target, list.as_ref()), &kinds, &named).await?) } else { None };
         let targets = wanted.iter().chain(&hooks).map(|one| &one.target).chain([&target]);
         let listed = leaving.iter().flat_map(|leaving| &leaving.listed).map(|listed| &listed.target);
         let homes: BTreeSet<String> = targets.chain(listed).map(|target| target.home().to_owned()).collect();
+        let plan = async |runs: &[MaintenanceRun]| {
+            let mut plan = self.probe_release(wanted, hooks, &kinds, options.force, attempt).await?;
+            if let Some(leaving) = leaving {
+                self.add_pruning(leaving, (&target, runs), &mut plan).await?;
+            }
+            plan.skip_finished_hooks(list.as_ref());
+            if options.prune || plan.has_hooks() {
+                self.add_list(&target, list.clone(), &mut plan).await?;
+            }
+            Ok(plan)
+        };
+        self.survey_with(&target, &homes, windows, plan).await
+    }
+
+    /// `homes` are the namespaces of the release and its objects. `plan` is given their runs.
+    pub(super) async fn survey_with(
+        &self,
+        target: &Target,
+        homes: &BTreeSet<String>,
+        mut windows: Vec<Window>,
+        plan: impl AsyncFnOnce(&[MaintenanceRun]) -> Result<Plan>,
+    ) -> Result<Survey> {
         // Runs are read first: if one has not begun by a later look, it has written nothing that was seen here.
         let runs = try_join_all(homes.iter().map(async |home| readable(self.runs(Some(home)).await))).await?.concat();
-        let (mut plan, overrides, namespace_labels) = tokio::try_join!(
-            self.probe_release(wanted, hooks, &kinds, options.force, attempt),
+        let (mut plan, author, may_have_run, overrides, namespace_labels) = tokio::try_join!(
+            plan(&runs),
+            self.whoami(),
+            self.may_have_run(target.home()),
             try_join_all(homes.iter().map(async |home| readable(self.overrides(Some(home)).await))),
-            self.readable_labels(&homes, &windows),
+            self.readable_labels(homes, &windows),
         )?;
         self.add_records(&mut windows, homes.iter().map(|home| Some(home.as_str()))).await?;
-        if let Some(leaving) = leaving.take() {
-            self.add_pruning(leaving, (&target, &runs), &mut plan).await?;
-        }
-        plan.skip_finished_hooks(list.as_ref());
-        if options.prune || plan.has_hooks() {
-            self.add_list(&target, list, &mut plan).await?;
-        }
         plan.settle();
-        Ok(Survey { target, author, plan, windows, overrides: overrides.concat(), runs, namespace_labels })
+        Ok(Survey {
+            target: target.clone(),
+            author,
+            may_have_run,
+            undoes: None,
+            plan,
+            windows,
+            overrides: overrides.concat(),
+            runs,
+            namespace_labels,
+        })
     }
 
     /// A namespace that does not exist has none.

@@ -1,14 +1,11 @@
-//! Carries out the requests of a release that is applied at once.
+//! Carries out the requests of a release that the plugin writes itself.
 
 use futures::future::join_all;
-use k8s_openapi::api::core::v1::ConfigMap;
-use kube::api::ListParams;
 use maint_core::{
-    lifecycle::{AtOnce, Purpose, Request, TargetRead},
-    names::RELEASE_LABEL,
+    lifecycle::{LocalRun, Purpose, Request, TargetRead},
     release::PlannedObject,
 };
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::cluster::Cluster;
 
@@ -17,7 +14,7 @@ impl Cluster {
     /// time after which to go on, unless it is over.
     pub async fn drive(
         &self,
-        release: &mut AtOnce,
+        release: &mut LocalRun,
         objects: &[PlannedObject],
         follows: bool,
     ) -> Option<chrono::TimeDelta> {
@@ -42,12 +39,9 @@ impl Cluster {
                         lifecycle.on_write(*at, *purpose, answer.map_err(|failure| failure.classify()));
                     }
                 }
-                Request::ReadLists(token) => {
-                    let api = self.within::<ConfigMap>(lifecycle.run().spec.target.home());
-                    let params =
-                        ListParams { continue_token: Some(token), ..ListParams::default().labels(RELEASE_LABEL) };
-                    let page = self.call(api.list(&params)).await;
-                    lifecycle.on_lists(page.map(|page| json!(page)).map_err(|failure| failure.classify()));
+                Request::List(listing) => {
+                    let page = self.send(listing.request()).await;
+                    lifecycle.on_list(listing, page.map_err(|failure| failure.classify()));
                 }
                 Request::Done(pause) => return pause.ok().flatten(),
                 _ => return None,

@@ -3,7 +3,7 @@
 use maint_core::{
     machine::RunState,
     names::{HOLD_ANNOTATION, HOLD_UNTIL_ANNOTATION},
-    time::rfc3339,
+    time::{Moment, rfc3339},
 };
 use serde_json::json;
 
@@ -29,7 +29,8 @@ pub async fn hold(cluster: &Cluster, name: &str, until: Option<When>, reason: Op
         let labels = cluster.labels_for_runs(std::slice::from_ref(&run), &windows).await;
         let (policies, reader) = (Holders::new(&windows, &labels).of(&run), cluster.reader());
         let zone = policies.first().map_or(reader.zone(), |policy| policy.zone());
-        let end = until.map(|until| until.moment(zone, now).end(zone));
+        let until = until.map(|until| until.moment(zone, now));
+        let end = until.map(|until| until.end(zone));
         if let Some(end) = end.filter(|end| *end <= now) {
             return Err(Failure::Input(format!("--until: {} has passed", zone.show(end, now))));
         }
@@ -39,6 +40,12 @@ pub async fn hold(cluster: &Cluster, name: &str, until: Option<When>, reason: Op
         }
         let held = end.map_or("held".to_owned(), |end| format!("held until {}", zone.show_ahead(end, now)));
         terminal::say(cluster.in_context(format!("maintenancerun.kubemaint.dev/{name} {held}")))?;
+        if let Some(Moment::Date(day)) = until {
+            terminal::say(format!(
+                "That is all of {}, its evening included. To end the hold sooner, give a time too.",
+                day.format("%A")
+            ))?;
+        }
         terminal::say(format!(
             "To let it go: {}",
             cluster.kubectl.command(format!("maint run unhold {}", runs::arguments(&run)))

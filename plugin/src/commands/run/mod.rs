@@ -2,6 +2,7 @@
 
 mod cancel;
 mod hold;
+mod revisit;
 
 use chrono::{SubsecRound, TimeDelta};
 use kube::ResourceExt;
@@ -10,6 +11,7 @@ use maint_core::{
     index::holders::guarded_namespaces,
     machine::RunState,
     queue::schedule::readiness::fill_their_share,
+    release::Revisit,
 };
 
 use super::overrides::{Allowance, allowance, approvals_needed, ask_for_approvals};
@@ -29,7 +31,7 @@ const RELEASE: TimeDelta = TimeDelta::minutes(15);
 /// The same, if somebody has to be found who approves it.
 const AWAITS_APPROVAL: TimeDelta = TimeDelta::hours(1);
 
-/// List runs; look at, hold, cancel or start one
+/// List runs; look at, hold, cancel, start, undo or retry one
 #[derive(Debug, clap::Subcommand)]
 #[command(
     after_help = "Examples:\n  kubectl maint run diff web-4f7a2 -n shop\n  kubectl maint run cancel web-4f7a2 -n shop"
@@ -58,7 +60,8 @@ pub enum Command {
     Hold {
         #[command(flatten)]
         name: Name,
-        /// When the hold ends by itself, in the zone of the run's window
+        /// When the hold ends by itself, in the zone of the run's window. A day alone, as in Thursday, keeps it until the
+        /// midnight at that day's end, so also through an opening on that evening
         #[arg(long, value_name = "TIME")]
         until: Option<When>,
         /// Why; recorded with your name
@@ -71,6 +74,12 @@ pub enum Command {
         #[command(flatten)]
         name: Name,
     },
+    /// Take back a run that has ended, by a new run of yours: what it changed, created and pruned
+    #[command(after_help = "Examples:\n  kubectl maint run undo shop-4f7a2-3 -n shop --wait")]
+    Undo(revisit::Args),
+    /// Send a run that has ended again, as a new run of yours
+    #[command(after_help = "Examples:\n  kubectl maint run retry shop-4f7a2-3 -n shop")]
+    Retry(revisit::Args),
     /// Start a queued run at once, by an override for it alone
     #[command(after_help = "Examples:\n  kubectl maint run now web-4f7a2 -n shop --reason 'fixes the outage'")]
     Now {
@@ -102,6 +111,8 @@ impl Command {
                 Ok(Answer::Yes)
             }
             Self::Cancel(args) => args.run(&cluster).await,
+            Self::Undo(args) => args.run(&cluster, Revisit::Undo).await,
+            Self::Retry(args) => args.run(&cluster, Revisit::Retry).await,
             Self::Hold { name, until, reason } => hold::hold(&cluster, &name.run, until, reason).await,
             Self::Unhold { name } => hold::unhold(&cluster, &name.run).await,
             Self::Now { name, reason } => release(&cluster, &name.run, reason).await,

@@ -1,28 +1,36 @@
 //! A release that waits: whether every one of its objects can be written, and what that would really change.
 
-use std::{ops::Range, sync::Arc};
+use std::{collections::BTreeSet, ops::Range, sync::Arc};
 
 use chrono::TimeDelta;
 use serde_json::{Value, json};
 
 use super::PayloadWriter;
 use crate::{
-    api::{ChangedObject, Conflict, Phase, Revision},
+    api::{ChangedObject, Conflict, ObjectChange, Phase, ReleaseObject, Revision},
     api_error::{ApiError, ErrorKind},
     change::{Shape, Write, is_same_content, restate, writers},
-    index::holders::{distinct, guarded_namespaces, holders, invalid_guards},
+    index::{
+        holders::{distinct, guarded_namespaces, holders, invalid_guards},
+        naming::run_number,
+        reversals::Reversal,
+    },
     lifecycle::{
-        ActiveRun, Purpose, TargetRead,
+        ActiveRun, MaintenanceRun, Purpose, Target, TargetRead,
         active::Context,
         objects::Need,
         request::Request,
         rollout,
         writer::payload::reading::{AT_ONCE, about},
     },
-    machine::Reason,
+    machine::{Reason, RunState},
     names::RELEASE_MANAGER,
     policy::{Guard, Policy},
-    queue::{run_status::unmatched_message, schedule::scheduler::RECHECK_EVERY},
+    queue::{
+        intake::at_once::{earlier_runs, window_objection, windows_over},
+        run_status::unmatched_message,
+        schedule::scheduler::RECHECK_EVERY,
+    },
     release::{Item, Merged, ObjectPlan, Payload, is_secret},
     time::Time,
 };
@@ -40,6 +48,7 @@ pub(in crate::lifecycle) struct Check {
     pub conflicts: Vec<Conflict>,
     pub kept: Vec<Conflict>,
     pub guards: Vec<Guard>,
+    pub reversals: Vec<Reversal>,
     pub before: Revision,
     pub record: ChangedObject,
     /// The UID and the version that it had, if its manifest does just what its step says to that version.
@@ -84,13 +93,19 @@ impl PayloadWriter {
             Some(Ok(payload)) => payload,
             Some(Err(error)) if error.kind == ErrorKind::NotFound => {
                 let may_come = is_new && context.now < active.run.spec.requested_at + PAYLOAD_COMES_WITHIN;
-                let wait = may_come.then_some(Request::Done(Ok(Some(TimeDelta::milliseconds(100)))));
+                let wait = may_come.then_some(Request::Done(Ok(Some(TimeDelta::milliseconds(20)))));
                 return wait.or_else(|| active.refuse(&error.message));
             }
             Some(Err(error)) => return self.refuse_or_retry(active, error, context.now),
         };
-        if is_new && !std::mem::replace(&mut self.has_adopted_payload, true) {
-            return Some(Request::AdoptPayload);
+        if is_new
+            && !active.run.starts_at_once()
+            && let Some(request) = self.own_payload(true)
+        {
+            return Some(request);
+        }
+        if self.checks.is_empty() {
+            self.trusts_sender = open_windows(active, context).is_some();
         }
         // A release that will be refused fails now and not at night, and is tried once more just before it begins.
         let is_thorough = is_new || active.is_due;
@@ -116,6 +131,8 @@ impl PayloadWriter {
         }
         if !is_thorough {
             return active.keep_waiting();
+        } else if active.run.starts_at_once() {
+            return self.start_at_once(active, context);
         }
         let (windows, beyond_overrides) = self.checked_windows(active, context);
         if windows.is_empty() {
@@ -142,6 +159,13 @@ impl PayloadWriter {
         context: &Context,
     ) -> Result<Need, ApiError> {
         let item = &payload.items[at];
+        if self.trusts_sender
+            && !self.checks.contains_key(&at)
+            && let Some(check) = Check::as_sent(item, &context.observed.windows)
+        {
+            self.checks.insert(at, check);
+            return Ok(Need::Nothing);
+        }
         let (live, shape) = match active.namesake(at) {
             None => return Ok(Need::Read),
             Some(TargetRead::Found(live, shape)) => (Some(live), shape),
@@ -181,6 +205,15 @@ impl PayloadWriter {
             let deleted = live.filter(|_| item.phase == Phase::Prune || item.is_hook());
             check.guards.extend(applied.iter().flat_map(|new| item.guards_between(catalog, author, old, new, &labels)));
             check.guards.extend(deleted.iter().flat_map(|old| item.guards_of_deletion(catalog, author, old, &labels)));
+            let sides = match item.phase {
+                Phase::Prune => Some([live, None]),
+                Phase::Main => applied.as_deref().map(|new| [live, Some(new)]),
+                _ => None,
+            };
+            let sides = sides.filter(|_| check.changes && check.conflicts.is_empty());
+            check.reversals = sides
+                .map(|sides| Reversal::of(context.index, &item.target, sides, &labels, context.now))
+                .unwrap_or_default();
             let signal = rollout::signal(&context.observed.windows, &item.target);
             check.before = live.map(|live| rollout::revision(live, signal)).unwrap_or_default();
         }
@@ -260,4 +293,50 @@ impl PayloadWriter {
 fn rechecked(count: usize, now: Time) -> Range<usize> {
     let turn = (now.timestamp() / RECHECK_EVERY.num_seconds()) as usize % count.div_ceil(RECHECKED).max(1);
     turn * RECHECKED..count.min((turn + 1) * RECHECKED)
+}
+
+impl Check {
+    /// What its author's dry run has shown. None if the object needs a look all the same.
+    pub(super) fn as_sent(item: &Item, windows: &[Arc<Policy>]) -> Option<Self> {
+        let changes = item.change != ObjectChange::Unchanged && !item.is_hook() && item.phase != Phase::List;
+        match &item.seen {
+            _ if item.untried.is_some() => None,
+            _ if item.step.is_none() => Some(Self { changes, ..Self::default() }),
+            Some(seen) if rollout::signal(windows, &item.target).is_none() => Some(Self {
+                changes,
+                record: ChangedObject { writers: seen.writers.clone(), ..ChangedObject::default() },
+                manifest_fits: Some(json!({"metadata": {"uid": item.target.uid, "resourceVersion": seen.version}})),
+                ..Self::default()
+            }),
+            _ => None,
+        }
+    }
+}
+
+/// The windows that could guard the run's writes, if none of them has anything against any. Whatever its payload really
+/// holds, its author could then have written it themselves, so their own dry runs need no repeating.
+pub(super) fn open_windows(
+    active: &ActiveRun,
+    Context { index, entry, now, .. }: &Context,
+) -> Option<Vec<Arc<Policy>>> {
+    let seen = active.run.spec.kind.release().filter(|release| release.at_once)?.follows?;
+    let has_gone_on = |earlier: &MaintenanceRun| {
+        run_number(earlier) == Some(seen.number) && !seen.ended && earlier.state() == RunState::Succeeded
+    };
+    let is_disturbed = earlier_runs(index, entry).any(has_gone_on) || !index.runs.sharing(entry).is_empty();
+    let relabels = |it: &ReleaseObject| it.target.resource == "namespaces" && it.change != ObjectChange::Unchanged;
+    let homes: BTreeSet<&str> = active.run.object_targets().map(Target::home).collect();
+    let is_known = |home: &&str| index.namespaces.get(*home).is_some_and(|known| !known.is_partial);
+    if is_disturbed || active.run.release_objects().iter().any(relabels) || !homes.iter().all(is_known) {
+        return None;
+    }
+    let over = windows_over(index.windows.catalog(), active.run.object_targets(), |home| {
+        index.labels_of(home).unwrap_or_default()
+    });
+    // A rollback is let past a closing only by what the controller has seen itself.
+    let lets_in = |policy: &Arc<Policy>| {
+        policy.unattended.rollbacks_for.is_zero()
+            && homes.iter().all(|home| window_objection(index, policy, home, *now).is_none())
+    };
+    over.iter().all(lets_in).then_some(over)
 }

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::PayloadWriter;
 use crate::{
-    api::{HookStatus, Phase},
+    api::{HookStatus, Phase, ReleaseStatus},
     api_error::ApiError,
     change::Call,
     lifecycle::{
@@ -19,6 +19,7 @@ use crate::{
         objects::Need,
         request::Request,
         rollout,
+        workload::Workload,
         writer::payload::{
             check::{Check, Checked},
             reading::about,
@@ -86,9 +87,9 @@ impl PayloadWriter {
         if let Some(given_up) = active.objects.written(at, Purpose::Remove) {
             return match given_up {
                 Err(error) if !error.is_absent() => self.try_again(active, about(item, &error), context),
-                _ => active.fail(
-                    Reason::HookFailed,
-                    format!("hook {name} did not start in time, and was deleted"),
+                _ => active.fail_with_cause(
+                    &[],
+                    (Reason::HookFailed, format!("hook {name} did not start in time, and was deleted")),
                     context,
                 ),
             };
@@ -104,23 +105,39 @@ impl PayloadWriter {
             (_, Some(TargetRead::Gone)) => None,
         };
         let log = hooks::log_command(&item.target);
+        let mut workload = None;
         let awaited = match live {
             Some(live) if hooks::has_mark(&live, &id) => {
+                let is_news = !hook.created;
                 active.progress().hook = Some(HookStatus { created: true, uid: uid(&live), ..hook });
                 active.status.abandoned_at = None;
                 active.status.failures = 0;
+                if is_news && active.creates_suspended(item) {
+                    active.progress().suspended.push(at as u32);
+                    active.status.message = format!("hook {name} is running. To follow it: {log} -f");
+                    return None;
+                }
+                workload = Workload::of(&item.target, &live);
                 match hooks::ending(&live) {
                     Some(Ok(())) => return self.end_hook(active, at, payload, context),
                     Some(Err(why)) => {
-                        return active.fail(
-                            Reason::HookFailed,
-                            format!("hook {name} has failed: {why}. To see why: {log}"),
+                        let advice = if hooks::goes_on_failure(&item.manifest()) {
+                            "Its delete policy takes it away".into()
+                        } else {
+                            format!("To see why: {log}")
+                        };
+                        return active.fail_hook(
+                            item,
+                            workload,
+                            (format!("hook {name} has failed: {why}"), advice),
                             context,
                         );
                     }
                     // It could start at any time, such as noon.
                     None if !hooks::has_started(&live) && active.hook_time_is_over(context).is_some() => {
-                        return Need::Call(Purpose::Remove, Call::Delete(uid(&live))).request(at);
+                        return active
+                            .note_cause(workload.as_slice(), context.now)
+                            .or_else(|| Need::Call(Purpose::Remove, Call::Delete(uid(&live))).request(at));
                     }
                     None => format!("hook {name} is running. To follow it: {log} -f"),
                 }
@@ -132,10 +149,15 @@ impl PayloadWriter {
                     context,
                 );
             }
-            None => return Need::Call(Purpose::Replay, Call::Create(hooks::marked(item.manifest(), &id))).request(at),
+            None => {
+                let manifest = hooks::marked(item.manifest(), &id);
+                let manifest = if active.creates_suspended(item) { hooks::suspended(manifest) } else { manifest };
+                return Need::Call(Purpose::Replay, Call::Create(manifest)).request(at);
+            }
             Some(earlier)
                 if answer.is_none()
                     && hooks::ending(&earlier).is_none()
+                    && !hooks::was_left_suspended(&earlier)
                     && earlier["metadata"]["deletionTimestamp"].is_null() =>
             {
                 if let Some(limit) = active.hook_time_is_over(context) {
@@ -152,8 +174,11 @@ impl PayloadWriter {
             Some(_) => format!("waiting for the earlier {name} to go"),
         };
         if let Some(limit) = active.hook_time_is_over(context) {
-            let why = format!("hook {name} did not end within {limit}, and is left as it is. To see why: {log}");
-            return active.fail(Reason::HookFailed, why, context);
+            if let Some(request) = active.note_cause(workload.as_slice(), context.now) {
+                return Some(request);
+            }
+            let why = active.with_cause(format!("hook {name} did not end within {limit}, and is left as it is"));
+            return active.fail(Reason::HookFailed, format!("{why}. To see why: {log}"), context);
         }
         let since = active.progress().since.unwrap_or(context.now);
         active.look_again(awaited, since, context.now)
@@ -188,11 +213,13 @@ impl PayloadWriter {
         context: &Context,
     ) -> Option<Request> {
         match (active.objects.written(at, Purpose::Remove), active.namesake(at)) {
-            (Some(Err(error)), _) | (None, Some(TargetRead::Failed(error))) if !error.is_absent() => {
+            (Some(Err(error)), _) | (None, Some(TargetRead::Failed(error)))
+                if !error.is_absent() && active.goes_on() =>
+            {
                 let message = format!("hook {} cannot be deleted: {error}", qualified_name(active.target(at)));
                 return self.try_again(active, ApiError::new(error.kind, &message), context);
             }
-            (None, None) => return Need::Read.request(at),
+            (None, None) => return active.save().or_else(|| Need::Read.request(at)),
             (None, Some(TargetRead::Found(live, _))) => {
                 return Need::Call(Purpose::Remove, Call::Delete(uid(&live))).request(at);
             }
@@ -236,6 +263,29 @@ impl ActiveRun {
         }
     }
 
+    /// As with Helm, the hooks that have succeeded before it go if their delete policies say so, and so does it.
+    fn fail_hook(
+        &mut self,
+        item: &Item,
+        workload: Option<Workload>,
+        (why, advice): (String, String),
+        context: &Context,
+    ) -> Option<Request> {
+        if let Some(request) = self.note_cause(workload.as_slice(), context.now) {
+            return Some(request);
+        }
+        let request = self.fail(Reason::HookFailed, format!("{}. {advice}", self.with_cause(why)), context);
+        if !self.goes_on() {
+            let ReleaseStatus { hook, temporary, written, .. } = self.progress();
+            temporary.retain(|at| at < written);
+            temporary.extend(hooks::goes_on_failure(&item.manifest()).then_some(*written));
+            hook.iter_mut().for_each(|hook| hook.failed = true);
+            self.objects.rewind(0);
+            return self.save();
+        }
+        request
+    }
+
     /// The limit that the present hook has reached, if any.
     fn hook_time_is_over(&self, context: &Context) -> Option<String> {
         let progress = self.status.release.as_ref()?;
@@ -251,7 +301,11 @@ impl ActiveRun {
         let is_spent = |at: &usize| {
             release.objects.get(*at).is_some_and(|it| progress.written as usize >= release.end_of(it.phase))
         };
-        let goes_on = self.status.reason.is_none() && self.status.rollback.is_none() && !self.run.is_abandoned();
-        progress.temporary.iter().map(|at| *at as usize).find(is_spent).filter(|_| goes_on)
+        let mut temporary = progress.temporary.iter().map(|at| *at as usize);
+        if progress.hook.as_ref().is_some_and(|hook| hook.failed) {
+            temporary.next()
+        } else {
+            temporary.find(is_spent).filter(|_| self.goes_on())
+        }
     }
 }

@@ -1,7 +1,9 @@
 //! Writes a release, from its payload.
 
+mod at_once;
 mod check;
 mod hooks;
+mod jobs;
 mod pruning;
 mod reading;
 mod undo;
@@ -27,15 +29,19 @@ pub(in crate::lifecycle) struct PayloadWriter {
     /// None until it is read. An error says why it cannot be had.
     payload: Option<Result<Arc<Payload>, ApiError>>,
     checks: BTreeMap<usize, check::Check>,
-    lists: pruning::Lists,
-    has_adopted_payload: bool,
+    scans: pruning::Scans,
+    /// Whether this lifecycle has made the run the payload's owner, or has taken that back.
+    owns_payload: Option<bool>,
+    has_recorded_reverses: bool,
+    /// Whether its checks are its author's.
+    trusts_sender: bool,
     has_tried_dependents: bool,
     is_refused_for_good: bool,
 }
 
 impl PayloadWriter {
     /// Starts a release whose sender has just checked it. `seen` has each object as it was then.
-    pub fn start_at_once<'a>(
+    pub fn start_locally<'a>(
         active: &mut ActiveRun,
         payload: Payload,
         seen: impl Iterator<Item = (Option<&'a Value>, &'a Shape)>,

@@ -2,7 +2,7 @@
 //!
 //! Hours may have passed since they were chosen, so each is looked at again just before it is deleted.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use serde_json::Value;
 
@@ -12,45 +12,104 @@ use crate::{
     api_error::ApiError,
     change::{Call, Write},
     lifecycle::{
-        ActiveRun, Purpose, TargetRead,
+        ActiveRun, ErrorKind, Listing, Purpose, Target, TargetRead,
         active::Context,
+        listing::items,
         objects::Need,
         request::Request,
+        rollout,
         writer::payload::{
+            BTreeMap,
             check::{Check, Checked},
             reading::{AT_ONCE, about},
         },
     },
-    names::FIELD_MANAGER,
+    machine::Reason,
+    names::{FIELD_MANAGER, RELEASE_LABEL},
     queue::intake::sharing::is_proven,
-    release::{Item, Payload, is_on_new_version, list_manifest, qualified_name, read_list, why_kept},
+    release::{Item, Payload, Tier, hooks::reads, list_manifest, list_target, qualified_name, read_list, why_kept},
 };
 
-/// What the lists of the namespace's releases have shown so far.
+/// How many lists of releases, and how many pods or workloads, are read at once.
+const LISTS_AT_ONCE: u32 = 4;
+const USERS_AT_ONCE: u32 = 50;
+/// What may name a ConfigMap, a Secret or a service account, as group, kind and resource.
+const USERS: [(&str, &str, &str); 5] = [
+    ("", "Pod", "pods"),
+    ("apps", "Deployment", "deployments"),
+    ("apps", "StatefulSet", "statefulsets"),
+    ("apps", "DaemonSet", "daemonsets"),
+    ("batch", "CronJob", "cronjobs"),
+];
+
+/// What has been found out about the objects of one rank, which are about to be deleted.
 #[derive(Default)]
-pub(in crate::lifecycle) struct Lists {
-    /// The UIDs of the objects that are to be deleted and that some release has.
-    claimed: BTreeSet<String>,
-    /// Where the next page begins. None until the first is read, and empty after the last.
-    next: Option<Result<String, ApiError>>,
+pub(in crate::lifecycle) struct Scans {
+    /// The pages that are still to be read. None before the first.
+    unread: Option<Vec<Listing>>,
+    /// Why an object is wanted, by its UID.
+    wanted: BTreeMap<String, String>,
     /// None until the release's objects have been read. Then why nothing may be pruned yet, if so.
     unsettled: Option<Option<String>>,
     is_looking: bool,
+    /// An object that has been deleted, and has not gone yet.
+    going: Option<usize>,
+}
+
+fn may_be_named(target: &Target) -> bool {
+    target.group.is_empty() && ["configmaps", "secrets", "serviceaccounts"].contains(&target.resource.as_str())
+}
+
+impl Scans {
+    /// Goes through the lists of other releases, and through whatever may name one of `leaving`.
+    fn scan(&mut self, active: &mut ActiveRun, leaving: &[Item]) -> Result<Option<Request>, ApiError> {
+        let unread = self.unread.get_or_insert_with(|| {
+            let homes: BTreeSet<&str> =
+                leaving.iter().map(|item| &item.target).filter(|it| may_be_named(it)).map(Target::home).collect();
+            let users = |home| {
+                USERS.map(|(group, kind, resource)| {
+                    Listing::new(Target::named(group, kind, resource, home, ""), USERS_AT_ONCE)
+                })
+            };
+            let lists = Listing::new(list_target(&active.run.spec.target), LISTS_AT_ONCE).labelled(RELEASE_LABEL);
+            homes.into_iter().flat_map(users).chain([lists]).collect()
+        });
+        while let Some(listing) = unread.last().cloned() {
+            let is_of_lists = listing.kind.resource == "configmaps";
+            let page = match active.page(&listing) {
+                Err(request) => return Ok(Some(request)),
+                Ok(Err(error)) if error.kind == ErrorKind::Forbidden && !is_of_lists => Arc::default(),
+                Ok(page) => page?,
+            };
+            active.listed.clear();
+            unread.pop();
+            unread.extend(listing.after(&page));
+            for found in items(&page) {
+                let claimed = read_list(found).into_iter().flatten().filter(|listed| !listed.leaving);
+                let claimed: BTreeSet<String> = claimed.map(|listed| listed.target.uid).collect();
+                let is_alive = found["metadata"]["deletionTimestamp"].is_null()
+                    && !matches!(found["status"]["phase"].as_str(), Some("Succeeded" | "Failed"));
+                for Item { target, .. } in leaving {
+                    let is_near = may_be_named(target) && target.namespace == listing.kind.namespace;
+                    if claimed.contains(&target.uid) {
+                        self.wanted.insert(target.uid.clone(), "another release has it".into());
+                    } else if is_alive && is_near && reads(&found["spec"], target) {
+                        let name = found["metadata"]["name"].as_str().unwrap_or_default().to_owned();
+                        self.wanted.insert(
+                            target.uid.clone(),
+                            format!("{} names it", Target { name, ..listing.kind.clone() }.reference()),
+                        );
+                    }
+                }
+            }
+        }
+        Ok(None)
+    }
 }
 
 impl PayloadWriter {
-    pub fn forget_lists(&mut self) {
-        self.lists = Lists::default();
-    }
-
-    /// `answer` is one page of ConfigMaps.
-    pub fn on_lists(&mut self, active: &mut ActiveRun, answer: Result<Value, ApiError>) {
-        let pruned = active.run.release_objects().iter().filter(|object| object.phase == Phase::Prune);
-        let pruned: BTreeSet<&String> = pruned.map(|object| &object.target.uid).collect();
-        let lists = answer.iter().filter_map(|page| page["items"].as_array()).flatten().filter_map(read_list);
-        let claimed = lists.flatten().filter(|listed| !listed.leaving).map(|listed| listed.target.uid);
-        self.lists.claimed.extend(claimed.filter(|uid| pruned.contains(uid)));
-        self.lists.next = Some(answer.map(|page| page["metadata"]["continue"].as_str().unwrap_or_default().into()));
+    pub fn forget_scans(&mut self) {
+        self.scans = Scans::default();
     }
 
     /// Sends the list, for this purpose.
@@ -107,15 +166,9 @@ impl PayloadWriter {
             Some(Ok(payload)) => payload,
             Some(Err(error)) => return self.try_again(active, error, context),
         };
-        match self.lists.next.clone() {
-            None => return Some(Request::ReadLists(String::new())),
-            Some(Ok(token)) if !token.is_empty() => return Some(Request::ReadLists(token)),
-            Some(Err(error)) => return self.try_again(active, error, context),
-            Some(Ok(_)) => {}
-        }
         let items = &payload.items;
-        if self.lists.unsettled.is_none() {
-            if !std::mem::replace(&mut self.lists.is_looking, true) {
+        if self.scans.unsettled.is_none() {
+            if !std::mem::replace(&mut self.scans.is_looking, true) {
                 active.objects.rewind(0);
             }
 
@@ -130,33 +183,59 @@ impl PayloadWriter {
             };
             active.objects.rewind(first);
             match found {
-                Ok(why) => self.lists.unsettled = Some(why),
+                Ok(why) => self.scans.unsettled = Some(why),
                 Err(error) => return self.try_again(active, error, context),
             }
         }
         let end = (first..items.len()).find(|at| items[*at].rank() != items[first].rank()).unwrap_or(items.len());
-        let visited = self.each_object(active, first..end, AT_ONCE, |this, active, at| {
-            this.delete_object(active, at, &items[at], context)
-        });
-        if let Ok(Some(request)) = visited {
-            return Some(request);
+        match self.scans.scan(active, &items[first..end]) {
+            Ok(None) => {}
+            Ok(request) => return request,
+            Err(error) => return self.try_again(active, error, context),
         }
-        self.note_written(active, active.objects.cursor);
-        match visited {
-            Err((at, error)) => self.try_again(active, about(&items[at], &error), context),
-            _ => active.save(),
+        let is_last = end == items.len();
+        let visited = self.each_object(active, first..end, AT_ONCE, |this, active, at| {
+            this.delete_object(active, (at, &items[at]), is_last, context)
+        });
+        match (visited, self.scans.going) {
+            (Ok(Some(request)), _) => Some(request),
+            (Err((at, error)), _) => self.try_again(active, about(&items[at], &error), context),
+            (_, Some(at)) => {
+                let name = qualified_name(&items[at].target);
+                if let Some(limit) = active.lateness(context) {
+                    let why = format!(
+                        "the release is rolled out, but its pruning has stopped: {name} has not gone within runTimeout ({limit})"
+                    );
+                    return active.end(Reason::PruneFailed, why);
+                }
+                let since = active.progress().since.unwrap_or(context.now);
+                active.look_again(format!("pruning waits for {name} to go"), since, context.now)
+            }
+            _ => {
+                self.scans.unread = None;
+                self.note_written(active, end);
+                active.save()
+            }
         }
     }
 
+    /// Unless it `is_last`, what is deleted after it may be needed until it has gone, with all that it owns.
     fn delete_object(
         &mut self,
         active: &mut ActiveRun,
-        at: usize,
-        item: &Item,
+        (at, item): (usize, &Item),
+        is_last: bool,
         context: &Context,
     ) -> Result<Need, ApiError> {
+        let is_going = |live: &Value| {
+            live["metadata"]["uid"] == *item.target.uid && !live["metadata"]["deletionTimestamp"].is_null()
+        };
         let live = match (active.objects.written(at, Purpose::Replay), active.namesake(at)) {
             (Some(Err(error)), _) if !error.is_absent() => return Err(error),
+            (Some(Ok(live)), _) | (None, Some(TargetRead::Found(live, _))) if is_going(&live) => {
+                self.scans.going = self.scans.going.or((!is_last).then_some(at));
+                return Ok(Need::Nothing);
+            }
             (Some(_), _) | (_, Some(TargetRead::Gone)) => return Ok(Need::Nothing),
             (_, None) => return Ok(Need::Read),
             (_, Some(TargetRead::Failed(error))) => return Err(error),
@@ -165,15 +244,20 @@ impl PayloadWriter {
         let key = item.target.key();
         let others = context.index.runs.releases_with(&key).iter().map(|entry| &entry.run);
         let mut objects = others.filter(|run| is_proven(run)).flat_map(|run| run.release_objects());
-        let is_wanted = objects.any(|object| object.is_applied() && object.target.key() == key);
-        let is_claimed = is_wanted || self.lists.claimed.contains(&item.target.uid);
-        let later = self.lists.unsettled.clone().flatten().map(|why| format!("{why}, so a later release does that"));
-        match why_kept(&item.target, &live).or(is_claimed.then(|| "another release has it".into())).or(later) {
+        let is_queued = objects.any(|object| object.is_applied() && object.target.key() == key);
+        let wanted =
+            self.scans.wanted.get(&item.target.uid).cloned().or(is_queued.then(|| "another release has it".into()));
+        let later = self.scans.unsettled.clone().flatten().map(|why| format!("{why}, so a later release does that"));
+        let uid = item.target.uid.clone();
+        match why_kept(&item.target, &live).or(later).or(wanted) {
             Some(why) => {
                 self.note_kept(active, at, &why);
                 Ok(Need::Nothing)
             }
-            None => Ok(Need::Call(Purpose::Replay, Call::Delete(item.target.uid.clone()))),
+            None if is_last || Tier::of(&item.target) != Tier::Workload => {
+                Ok(Need::Call(Purpose::Replay, Call::Delete(uid)))
+            }
+            None => Ok(Need::Call(Purpose::Replay, Call::DeleteWithDependents(uid))),
         }
     }
 
@@ -187,12 +271,11 @@ impl PayloadWriter {
 
 /// An error with no cause means that the object's pods may still need what has left the release.
 fn unsettled(active: &ActiveRun, at: usize, item: &Item) -> Result<Need, Option<ApiError>> {
-    let may_have_pods =
-        item.target.group == "apps" || item.target.group.contains('.') && !item.target.group.ends_with(".k8s.io");
+    let may_have_pods = item.target.group == "apps" || rollout::is_custom(&item.target);
     match active.namesake(at) {
         _ if item.phase != Phase::Main || !may_have_pods => Ok(Need::Nothing),
         None => Ok(Need::Read),
-        Some(TargetRead::Found(live, _)) if !is_on_new_version(&item.target, &live) => Err(None),
+        Some(TargetRead::Found(live, _)) if !rollout::is_on_new_version(&item.target, &live) => Err(None),
         Some(TargetRead::Failed(error)) => Err(Some(error)),
         Some(_) => Ok(Need::Nothing),
     }

@@ -7,10 +7,11 @@ use crate::{
     api_error::{ApiError, ErrorKind},
     change::Call,
     lifecycle::{
-        ActiveRun,
+        ActiveRun, Context,
         objects::{Need, forged},
         request::Request,
     },
+    queue::retention::{displaced_payload, keeps_payload},
     release::{Item, Payload, PayloadSecrets, hide_values, qualified_name},
 };
 
@@ -55,7 +56,7 @@ impl PayloadWriter {
                 } else if active.objects.settled.contains(&at) {
                     continue;
                 }
-                let payload = self.payload.iter().flatten().filter(|_| !active.is_at_once);
+                let payload = self.payload.iter().flatten().filter(|_| !active.is_local);
                 bytes += payload.filter_map(|payload| payload.items.get(at)).map(Item::length).sum::<usize>();
                 match visit(self, active, at) {
                     Ok(Need::Read) => reads.push(at),
@@ -82,11 +83,24 @@ impl PayloadWriter {
         Ok(None)
     }
 
-    pub(in crate::lifecycle) fn delete_payload(&mut self, active: &mut ActiveRun) -> Option<Request> {
+    /// Keeps the payload of a run that ends, or deletes it.
+    pub(in crate::lifecycle) fn settle_payload(
+        &mut self,
+        active: &mut ActiveRun,
+        context: &Context,
+    ) -> Option<Request> {
+        let is_going = active.is_deleted || active.run.metadata.deletion_timestamp.is_some();
+        let keeps = !is_going && active.status.reason.is_some_and(|reason| keeps_payload(&active.run, reason));
         active.save().or_else(|| {
             active.has_cleaned_up = true;
-            Some(Request::DeletePayload)
+            let instead_of = displaced_payload(context.index, context.entry).map(|run| run.name().to_owned());
+            Some(if keeps { Request::KeepPayload { instead_of } } else { Request::DeletePayload })
         })
+    }
+
+    /// The request by which the run comes to own its payload or ceases to, unless it has been made.
+    pub(super) fn own_payload(&mut self, owns: bool) -> Option<Request> {
+        (self.owns_payload.replace(owns) != Some(owns)).then_some(Request::OwnPayload(owns))
     }
 }
 

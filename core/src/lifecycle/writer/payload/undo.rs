@@ -3,8 +3,6 @@
 //! The reverse of every object is sent as a dry run first. One that is refused stays, and is named. If a workload
 //! stays, so does all that is no workload, since the old configuration must never end up under the bad image.
 
-use chrono::TimeDelta;
-
 use super::PayloadWriter;
 use crate::{
     api::{ChangedObject, Conflict, ObjectChange, Phase, ReleaseObject, ReleaseRollout, Revision, Target},
@@ -24,13 +22,9 @@ use crate::{
         },
     },
     names::RELEASE_MANAGER,
-    release::{Item, Tier, hide_values, why_kept},
+    release::{Item, Tier, hide_values, is_created_by, why_kept},
     text::shorten,
-    time::Time,
 };
-
-/// A creationTimestamp has whole seconds, and is by the API server's clock.
-const CLOCK_SLACK: TimeDelta = TimeDelta::seconds(2);
 
 /// Why an object is not undone now.
 enum Obstacle {
@@ -53,7 +47,8 @@ impl PayloadWriter {
 
         // Past the count, objects may have been written too, unless the release was waiting for something.
         let written = active.progress().written as usize;
-        let next = payload.items.iter().skip(written).take(RECORD_EVERY);
+        let next =
+            payload.items.iter().skip(written).take(if active.is_in_a_hurry() { usize::MAX } else { RECORD_EVERY });
         let is_timely = |item: &&Item| !item.is_hook() && (item.phase < Phase::After || active.status.rolled_out);
         let range = 0..written + next.take_while(is_timely).count();
         let visited = if is_checked {
@@ -261,7 +256,12 @@ impl ActiveRun {
             it.phase != Phase::List && it.change != ObjectChange::Created && Tier::of(&it.target) > Tier::Foundation
         };
         // One that is not counted as written may be somebody else's, who was first.
-        let (object, is_own) = (&objects[at], self.status.release.as_ref().is_some_and(|it| at < it.written as usize));
+        let object = &objects[at];
+        let is_own = self
+            .status
+            .release
+            .as_ref()
+            .is_some_and(|it| at < it.written as usize || it.uids.contains_key(&at.to_string()));
         is_own
             && object.change == ObjectChange::Created
             && object.is_applied()
@@ -281,9 +281,7 @@ fn removal(active: &ActiveRun, at: usize, purpose: Purpose) -> Result<Option<Nee
         (_, Some(TargetRead::Found(live, _))) => live,
         _ => return Ok(None),
     };
-    let created = live["metadata"]["creationTimestamp"].as_str().and_then(|text| text.parse::<Time>().ok());
-    let is_new =
-        created.zip(active.status.started_at).is_some_and(|(created, started)| created + CLOCK_SLACK >= started);
+    let is_new = is_created_by(&active.run, &live);
     let target =
         Target { uid: live["metadata"]["uid"].as_str().unwrap_or_default().into(), ..active.target(at).clone() };
     let takes_claims = live["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete";

@@ -33,7 +33,7 @@ use crate::{
     names::RELEASE_MANAGER,
     policy::Policy,
     queue::schedule::readiness::is_open_for,
-    release::{Item, Payload, Tier, qualified_name},
+    release::{Item, Payload, Tier, hooks, qualified_name},
     time::Time,
 };
 
@@ -61,7 +61,10 @@ pub fn is_announced_write(run: &MaintenanceRun, target: &Target, user: &str) -> 
         && (is_writing || rollback::is_announced(run))
         && run.spec.author.username == user
         && (0..).zip(&release.objects).any(|(at, object)| {
-            let is_ahead = at as usize >= done || object.phase == Phase::List || progress.temporary.contains(&at);
+            let is_ahead = at as usize >= done
+                || object.phase == Phase::List
+                || progress.temporary.contains(&at)
+                || progress.suspended.contains(&at);
             is_ahead && object.target.key() == key
         })
 }
@@ -80,6 +83,9 @@ impl PayloadWriter {
         if !is_open_for(&beyond_overrides, &[], context.now) {
             return active.abort();
         }
+        if let Some(request) = self.own_payload(false).or_else(|| self.record_reverses(active, context.now)) {
+            return Some(request);
+        }
         self.record_start(active, &context.observed.windows, context.now);
         active.save()
     }
@@ -91,19 +97,24 @@ impl PayloadWriter {
         let mut progress = ReleaseStatus { windows: Some(names.into_iter().cloned().collect()), ..Default::default() };
         let items = self.payload.iter().flatten().flat_map(|payload| &payload.items);
         progress.temporary = (0..).zip(items).filter(|(_, item)| item.is_temporary()).map(|(at, _)| at).collect();
-        let follows_all = active.is_at_once
+        let follows_all = active.is_in_a_hurry()
             || active.run.release_objects().iter().any(|it| it.phase == Phase::Prune || it.phase.runs(&it.target));
         let mut room = ROOM_FOR_CHANGES;
+        let mut jobs = Vec::new();
         for (at, check) in &self.checks {
             let object @ ReleaseObject { target, change, phase, .. } = &active.run.release_objects()[*at];
             if !object.is_applied() {
                 continue;
             }
             let is_changed = *change != ObjectChange::Unchanged;
+            jobs.extend((is_changed && target.runs_to_an_end()).then_some(*at));
             // A release may be sent again while its rollouts are under way, or after they have failed.
             let is_followed =
                 target.group == "apps" && (is_changed || follows_all) && !progress.temporary.contains(&(*at as u32));
-            if *phase != Phase::After && (is_followed || (is_changed && rollout::signal(windows, target).is_some())) {
+            let has_signal = rollout::is_custom(target) || rollout::signal(windows, target).is_some();
+            if *phase != Phase::After
+                && (is_followed || (is_changed && has_signal && !progress.temporary.contains(&(*at as u32))))
+            {
                 let before = check.before.clone();
                 progress.rollouts.push(ReleaseRollout { object: *at as u32, before, ..ReleaseRollout::default() });
             }
@@ -117,6 +128,7 @@ impl PayloadWriter {
             }
         }
         active.status.kept = self.checks.values().flat_map(|check| check.kept.clone()).take(MOST_KEPT).collect();
+        jobs.into_iter().for_each(|at| active.note_unfollowed(at, "it is no hook"));
         active.status.release = Some(progress);
         active.status.started_at = Some(now);
         active.status.failures = 0;
@@ -188,7 +200,7 @@ impl PayloadWriter {
         Ok(request)
     }
 
-    /// The controller writes one object after the other. The plugin, whose user waits, writes those of a rank together.
+    /// A run from the queue writes one object after the other.
     fn write_objects(
         &mut self,
         active: &mut ActiveRun,
@@ -197,12 +209,15 @@ impl PayloadWriter {
     ) -> Result<Option<Request>, (usize, ApiError)> {
         let (items, tried_at) = (&payload.items, payload.first_dependent());
         let is_apart = |at: usize| {
-            let is_due =
-                if active.is_at_once { items[at].rank() != items[first].rank() } else { at == first + RECORD_EVERY };
+            let is_due = if active.is_in_a_hurry() {
+                items[at].rank() != items[first].rank()
+            } else {
+                at == first + RECORD_EVERY
+            };
             is_due || tried_at == Some(at) || items[at].phase != Phase::Main || items[first].phase != Phase::Main
         };
         let end = (first + 1..items.len()).find(|at| is_apart(*at)).unwrap_or(items.len());
-        let width = if active.is_at_once { AT_ONCE } else { 1 };
+        let width = if active.is_in_a_hurry() { AT_ONCE } else { 1 };
         let visited = self.each_object(active, first..end, width, |this, active, at| match &items[at] {
             item if item.is_ordinary() => match this.write_object(active, at, item)? {
                 Need::Nothing => this.scale_back(active, at, item),
@@ -214,8 +229,13 @@ impl PayloadWriter {
         if matches!(visited, Ok(Some(_))) {
             return visited;
         }
+        let passed = first..active.objects.cursor;
+        let jobs = passed.filter(|at| active.creates_suspended(&items[*at])).map(|at| at as u32).collect::<Vec<_>>();
+        active.progress().suspended.extend(jobs);
         self.note_written(active, active.objects.cursor);
-        visited.map(|_| active.save())
+        let goes_on = active.is_in_a_hurry()
+            && items.get(end).is_some_and(|next| matches!(next.phase, Phase::Main | Phase::List));
+        visited.map(|_| if goes_on { None } else { active.save() })
     }
 
     /// Notes that so many objects have had their turn.
@@ -228,7 +248,8 @@ impl PayloadWriter {
             active.status.abandoned_at.take_if(|_| next != Some(Phase::Main));
         }
         active.progress().written = written as u32;
-        active.progress().uids.retain(|_, _| !is_listed);
+        let ReleaseStatus { uids, suspended, .. } = active.progress();
+        uids.retain(|_, _| !is_listed || !suspended.is_empty());
         active.status.message = if written == count && active.status.rolled_out {
             active.completion_message(if active.status.soak.is_some() { ", and has soaked" } else { "" })
         } else {
@@ -236,11 +257,9 @@ impl PayloadWriter {
         };
     }
 
-    /// The list of the release's objects has their UIDs.
+    /// The list of the release's objects has their UIDs, and a rollback deletes only its own.
     fn note_created(&mut self, active: &mut ActiveRun, at: usize, live: &Value) -> Need {
-        if active.run.release_objects().iter().rev().any(|object| object.phase == Phase::List) {
-            active.progress().uids.insert(at.to_string(), live["metadata"]["uid"].as_str().unwrap_or_default().into());
-        }
+        active.progress().uids.insert(at.to_string(), live["metadata"]["uid"].as_str().unwrap_or_default().into());
         Need::Nothing
     }
 
@@ -289,7 +308,7 @@ impl PayloadWriter {
             }
         }
         // Admission withdraws a queued edit when it sees an apply that lacks it, also one that changes nothing.
-        if active.is_at_once && is_marked(&live) && active.objects.written(at, Purpose::Unmark).is_none() {
+        if active.is_in_a_hurry() && is_marked(&live) && active.objects.written(at, Purpose::Unmark).is_none() {
             return Ok(Need::Call(Purpose::Unmark, Call::ApplyUnforced(item.manifest())));
         }
         let is_restored = active.objects.written(at, Purpose::RestoreOwners).transpose()?.is_some();
@@ -321,6 +340,10 @@ impl PayloadWriter {
     /// One that exists may be the release's own, from before a crash or from another leader. If it is somebody else's
     /// and differs, what follows may depend on it, so the release stops.
     fn create_object(&mut self, active: &mut ActiveRun, at: usize, item: &Item) -> Result<Need, ApiError> {
+        let suspended = active
+            .creates_suspended(item)
+            .then(|| Item { manifest: hooks::suspended(item.manifest()).to_string(), ..item.clone() });
+        let item = suspended.as_ref().unwrap_or(item);
         let is_checked = self.checks.contains_key(&at);
         let live = match active.namesake(at) {
             None if !is_checked || active.objects.has_moved(at) => return Ok(Need::Read),
@@ -362,7 +385,7 @@ impl PayloadWriter {
         let is_persistent = active.is_persistent(&error);
         let is_refused = error.is_refusal() && (self.is_refused_for_good || active.status.failures >= MOST_REFUSALS);
         // The plugin has no runTimeout, and no window lets it finish.
-        let is_hopeless = active.is_at_once && (error.kind == ErrorKind::Held || active.status.failures >= MOST_TRIES);
+        let is_hopeless = active.is_local && (error.kind == ErrorKind::Held || active.status.failures >= MOST_TRIES);
         if is_refused || is_hopeless {
             return self.stop_short(active, Reason::PartlyWritten, &error.message, context);
         }

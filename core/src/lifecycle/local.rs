@@ -1,4 +1,4 @@
-//! A release that the plugin applies itself. It has the lifecycle of any other, as a run that is stored nowhere.
+//! A release that the plugin applies itself, because no run is possible. It has the lifecycle of any other, as a run that is stored nowhere.
 
 use std::sync::Arc;
 
@@ -15,13 +15,13 @@ use crate::{
     release::Payload,
     time::Time,
 };
-pub struct AtOnce {
+pub struct LocalRun {
     /// Takes the answers.
     pub lifecycle: Lifecycle,
     index: Index,
 }
 
-impl AtOnce {
+impl LocalRun {
     /// Starts the release `target`. `seen` has each object as it was when the payload was made from its dry run.
     /// `windows` only say when a rollout is complete, and how long a hook may take.
     pub fn start<'a>(
@@ -38,8 +38,8 @@ impl AtOnce {
         let catalog = index.windows.catalog().clone();
         let mut run = new_run_for(&payload, (target, author), now);
         run.spec.windows = catalog.policies().iter().map(|policy| policy.name.clone()).collect();
-        let mut active = ActiveRun { is_at_once: true, ..ActiveRun::new(run, true, false, now) };
-        let writer = PayloadWriter::start_at_once(&mut active, payload, seen, catalog.policies(), now);
+        let mut active = ActiveRun { is_local: true, ..ActiveRun::new(run, true, false, now) };
+        let writer = PayloadWriter::start_locally(&mut active, payload, seen, catalog.policies(), now);
         active.run.status = Some(active.status.clone());
         index.runs.put(Entry::new(active.run.clone(), true, &catalog), true, now);
         Self { lifecycle: Lifecycle { active, writer: Writer::Payload(writer) }, index }
