@@ -239,7 +239,7 @@ impl Verdict {
         }
         if let Some(deployer) = self.held_deployer(review).filter(|_| review.operation != Operation::Delete) {
             let by_tool = || NotQueued::Manager(deployer.name.into());
-            return Err(if deployer.is_kubectl() { NotQueued::Never("a plain kubectl apply") } else { by_tool() });
+            return Err(deployer.command().map_or_else(by_tool, NotQueued::Never));
         }
         if review.target.is_helm_revision() {
             return Err(NotQueued::Manager("Helm".into()));

@@ -298,12 +298,13 @@ mod tests {
     }
 
     #[test]
-    fn what_rolls_nothing_is_complete_at_the_write() {
-        assert_eq!(workload("deployments", json!({"paused": true}), json!({})), Progress::Complete);
-        assert_eq!(
-            workload("daemonsets", json!({"updateStrategy": {"type": "OnDelete"}}), json!({})),
-            Progress::Complete
-        );
+    fn what_rolls_nothing_is_not_followed_and_says_why() {
+        let why = |resource, spec| match workload(resource, spec, json!({})) {
+            Progress::Unfollowed(why) => why.to_string(),
+            other => panic!("{other:?}"),
+        };
+        assert_eq!(why("deployments", json!({"paused": true})), "it is paused");
+        assert!(why("daemonsets", json!({"updateStrategy": {"type": "OnDelete"}})).contains("deleted"));
         assert_eq!(workload("widgets", json!({}), json!({})), Progress::Complete);
     }
 

@@ -41,7 +41,7 @@ const DEPLOYERS: [Deployer; 7] = [
     // No other command names any of these.
     Deployer { manager: "kubectl", is_named: true, name: KUBECTL, pause: AT_ONCE },
     Deployer { manager: "kubectl-client-side-apply", is_named: true, name: KUBECTL, pause: AT_ONCE },
-    Deployer { manager: REPLACE, is_named: true, name: KUBECTL, pause: AT_ONCE },
+    Deployer { manager: REPLACE, is_named: true, name: "kubectl replace", pause: AT_ONCE },
     Deployer { manager: "Terraform", is_named: true, name: "Terraform", pause: AFTER_ROLLOUTS },
     Deployer { manager: "HashiCorp", is_named: false, name: "Terraform", pause: AFTER_ROLLOUTS },
     Deployer { manager: "terraform-provider-*", is_named: false, name: "Terraform", pause: AFTER_ROLLOUTS },
@@ -65,8 +65,13 @@ impl Deployer {
         DEPLOYERS.iter().find(|deployer| crate::text::fits(deployer.manager, manager))
     }
 
+    /// What a denial calls it, if it is a command that keeps no state of its own.
+    pub fn command(&self) -> Option<&'static str> {
+        self.is_kubectl().then_some(if self.name == KUBECTL { "a plain kubectl apply" } else { self.name })
+    }
+
     pub fn is_kubectl(&self) -> bool {
-        self.name == KUBECTL
+        self.name.starts_with("kubectl")
     }
 }
 

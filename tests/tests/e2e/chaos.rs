@@ -208,7 +208,8 @@ fn releases_that_share_objects_are_each_written_once_and_in_order_however_replic
     let rule = json!({"group": "test.kubemaint.dev", "resource": "widgets", "fields": ["spec.version"]});
     team.close_with(&json!({"match": {"resources": [rule]}, "queue": {"maxConcurrent": CONCURRENT}}));
     (0..count).for_each(|number| drop(send(number, "2").ok()));
-    team.runs().iter().for_each(|run| team.await_rehearsed(run["metadata"]["name"].as_str().unwrap()));
+    let queued = team.runs().into_iter().filter(|run| run["spec"]["release"]["atOnce"] != true);
+    queued.for_each(|run| team.await_rehearsed(run["metadata"]["name"].as_str().unwrap()));
 
     // The leader dies once in each release, when an object that the dice pick has been written.
     team.open();

@@ -127,7 +127,7 @@ fn a_selected_label_cannot_be_shed_from_an_object_or_a_namespace_while_closed() 
         "namespaceSelector": {"matchLabels": {"stage": "shedding"}},
         "objectSelector": {"matchLabels": {"tier": "prod"}, "matchExpressions": [skipped]},
     });
-    team.close_with(&json!({"match": matches}));
+    team.close_with(&merged(Team::bare_rules(), &json!({"match": matches})));
 
     let without = |label: &str| json!({"metadata": {"labels": {label: null}}});
     for line in [
@@ -151,6 +151,7 @@ fn a_selected_label_cannot_be_shed_from_an_object_or_a_namespace_while_closed() 
             .contains("NOT APPLIED")
     );
     let image = json!({"image": "nginx:1.27"});
+
     team.feed("alice", "replace -f -", &deployment("web", &image)).queued();
     team.feed(
         "alice",

@@ -46,7 +46,7 @@ fn the_preset_stops_helm_before_it_writes_anything_and_sees_no_other_secret() {
         assert!(
             upgrade(&team, version, "1.27").not_queued("Helm keeps its own state").contains("Helm has changed nothing")
         );
-        helm(&team, version, "rollback app 1").not_queued("a Secret");
+        helm(&team, version, "rollback app 1").not_queued("Helm keeps its own state");
         assert_eq!(team.alice("get configmap web -o jsonpath={.data.tag}").ok(), "1.26");
         team.alice("create secret generic other --from-literal a=b").ok();
         team.alice("label secret other owner=helm").ok();
@@ -147,7 +147,7 @@ fn an_upgrade_that_began_in_the_window_rolls_back_after_the_closing() {
 
         // It was let in once, and no user can write the record that let it in.
         assert_eq!(upgrades(&team), json!([]));
-        helm(&team, version, "rollback app 2").not_queued("a Secret");
+        helm(&team, version, "rollback app 2").not_queued("Helm keeps its own state");
         let time = "2100-01-01T00:00:00Z";
         let upgrade = json!({
             "tool": "Helm", "subject": "app", "revision": 3, "user": "x", "phase": "Failed", "since": time, "until": time,
@@ -166,7 +166,7 @@ fn the_denial_and_check_tell_the_truth_about_an_upgrade() {
     helm(&team, "helm4", &format!("{INSTALL}1.27")).ok();
     team.close_with(&presets());
     let upgrade = || helm(&team, "helm4", &format!("{INSTALL}1.28 --history-max 2"));
-    let message = upgrade().not_queued("a Secret");
+    let message = upgrade().not_queued("Helm keeps its own state");
     assert!(message.contains("may have pruned its history") && !message.contains("changed nothing"), "{message}");
     team.alice("get secret sh.helm.release.v1.app.v1").fails("NotFound");
 
@@ -175,7 +175,7 @@ fn the_denial_and_check_tell_the_truth_about_an_upgrade() {
         Some(team.alice("maint override deploy/web --for 10m --reason test")).filter(|it| it.code == 0)
     });
     own.warns("does not cover a Helm upgrade of it");
-    upgrade().not_queued("a Secret");
+    upgrade().not_queued("Helm keeps its own state");
     let check = team.alice("maint check deploy/web");
     assert!(check.code == 1 && check.stdout.contains("Helm manages this object"), "{check:#?}");
     let rendered = helm(&team, "helm4", "template app tests/data/release-chart --set-string tag=1.28").ok();
@@ -202,7 +202,7 @@ fn helmfile_is_held_whole_and_goes_in_when_re_run() {
     };
     team.close_with(&presets());
     let before = objects(&team);
-    helmfile("sync --skip-deps --set tag=v2").not_queued("a Secret");
+    helmfile("sync --skip-deps --set tag=v2").not_queued("Helm keeps its own state");
     helmfile("destroy --skip-deps").fails("The uninstall of release app is held");
     assert_eq!(objects(&team), before);
     assert_eq!(team.alice("get configmap web -o jsonpath={.data.tag}").ok(), "1.26");

@@ -255,7 +255,7 @@ fn the_largest_review_that_the_api_server_can_send_gets_its_verdict() {
     let sized = |bytes: usize| deployment("web", &json!({"env": [{"name": "A", "value": "<".repeat(bytes)}]}));
     let path = team.path("/apis/apps/v1", "deployments");
     cluster.api.must("POST", &path, &sized(1_500_000));
-    team.close();
+    team.close_bare();
     // The API server's own work on such a request counts against its timeout, and on a busy machine can use it up.
     let (code, message) = maint_tests::eventually_within(Duration::from_secs(180), "an answer in time", || {
         let answer = cluster.api.send("PUT", &format!("{path}/web?fieldManager=kubectl-replace"), &sized(3_100_000));

@@ -136,7 +136,7 @@ fn undo_restart_replace_and_a_daemonset_edit_are_replayed_too() {
     .ok();
     team.alice("set image deploy/undone app=nginx:1.27").ok();
     team.await_rollout("undone");
-    team.close_with(&admin_exempt());
+    team.close_with(&merged(Team::bare_rules(), &admin_exempt()));
     let runs = [
         team.alice("rollout undo deploy/undone").queued(),
         team.alice("rollout restart deploy/restarted").queued(),
@@ -266,7 +266,7 @@ fn what_cannot_be_queued_is_denied_with_the_reason() {
     let uid = &team.deployment("web")["metadata"]["uid"];
     let owner = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web", "uid": uid, "controller": true});
     team.alice(&format!("patch deploy owned -p '{}'", json!({"metadata": {"ownerReferences": [owner]}}))).ok();
-    team.close();
+    team.close_bare();
     team.alice("set image deploy/owned app=nginx:1.27").not_queued("Deployment/web controls the object");
     let large = deployment("web", &json!({"env": [{"name": "A", "value": "x".repeat(600 << 10)}]}));
     team.feed("alice", "replace -f -", &large).not_queued("it is larger than the limit of 512 KiB");

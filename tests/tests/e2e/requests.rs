@@ -9,7 +9,7 @@ use serde_json::json;
 fn a_rollout_that_stands_still_costs_no_request_and_its_end_is_noticed() {
     let team = Team::new("audited");
     team.deploy("web");
-    team.feed("alice", "maint apply -f -", &deployment("api", &json!({}))).ok();
+    team.feed("alice", "apply --server-side -f -", &deployment("api", &json!({}))).ok();
     team.await_rollout("api");
     team.close_with(&json!({"queue": {"maxConcurrent": 2}}));
     team.cluster.kubelet.hold("audited");

@@ -80,7 +80,7 @@ fn an_author_who_may_update_but_not_patch_is_replayed() {
     team.deploy("web");
     team.admin("create role replace --verb get,update --resource deployments").ok();
     team.grant("carol", "Role", "replace");
-    team.close();
+    team.close_bare();
     let run =
         team.feed("admin", "replace --as carol -f -", &deployment("web", &json!({"image": "nginx:1.27"}))).queued();
     team.open();

@@ -32,16 +32,20 @@ pub fn listen(node: &Node, inbox: &Inbox) -> Server {
     server
 }
 
-/// Sends a Deployment, its ConfigMap, and a hook that runs `script`.
-fn send(node: &Node, version: u32, when: &str, script: &str) -> Output {
+fn migration(when: &str, script: &str) -> Value {
     let command = ["/busybox", "sh", "-c", script];
     let container = json!({"name": "app", "image": "sleeper:1", "imagePullPolicy": "Never", "command": command});
-    let hook = json!({
+    json!({
         "apiVersion": "batch/v1",
         "kind": "Job",
         "metadata": {"name": "migrate", "annotations": {"kubemaint.dev/hook": when}},
         "spec": {"backoffLimit": 0, "template": {"spec": {"restartPolicy": "Never", "containers": [container]}}},
-    });
+    })
+}
+
+/// Sends a Deployment, its ConfigMap, and a hook that runs `script`.
+fn send(node: &Node, version: u32, when: &str, script: &str) -> Output {
+    let hook = migration(when, script);
     let data = json!({"version": version.to_string()});
     let settings = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings"}, "data": data});
     let list =
@@ -144,4 +148,38 @@ fn a_helm_upgrade_ships_at_the_opening_as_a_hook_and_one_that_fails_is_rolled_ba
     assert_eq!(ship("sleeper:absent", "Failed"), ["superseded", "superseded", "failed", "deployed"]);
     inbox.await_message("kubectl logs job/helm-upgrade -n charts");
     holds_for(Duration::from_secs(5), "no other message comes", || inbox.messages().len() == 1);
+}
+
+#[test]
+fn a_release_of_nearly_four_mebibytes_with_a_hook_ships_under_the_memory_limit() {
+    let node = Node::installed();
+    node.namespace("large");
+    node.close("large", "Queue");
+    let settings = |number: usize| {
+        let noise: String = (0..7150).map(|_| format!("{:032x}", rand::random::<u128>())).collect();
+        let data = json!({"noise": noise, "rest": "x".repeat(720_000)});
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": format!("c{number}")}, "data": data})
+    };
+    let items: Vec<Value> =
+        (0..30).map(settings).chain([web("sleeper:1"), migration("before", "/busybox sleep 3")]).collect();
+    let list = json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string();
+    assert_eq!(list.len() >> 20, 27);
+    let run = node.shell.feed("kubectl maint apply -f - -o json -n large --as alice", list).json()["run"].take();
+    let secrets = node.api.list("/api/v1/namespaces/large/secrets");
+    let stored: usize = secrets
+        .iter()
+        .flat_map(|it| it["data"].as_object().unwrap().values())
+        .map(|text| text.as_str().unwrap().len() / 4 * 3)
+        .sum();
+    assert!(stored * 10 >= 38 << 20, "only {stored} bytes");
+
+    node.open_with("large", &json!({}));
+    node.await_run("large", run.as_str().unwrap(), "Succeeded");
+    assert_eq!(node.api.get("/api/v1/namespaces/large/configmaps/c29")["data"], items[29]["data"]);
+    for replica in node.replicas() {
+        let memory = replica.memory(&node.shell);
+        println!("{stored} bytes were stored; {} MiB at the peak", memory.peak >> 20);
+        assert!(replica.restarts == 0 && memory.limit == 256 << 20);
+    }
+    node.kubectl("delete namespace large --timeout 150s").ok();
 }

@@ -4,6 +4,7 @@
 mod availability;
 mod bodies;
 mod exhaustion;
+mod health;
 mod hooks;
 mod installing;
 mod node;

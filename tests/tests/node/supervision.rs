@@ -42,7 +42,11 @@ fn a_bad_image_by_any_tool_is_one_failed_run_with_one_notice_and_a_way_back() {
     upgrade(BAD);
     let image = |name: &str| node.kubectl(&format!("get deploy/web -n {name} -o jsonpath={{..image}}")).ok();
     for name in namespaces {
-        let runs = node.kubectl(&format!("get mrun -n {name} -o jsonpath={{.items[*].metadata.name}}")).ok();
+        let runs = node
+            .kubectl(&format!(
+                "get mrun -n {name} --field-selector status.state!=Succeeded -o jsonpath={{.items[*].metadata.name}}"
+            ))
+            .ok();
         assert!(!runs.contains(' '), "{runs}");
         let status = node.await_run(name, &runs, "Failed");
         assert_eq!(image(name), if name == "by-helm" { BAD } else { "sleeper:1" }, "{status:#}");

@@ -7,8 +7,8 @@ use maint_core::{
 use serde_json::json;
 
 use crate::{
-    Store,
     api::{ApiResult, ImpersonatedClient, optional},
+    store::Store,
 };
 
 pub async fn read(author: &ImpersonatedClient, run: &MaintenanceRun) -> ApiResult<Option<PayloadSecrets>> {

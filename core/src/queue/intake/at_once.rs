@@ -97,7 +97,8 @@ pub(crate) fn intervening<'a>(index: &'a Index, entry: &'a Entry) -> Option<&'a 
         let is_undone = is_seen && !seen.undone && other.progress().rollback.is_some();
         let is_unseen = other.facts().written && run_number(other) > Some(seen.number);
         let waits = other.state() == RunState::Queued && !other.starts_at_once();
-        is_undone || (entry.run.starts_at_once() && (is_unseen || waits || (is_seen && other.is_writing())))
+        let writes = is_seen && other.is_writing() && other.progress().reason.is_none();
+        is_undone || (entry.run.starts_at_once() && (is_unseen || waits || writes))
     })
 }
 

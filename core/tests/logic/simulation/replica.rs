@@ -198,6 +198,17 @@ impl Replica {
                             Call::Write(write) if run.release_objects().get(at).is_none_or(|it| it.is_applied()) => {
                                 self.write(&name, purpose, write, replay.clone()).await
                             }
+                            // It changes nothing, or the API server refuses it for a conflict.
+                            Call::ApplyUnforced(manifest) => {
+                                let is_same = self
+                                    .world
+                                    .read(|api| {
+                                        api.targets.get(&name).is_some_and(|live| value_of(live) == value_of(&manifest))
+                                    })
+                                    .await;
+                                is_same
+                                    .and_then(|is_same| if is_same { Ok(manifest) } else { error(ErrorKind::Conflict) })
+                            }
                             call => {
                                 self.world
                                     .write(move |world| hooks::carry_out(world, &run, &name, purpose, &call))

@@ -141,10 +141,13 @@ fn a_release_is_all_old_or_all_new_whoever_sends_it_and_whatever_holds_it() {
         all
     };
     let alerts = Server::plain(Router::new().route("/api/v2/alerts", get(async || FIRING)));
-    let ways: [(&str, Way); 6] = [
+    let ways: [(&str, Way); 7] = [
         ("client-side", |team, version| by_kubectl(team, "", version)),
         ("server-side", |team, version| by_kubectl(team, "--server-side", version)),
         ("forced", |team, version| by_kubectl(team, "--force", version)),
+        ("replaced", |team, version| {
+            team.feed("admin", "replace --force -f -", &release(version, json!({"name": "migrate"})))
+        }),
         ("plugin", by_plugin),
         ("helm", by_helm),
         ("tofu", by_tofu),
@@ -200,21 +203,25 @@ fn what_starts_no_update_passes_by_day() {
     assert_eq!(team.feed("alice", "maint apply -f - -o json", &only_settings).json()["applied"], true);
 
     assert_eq!(live(&team), (json!("2"), "app:1".into()));
-    assert_eq!(team.runs(), [Value::Null; 0]);
+    assert!(team.runs().iter().all(|run| run["spec"]["release"]["atOnce"] == true));
 }
 
 #[test]
-fn what_a_forced_apply_deletes_comes_back_also_under_the_stricter_preset() {
+fn nothing_that_a_deployer_has_made_is_deleted_by_force() {
     let team = Team::new("forced");
     let fixed = |version| merged(settings(version), &json!({"immutable": true}));
-    team.feed("alice", "apply -f -", &list(&[fixed(1), web("app:1")])).ok();
-    team.close_with(&json!({"match": {"presets": ["kubectl-apply"]}}));
-    let reselected =
+    let reselected: Value =
         serde_json::from_str(&web("app:2").to_string().replace(r#""app":"web""#, r#""app":"new""#)).unwrap();
-
-    team.feed("alice", "apply --force -f -", &list(&[fixed(2), reselected])).fails("NOT APPLIED");
-
-    assert_eq!(live(&team), (json!("2"), "app:1".into()));
+    let release =
+        |version, web| list(&[fixed(version), service(1), migration(version, json!({"name": "migrate"})), web]);
+    team.feed("admin", "apply --server-side -f -", &release(1, web("app:1"))).ok();
+    for presets in [json!([]), json!(["kubectl-apply"])] {
+        team.close_with(&json!({"match": {"presets": presets}}));
+        for command in ["apply --force", "replace --force", "delete"] {
+            team.feed("admin", &format!("{command} -f -"), &release(2, reselected.clone())).not_queued("a deletion");
+            assert_eq!(versions(&team), [Some(1); 4], "{command}, {presets}");
+        }
+    }
 }
 
 #[test]
@@ -273,6 +280,7 @@ fn with_the_webhook_down_only_what_the_manual_lists_fails() {
         team.feed("alice", "apply --server-side -f -", &settings(2)),
         by_helm(&charted, 2),
         charted.alice("delete service web"),
+        team.alice("delete configmap web"),
     ] {
         failing.fails("failed calling webhook");
     }
@@ -280,7 +288,8 @@ fn with_the_webhook_down_only_what_the_manual_lists_fails() {
     team.feed("alice", "apply -f -", &service(1)).ok();
     team.alice("scale deploy/web --replicas 2").ok();
     team.alice("label configmap/web tier=front").ok();
-    team.alice("delete service web").ok();
+    team.alice("create configmap scratch").ok();
+    team.alice("delete configmap scratch").ok();
     team.feed("alice", "maint apply -f -", &list(&[settings(2), web("app:1")])).ok();
     cluster.api.must("PATCH", &team.path("/api/v1", "configmaps/web"), &json!({"data": {"leader": "a"}}));
     team.await_rollout("web");

@@ -104,7 +104,7 @@ fn a_helm_release_is_held_at_its_secret_and_reset_if_it_has_stalled() {
     team.close_with(&json!({"match": {"presets": ["flux"]}}));
 
     upgrade("alice", "v2").ok();
-    upgrade(&controller, "v3").not_queued("a Secret");
+    upgrade(&controller, "v3").not_queued("Helm keeps its own state");
     helm(&controller, "uninstall app").fails("The uninstall of release app is held");
     assert_eq!(team.alice("get configmap web -o jsonpath={.data.tag}").ok(), "v2");
     assert_eq!(await_held(&team, "HelmRelease", "shop")["wake"], json!({"namespace": home.name, "helmRelease": "app"}));

@@ -11,13 +11,13 @@ fn in_an_open_window_it_leaves_what_kubectl_would_and_can_be_followed() {
     }
     let outcome = apply(&team, "alice", "--wait -o json", &objects(2)).json();
     twin.feed("alice", "apply --server-side -f -", &list(&objects(2))).ok();
-    assert_eq!((&outcome["applied"], &outcome["run"]), (&json!(true), &Value::Null));
+    assert_eq!((&outcome["applied"], &outcome["reason"]), (&json!(true), &json!("RolledOut")));
     let web =
         json!({"kind": "Deployment", "namespace": "release-now", "name": "web", "change": "created", "guarded": false});
     assert_eq!((&outcome["objects"][3], &outcome["objects"][4]["change"]), (&web, &json!("configured")));
     assert_eq!(team.deployment("worker")["status"]["availableReplicas"], 1);
     assert_twins(&team, &twin);
-    assert!(team.runs().is_empty() && payloads(&team).is_empty());
+    assert_eq!(team.run(outcome["run"].as_str().unwrap())["spec"]["release"]["atOnce"], true);
 
     let broken = [deployment("web", &json!({"image": "broken"}))];
     let late = apply(&team, "alice", "--wait --timeout 0s", &broken);

@@ -102,12 +102,14 @@ fn objects_in_two_namespaces_wait_for_both_windows_and_keep_their_secrets_apart(
     front.await_run(&run, "Succeeded");
     assert_eq!([front.image("web"), back.image("worker")], ["app:2"; 2]);
     assert_eq!(live(&back, "secrets/token")["data"]["token"], token(2));
-    assert!(payloads(&front).is_empty() && payloads(&back).is_empty());
+    assert_eq!([payloads(&front).len(), payloads(&back).len()], [1, 1], "they are kept for `run undo`");
 
     assert!(front.alice(&format!("maint apply -R -f {}", write(3))).ok().contains("To run now:"));
     let run = rehearsed(&front, front.alice(&format!("maint apply -R -f {} -o json", write(4))));
     front.alice(&format!("delete maintenancerun {run}")).ok();
-    [&front, &back].into_iter().for_each(await_no_payload);
+    for team in [&front, &back] {
+        eventually("only the payload that has shipped", || (payloads(team).len() == 1).then_some(()));
+    }
 }
 
 #[test]

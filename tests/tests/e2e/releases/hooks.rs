@@ -34,7 +34,8 @@ fn hooks_run_in_their_order_around_the_writes_queued_or_at_once_and_again_under_
     assert_has(&shown, &["job/z-first", "created, hook before, guarded", "job/cleanup", "skipped"]);
     let wanted = |version: u32| {
         let all = format!(
-            "patch secrets/fresh-{version},create jobs/z-first,create jobs/second,patch configmaps/settings,patch deployments/web,create jobs/smoke"
+            "patch secrets/fresh-{version},create jobs/z-first,patch jobs/z-first,create jobs/second,patch jobs/second,\
+             patch configmaps/settings,patch deployments/web,create jobs/smoke,patch jobs/smoke"
         );
         all.split(',').map(str::to_owned).collect::<Vec<_>>()
     };

@@ -40,7 +40,9 @@ fn a_job_that_its_controller_removes_and_an_autoscalers_count_are_no_conflict() 
     apply(&team, "admin", "", &files(1)).ok();
     team.close();
     let run = rehearsed(&team, apply(&team, "admin", "-o json", &files(2)));
-    team.admin("delete job once").ok();
+    let path = team.path("/apis/batch/v1", "jobs/once");
+    let as_its_controller = json!({"preconditions": {"uid": team.cluster.api.get(&path)["metadata"]["uid"]}, "propagationPolicy": "Background"});
+    team.cluster.api.must("DELETE", &path, &as_its_controller);
     team.bob("scale deploy/web --replicas 3").ok();
     team.open();
     assert_has(
@@ -69,7 +71,11 @@ fn edits_that_come_after_a_crash_stay_and_the_rest_is_finished() {
     // One is put back as it was, one gets a third value, and one is deleted.
     team.bob(r#"patch configmap settings -p '{"data": {"version": "1"}}'"#).ok();
     team.bob(&format!(r#"patch secret token -p '{{"data": {{"token": "{}"}}}}'"#, token(9))).ok();
-    team.bob("delete service web").ok();
+    team.cluster.api.must(
+        "DELETE",
+        &team.path("/api/v1", "services/web"),
+        &json!({"preconditions": {"uid": live(&team, "services/web")["metadata"]["uid"]}}),
+    );
     cluster.add_webhook("");
     let status = team.await_run(&run, "Succeeded");
     assert_has(message(&status), &["configmap/settings in shop", "secret/token in shop: data.token", "service/web"]);

@@ -1,10 +1,15 @@
 //! Promise 7: nothing of a release is live before its window, nothing is written unless all of it can be, and once
 //! begun it is finished.
 
+mod as_run;
 mod at_once;
+mod causes;
 mod folders;
+mod helm_twins;
 mod hooks;
 mod interference;
+mod limits;
+mod needed;
 mod plain_apply;
 mod pruning;
 mod reading;
@@ -13,6 +18,7 @@ mod retries;
 mod room;
 mod sharing;
 mod undoing;
+mod undoing_later;
 mod wanted;
 mod whole;
 
@@ -61,6 +67,21 @@ fn objects(version: u32) -> Vec<Value> {
 
 fn list(items: &[Value]) -> Value {
     json!({"apiVersion": "v1", "kind": "List", "items": items})
+}
+
+/// The version in the ConfigMap, and the images of both workloads.
+fn versions(team: &Team) -> [String; 3] {
+    let settings = live(team, "configmaps/settings")["data"]["version"].as_str().unwrap_or_default().to_owned();
+    [settings, team.image("web").replace("app:", ""), team.image("worker").replace("app:", "")]
+}
+
+/// Has alice send the release `shop`, and gives its run once that has succeeded.
+#[track_caller]
+fn ship(team: &Team, flags: &str, items: &[Value]) -> String {
+    apply(team, "alice", &format!("--name shop --wait -o json {flags}"), items).json()["run"]
+        .as_str()
+        .unwrap()
+        .to_owned()
 }
 
 /// Makes a folder of this name with these files.

@@ -109,7 +109,7 @@ fn what_cannot_be_honoured_is_refused_by_name_before_a_write_and_a_stale_value_i
 }
 
 #[test]
-fn a_signal_among_the_writes_lets_them_finish_and_the_next_try_runs_the_hook_that_was_left() {
+fn a_signal_among_the_writes_leaves_the_release_to_its_run() {
     let team = team_with_jobs("retry-signal");
     let [is_reached, goes_on] = [false; 2].map(|flag| Arc::new(AtomicBool::new(flag)));
     let flags = (is_reached.clone(), goes_on.clone());
@@ -127,8 +127,7 @@ fn a_signal_among_the_writes_lets_them_finish_and_the_next_try_runs_the_hook_tha
     command.signal("INT");
     goes_on.store(true, Ordering::Relaxed);
     assert_eq!(eventually("its end", || command.ended()).code(), Some(130));
-    assert_has(&command.log(), &["interrupted. No write was cut short"]);
+    assert_has(&command.log(), &["interrupted. The release goes on as run shop-", "kubectl maint wait --run"]);
+    eventually("its hook", || (tries(&team, "smoke") > 0).then_some(()));
     assert_eq!(["web", "worker"].map(|name| team.image(name)), ["app:2"; 2]);
-    send(&team, 2, &smoke).ok();
-    assert!(tries(&team, "smoke") > 0);
 }

@@ -3,7 +3,7 @@
 use super::*;
 
 /// A CRD whose objects have the field `a`, and from the second version on also `b`; and one of its objects.
-fn operator(group: &str, version: u32, api: &str) -> Vec<Value> {
+pub(super) fn operator(group: &str, version: u32, api: &str) -> Vec<Value> {
     let fields = json!({"a": {"type": "string"}, "b": (version > 1).then(|| json!({"type": "string"}))});
     let spec = json!({"type": "object", "properties": merged(json!({}), &fields)});
     let schema = json!({"openAPIV3Schema": {"type": "object", "properties": {"spec": spec}}});
@@ -60,7 +60,7 @@ fn one_service_may_take_the_port_that_another_gives_up() {
 }
 
 #[test]
-fn a_release_that_takes_several_secrets_ships_and_leaves_none() {
+fn a_release_that_takes_several_secrets_ships_and_they_go_with_its_run() {
     let team = closed_on_first_version(Team::new("room-parts"));
     let noise = || (0..20_000).map(|_| format!("{:032x}", rand::random::<u128>())).collect::<String>();
     let large = |number: usize| {
@@ -72,5 +72,6 @@ fn a_release_that_takes_several_secrets_ships_and_leaves_none() {
     team.open();
     team.await_run(&run, "Succeeded");
     assert_eq!(live(&team, "configmaps/c7")["data"], files[12]["data"]);
+    team.alice(&format!("delete maintenancerun {run}")).ok();
     await_no_payload(&team);
 }

@@ -68,6 +68,7 @@ fn if_the_bad_image_cannot_be_undone_its_configuration_stays_and_the_halt_names_
     assert_has(message(&status), &["THE ROLLBACK FAILED TOO", "deployment/web in release-stays stays: "]);
     assert_eq!((team.image("web").as_str(), version(&team)), ("broken", json!("2")));
 
+    assert_eq!(status["rolledBack"], Value::Null);
     team.cluster.await_state(&team.name, "Halted");
     team.bob(r#"patch deploy/other -p '{"spec": {"progressDeadlineSeconds": 2}}'"#).ok();
     team.await_run(&other, "Failed");

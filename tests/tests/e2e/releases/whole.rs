@@ -42,7 +42,7 @@ fn nothing_is_written_before_the_opening_and_then_each_object_once_as_kubectl_wo
     assert_eq!(written.iter().map(|(name, _)| name).collect::<Vec<_>>(), NAMES);
     assert!(written.iter().all(|(_, entry)| entry["impersonatedUser"]["username"] == "alice"));
     assert_twins(&team, &twin);
-    assert!(payloads(&team).is_empty());
+    assert_eq!(payloads(&team).len(), 1, "it is kept for `run undo`");
 
     team.await_event("MaintenanceSucceeded", &run);
     let events = team.cluster.api.get(&team.path("/api/v1", "events"));
@@ -86,14 +86,14 @@ fn a_hotfix_or_a_touched_payload_ends_the_run_with_nothing_written() {
     let ends = |damage: &dyn Fn(&str) -> String, state: &str, why: &str| {
         team.close();
         let run = rehearsed(&team, apply(&team, "alice", "--force-conflicts -o json", &objects(2)));
-        team.bob(&damage(payloads(&team)[0]["metadata"]["name"].as_str().unwrap())).ok();
+        let payload = team.run(&run)["spec"]["release"]["payload"].take();
+        team.bob(&damage(payload.as_str().unwrap())).ok();
         let before = writes(&team).len();
         team.open();
         let status = team.await_run(&run, state);
         assert_has(&status.to_string(), &["nothing was applied", why]);
         assert!(!status.to_string().contains("hunter2"), "{status}");
         assert_eq!(writes(&team).len(), before);
-        assert!(payloads(&team).is_empty());
     };
     ends(&|name| format!("delete secret {name}"), "Failed", "its payload has been deleted");
     ends(&|name| format!(r#"patch secret {name} -p '{{"stringData": {{"a": "b"}}}}'"#), "Failed", "has been edited");

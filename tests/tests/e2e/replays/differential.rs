@@ -257,8 +257,8 @@ fn a_release_leaves_what_a_server_side_apply_does_whether_it_is_queued_or_not() 
         let files = json!({"apiVersion": "v1", "kind": "List", "items": items});
         let outcome = team.feed("alice", "maint apply --force-conflicts -o json -f -", &files).json();
         twin.feed("alice", "apply --server-side --force-conflicts -f -", &files).ok();
-        assert_eq!(outcome["run"].is_string(), is_queued);
-        if let Some(run) = outcome["run"].as_str() {
+        assert_eq!(outcome["applied"], !is_queued);
+        if let Some(run) = outcome["run"].as_str().filter(|_| is_queued) {
             team.open();
             eventually("the writes", || (team.run(run)["status"]["release"]["written"] == items.len()).then_some(()));
             // The run may just have ended by itself.

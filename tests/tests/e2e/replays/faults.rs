@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use maint_tests::{Api, Neighbour, Reply, Team, deployment, eventually, holds_for};
+use maint_tests::{Api, Neighbour, Reply, Team, deployment, eventually, holds_for, merged};
 use serde_json::{Value, json};
 
 use super::{queued_run, says};
@@ -61,7 +61,7 @@ fn a_run_that_etcd_finds_too_large_fails_with_that_cause() {
     let with = |name: &str, bytes| json!({"name": name, "value": "x".repeat(bytes)});
     let mut large = deployment("bad0", &json!({"env": [with("A", 1_300_000)]}));
     large["spec"]["paused"] = true.into();
-    team.close_with(&super::admin_exempt());
+    team.close_with(&merged(Team::bare_rules(), &super::admin_exempt()));
     team.cluster.api.must("PUT", &team.path("/apis/apps/v1", "deployments/bad0"), &large);
     large["spec"]["template"]["spec"]["containers"][0]["env"] = json!([with("A", 1_300_000), with("B", 400_000)]);
     let path = team.path("/apis/apps/v1", "deployments/bad0?fieldManager=kubectl-replace");

@@ -78,7 +78,7 @@ fn of_six_authors_at_once_only_the_last_in_line_is_applied() {
 fn at_the_size_limit_a_denial_says_what_happens() {
     let team = Team::new("size-edge");
     team.deploy("web");
-    team.close();
+    team.close_bare();
     let (alice, path) = (Api::new(&team.cluster.kubeconfig("alice")), team.path("/apis/apps/v1", "deployments/web"));
     // Gives whether a change of this size is queued, by its denial, and checks that against the runs.
     let is_queued = |bytes: usize| {

@@ -107,10 +107,10 @@ fn helm_rolls_back_its_last_upgrade_and_no_further() {
         }
         await_records(&team, 4);
         team.close_with(&spec);
-        helm("rollback app 1").not_queued("a Secret");
+        helm("rollback app 1").not_queued("Helm keeps its own state");
         helm("rollback app").ok();
         assert_eq!(team.image("web"), "nginx:1.26");
         assert_eq!(team.alice("get configmap web -o jsonpath={.data.tag}").ok(), "1.26");
-        helm("rollback app").not_queued("a Secret");
+        helm("rollback app").not_queued("Helm keeps its own state");
     }
 }

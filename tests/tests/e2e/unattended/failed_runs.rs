@@ -115,7 +115,7 @@ fn a_release_is_undone_whole_and_what_it_created_stays() {
     let value = |object: &str| team.alice(&format!("get {object} -o jsonpath={{.data.key}}")).ok();
     assert_eq!(["cm/settings", "secret/token", "cm/new"].map(value), ["1", "b25l", "2"]);
     assert_eq!(["web", "worker"].map(|name| team.image(name)), ["nginx:1.26"; 2]);
-    assert_eq!(team.alice("get secrets -o name").ok().trim(), "secret/token");
+    assert_eq!(team.alice("get secrets -l !kubemaint.dev/release -o name").ok().trim(), "secret/token");
     team.open();
     team.feed("alice", "apply --server-side -f -", &list(&second[..4])).ok();
 }

@@ -119,8 +119,6 @@ fn without_supervision_an_admitted_change_costs_no_run_and_no_request() {
         entries.filter(|entry| entry["user"]["username"] == maint_core::names::CONTROLLER_USER).count()
     };
     team.alice("set image deploy/web app=nginx:1.27").ok();
-    let outcome =
-        team.feed("alice", "maint apply -f - --name web --force-conflicts -o json", &web("nginx:1.28")).json();
-    assert!(outcome["applied"] == true && outcome["run"].is_null(), "{outcome:#}");
+    team.feed("alice", "apply --server-side --force-conflicts -f -", &web("nginx:1.28")).ok();
     holds_for(Duration::from_secs(2), "nothing is written", || team.runs().is_empty() && ours() == 0);
 }

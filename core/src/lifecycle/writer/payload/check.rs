@@ -124,9 +124,9 @@ impl PayloadWriter {
         }
         let has_list = !payload.attempt.files.is_empty();
         let has_only_hooks = payload.items.iter().all(|item| item.phase != Phase::Main);
-        let has_hooks = payload.items.iter().any(Item::is_hook);
-        let runs_hooks = has_only_hooks || (has_hooks && has_list);
-        if range.len() == count && !runs_hooks && !self.checks.values().any(|check| check.changes) {
+        // The list claims the objects and remembers the hooks, also if no object changes.
+        let has_more_to_do = has_only_hooks || has_list;
+        if range.len() == count && !has_more_to_do && !self.checks.values().any(|check| check.changes) {
             return active.end(Reason::AlreadyLive, "the objects already have this release");
         }
         if !is_thorough {
