@@ -74,7 +74,7 @@ pub fn run(stay: bool) {
     say("During a freeze, her next release is held whole. Its image will never start.");
     show(&cluster.shell, "kubectl maint freeze --reason 'office hours'").ok();
     apply("api:broken", "goodbye");
-    let release = team.runs().into_iter().find(|run| run["spec"]["target"]["kind"] == "Release").expect("a release");
+    let release = team.runs().into_iter().find(|run| run["status"]["outcome"].is_null()).expect("a release");
     let run = release["metadata"]["name"].as_str().expect("a name");
     println!();
     show(&cluster.shell, "kubectl maint unfreeze").ok();

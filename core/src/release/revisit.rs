@@ -101,6 +101,11 @@ impl Revisit {
         match (self, item.phase, item.change) {
             (_, Phase::List, _) => Ok(Repetition::Nothing),
             (Self::Retry, Phase::Prune, _) => Ok(Repetition::Delete(target.uid.clone())),
+            // The step is what `run diff` has shown. A forged manifest could hold more, which the caller would then send.
+            (Self::Retry, Phase::Main, ObjectChange::Configured) if let Some(step) = &item.step => {
+                self.merge(target, std::slice::from_ref(step), live, shape)
+            }
+            (Self::Retry, Phase::Main, ObjectChange::Unchanged) if live.is_some() => Ok(keep(target, live)),
             (Self::Retry, ..) if !item.manifest.is_empty() => Ok(Repetition::Apply(item.manifest())),
             (Self::Undo, ..) if item.is_hook() => {
                 Ok(Repetition::Leave(LeftOut::skipped(target.clone(), "what a hook did is not undone")))

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use maint_tests::{Cluster, Setup, Team, Webhook, built};
+use maint_tests::{Cluster, Setup, Team, Webhook, built, deployment, merged};
 use serde_json::json;
 
 use super::{
@@ -20,6 +20,30 @@ fn guarded_and_not(cluster: &Cluster) -> [Team<'_>; 2] {
     cluster.set_window("default", &json!({"match": {"namespaceSelector": selector}}));
     teams.iter().for_each(|team| create_paused(team, "web"));
     teams
+}
+
+/// A Deployment with what `helm create` gives one: labels, a port, probes and resources. It has ten variables too.
+fn create_usual(team: &Team) {
+    let probe = json!({"httpGet": {"path": "/", "port": "http"}});
+    let amounts = json!({"cpu": "100m", "memory": "128Mi"});
+    let container = json!({
+    "ports": [{"name": "http", "containerPort": 80}],
+    "livenessProbe": probe,
+    "readinessProbe": probe,
+    "resources": {"requests": amounts, "limits": amounts},
+    "env": (0..10).map(|at| json!({"name": format!("SETTING_{at}"), "value": "on"})).collect::<Vec<_>>(),
+    });
+    let labels: serde_json::Map<_, _> = ["name", "instance", "version"]
+        .map(|key| (format!("app.kubernetes.io/{key}"), json!("usual")))
+        .into_iter()
+        .collect();
+    let metadata = json!({"labels": labels});
+    let rest = json!({"metadata": metadata, "spec": {"paused": true, "template": {"metadata": metadata}}});
+    team.cluster.api.must(
+        "POST",
+        &team.path("/apis/apps/v1", "deployments"),
+        &merged(deployment("usual", &container), &rest),
+    );
 }
 
 /// Round by round, the median time of a `write` in the first team over that in the second. They take turns.
@@ -72,8 +96,24 @@ pub fn run(cluster: &Cluster) {
         });
     clusters[0].await_reachable();
     let [[ours, _], [theirs, _]] = &clusters.each_ref().map(guarded_and_not);
-    let write = |team: &Team, n| set_image(team, "web", n).expect("an admitted write");
-    report("an admitted write, ours / an earlier version's", ratio([ours, theirs], write), Target::AtMost(1.0));
+    [ours, theirs].into_iter().for_each(create_usual);
+    let bare = |team: &Team, n| set_image(team, "web", n).expect("an admitted write");
+    let usual = |team: &Team, n: usize| {
+        let patch =
+            json!([{"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": format!("nginx:{n}")}]);
+        team.cluster.api.must(
+            "PATCH",
+            &team.path("/apis/apps/v1", "deployments/usual?fieldManager=kubectl-patch"),
+            &patch,
+        );
+    };
+    for (what, ratios) in [("a bare", ratio([ours, theirs], bare)), ("a usual", ratio([ours, theirs], usual))] {
+        report(
+            &format!("an admitted write of {what} Deployment, ours / an earlier version's"),
+            ratios,
+            Target::AtMost(1.0),
+        );
+    }
     let calls = |cluster: &Cluster| cluster.webhooks()[0].metric("maint_admission_duration_seconds_count");
     assert!(clusters.iter().all(|it| calls(it) >= (ROUNDS * WRITES) as f64), "a webhook was not called");
 }

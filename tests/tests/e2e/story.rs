@@ -215,3 +215,14 @@ fn the_webhook_refuses_an_invalid_window_and_names_the_field_and_the_value() {
     apply(sloppy).ok();
     assert!(Cluster::shared().shell.run("kubectl explain mw.spec.closeBuffer").ok().contains("Nothing new starts"));
 }
+
+#[test]
+fn the_demo_ships_one_change_and_undoes_another() {
+    let output = std::process::Command::new(env!("CARGO_BIN_EXE_maint-dev")).arg("demo").output().unwrap();
+    let shown = String::from_utf8_lossy(&output.stdout);
+    assert!(
+        output.status.success() && shown.contains("It was rolled back"),
+        "{shown}{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+}

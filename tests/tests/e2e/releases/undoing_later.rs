@@ -114,6 +114,8 @@ fn a_release_that_has_failed_is_sent_again_with_its_hooks_and_a_single_change_go
     team.alice(&format!("maint run retry {failed} --wait")).ok();
     assert_eq!(versions(&team), ["2"; 3]);
     team.admin("wait job/migrate --for condition=Complete --timeout 0s").ok();
+    // The fields are an apply's again, so the next files meet no conflict.
+    apply(&team, "alice", "--name shop --dry-run", &objects(3)).ok();
 
     team.close_with(&ALLOWS.parse().unwrap());
     let single = team.alice("set image deploy/web app=app:7").queued();
