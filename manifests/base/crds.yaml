@@ -1761,7 +1761,7 @@ spec:
                     type: string
                   terminationMessage:
                     description: >-
-                      The start of what the container has left as it ended. It can hold a secret, so
+                      Both ends of what the container has left as it ended. It can hold a secret, so
                       no message or notice has it.
                     type: string
                 type: object

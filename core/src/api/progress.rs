@@ -9,6 +9,11 @@ impl MaintenanceRun {
         self.stage_facts(self.progress()).written
     }
 
+    /// Whether it was to start at once and could not, so that its sender has looked again.
+    pub fn was_turned_back(&self) -> bool {
+        self.starts_at_once() && matches!(self.progress().reason, Some(Reason::Outdated | Reason::NotAdmitted))
+    }
+
     /// Whether it has begun, and does more than follow its rollouts or those of its rollback.
     pub fn is_writing(&self) -> bool {
         let stage = STAGES.decide(&self.stage_facts(self.progress())).state;

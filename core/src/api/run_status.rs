@@ -145,7 +145,7 @@ pub struct PodProblem {
     /// That of the container's last run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exit_code: Option<i64>,
-    /// The start of what the container has left as it ended. It can hold a secret, so no message or notice has it.
+    /// Both ends of what the container has left as it ended. It can hold a secret, so no message or notice has it.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub termination_message: String,
 }

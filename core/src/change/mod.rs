@@ -21,7 +21,7 @@ pub use folding::{Folded, add_request};
 pub use marks::{fence, mark, marked_replica_sets, unmark, unmarking_patch};
 pub use merge::merge;
 pub(crate) use ownership::{applied_manifest, is_applied_by, writers};
-pub use ownership::{is_apply_by, restore_ownership};
+pub use ownership::{client_side_managers, is_apply_by, restore_ownership};
 pub use request::{Built, Call};
 pub(crate) use reverse::as_one_step;
 pub use reverse::{restore_reversed_ownership, reversed};

@@ -77,7 +77,7 @@ pub(super) fn applied(step: &Step, live: &Value) -> FieldSet {
 }
 
 /// The managers that own the last-applied annotation by an update. That is how kubectl finds client-side appliers.
-pub(super) fn client_side_managers(object: &Value) -> impl Iterator<Item = &str> {
+pub fn client_side_managers(object: &Value) -> impl Iterator<Item = &str> {
     let owns = |entry: &&Value| FieldSet::from_json(&entry["fieldsV1"]).includes(&FieldSet::last_applied());
     entries(object).filter(|entry| entry["operation"] == "Update").filter(owns).filter_map(|e| e["manager"].as_str())
 }

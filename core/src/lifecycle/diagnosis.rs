@@ -198,7 +198,7 @@ fn examine_container(container: &Value) -> Option<(PodProblem, bool)> {
                 container: name,
                 reason: if is_looping { "CrashLoopBackOff".into() } else { said(&ended["reason"]) },
                 exit_code: ended["exitCode"].as_i64(),
-                termination_message: shorten(&printable(ended["message"].as_str().unwrap_or_default().trim()), 1000),
+                termination_message: printable(&both_ends(ended["message"].as_str().unwrap_or_default().trim(), 250)),
                 ..PodProblem::default()
             };
             // One that runs again may be about to pass its probes.
@@ -206,6 +206,16 @@ fn examine_container(container: &Value) -> Option<(PodProblem, bool)> {
         }
     };
     Some((PodProblem { container: name, reason, message: text(message), ..PodProblem::default() }, is_stuck))
+}
+
+/// So many characters from each end. A program's own message has the error first, and the tail of its log last.
+fn both_ends(text: &str, each: usize) -> String {
+    let head = text.char_indices().nth(each).map(|(at, _)| at);
+    let tail = text.char_indices().nth_back(each - 1).map(|(at, _)| at);
+    match head.zip(tail) {
+        Some((head, tail)) if head < tail => format!("{} … {}", &text[..head], &text[tail..]),
+        _ => text.to_owned(),
+    }
 }
 
 #[cfg(test)]
@@ -244,9 +254,10 @@ mod tests {
 
     #[test]
     fn a_huge_termination_message_is_cut_and_is_in_no_sentence() {
-        let ended = json!({"exitCode": 2, "reason": "Error", "message": "\u{1b}[2Jhunter2".repeat(100_000)});
+        let ended = json!({"exitCode": 2, "reason": "Error", "message": "\u{1b}[2Jhunter2".repeat(100_000) + "panic"});
         let (problem, _) = examine_container(&json!({"name": "app", "state": {"terminated": ended}})).unwrap();
         assert!(problem.termination_message.len() < 4000 && !problem.termination_message.contains('\u{1b}'));
+        assert!(problem.termination_message.ends_with("panic"));
         assert!(problem.termination_message.contains("hunter2") && !problem.to_string().contains("hunter2"));
     }
 }

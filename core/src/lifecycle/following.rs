@@ -283,6 +283,14 @@ impl ActiveRun {
         self.end(Reason::LaterChange, format!("it was written, and then run {name} by {author} took over"))
     }
 
+    /// The release's list is ours, and does not count.
+    pub(super) fn written_so_far(&self) -> String {
+        let (all, written) =
+            (self.run.release_objects(), self.status.release.as_ref().map_or(0, |it| it.written as usize));
+        let count = |first: usize| all.iter().take(first).filter(|object| object.phase != Phase::List).count();
+        format!("{} of {} objects are written", count(written), count(all.len()))
+    }
+
     fn with_count(&self, awaited: String) -> String {
         let Some(progress) = &self.status.release else { return awaited };
         let done = progress.rollouts.iter().filter(|one| one.complete).count();

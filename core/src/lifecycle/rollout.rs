@@ -10,7 +10,7 @@ use crate::{
     api::{Revision, Target},
     names::WAIT_ANNOTATION,
     policy::{Policy, presets, windows_deciding_rollback},
-    text::digest,
+    text::{digest, printable, shorten},
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -77,6 +77,9 @@ impl Signal {
                 Progress::Failed(format!("{awaited} says {}", spelling(found.get("reason").unwrap_or(found))))
             }
             (true, _, true) => Progress::Complete,
+            (true, ..) if let Some(reason) = found["reason"].as_str() => {
+                Progress::Underway(format!("waiting for {awaited}, which says {}", shorten(&printable(reason), 100)))
+            }
             _ => Progress::Underway(format!("waiting for {awaited}")),
         }
     }

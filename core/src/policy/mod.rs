@@ -30,5 +30,5 @@ pub use scope::Scope;
 pub use selector::Selector;
 pub use signal::Signal;
 pub(crate) use teams::windows_deciding_rollback;
-pub use unattended::{Format, Subscription, Unattended};
+pub use unattended::{EVENTS, Format, Subscription, Unattended};
 pub use window::{Ground, Guard, Policy, WhenClosed};

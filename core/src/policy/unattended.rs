@@ -21,7 +21,8 @@ const MOST_GATES: usize = 10;
 const MOST_RECEIVERS: usize = 10;
 const DEFAULT_EVENTS: [Action; 6] =
     [Action::Failed, Action::Conflicted, Action::Expired, Action::Froze, Action::Unfroze, Action::Overrode];
-const EVENTS: [(&str, Action); 14] = [
+/// The actions of which a receiver can be told.
+pub const EVENTS: [(&str, Action); 14] = [
     ("Queued", Action::Queued),
     ("Running", Action::Running),
     ("Succeeded", Action::Succeeded),

@@ -17,6 +17,8 @@ pub const HISTORY: TimeDelta = TimeDelta::days(7);
 const KEPT_PER_TARGET: usize = 10;
 const KEPT_PER_NAMESPACE: usize = 1000;
 const KEPT_IN_ALL: usize = 5000;
+/// Long enough for its sender to read why. Such a run takes no other's place.
+const TURNED_BACK_FOR: TimeDelta = TimeDelta::minutes(1);
 
 /// The finished runs that no longer fit in the history.
 pub fn surplus<'a>(runs: impl IntoIterator<Item = &'a MaintenanceRun>, now: Time) -> Vec<&'a MaintenanceRun> {
@@ -24,6 +26,9 @@ pub fn surplus<'a>(runs: impl IntoIterator<Item = &'a MaintenanceRun>, now: Time
     finished.sort_by_key(|(at, _)| std::cmp::Reverse(*at));
     let (mut by_target, mut by_namespace, mut all) = (HashMap::new(), HashMap::new(), 0);
     let mut fits = |at: Time, run: &'a MaintenanceRun| {
+        if run.was_turned_back() {
+            return now - at < TURNED_BACK_FOR;
+        }
         let of_target: &mut usize = by_target.entry(run.spec.target.key()).or_default();
         let of_namespace: &mut usize = by_namespace.entry(run.spec.target.home()).or_default();
         let room = *of_target < KEPT_PER_TARGET && *of_namespace < KEPT_PER_NAMESPACE && all < KEPT_IN_ALL;

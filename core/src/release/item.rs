@@ -100,6 +100,12 @@ impl Item {
         manifest["apiVersion"] = target.api_version().into();
         manifest["kind"] = target.kind.as_str().into();
         manifest["metadata"]["name"] = target.name.as_str().into();
+        // No apply owns the values that came as `stringData`, or that a hook or a controller has filled in.
+        if target.group.is_empty() && ["secrets", "configmaps"].contains(&target.resource.as_str()) {
+            for field in ["data", "binaryData"].into_iter().filter(|field| live[field].is_object()) {
+                manifest[field] = live[field].clone();
+            }
+        }
         Self {
             phase: Phase::Prune,
             change: ObjectChange::Configured,

@@ -9,7 +9,7 @@ use crate::{
     api::{ChangedObject, MaintenanceRun, Mode, ObjectChange, Phase, Step, Target},
     change::{Shape, as_one_step, is_same_content, only_restarts, reversed, summarize},
     machine::RunState,
-    release::{Attempt, Item, LeftOut, is_secret, item::labels, qualified_name},
+    release::{Attempt, Item, LeftOut, Listed, is_secret, item::labels, qualified_name},
     text::some_of,
     time::Time,
 };
@@ -39,12 +39,13 @@ pub fn revisit_obstacle(run: &MaintenanceRun, others: &[MaintenanceRun], how: Re
     let status = run.progress();
     let is_own = run.spec.kind.is_release() || !run.spec.steps.is_empty();
     let own: HashSet<String> = changed_keys(run).collect();
+    let undoes_it =
+        |other: &MaintenanceRun| other.spec.kind.release().is_some_and(|it| it.undoes.as_deref() == Some(run.name()));
     let builds_on_it = |other: &&MaintenanceRun| {
         let is_later = other.progress().started_at > status.started_at.or(Some(run.spec.requested_at));
-        let is_undo = other.spec.kind.release().is_some_and(|it| it.undoes.as_deref() == Some(run.name()));
         let shares =
             other.spec.target.key() == run.spec.target.key() || changed_keys(other).any(|key| own.contains(&key));
-        let is_live = !other.progress().rolled_back && !(is_undo && how == Revisit::Retry);
+        let is_live = !other.progress().rolled_back && !(undoes_it(other) && how == Revisit::Retry);
         is_later && shares && is_live && !only_restarts(&other.spec.steps)
     };
     let later = others.iter().filter(builds_on_it).max_by_key(|other| other.progress().started_at);
@@ -62,7 +63,16 @@ pub fn revisit_obstacle(run: &MaintenanceRun, others: &[MaintenanceRun], how: Re
         {
             "the rest of its files is not known; apply the earlier ones".into()
         }
-        (.., Some(later)) => format!("run {} by {} has built on it", later.name(), later.spec.author.username),
+        (.., Some(later)) => {
+            let what = if undoes_it(later) { "has been sent to undo it" } else { "has built on it" };
+            format!("run {} by {} {what}", later.name(), later.spec.author.username)
+        }
+        _ if run.spec.kind.is_release()
+            && status.started_at.is_none()
+            && matches!(run.state(), RunState::Cancelled | RunState::Superseded) =>
+        {
+            "it never started, so its payload was not kept; send its files again".into()
+        }
         _ => return None,
     })
 }
@@ -85,10 +95,11 @@ impl Revisit {
         self.merge(&run.spec.target, &run.spec.steps, live, shape)
     }
 
-    /// For the item with this index in the payload of `run`.
+    /// For the item with this index in the payload of `run`. `listed` is what the release's list has now.
     pub fn of_item(
         self,
         (run, at): (&MaintenanceRun, usize),
+        listed: &[Listed],
         item: &Item,
         live: Option<&Value>,
         shape: &Shape,
@@ -100,7 +111,11 @@ impl Revisit {
         let record = progress.and_then(|it| it.changed.iter().find(|record| record.object as usize == at));
         match (self, item.phase, item.change) {
             (_, Phase::List, _) => Ok(Repetition::Nothing),
-            (Self::Retry, Phase::Prune, _) => Ok(Repetition::Delete(target.uid.clone())),
+            (Self::Retry, Phase::Prune, _) => {
+                // An undo has made it anew.
+                let again = listed.iter().map(|it| &it.target).find(|it| it.key() == target.key());
+                Ok(Repetition::Delete(again.unwrap_or(target).uid.clone()))
+            }
             // The step is what `run diff` has shown. A forged manifest could hold more, which the caller would then send.
             (Self::Retry, Phase::Main, ObjectChange::Configured) if let Some(step) = &item.step => {
                 self.merge(target, std::slice::from_ref(step), live, shape)

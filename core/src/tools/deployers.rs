@@ -90,7 +90,7 @@ impl Integration for Deployers {
     fn advice(&self, review: &Review, _: bool) -> Option<String> {
         let (deployer, namespace) = (review.deployer()?, shell_word(review.target.home()));
         Some(if review.operation == Operation::Delete {
-            let why = format!("{} has made it, and could not finish replacing it", deployer.name);
+            let why = format!("{} has made it, and a deletion may be the first step of replacing it", deployer.name);
             format!("{why}. Delete it {}", at_the_opening(review))
         } else if deployer.is_kubectl() {
             format!("To send the files as one release: kubectl maint apply -f PATH -n {namespace}")

@@ -5,6 +5,7 @@ use clap::ValueEnum;
 use maint_core::{
     api::{Action, HistoryEntry, HistorySpec},
     names::SYSTEM_NAMESPACE,
+    policy::EVENTS,
     problem::{BadValue, keyword},
     report::history::KEPT_FOR,
     text::fits,
@@ -57,7 +58,7 @@ enum Export {
 }
 
 fn action(input: &str) -> Result<Action, BadValue> {
-    keyword(input, &[("Approved", Action::Approved), ("Warned", Action::Warned)]).or_else(|_| input.parse())
+    keyword(input, &[&EVENTS[..], &[("Approved", Action::Approved), ("Warned", Action::Warned)]].concat())
 }
 
 impl Args {

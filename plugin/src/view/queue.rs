@@ -171,7 +171,8 @@ fn forecasts(
         let gate = |policy: &Policy| shown.get(policy.name.as_str())?.gate_objections(Some(run)).next();
         let wait = hold_wait(run, now).or_else(|| windows.iter().find_map(objects));
         let wait = wait.or_else(|| gate_wait(windows, &naming_it, now, gate));
-        let is_late = naming_it.is_empty() && misses_next_opening(windows, &holders.exact, start, now);
+        let is_put_off = run.hold(now).is_some() && start != Start::Expires;
+        let is_late = naming_it.is_empty() && !is_put_off && misses_next_opening(windows, &holders.exact, start, now);
         (
             run.key(),
             Forecast { windows: windows.iter().map(|policy| policy.name.clone()).collect(), start, wait, is_late },

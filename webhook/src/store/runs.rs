@@ -113,7 +113,9 @@ impl Store {
     }
 
     fn add_to_history(&self, run: &MaintenanceRun, action: Action) {
-        self.index.history.add_for_run(history::of_run(run, action, crate::clock::now()));
+        if !run.was_turned_back() {
+            self.index.history.add_for_run(history::of_run(run, action, crate::clock::now()));
+        }
     }
 
     /// A run that users have filled with metadata until etcd takes no more could never end, nor free its slots.

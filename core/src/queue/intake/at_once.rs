@@ -22,6 +22,9 @@ use crate::{
 /// How long such a run waits for the controller, or for the run before it to make way.
 pub(crate) const STARTS_WITHIN: TimeDelta = TimeDelta::minutes(1);
 
+/// How long a sender is taken to have looked at the objects before the release was stored.
+const LOOK_LASTS: TimeDelta = TimeDelta::seconds(5);
+
 /// The windows that could guard one of `targets`. `labels` gives those of a namespace.
 pub fn windows_over<'a>(
     catalog: &Catalog,
@@ -95,7 +98,10 @@ pub(crate) fn intervening<'a>(index: &'a Index, entry: &'a Entry) -> Option<&'a 
     earlier_runs(index, entry).find(|other| {
         let is_seen = run_number(other) == Some(seen.number);
         let is_undone = is_seen && !seen.undone && other.progress().rollback.is_some();
-        let is_unseen = other.facts().written && run_number(other) > Some(seen.number);
+        // No sender sees a run that has been deleted. One that had ended by then is in what they have read.
+        let is_deleted = index.runs.get(other.uid()).is_some_and(|it| it.deleted_at.is_some());
+        let has_ended = other.progress().finished_at.is_some_and(|at| at + LOOK_LASTS < entry.run.spec.requested_at);
+        let is_unseen = other.facts().written && run_number(other) > Some(seen.number) && !(is_deleted && has_ended);
         let waits = other.state() == RunState::Queued && !other.starts_at_once();
         let writes = is_seen && other.is_writing() && other.progress().reason.is_none();
         is_undone || (entry.run.starts_at_once() && (is_unseen || waits || writes))

@@ -49,14 +49,15 @@ impl Hooks {
         assert!(self.succeeded.iter().any(is_its), "{name} is skipped, and has not succeeded");
     }
 
-    /// Jobs end by chance, and some never do.
+    /// Jobs end by chance. Some never start, and some never end.
     pub fn pass_time(&mut self, rng: &mut Rng) {
         for job in self.objects.values_mut().filter(|job| job["status"] == json!({}) && job["spec"]["suspend"] != true)
         {
             match rng.u8(..16) {
                 0 => job["status"]["conditions"] = json!([{"type": "Failed", "status": "True"}]),
                 1 => job["status"]["active"] = 1.into(),
-                2..10 => {
+                2 => job["status"] = json!({"active": 1, "ready": 1}),
+                3..11 => {
                     job["status"]["conditions"] = json!([{"type": "Complete", "status": "True"}]);
                     self.succeeded.insert(self.created[job["metadata"]["uid"].as_str().unwrap()].clone());
                 }
@@ -133,6 +134,7 @@ pub fn carry_out(world: &mut World, run: &MaintenanceRun, name: &str, purpose: P
         (Call::Delete(_), job) => {
             let job = job.expect("a Job");
             if purpose == Purpose::Remove {
+                assert!(job["status"]["ready"].is_null(), "{} kills {name}", run.name());
                 promises.note("release: a hook that never started was deleted");
             } else {
                 assert!(

@@ -16,7 +16,8 @@ use maint_core::{
         schedule::reason::reason,
     },
     release::{
-        Attempt, Item, Payload, PayloadSecrets, Plan, PlannedObject, Repetition, Revisit, list_target, revisit_obstacle,
+        Attempt, Item, Payload, PayloadSecrets, Plan, PlannedObject, Repetition, Revisit, list_target, read_list,
+        revisit_obstacle,
     },
 };
 use serde_json::{Value, json};
@@ -111,10 +112,12 @@ fn revisit(api: &Api, run: &MaintenanceRun, how: Revisit) -> Option<Plan> {
     revisit_obstacle(run, &all, how).is_none().then_some(())?;
     let main = api.payloads.get(&run.spec.kind.release()?.payload)?.clone();
     let payload = Payload::of_run(run, &PayloadSecrets { main, annexes: Vec::new() }).unwrap();
+    let list = api.hooks.objects.get(&list_target(&run.spec.target).name).cloned();
+    let listed = list.as_ref().and_then(read_list).unwrap_or_default();
     let mut items = Vec::new();
     for (at, item) in payload.items.iter().enumerate() {
         let live = api.targets.get(&item.target.name);
-        items.extend(match how.of_item((run, at), item, live, &Shape::default()).ok()? {
+        items.extend(match how.of_item((run, at), &listed, item, live, &Shape::default()).ok()? {
             Repetition::Apply(job) if item.is_hook() => Some(hook(&item.target.name, item.phase, &job)),
             // Somebody's edit had taken its value over.
             Repetition::Apply(wanted) if wanted.get("data").or(wanted.get("spec")).is_none() => return None,
@@ -128,7 +131,6 @@ fn revisit(api: &Api, run: &MaintenanceRun, how: Revisit) -> Option<Plan> {
     }
     let mut plan = plan_of(items);
     if payload.items.iter().any(|item| item.phase == Phase::List) {
-        let list = api.hooks.objects.get(&list_target(&run.spec.target).name).cloned();
         plan.attempt = how.attempt(&payload.attempt, list.as_ref());
         plan.add_list(&run.spec.target, list);
     }

@@ -9,7 +9,7 @@ use futures::{StreamExt, future::try_join_all, stream};
 use maint_core::{
     admission::Forecast,
     api::Target,
-    change::{Call, Shape, Write},
+    change::{Call, Shape, Write, client_side_managers},
     names::RELEASE_MANAGER,
     release::{
         Attempt, DryRunRefusal, HOOK_ANNOTATION, Item, LeftOut, Plan, PlannedObject, Tier, hide_values, lacks_own_room,
@@ -63,13 +63,15 @@ fn apply(manifest: &Value, force: bool) -> Call {
     }
 }
 
-fn advice(one: &Wanted, failure: &Failure, force: bool) -> String {
+fn advice(one: &Wanted, live: Option<&Value>, failure: &Failure, force: bool) -> String {
     if failure.is(ErrorKind::Conflict) && !force {
         "\nTo take those fields over, as kubectl does, add --force-conflicts.".into()
     } else if failure.is_invalid() && one.target.resource == "jobs" && failure.to_string().contains("immutable") {
         format!(
             "\nTo have the Job made anew and waited for, give it the annotation {HOOK_ANNOTATION}: before (or after)."
         )
+    } else if failure.is_invalid() && live.is_some_and(|live| client_side_managers(live).next().is_some()) {
+        "\nA client-side apply has written it, whose list items stay beside yours. Run `kubectl apply --server-side` once on the files that are live, which no window holds, and send this again.".into()
     } else {
         String::new()
     }
@@ -96,12 +98,12 @@ impl Cluster {
             let mut timing = hook.timing(is_upgrade)?;
             // Any other object is written once.
             timing.phases.truncate(if hook.target.runs_to_an_end() { 2 } else { 1 });
-            left_out.extend(
-                timing
-                    .phases
-                    .is_empty()
-                    .then(|| LeftOut::skipped(hook.target.clone(), "it is a hook for something else")),
-            );
+            left_out.extend(timing.phases.is_empty().then(|| {
+                LeftOut::skipped(
+                    hook.target.clone(),
+                    if is_upgrade { "it is no hook of an upgrade" } else { "it is no hook of an install" },
+                )
+            }));
             for phase in timing.phases {
                 let clashes = |other: &&Wanted| {
                     let may_repeat = other.phase.runs(&other.target) && other.phase != phase;
@@ -180,7 +182,10 @@ impl Cluster {
                 let why = hide_values(&message, manifest);
                 object.unchecked = Some(format!("until {first} is written, the API server says: {why}"));
             } else if failure.is_rejection() {
-                refusals.push(about(source, target, manifest, &failure) + &advice(one, &failure, force));
+                refusals.push(
+                    about(source, target, manifest, &failure)
+                        + &advice(one, plan.objects[at].live.as_ref(), &failure, force),
+                );
             } else {
                 return Err(Failure::Cluster(about(source, target, manifest, &failure)));
             }

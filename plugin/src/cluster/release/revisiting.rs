@@ -9,7 +9,7 @@ use maint_core::{
     names::RELEASE_MANAGER,
     release::{
         Listed, Payload, PayloadSecrets, Plan, PlannedObject, Repetition, Revisit, list_target, payload_targets,
-        revisit_obstacle,
+        read_list, revisit_obstacle,
     },
 };
 use serde_json::Value;
@@ -60,11 +60,14 @@ impl Cluster {
                     targets.iter().zip(&lives).filter(|(_, live)| live.is_some()).map(|(target, _)| *target).collect(),
                 )
                 .await?;
+            let has_list = payload.iter().flat_map(|payload| &payload.items).any(|item| item.phase == Phase::List);
+            let list = if has_list { self.live(&list_target(release)).await? } else { None };
+            let listed = list.as_ref().and_then(read_list).unwrap_or_default();
             let mut repetitions = Vec::new();
             for (at, (target, live)) in targets.into_iter().zip(lives).enumerate() {
                 let (shape, item) = (shapes.of(target), payload.as_ref().and_then(|payload| payload.items.get(at)));
                 let repetition = match item {
-                    Some(item) => how.of_item((run, at), item, live.as_ref(), &shape),
+                    Some(item) => how.of_item((run, at), &listed, item, live.as_ref(), &shape),
                     None => how.of_change(run, live.as_ref(), &shape),
                 };
                 let phase = item.map(|item| item.phase).filter(|phase| *phase != Phase::Prune).unwrap_or_default();
@@ -78,9 +81,7 @@ impl Cluster {
             }
             let mut plan =
                 self.plan_repetitions(&format!("run {}", run.name()), repetitions, (release, runs), force).await?;
-            if let Some(payload) = payload.filter(|payload| payload.items.iter().any(|item| item.phase == Phase::List))
-            {
-                let list = self.live(&list_target(release)).await?;
+            if let Some(payload) = payload.filter(|_| has_list) {
                 plan.attempt = how.attempt(&payload.attempt, list.as_ref());
                 self.add_list(release, list, &mut plan).await?;
             }

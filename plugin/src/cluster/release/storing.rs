@@ -8,7 +8,7 @@ use kube::{
     core::Request,
 };
 use maint_core::{
-    admission::releases::PayloadReply,
+    admission::{NotQueued, releases::PayloadReply},
     api::MaintenanceRun,
     change::Call,
     names::{CANCEL_ANNOTATION, GROUP},
@@ -48,6 +48,9 @@ impl Cluster {
         }
         let failure = match reply {
             Some(PayloadReply::Queued(run)) => return Ok(run),
+            Some(PayloadReply::NotQueued(why)) if why == NotQueued::Untrusted.to_string() => Failure::Rejected(
+                format!("NOT APPLIED. NOT QUEUED: {why}.\nTo find out: {}", self.kubectl.command("maint doctor")),
+            ),
             Some(PayloadReply::NotQueued(why)) => Failure::Rejected(format!("NOT APPLIED. NOT QUEUED: {why}.")),
             Some(PayloadReply::Failed(why)) => Failure::Cluster(format!("NOT APPLIED. NOT QUEUED: {why}.")),
             None => Failure::Cluster(format!(

@@ -70,6 +70,9 @@ pub(super) async fn start(
         )
     {
         tries.may_start_at_once = matches!(status.reason, Some(Reason::Outdated | Reason::FieldChanged));
+        if tries.may_start_at_once {
+            tries.pause_for_rival().await?;
+        }
         return Ok(Sent::Again);
     }
     outcome.run = Some(name);

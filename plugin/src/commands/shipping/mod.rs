@@ -4,6 +4,8 @@ mod at_once;
 mod locally;
 mod queueing;
 
+use std::time::Duration;
+
 use chrono::TimeDelta;
 use maint_core::{
     admission::apply::ApplyDecision,
@@ -59,6 +61,8 @@ struct Tries {
     deadline: Option<Instant>,
     may_start_at_once: bool,
     lock: Option<Lock>,
+    /// Before the next try that another run comes between.
+    pause: Duration,
 }
 
 impl Shipping {
@@ -69,7 +73,8 @@ impl Shipping {
         survey: impl AsyncFn() -> Result<Survey>,
         check: impl Fn(&Survey) -> Result<()>,
     ) -> Result<Answer> {
-        let mut tries = Tries { deadline: deadline(self.timeout), may_start_at_once: true, lock: None };
+        let mut tries =
+            Tries { deadline: deadline(self.timeout), may_start_at_once: true, lock: None, pause: Duration::ZERO };
         let shipped = async {
             for _ in 0..ATTEMPTS {
                 let survey = survey().await?;
@@ -192,6 +197,21 @@ impl Shipping {
 }
 
 impl Tries {
+    /// A run that has been deleted is finished all the same, and cannot be watched.
+    async fn pause_for_rival(&mut self) -> Result<()> {
+        if self.pause >= Duration::from_secs(1) {
+            if self.deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+                return Err(Failure::Rejected(
+                    "timed out: an earlier run of the release is still being written, so nothing was applied".into(),
+                ));
+            }
+            terminal::progress("an earlier run of the release is still being written");
+        }
+        tokio::time::sleep(self.pause).await;
+        self.pause = (self.pause * 3).clamp(Duration::from_millis(200), Duration::from_secs(30));
+        Ok(())
+    }
+
     async fn unlock(&mut self) {
         if let Some(lock) = self.lock.take() {
             lock.release().await;
@@ -230,7 +250,7 @@ async fn await_writes(cluster: &Cluster, run: &MaintenanceRun, deadline: Option<
 fn stopped(run: &MaintenanceRun) -> Failure {
     let status = run.progress();
     let message = match status.reason {
-        Some(Reason::HookFailed) => {
+        Some(Reason::HookFailed) if !status.message.contains("an earlier try has not ended") => {
             format!("the release has stopped: {}\nMend the hook, and apply again.", status.message)
         }
         _ if status.message.starts_with("stopped") => {

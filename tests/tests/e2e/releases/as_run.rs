@@ -167,3 +167,23 @@ fn a_job_that_is_deleted_while_no_leader_runs_has_run_once_in_the_end() {
     let is_its_pod = |entry: &&Value| entry["verb"] == "create" && entry["objectRef"]["resource"] == "pods";
     assert_eq!(cluster.audit("kube-system:job-controller").iter().filter(is_its_pod).count(), 1);
 }
+
+#[test]
+fn a_sender_who_comes_after_a_deleted_run_waits_for_it_and_leaves_no_flood_of_runs() {
+    let team = with_jobs(Team::new("run-ghost"));
+    ["web", "worker"].iter().for_each(|name| team.await_rollout(name));
+    team.cluster.kubelet.hold(&team.name);
+    let run = queue(&team, &[objects(2), vec![hook("migrate", "succeeds", "before")]].concat());
+    team.open();
+    eventually("the hook", || (team.run(&run)["status"]["release"]["hook"]["created"] == true).then_some(()));
+    team.admin(&format!("delete maintenancerun {run}")).ok();
+
+    let before = team.runs().len();
+    apply(&team, "alice", "--name shop --timeout 3s --wait", &objects(3))
+        .fails("an earlier run of the release is still being written");
+    assert!(team.runs().len() - before <= 5);
+    team.cluster.kubelet.release(&team.name);
+    ship(&team, "--timeout 1m", &objects(3));
+    assert_eq!(versions(&team), ["3"; 3]);
+    assert!(!team.alice("maint history").ok().contains("has come between"));
+}

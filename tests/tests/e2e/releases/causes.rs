@@ -30,6 +30,8 @@ fn a_custom_resource_is_followed_by_its_ready_condition_and_what_is_not_followed
 
     let run = start(&[chart("db", 2), chart("mute", 2), unwatched]);
     eventually("the wait", || message(&team.run(&run)["status"]).contains("waiting for condition Ready").then_some(()));
+    report(2, "False", "BadVersion");
+    eventually("its reason", || message(&team.run(&run)["status"]).contains("which says BadVersion").then_some(()));
     report(2, "True", "Upgraded");
     let named =
         ["not followed: ", "chart/mute (it has no condition Ready)", "deployment/web (it has kubemaint.dev/wait"];

@@ -102,3 +102,16 @@ fn a_name_that_a_url_must_escape_is_applied_at_once_and_from_the_queue() {
     team.await_run(&run, "Succeeded");
     assert_eq!(subject(), "second");
 }
+
+#[test]
+fn a_port_that_a_client_side_apply_has_set_can_be_changed_by_the_way_that_the_error_names() {
+    let team = Team::new("plain-port");
+    let service = |port: u16| json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "web"}, "spec": {"ports": [{"port": port}]}});
+    team.feed("alice", "apply -f -", &service(81)).ok();
+    team.close();
+    apply(&team, "alice", "", &[service(82)])
+        .fails("Run `kubectl apply --server-side` once on the files that are live");
+    team.feed("alice", "apply --server-side -f -", &service(81)).ok();
+    apply(&team, "alice", "", &[service(82)]).ok();
+    assert_eq!(live(&team, "services/web")["spec"]["ports"][0]["port"], 82);
+}

@@ -52,6 +52,24 @@ fn a_second_user_takes_back_by_day_what_a_release_has_changed_created_and_pruned
 }
 
 #[test]
+fn a_pruned_secret_comes_back_with_its_values_and_a_retry_prunes_it_again() {
+    let team = Team::new("undo-pruned");
+    let secret =
+        json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "typed"}, "stringData": {"key": "one"}});
+    ship(&team, "--prune", &[objects(1).remove(0), secret]);
+    team.bob(r#"patch secret typed -p '{"stringData": {"filled": "two"}}'"#).ok();
+    let values = live(&team, "secrets/typed")["data"].clone();
+    let run = ship(&team, "--prune", &objects(2)[..1]);
+
+    team.bob(&format!("maint run undo {run} --wait")).ok();
+    assert_eq!(live(&team, "secrets/typed")["data"], values);
+    team.bob(&format!("maint run undo {run}")).fails("by bob has been sent to undo it");
+
+    team.bob(&format!("maint run retry {run} --wait")).ok();
+    assert_eq!((live(&team, "secrets/typed"), team.image("web").as_str()), (Value::Null, "app:2"));
+}
+
+#[test]
 fn the_whole_reverse_passes_by_any_means_and_a_part_of_it_names_run_undo() {
     let team = Team::new("undo-means");
     let window = merged(ALLOWS.parse().unwrap(), &json!({"match": {"presets": ["workloads", "kubectl-apply"]}}));

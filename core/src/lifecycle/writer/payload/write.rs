@@ -253,7 +253,7 @@ impl PayloadWriter {
         active.status.message = if written == count && active.status.rolled_out {
             active.completion_message(if active.status.soak.is_some() { ", and has soaked" } else { "" })
         } else {
-            format!("{written} of {count} objects are written")
+            active.written_so_far()
         };
     }
 
@@ -393,8 +393,7 @@ impl PayloadWriter {
             let why = format!("it was not written within runTimeout ({limit}): {error}");
             return self.stop_short(active, Reason::TimedOut, &why, context);
         }
-        let (written, count) = (active.progress().written, active.run.release_objects().len());
-        active.status.message = format!("{written} of {count} objects are written; the next is tried again: {error}");
+        active.status.message = format!("{}; the next is tried again: {error}", active.written_so_far());
         active.save_and_stop(Ok(Some(PAUSE)))
     }
 
