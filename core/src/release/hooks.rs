@@ -70,7 +70,8 @@ impl Timing {
         let helm = known(HELM_HOOK, &HELM_EVENTS, "which Helm does not know")?;
         // Argo CD too ignores Helm's annotation where it finds its own. Charts add Sync only for its sake.
         let argo = known(ARGO_HOOK, &ARGO_EVENTS, "which Argo CD does not know")?;
-        let argo = argo.filter(|words| helm.is_none() || words != &["sync"]);
+        let is_of_chart = helm.is_some() || manifest["metadata"]["labels"]["app.kubernetes.io/managed-by"] == "Helm";
+        let argo = argo.filter(|words| !is_of_chart || words != &["sync"]);
         let (words, meanings, weights) = match (own, argo, helm) {
             (Some(words), ..) => (words, ["before", "after"], [HELM_WEIGHT, ARGO_WAVE]),
             (_, Some(words), _) if words.iter().any(|word| word == "sync") => {
@@ -234,6 +235,9 @@ mod tests {
         }
         assert!(phases(ARGO_HOOK, "Sync", true).unwrap_err().contains("cannot be honoured"));
         assert!(phases(HELM_HOOK, "pre-upgarde", true).unwrap_err().contains("which Helm does not know"));
+        let labels = json!({"app.kubernetes.io/managed-by": "Helm"});
+        let of_chart = json!({"metadata": {"annotations": {ARGO_HOOK: "Sync"}, "labels": labels}});
+        assert_eq!(Timing::of(&of_chart, false).unwrap().phases, [Phase::Main]);
         let both = json!({"metadata": {"annotations": {ARGO_HOOK: "Sync", HELM_HOOK: "pre-upgrade"}}});
         assert_eq!(Timing::of(&both, true).unwrap().phases, [Before]);
         assert!(phases(HOOK_ANNOTATION, "pre", true).unwrap_err().contains("must be before or after"));

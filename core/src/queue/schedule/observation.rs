@@ -88,7 +88,9 @@ fn successor<'a>(index: &'a Index, entry: &'a Entry) -> Option<&'a MaintenanceRu
     let has_payload = |newer: &&MaintenanceRun| {
         is_proven(newer) || newer.progress().reason.is_some_and(|reason| reason != Reason::Refused)
     };
-    later_runs(index, entry).find(has_payload).or_else(|| sharing::successor(index, entry))
+    // Runs that are sent faster than they can be tried must not pile up.
+    let overtaker = || later_runs(index, entry).nth(1).filter(|_| !is_proven(&entry.run));
+    later_runs(index, entry).find(has_payload).or_else(overtaker).or_else(|| sharing::successor(index, entry))
 }
 
 /// The runs of the same target that take this one's place, or are about to.
