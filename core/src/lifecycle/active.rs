@@ -95,7 +95,7 @@ impl ActiveRun {
     /// The answer to `listing`, or else the request for it.
     pub fn page(&self, listing: &Listing) -> Result<Result<Arc<Value>, ApiError>, Request> {
         let known = self.listed.iter().find(|(asked, _)| asked == listing).map(|(_, answer)| answer.clone());
-        known.or((!self.is_trusted).then(|| Err(forged()))).ok_or_else(|| Request::List(listing.clone()))
+        known.or((!self.is_trusted).then(|| Err(forged()))).ok_or_else(|| Request::List(Box::new(listing.clone())))
     }
 
     pub fn progress(&mut self) -> &mut ReleaseStatus {

@@ -23,7 +23,7 @@ pub enum Request {
     /// In any order. `Lifecycle::on_write` for each.
     Write(Vec<(usize, Purpose, Call)>),
     /// `Lifecycle::on_list`.
-    List(Listing),
+    List(Box<Listing>),
     /// Takes our annotations off the ReplicaSets of this Deployment. It needs no answer.
     UnmarkReplicaSets(Value),
     /// Deletes the `rollback::stuck_pods` of this StatefulSet, which has this index. It needs no answer.

@@ -143,6 +143,9 @@ pub fn why_kept(listed: &Target, live: &Value) -> Option<String> {
         Some("somebody has made it again".into())
     } else if is_never_pruned(listed) {
         Some("its kind is never pruned".into())
+    } else if listed.namespace.is_none() && listed.group.ends_with(".k8s.io") && listed.resource.ends_with("classes") {
+        // Charts also leave out a class that they find in the cluster without Helm's own marks.
+        Some("objects of any namespace may name it".into())
     } else if let Some((key, word)) = KEEP_MARKS.iter().find(has_mark) {
         Some(format!("it has {key}: {word:?}"))
     } else if is_adopted {

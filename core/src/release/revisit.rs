@@ -45,8 +45,8 @@ pub fn revisit_obstacle(run: &MaintenanceRun, others: &[MaintenanceRun], how: Re
         let is_later = other.progress().started_at > status.started_at.or(Some(run.spec.requested_at));
         let shares =
             other.spec.target.key() == run.spec.target.key() || changed_keys(other).any(|key| own.contains(&key));
-        let is_live = !other.progress().rolled_back && !(undoes_it(other) && how == Revisit::Retry);
-        is_later && shares && is_live && !only_restarts(&other.spec.steps)
+        let is_gone = other.progress().rolled_back || (undoes_it(other) && how == Revisit::Retry);
+        is_later && shares && !is_gone && !only_restarts(&other.spec.steps)
     };
     let later = others.iter().filter(builds_on_it).max_by_key(|other| other.progress().started_at);
     Some(match (run.state(), how, later) {

@@ -113,7 +113,7 @@ impl Driver<'_> {
                 }
                 Request::List(listing) => {
                     let page = as_author()?.send(listing.request()).await;
-                    lifecycle.on_list(listing, page);
+                    lifecycle.on_list(*listing, page);
                 }
                 Request::OwnPayload(owns) => {
                     payloads::own(as_author()?, run, owns)

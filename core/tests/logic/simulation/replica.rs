@@ -200,12 +200,12 @@ impl Replica {
                             }
                             // It changes nothing, or the API server refuses it for a conflict.
                             Call::ApplyUnforced(manifest) => {
-                                let is_same = self
-                                    .world
-                                    .read(|api| {
-                                        api.targets.get(&name).is_some_and(|live| value_of(live) == value_of(&manifest))
-                                    })
-                                    .await;
+                                let fits = |live: &Value| {
+                                    ["spec", "data"]
+                                        .iter()
+                                        .all(|part| manifest.get(part).is_none_or(|it| *it == live[part]))
+                                };
+                                let is_same = self.world.read(|api| api.targets.get(&name).is_some_and(fits)).await;
                                 is_same
                                     .and_then(|is_same| if is_same { Ok(manifest) } else { error(ErrorKind::Conflict) })
                             }
@@ -247,7 +247,7 @@ impl Replica {
                     let is_listed = |object: &&Value| object["kind"] == *listing.kind.kind;
                     let page = |api: &Api| serde_json::json!({"items": api.hooks.objects.values().filter(is_listed).collect::<Vec<_>>()});
                     let page = self.world.read(page).await;
-                    lifecycle.on_list(listing, page);
+                    lifecycle.on_list(*listing, page);
                 }
                 Request::ReadRun(name) => lifecycle.on_run(self.get_run(&name).await),
                 Request::UpdateStatus(status) => lifecycle.on_status(self.put_status(replay(), *status).await),

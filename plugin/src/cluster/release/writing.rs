@@ -41,7 +41,7 @@ impl Cluster {
                 }
                 Request::List(listing) => {
                     let page = self.send(listing.request()).await;
-                    lifecycle.on_list(listing, page.map_err(|failure| failure.classify()));
+                    lifecycle.on_list(*listing, page.map_err(|failure| failure.classify()));
                 }
                 Request::Done(pause) => return pause.ok().flatten(),
                 _ => return None,

@@ -152,3 +152,15 @@ fn rules_that_the_cluster_aggregates_are_nobodys_conflict() {
     team.open();
     team.await_run(&run, "Succeeded");
 }
+
+#[test]
+fn a_class_that_has_left_the_release_stays() {
+    let team = Team::new("needed-class");
+    let class = json!({"apiVersion": "networking.k8s.io/v1", "kind": "IngressClass", "metadata": {"name": team.name}, "spec": {"controller": "example.com/edge"}});
+    apply(&team, "admin", "--name shop --prune", &[objects(1).remove(0), class]).ok();
+    assert_has(
+        &apply(&team, "admin", "--name shop --prune", &objects(2)[..1]).ok(),
+        &["kept: objects of any namespace may name it"],
+    );
+    team.admin("delete ingressclass needed-class").ok();
+}

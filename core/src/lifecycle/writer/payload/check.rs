@@ -57,7 +57,13 @@ pub(in crate::lifecycle) struct Check {
 
 pub(in crate::lifecycle) enum Checked {
     Needs(Need),
-    Done(Check),
+    Done(Box<Check>),
+}
+
+impl Checked {
+    pub fn done(check: Check) -> Self {
+        Self::Done(Box::new(check))
+    }
 }
 
 impl Check {
@@ -180,11 +186,11 @@ impl PayloadWriter {
             _ if item.is_ordinary() => self.check_apply(active, at, payload, (live, &shape), sends)?,
             // Nothing is known of these without a dry run.
             _ if !sends => {
-                Checked::Done(Check { changes: !item.is_hook() && item.phase != Phase::List, ..Check::default() })
+                Checked::done(Check { changes: !item.is_hook() && item.phase != Phase::List, ..Check::default() })
             }
             Phase::Prune => self.check_deletion(active, at, item, live)?,
             Phase::List => match self.write_list(active, at, payload, Purpose::DryRun)? {
-                Need::Nothing => Checked::Done(Check::default()),
+                Need::Nothing => Checked::done(Check::default()),
                 need => Checked::Needs(need),
             },
             _ if item.is_hook() => self.check_hook(active, at, payload, live)?,
@@ -192,7 +198,7 @@ impl PayloadWriter {
         };
         let mut check = match checked {
             Checked::Needs(need) => return Ok(need),
-            Checked::Done(check) => check,
+            Checked::Done(check) => *check,
         };
         if sends {
             let (catalog, author) = (context.index.windows.catalog(), &active.run.spec.author);
@@ -245,7 +251,7 @@ impl PayloadWriter {
             (Some(Err(error)), ObjectPlan::Create, _) if payload.may_skip_dry_run(item, &error) => None,
             (Some(answer), ..) => Some(answer?),
         };
-        Ok(Checked::Done(match (plan, live, applied.as_deref()) {
+        Ok(Checked::done(match (plan, live, applied.as_deref()) {
             (ObjectPlan::Merge(merged), _, Some(applied))
                 if by_manifest && !is_same_content(&merged.object, applied, shape) =>
             {

@@ -61,7 +61,7 @@ impl PayloadWriter {
             {
                 Err(error)
             }
-            Some(_) => Ok(Checked::Done(Check::default())),
+            Some(_) => Ok(Checked::done(Check::default())),
         }
     }
 

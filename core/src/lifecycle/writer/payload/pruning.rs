@@ -155,7 +155,7 @@ impl PayloadWriter {
             // Also for one that stays: that shows that the author may touch what the release names.
             None => Ok(Checked::Needs(Need::Call(Purpose::DryRun, Call::Delete(uid_of(item, live))))),
             Some(Err(error)) if !error.is_stale() && (changes || error.forbids("delete")) => Err(error),
-            Some(_) => Ok(Checked::Done(Check { changes, ..Check::default() })),
+            Some(_) => Ok(Checked::done(Check { changes, ..Check::default() })),
         }
     }
 

@@ -51,7 +51,7 @@ impl PayloadWriter {
         }
         let has_changed = item.base.as_ref().is_some_and(|base| live.map(content_digest).as_ref() != Some(base));
         let conflicts = Vec::from_iter(has_changed.then(|| item.whole_conflict("changed")));
-        Ok(Checked::Done(Check { changes: true, conflicts, ..Check::default() }))
+        Ok(Checked::done(Check { changes: true, conflicts, ..Check::default() }))
     }
 
     /// Sends its manifest, for this purpose.
