@@ -36,9 +36,12 @@ pub fn guards_of(catalog: &Catalog, run: &MaintenanceRun, namespace_labels: &Lab
         || spec.kind.tool().is_some()
         || spec.target.group == HELM_GROUP
     {
-        // Its objects are in the payload, or with a tool. They are judged anew before they are written.
-        let named = spec.windows.iter().filter_map(|name| catalog.get(name));
-        return named.map(|policy| Guard { policy: policy.clone(), queueable: true, ground: Ground::Rule }).collect();
+        // Its objects are in the payload, or with a tool. They are judged anew before they are written,
+        // and a window that is found to guard them then has its say in the soak and the rollback.
+        let found =
+            run.progress().release.iter().filter(|_| !run.starts_at_once()).flat_map(|it| it.windows.iter().flatten());
+        let named = spec.windows.iter().chain(found).filter_map(|name| catalog.get(name));
+        return distinct(named.map(|policy| Guard { policy: policy.clone(), queueable: true, ground: Ground::Rule }));
     }
     let labelled = |text: &str| {
         let mut object: serde_json::Map<String, Value> = serde_json::from_str(text).ok()?;

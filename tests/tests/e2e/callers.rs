@@ -124,3 +124,13 @@ fn the_front_proxys_ca_can_rotate_and_without_the_api_service_changes_are_still_
     team.open();
     team.await_run(&early, "Succeeded");
 }
+
+#[test]
+fn a_connection_that_the_api_server_has_not_used_yet_stays_open() {
+    let cluster = Cluster::shared();
+    let (mut spare, mut stranger) = (cluster.wire_as_front_proxy(), cluster.wire());
+    [&mut spare, &mut stranger].into_iter().for_each(|wire| wire.send(b"").expect("a handshake"));
+    std::thread::sleep(std::time::Duration::from_secs(7));
+    assert!(stranger.post(TRUSTED_PATH, b"{}").is_err());
+    assert_eq!(spare.post(TRUSTED_PATH, b"{}").unwrap().0, 400);
+}

@@ -62,6 +62,12 @@ pub struct Peer {
     checked: Mutex<Option<(Arc<FrontProxy>, Instant)>>,
 }
 
+impl Peer {
+    pub fn has_certificate(&self) -> bool {
+        !self.chain.is_empty()
+    }
+}
+
 impl Issuer {
     fn new(pem: &[u8], names: Vec<String>) -> anyhow::Result<Self> {
         let mut roots = RootCertStore::empty();

@@ -39,10 +39,14 @@ struct Activity {
 
 /// Serves until the process stops, and then until the requests under way are answered. Each request has what the
 /// `handshake` has found out as an extension.
+///
+/// A peer that `may_idle` has no deadline for its first request. After a burst the API server keeps connections that
+/// it has never used, and a request that crosses their closing would fail.
 pub async fn serve<S, P, F>(
     listener: TcpListener,
     most: usize,
     handshake: impl Fn(TcpStream) -> F,
+    may_idle: fn(&P) -> bool,
     routes: Router,
     mut phase: watch::Receiver<Phase>,
 ) where
@@ -74,15 +78,16 @@ pub async fn serve<S, P, F>(
         }
         drop(stream.set_nodelay(true));
         let activity = Arc::new(Mutex::new(Activity { is_busy: false, since: Instant::now(), has_spoken: false }));
-        let task = tasks.spawn(serve_one(handshake(stream), activity.clone(), routes.clone(), phase.clone()));
+        let task = tasks.spawn(serve_one(handshake(stream), may_idle, activity.clone(), routes.clone(), phase.clone()));
         open.insert(task.id(), (task, activity));
     }
     drop(listener);
     while tasks.join_next().await.is_some() {}
 }
 
-async fn serve_one<S: AsyncRead + AsyncWrite + Unpin + Send + 'static>(
-    handshake: impl Future<Output = Option<(S, impl Clone + Send + Sync + 'static)>>,
+async fn serve_one<S: AsyncRead + AsyncWrite + Unpin + Send + 'static, P: Clone + Send + Sync + 'static>(
+    handshake: impl Future<Output = Option<(S, P)>>,
+    may_idle: fn(&P) -> bool,
     activity: Arc<Mutex<Activity>>,
     routes: Router,
     mut phase: watch::Receiver<Phase>,
@@ -111,7 +116,7 @@ async fn serve_one<S: AsyncRead + AsyncWrite + Unpin + Send + 'static>(
     let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
     let stays_silent = async {
         sleep_until(deadline).await;
-        if activity.lock().has_spoken {
+        if may_idle(&peer) || activity.lock().has_spoken {
             std::future::pending::<()>().await;
         }
     };

@@ -36,7 +36,15 @@ pub async fn admission(
     routes: Router,
     phase: watch::Receiver<Phase>,
 ) -> anyhow::Result<()> {
-    connections::serve(listener, 1024, |stream| tls.clone().accept(stream), routes, phase).await;
+    connections::serve(
+        listener,
+        1024,
+        |stream| tls.clone().accept(stream),
+        |peer| peer.has_certificate(),
+        routes,
+        phase,
+    )
+    .await;
     Ok(())
 }
 
@@ -58,6 +66,6 @@ pub async fn admin(
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))
         .route("/metrics", get(async move || ([(CONTENT_TYPE, media)], scrape::scrape(&index, &certificate))));
-    connections::serve(listener, 256, |stream| async { Some((stream, ())) }, routes, phase).await;
+    connections::serve(listener, 256, |stream| async { Some((stream, ())) }, |()| false, routes, phase).await;
     Ok(())
 }

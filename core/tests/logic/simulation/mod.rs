@@ -128,7 +128,7 @@ fn every_history_keeps_the_promises_and_every_run_ends() {
 /// other histories, and then calls for a long run.
 #[test]
 fn the_rarest_histories_keep_the_promises_too() {
-    for seed in [956, 1_516, 5_390, 5_467, 6_200, 43_008, 222_375, 453_479, 931_548] {
+    for seed in [956, 1_516, 5_390, 5_467, 6_200, 43_008, 70_449, 87_985, 222_375, 453_479, 931_548] {
         history::play(seed, false);
     }
 }
