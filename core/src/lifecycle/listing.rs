@@ -1,6 +1,6 @@
 //! A page of objects that a lifecycle asks for.
 
-use kube::api::ListParams;
+use kube::core::params::ListParams;
 use serde_json::Value;
 
 use crate::{change::Built, lifecycle::Target};
