@@ -35,15 +35,21 @@ fn ctrl_c_and_a_freeze_during_a_hook_stop_nothing() {
     assert_eq!(team.cluster.window(&team.name)["status"]["pacing"]["lastStart"], Value::Null);
 }
 
-#[test]
-fn a_release_whose_run_is_deleted_is_finished_and_leaves_no_payload() {
-    let team = with_jobs(Team::new("run-deleted"));
+/// The hook cannot end until the test lets the team's pods go on.
+fn with_run_deleted_during_its_hook(name: &str) -> Team<'static> {
+    let team = with_jobs(Team::new(name));
     ["web", "worker"].iter().for_each(|name| team.await_rollout(name));
     team.cluster.kubelet.hold(&team.name);
     let run = queue(&team, &[objects(2), vec![hook("migrate", "succeeds", "before")]].concat());
     team.open();
     eventually("the hook", || (team.run(&run)["status"]["release"]["hook"]["created"] == true).then_some(()));
     team.admin(&format!("delete maintenancerun {run}")).ok();
+    team
+}
+
+#[test]
+fn a_release_whose_run_is_deleted_is_finished_and_leaves_no_payload() {
+    let team = with_run_deleted_during_its_hook("run-deleted");
     team.close();
     holds_for(Duration::from_secs(2), "the payload stays", || payloads(&team).len() == 1);
     team.cluster.kubelet.release(&team.name);
@@ -170,13 +176,7 @@ fn a_job_that_is_deleted_while_no_leader_runs_has_run_once_in_the_end() {
 
 #[test]
 fn a_sender_who_comes_after_a_deleted_run_waits_for_it_and_leaves_no_flood_of_runs() {
-    let team = with_jobs(Team::new("run-ghost"));
-    ["web", "worker"].iter().for_each(|name| team.await_rollout(name));
-    team.cluster.kubelet.hold(&team.name);
-    let run = queue(&team, &[objects(2), vec![hook("migrate", "succeeds", "before")]].concat());
-    team.open();
-    eventually("the hook", || (team.run(&run)["status"]["release"]["hook"]["created"] == true).then_some(()));
-    team.admin(&format!("delete maintenancerun {run}")).ok();
+    let team = with_run_deleted_during_its_hook("run-ghost");
 
     let before = team.runs().len();
     apply(&team, "alice", "--name shop --timeout 3s --wait", &objects(3))
