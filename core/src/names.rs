@@ -83,3 +83,16 @@ pub(crate) const SERVICE_ACCOUNT: &str = "system:serviceaccount:";
 
 /// The group of a run's target if that is a Helm release, which is no object.
 pub(crate) const HELM_GROUP: &str = "helm.sh";
+
+/// Whether `text` could name a namespace or a resource.
+pub(crate) fn is_dns_label(text: &str) -> bool {
+    is_word(text, "-") && !text.contains(|c: char| c.is_ascii_uppercase())
+}
+
+pub(crate) fn is_word(text: &str, inner: &str) -> bool {
+    let alphanumeric = |c: char| c.is_ascii_alphanumeric();
+    text.len() <= 63
+        && text.starts_with(alphanumeric)
+        && text.ends_with(alphanumeric)
+        && text.chars().all(|c| alphanumeric(c) || inner.contains(c))
+}

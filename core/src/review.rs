@@ -1,6 +1,6 @@
 //! An admission request, read only as far as a verdict needs.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, sync::OnceLock};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -51,6 +51,10 @@ pub struct Review<'a> {
     pub labels_known: bool,
     /// For an eviction: the pod's node, once it has been looked up.
     pub node: Option<String>,
+    /// For one of Helm's Secrets: the HelmRelease that it is written for, once that has been looked up.
+    pub(crate) helm_release_object: Option<Target>,
+    /// For one of Helm's Secrets: the namespaces of its release, the release's own first. Finding them unpacks it.
+    pub(crate) helm_namespaces: OnceLock<Vec<String>>,
     pub author: Author,
     pub dry_run: bool,
     /// The field manager, if the client named one.
@@ -181,6 +185,8 @@ impl<'a> Review<'a> {
             labels_known: matches!(subresource.as_str(), "" | "status" | "finalize"),
             subresource: subresource.into(),
             node: None,
+            helm_release_object: None,
+            helm_namespaces: OnceLock::new(),
             relocated_by: None,
             is_partial: false,
             author: part(request.get("userInfo"), "userInfo")?,
@@ -222,6 +228,13 @@ impl<'a> Review<'a> {
     pub(crate) fn own_namespace(&self) -> Option<String> {
         let stated = self.new.as_ref().or(self.old.as_ref()).and_then(|object| object.metadata.text("namespace"));
         stated.map(Cow::into_owned).or_else(|| self.target.namespace.clone())
+    }
+
+    pub(crate) fn deletes_namespace(&self) -> bool {
+        self.operation == Operation::Delete
+            && self.target.group.is_empty()
+            && self.target.resource == "namespaces"
+            && !self.is_terminating()
     }
 
     pub fn is_eviction(&self) -> bool {

@@ -1535,14 +1535,39 @@ spec:
                 - version
                 type: object
               tool:
-                description: For a Direct change that a tool makes to several objects.
+                description: For a change that a tool makes to several objects.
                 nullable: true
                 properties:
+                  admitted:
+                    description: "For a sync that was held: when the tool was last let begin."
+                    nullable: true
+                    properties:
+                      at:
+                        description: When it was let in.
+                        format: date-time
+                        type: string
+                      attempt:
+                        description: The number of the run's attempt.
+                        format: uint32
+                        minimum: 0.0
+                        type: integer
+                    required:
+                    - at
+                    - attempt
+                    type: object
+                  hasWritten:
+                    description: Whether a write of the tool's has been let in.
+                    type: boolean
+                  namespaces:
+                    description: The namespaces in which a window guards the change.
+                    items:
+                      type: string
+                    type: array
                   objects:
                     default: []
                     description: >-
-                      First the Secret, Application or Kustomization that shows the tool's progress,
-                      and then what it has changed.
+                      First the Secret or the object of Argo CD or Flux that shows the tool's
+                      progress, and then what it has changed.
                     items:
                       description: An object that a tool has written.
                       properties:
@@ -1612,11 +1637,11 @@ spec:
                     type: string
                 type: object
               wake:
-                description: "For a Blocked Application, Kustomization or HelmRelease: how to find it when it is woken."
+                description: "For a held Application, Kustomization or HelmRelease: how to find it when it is woken."
                 nullable: true
                 properties:
                   held:
-                    description: The object whose change was held. An override of that wakes the tool too.
+                    description: The object whose change was held first.
                     nullable: true
                     properties:
                       group:
@@ -2197,6 +2222,40 @@ spec:
                 required:
                 - at
                 - run
+                type: object
+              tool:
+                description: For the change of Helm, Argo CD or Flux.
+                properties:
+                  commit:
+                    description: The commit or the chart's version that the sync deploys.
+                    type: string
+                  cutShort:
+                    description: Why it has ended before it was whole, if it has not failed.
+                    type: string
+                  ended:
+                    description: Whether the tool has said that it has ended.
+                    type: boolean
+                  failure:
+                    description: Its error, if it has failed.
+                    type: string
+                  lendsSlots:
+                    description: >-
+                      Whether nothing but the tool is waited for. A sync that this one has made may
+                      then use its slots.
+                    type: boolean
+                  parent:
+                    description: >-
+                      The Application or Kustomization that has made this sync's own, as
+                      NAMESPACE/GROUP/RESOURCE/NAME.
+                    type: string
+                  turnSince:
+                    description: Since when the run has its slots, and the tool may begin.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  woken:
+                    description: Whether the tool has been woken since.
+                    type: boolean
                 type: object
               unfollowed:
                 description: What the run has changed and does not wait for, each with the reason.

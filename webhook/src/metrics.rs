@@ -41,7 +41,6 @@ pub enum Failure {
     WriteBlockedRecord,
     DropBlockedRecord,
     RecordHelmUpgrade,
-    Wake,
     WriteWindowNote,
     AskGate,
     Notify,

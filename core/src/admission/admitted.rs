@@ -1,9 +1,6 @@
 //! The effects of an admitted change.
 
-use super::{
-    blocked::unblocked_targets, direct::enclosing_run, effects::Effect, gitops::settled_targets, rollbacks,
-    verdict::Verdict, wording,
-};
+use super::{blocked::unblocked_targets, effects::Effect, gitops::settled_runs, rollbacks, verdict::Verdict, wording};
 use crate::{
     index::Index,
     machine::RunState,
@@ -27,12 +24,10 @@ pub(super) fn effects(index: &Index, review: &Review, verdict: &Verdict, now: Ti
         let entry = Box::new(history::warned(target, user, wording::cause(verdict, now), now));
         effects.push(Effect::CountInHistory { occasion: review.attempts_id(), entry });
     }
-    let mut unblocked = settled_targets(index, review);
     if !verdict.guards.is_empty() {
-        unblocked.extend(unblocked_targets(index, review));
+        effects.extend(unblocked_targets(review).map(|target| Effect::Unblock(Box::new(target))));
     }
-    effects.extend(unblocked.into_iter().map(|target| Effect::Unblock(Box::new(target))));
-    effects.extend(enclosing_run(index, review, now).map(|run| Effect::FollowPart(Box::new(run))));
+    effects.extend(settled_runs(index, review).map(|run| Effect::Settle(Box::new(run.clone()))));
     if review.operation != Operation::Create && review.subresource.is_empty() {
         let releases = index.runs.releases_with(&target.key()).iter().map(|entry| &entry.run);
         let queued =

@@ -2,12 +2,9 @@
 
 use chrono::TimeDelta;
 
-use super::{
-    NotQueued, Verdict,
-    gitops::{Sender, held_sender, helm_release, recorded_helm_release, sender},
-};
+use super::{NotQueued, Verdict};
 use crate::{
-    api::{Author, MaintenanceRun, Mode, RunKind, Target, Tool},
+    api::{MaintenanceRun, Mode, RunKind, Target},
     index::{Index, naming::run_name, trim_labels},
     policy::Ground,
     queue::intake::enqueue::{add_windows, is_full, new_run},
@@ -27,14 +24,6 @@ pub fn blocked_name(target: &Target) -> String {
     run_name(target, "blocked")
 }
 
-/// The run that shows a denied change as Blocked.
-pub struct BlockedRecord {
-    pub run: MaintenanceRun,
-    /// For one of Helm's Secrets: its release and its writer. The record gives way to that of a HelmRelease, if the
-    /// release has one.
-    pub helm_release: Option<(String, Author)>,
-}
-
 /// The record of a denied change, if somebody is waiting to send it again. A tool keeps trying and is worth showing;
 /// a person who was plainly told no is not waiting for anything.
 pub(super) fn blocked_record(
@@ -43,7 +32,7 @@ pub(super) fn blocked_record(
     verdict: &Verdict,
     why: &NotQueued,
     now: Time,
-) -> Option<BlockedRecord> {
+) -> Option<MaintenanceRun> {
     let is_waiting = match why {
         // Its author has been told to send a release instead.
         _ if verdict.held_deployer(review).is_some_and(|deployer| deployer.is_kubectl()) => false,
@@ -55,19 +44,14 @@ pub(super) fn blocked_record(
         }
         _ => false,
     };
-    let sender = held_sender(index, review, verdict);
     // A held Kustomization sends nothing but dry runs. No other dry run leaves a trace.
-    if review.dry_run && sender.is_none() {
+    if review.dry_run && review.sender().is_none() {
         return None;
     }
-    let helm_release = helm_release(review).filter(|_| verdict.holds_whole(Tool::Flux, &review.author));
-    let is_woken = sender.is_some() || helm_release.is_some();
     // An uninstall has the record of its Secret, and needs none for each object.
-    if !is_woken
-        && (!is_waiting
-            || review.is_relocated()
-            || verdict.guards.iter().any(|guard| guard.ground == Ground::Unlabelling))
-    {
+    let is_unlabelling = verdict.guards.iter().any(|guard| guard.ground == Ground::Unlabelling);
+    let is_part = review.is_relocated() && !review.target.is_helm_revision();
+    if review.sender().is_none() && (!is_waiting || is_part || is_unlabelling) {
         return None;
     }
     let mut run = record_of(review, RunKind::Blocked { why: why.to_string() }, &blocked_name(&review.target), now);
@@ -81,57 +65,28 @@ pub(super) fn blocked_record(
     if let Some(manager) = review.manager.as_deref().or(inferred) {
         run.spec.summary += &format!(" by {}", printable(super::verdict::client_name(manager)));
     }
-    let run = match sender {
-        Some(sender) => wake_record(run, sender, &review.author),
-        None => match review.target.helm_release_target() {
-            Some(release) => helm_record(run, release, review),
-            None => run,
-        },
-    };
-    Some(BlockedRecord { run, helm_release: helm_release.map(|release| (release, review.author.clone())) })
+    Some(match (review.sender(), review.target.helm_release_target()) {
+        (Some(object), _) => record_for(run, Target { namespace: Some(review.target.home().into()), ..object }, "sync"),
+        (_, Some(release)) => {
+            record_for(run, release, if review.operation == Operation::Create { "upgrade" } else { "uninstall" })
+        }
+        _ => run,
+    })
 }
 
-/// The `record` of one of Helm's Secrets, turned into that of its release.
-fn helm_record(mut record: MaintenanceRun, release: Target, review: &Review) -> MaintenanceRun {
-    let spec = &mut record.spec;
-    spec.summary = if review.operation == Operation::Create { "upgrade" } else { "uninstall" }.into();
-    spec.kind = RunKind::Blocked { why: NotQueued::Manager("Helm".into()).to_string() };
-    spec.target = release;
-    record.metadata.name = Some(blocked_name(&record.spec.target));
+/// The `record` of one request of a tool's, turned into that of the `whole`.
+fn record_for(mut record: MaintenanceRun, whole: Target, summary: &str) -> MaintenanceRun {
+    record.metadata.name = Some(blocked_name(&whole));
+    record.spec.summary = summary.into();
+    record.spec.target = whole;
     record
 }
 
 /// The targets whose Blocked records an admitted request ends: its own, its Helm release's and its sender's.
-pub(super) fn unblocked_targets(index: &Index, review: &Review) -> impl Iterator<Item = Target> {
-    let by_release = || recorded_helm_release(index, review.target.home(), &helm_release(review)?);
-    let sender = sender(index, review).or_else(by_release).map(|sender| sender.target);
+pub(super) fn unblocked_targets(review: &Review) -> impl Iterator<Item = Target> {
+    let sender = review.sender().map(|object| Target { namespace: Some(review.target.home().into()), ..object });
     let own = Target { labels: Default::default(), ..review.target.clone() };
     [own].into_iter().chain(review.target.helm_release_target()).chain(sender)
-}
-
-/// The `record` of a held request, turned into that of its sender, who is woken as `user`.
-pub fn wake_record(mut record: MaintenanceRun, Sender { target, wake }: Sender, user: &Author) -> MaintenanceRun {
-    let spec = &mut record.spec;
-    let (tool, what) = match (target.kind.as_str(), &wake.helm_release) {
-        ("Application", _) => ("Argo CD", "sync".to_owned()),
-        (_, Some(release)) => ("Flux", format!("release {release}")),
-        _ => ("Flux", spec.target.reference()),
-    };
-    spec.summary = printable(&format!("in {}: {what}", wake.namespace));
-
-    spec.author = user.clone();
-    spec.kind = RunKind::Wake { why: NotQueued::Manager(tool.into()).to_string(), wake };
-    record.metadata.name = Some(blocked_name(&target));
-    record.metadata.namespace = Some(target.home().to_owned());
-    record.spec.target = target;
-    record
-}
-
-/// Whether `target`'s record has ended with a wake-up, or an attempt at one. It is history then, and no longer
-/// stands for a request that waits.
-pub fn has_been_woken(index: &Index, target: &Target) -> bool {
-    let mut stored = index.runs.of(target).iter().filter(|entry| entry.deleted_at.is_none());
-    stored.any(|entry| entry.run.spec.kind.wake().is_some() && !entry.is_unfinished())
 }
 
 /// Tools retry in a loop; their record is written no more often than this.
@@ -151,7 +106,7 @@ pub fn blocked_write(index: &Index, mut record: MaintenanceRun) -> Option<Blocke
         return (!is_full(index, &record.spec.target)).then_some(BlockedWrite { record, deletes_earlier: false });
     };
     let is_recent = record.spec.requested_at - earlier.spec.requested_at < BLOCKED_RECORD_EVERY;
-    if is_recent && !has_been_woken(index, &record.spec.target) {
+    if is_recent {
         return None;
     }
     let goes_on = !earlier.state().is_finished() && earlier.spec.author.username == record.spec.author.username;

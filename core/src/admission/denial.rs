@@ -63,6 +63,18 @@ impl Denial {
         let (cause, opening) = (cause(verdict, now), opening(verdict, now));
         let mut lines = Vec::new();
         match &self.fate {
+            Fate::Queued(run) if run.spec.kind.is_held_sync() => {
+                let (name, flag) = (run.name(), namespace_flag(run.spec.target.home()));
+                lines.push(format!("NOT APPLIED: {cause}. The sync is queued as run {name}. {opening}"));
+                lines.extend(
+                    review
+                        .drops_restart()
+                        .then(|| "Flux also undoes a kubectl rollout restart, which restarts the pods.".to_owned()),
+                );
+                lines.push(format!(
+                    "It deploys what is newest by then. To keep it out: kubectl maint run hold {name}{flag}"
+                ));
+            }
             Fate::Queued(run) => {
                 let RunSpec { steps, summary, notes, replaces, .. } = &run.spec;
                 lines.push(format!("NOT APPLIED: {cause}. The change is queued as run {}. {opening}", run.name()));
@@ -93,7 +105,7 @@ impl Denial {
             }
             Fate::NotQueued(why) => {
                 lines.push(format!("NOT APPLIED: {cause}. NOT QUEUED: {why}. {opening}"));
-                let of_tool = tool_advice(review, verdict, *why != NotQueued::DenyOnly);
+                let of_tool = tool_advice(review, verdict);
                 let of_drain = self
                     .ends_drain
                     .then(|| "The node is not cordoned, so the drain stops. Re-run it in the window.".to_owned());
@@ -102,7 +114,7 @@ impl Denial {
         }
         lines.extend(frozen_by(verdict, now));
         lines.extend(self.undoes_part_of.as_deref().map(undo_advice).or_else(|| rollback_advice(review, verdict)));
-        lines.extend(other_objects(review, verdict).map(str::to_owned));
+        lines.extend(other_objects(review, verdict).filter(|_| review.sender().is_none()).map(str::to_owned));
         lines.push(self.way_past(review, verdict));
         let approvals = verdict.deciding().map(|hold| hold.policy.override_approvals).max().unwrap_or_default();
         if approvals > 0 && verdict.may_override() {
@@ -119,7 +131,9 @@ impl Denial {
     pub(super) fn warning(&self, review: &Review, verdict: &Verdict, now: Time) -> Option<String> {
         let reference = review.target.reference();
         Some(harmless(&match &self.fate {
-            Fate::Queued(run) => format!("{reference} was not changed: the change is queued as run {}", run.name()),
+            Fate::Queued(run) if !run.spec.kind.is_held_sync() => {
+                format!("{reference} was not changed: the change is queued as run {}", run.name())
+            }
             Fate::NotQueued(why @ (NotQueued::Storage(_) | NotQueued::TooLarge | NotQueued::TooMany)) => {
                 format!("{reference}: NOT QUEUED: {why}")
             }
@@ -152,7 +166,7 @@ impl Denial {
                 format!("If it cannot wait, {}", ask_somebody(review, "maint-overrider"))
             }
             Fate::Queued(run) => {
-                let flag = namespace_flag(review.target.home());
+                let flag = namespace_flag(run.spec.target.home());
                 format!("To run now:  kubectl maint run now {}{flag} --reason WHY", run.name())
             }
             _ => format!("To override: {} --for 30m --reason WHY", override_command(review, verdict)),
@@ -196,12 +210,12 @@ fn ask_somebody(review: &Review, role: &str) -> String {
 }
 
 /// None unless the request is one of several that a window holds together.
-fn tool_advice(review: &Review, verdict: &Verdict, is_woken: bool) -> Option<String> {
+fn tool_advice(review: &Review, verdict: &Verdict) -> Option<String> {
     let is_held = |tool: &Tool| match tool {
         Tool::Deployer => verdict.held_deployer(review).is_some(),
         tool => verdict.holds_whole(*tool, &review.author),
     };
-    Tool::ALL.into_iter().filter(is_held).find_map(|tool| tool.integration().advice(review, is_woken))
+    Tool::ALL.into_iter().filter(is_held).find_map(|tool| tool.integration().advice(review))
 }
 
 /// What the reader of a denial may do in the namespace of its run and its overrides.
@@ -230,7 +244,7 @@ fn other_objects(review: &Review, verdict: &Verdict) -> Option<&'static str> {
         None
     } else if is_apply && review.operation != Operation::Delete && review.run().is_none() {
         Some("Other objects in the same command were not held. To hold them together: kubectl maint apply -f PATH")
-    } else if review.operation == Operation::Delete && tool_advice(review, verdict, true).is_none() {
+    } else if review.operation == Operation::Delete && tool_advice(review, verdict).is_none() {
         Some(
             "Other objects in the same command were not held. To hold them together: kubectl maint apply --name NAME --prune",
         )
@@ -268,8 +282,11 @@ fn override_command(review: &Review, verdict: &Verdict) -> String {
     if let Some(node) = node {
         return format!("kubectl maint override {}", shell_word(&format!("node/{node}")));
     }
+    if let Some(object) = review.sync_object() {
+        return format!("kubectl maint override {}{}", shell_word(&object.reference()), namespace_flag(object.home()));
+    }
     // The name of Helm's next release Secret is of no use to anybody, and Helm goes on to change other objects.
-    let whole_namespace = tool_advice(review, verdict, true).is_some()
+    let whole_namespace = tool_advice(review, verdict).is_some()
         || target.resource == "secrets"
         || target.kind == "Scale"
         || target.name.is_empty();

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Verdict, blocked::record_of, exemptions::hook_slots, finishing::lets_finish};
+use super::{Verdict, blocked::record_of, exemptions::hook_slots, finishing::lets_finish, parts};
 use crate::{
-    api::{FollowedObject, MaintenanceRun, Mode, Reservation, RunKind, Target, Tool, ToolChange, pacing::Wait},
+    api::{MaintenanceRun, Reservation, RunKind, Target, ToolChange, pacing::Wait},
     change::summarize,
     index::{Index, ReplayBlocker, naming::run_name},
     lifecycle::rollout,
@@ -19,9 +19,6 @@ use crate::{
     time::Time,
 };
 
-/// The most objects that the run of a tool's change follows.
-const MOST_FOLLOWED: usize = 200;
-
 /// One admitted request, or the first of a tool's, and the run that it should get.
 pub(super) struct DirectChange {
     /// The object, or for a tool its Helm release, Application or Kustomization.
@@ -32,16 +29,34 @@ pub(super) struct DirectChange {
 }
 
 impl DirectChange {
-    /// A tool's requests are one change only if a window that guards them has the tool's preset.
-    pub fn of(review: &Review, verdict: &Verdict) -> Self {
+    /// A tool's requests are one change only if a window that guards them has the tool's preset. `namespaces` are those in
+    /// which it is guarded.
+    pub fn of(index: &Index, review: &Review, verdict: &Verdict, namespaces: &[String]) -> Self {
         let is_whole = |tool| verdict.guards.iter().any(|guard| guard.policy.holds_whole(tool, &review.author));
-        match Tool::stateful().filter(|(tool, _)| is_whole(*tool)).find_map(|(_, tool)| tool.begun_change(review)) {
-            Some((target, tool)) => {
-                let object = tool.objects.first().map(|object| object.target.key()).unwrap_or_default();
-                Self { id: digest([object.as_str(), &review.author.username]), target, tool: Some(tool) }
-            }
-            None => Self { target: review.target.clone(), id: review.change_id(), tool: None },
+        let Some((_, target, mut tool)) = review.tool_change().filter(|(tool, ..)| is_whole(*tool)) else {
+            return Self { target: review.target.clone(), id: review.change_id(), tool: None };
+        };
+        let object = tool.objects.first().map(|object| object.target.key()).unwrap_or_default();
+        tool.add_namespaces(namespaces);
+        // It takes over from the sync before it, whose rollouts may yet fail.
+        for earlier in index
+            .runs
+            .syncs_of(&object)
+            .filter(|entry| entry.run.facts().written)
+            .filter_map(|entry| entry.run.spec.kind.tool())
+        {
+            tool.add_namespaces(&earlier.namespaces);
+            tool.objects.extend(earlier.objects.iter().skip(1).cloned());
         }
+        if review.sync_object().is_some() {
+            parts::add_write(&mut tool, &[], review);
+        }
+        Self { id: digest([object.as_str(), &review.author.username]), target, tool: Some(tool) }
+    }
+
+    /// The object for which one request at a time is worked on.
+    pub fn subject(&self) -> &Target {
+        self.tool.iter().flat_map(|tool| tool.objects.first()).map(|own| &own.target).next().unwrap_or(&self.target)
     }
 
     pub fn is_by_tool(&self) -> bool {
@@ -93,7 +108,7 @@ impl DirectChange {
         if let Some((tool, reservation)) = self.tool.clone().zip(run.spec.kind.reservation().cloned()) {
             run.metadata.name = Some(run_name(&self.target, format!("d{:x}", now.timestamp_millis())));
             run.spec.target = self.target.clone();
-            run.spec.summary = if review.target.is_helm_revision() { "upgrade" } else { "sync" }.into();
+            run.spec.summary = if review.sync_object().is_some() { "sync" } else { "upgrade" }.into();
             run.spec.kind = RunKind::Tool(reservation, tool);
         }
         run
@@ -103,38 +118,17 @@ impl DirectChange {
 /// The open windows that supervise an admitted request. A part of a tool's change, and what a hook changes, belong
 /// to a run already.
 pub(super) fn supervising(index: &Index, review: &Review, verdict: &Verdict, now: Time) -> Vec<Arc<Policy>> {
-    let guards = verdict.guards.iter().filter(|guard| guard.policy.supervises() && guard.ground == Ground::Rule);
+    // A sync that comes while an earlier one is followed is followed too.
+    let earlier = || review.sync_object().into_iter().flat_map(|object| index.runs.syncs_of(&object.key()));
+    let follows =
+        |policy: &Policy| earlier().any(|it| it.run.facts().written && it.run.spec.windows.contains(&policy.name));
+    let guards = verdict
+        .guards
+        .iter()
+        .filter(|guard| (guard.policy.supervises() || follows(&guard.policy)) && guard.ground == Ground::Rule);
     let open = guards.map(|guard| &guard.policy).filter(|policy| policy.outlook(now).admits());
     let own = open.filter(|policy| !lets_finish(index, review, policy, now) && hook_slots(index, review).is_empty());
     own.cloned().collect()
-}
-
-/// The run of the tool's change that an admitted update belongs to.
-pub(super) fn enclosing_run(index: &Index, review: &Review, now: Time) -> Option<MaintenanceRun> {
-    let is_update = review.operation == Operation::Update && !review.dry_run && review.may_be_stored();
-    if !is_update || index.runs.running().next().is_none() {
-        return None;
-    }
-    let target =
-        Tool::stateful().find_map(|(_, tool)| tool.run_target(&tool.part(review)?.subject, review.target.home()))?;
-    let is_going = |run: &&MaintenanceRun| run.spec.kind.mode() == Mode::Direct && run.state() == RunState::Running;
-    let run = index.runs.stored_for(&target).filter(is_going).max_by_key(|run| run.spec.queued_at)?;
-    let mut windows = run.spec.windows.iter().filter_map(|name| index.windows.catalog().get(name));
-    windows.any(|policy| lets_finish(index, review, policy, now)).then(|| run.clone())
-}
-
-/// The stored `run`, which follows the object of this request too. None if it does already, or has no room.
-pub fn with_part(index: &Index, mut run: MaintenanceRun, review: &Review) -> Option<MaintenanceRun> {
-    let windows = run.spec.windows.iter().filter_map(|name| index.windows.catalog().get(name));
-    let windows: Vec<Arc<Policy>> = windows.cloned().collect();
-    let target = Target { labels: Default::default(), ..review.target.clone() };
-    let RunKind::Tool(_, ToolChange { objects, .. }) = &mut run.spec.kind else { return None };
-    if objects.len() >= MOST_FOLLOWED || objects.iter().any(|object| object.target == target) {
-        return None;
-    }
-    let before = rollout::revision(&review.old_object().unwrap_or_default(), rollout::signal(&windows, &target));
-    objects.push(FollowedObject { target, before });
-    Some(run)
 }
 
 /// The run for a direct change that holds `slot` in `windows`. `request` is the change, if it could be read.

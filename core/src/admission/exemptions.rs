@@ -7,6 +7,7 @@ use serde_json::json;
 use super::{
     facts::Caller,
     finishing::{has_begun, lets_finish},
+    gitops::Standing,
     rollbacks::is_rollback,
     verdict::{Pass, Verdict},
 };
@@ -22,8 +23,20 @@ use crate::{
     time::Time,
 };
 /// The verdict on a direct change that `guards` claim. Gates count unless the caller asks about another time.
-pub(super) fn verdict(index: &Index, review: &Review, guards: &[Guard], caller: Caller, now: Time) -> Verdict {
-    let mut overrides = covering(index, &review.target);
+pub(super) fn verdict(
+    index: &Index,
+    review: &Review,
+    guards: &[Guard],
+    (caller, standing): (Caller, Standing),
+    now: Time,
+) -> Verdict {
+    if guards.is_empty() {
+        return Verdict::default();
+    }
+    let mut overrides = match review.sync_object() {
+        Some(object) => standing.overrides(index, &object, review.target.home()),
+        None => covering(index, &review.target),
+    };
     if let Some(node) = &review.node {
         overrides.extend(covering(index, &Target { kind: "Node".into(), name: node.clone(), ..Target::default() }));
     }
@@ -37,18 +50,21 @@ pub(super) fn verdict(index: &Index, review: &Review, guards: &[Guard], caller: 
     let mut verdict = Verdict::new(index.windows.catalog(), judging, &overrides, now);
     verdict.passes.extend(passes);
     // An uninstall that needed a slot for each of its objects would stop after the first.
-    if review.relocated_by == Some(Tool::Helm) || caller == Caller::Planner {
+    if review.is_relocated_uninstall() || caller == Caller::Planner {
         verdict.paced.clear();
     }
     if caller != Caller::Planner && hook_slots(index, review).is_empty() {
         pace_deployer(index, review, &mut verdict, now);
     }
-    if verdict.guards.iter().any(|guard| guard.policy.supervises()) || !verdict.paced.is_empty() {
+    standing.settle(index, review.target.home(), &mut verdict, now);
+    if let Standing::PartOf(_) = standing {
+        verdict.paced.clear();
+    } else if verdict.guards.iter().any(|guard| guard.policy.supervises()) || !verdict.paced.is_empty() {
         let slots = hook_slots(index, review);
         let has_slot =
             |policy: &mut Arc<Policy>| slots.iter().any(|slot| index.windows.pacing(&policy.name).holds(slot));
         for policy in verdict.paced.extract_if(.., has_slot).collect::<Vec<_>>() {
-            verdict.set_pass(&policy, Some(Pass::Hook));
+            verdict.set_pass(&policy, Some(Pass::OwnRun));
         }
         if slots.is_empty() && caller != Caller::Planner {
             verdict.settle_gates(review.target.home(), &overrides, now);
@@ -78,10 +94,20 @@ fn pace_deployer(index: &Index, review: &Review, verdict: &mut Verdict, now: Tim
 
 /// The verdict on a change to `target` of which only its `guards` are known.
 pub fn judge_any_change(index: &Index, target: &Target, guards: Vec<Guard>, caller: Caller, now: Time) -> Verdict {
-    let overrides = covering(index, target);
+    let overrides = match target.gitops_tool() {
+        Some(_) => Standing::Direct.overrides(index, target, target.home()),
+        None => covering(index, target),
+    };
     let mut verdict = Verdict::new(index.windows.catalog(), guards, &overrides, now);
     if caller != Caller::Planner {
         verdict.settle_gates(target.home(), &overrides, now);
+    }
+    // An override of its object starts a queued sync at once.
+    let queued = index.runs.queued(target).into_iter().find(|run| run.spec.kind.is_held_sync());
+    if let Some(run) =
+        queued.filter(|run| caller != Caller::Planner && (overrides.is_empty() || run.hold(now).is_some()))
+    {
+        Standing::Queued(run).settle(index, target.home(), &mut verdict, now);
     }
     if caller != Caller::Planner && verdict.needs_slot() {
         let ahead = run_ahead(index.runs.of(target).iter().map(|entry| &entry.run));

@@ -27,9 +27,11 @@ pub struct Facts {
     pub pod: Option<Option<Pod>>,
     /// The labels of namespaces that the index lacks, or has only in part.
     pub namespaces: HashMap<String, Labels>,
-    /// The run that the request claims to be for, as it is stored now, if there is one with our signature.
+    /// The run that the request claims to be for, or in which its sync waits, as it is stored now, if there is one with our signature.
     pub run: Option<Option<MaintenanceRun>>,
     pub has_awaited_record: bool,
+    /// For a Secret that helm-controller writes: its HelmRelease, if the user may list one.
+    pub helm_release: Option<Option<Target>>,
     /// The schema of the target's kind, or why it cannot be had.
     pub shape: Option<Result<Arc<Shape>, String>>,
     /// Whether no other request for the same target is being worked on by this replica.
@@ -64,6 +66,11 @@ pub enum Need {
     },
     /// The time for a record that another replica has just written to arrive. `judge` stops asking once it has.
     Record,
+    /// The one that keeps this Helm release in the Secrets of this namespace.
+    HelmRelease {
+        namespace: String,
+        release: String,
+    },
     Shape,
     Turn(Box<Target>),
     /// A slot in each window. If one that enforces has none, those that were taken are given back.

@@ -96,8 +96,8 @@ pub(super) fn record_updates(
     // Only a Helm release is known by its namespace. A sync ends in all of its namespaces at once.
     let ends_everywhere = milestone.event == Event::End && milestone.tool != Tool::Helm;
     let is_its = |change: &InProgress| change.tool == milestone.tool && change.subject == milestone.part.subject;
-    let may_have_records =
-        !matches!(milestone.event, Event::Check | Event::Begin | Event::Write(_)) || milestone.tool == Tool::Helm;
+    let may_have_records = !matches!(milestone.event, Event::Check | Event::Begin | Event::Part | Event::Write(_))
+        || milestone.tool == Tool::Helm;
     for record in
         index.records.iter().take_while(|_| may_have_records).filter(|it| it.in_progress().is_some_and(is_its))
     {
@@ -113,10 +113,11 @@ pub(super) fn record_updates(
             });
         }
     }
-    // Each request of Flux or a deployer is a milestone, and most change nothing.
+    // Each request of a sync or a deployer is a milestone, and most change nothing.
     updates.retain(|update| {
         let known = index.records.get(&update.namespace, &update.record_name());
-        !matches!(milestone.tool, Tool::Flux | Tool::Deployer) || update.write(known.map(AsRef::as_ref), now).is_some()
+        !(matches!(milestone.tool, Tool::Flux | Tool::Deployer) || milestone.event == Event::Part)
+            || update.write(known.map(AsRef::as_ref), now).is_some()
     });
     updates
 }
@@ -170,7 +171,8 @@ pub(super) fn may_be_ahead_of_record(index: &Index, review: &Review, policy: &Po
             return policy.outlook(now).admits();
         }
     }
-    let matters = !policy.outlook(now).admits() || policy.pace.direct_changes || policy.supervises();
+    let has_run = || review.sender().is_some_and(|object| index.runs.syncs_of(&object.key()).next().is_some());
+    let matters = !policy.outlook(now).admits() || policy.pace.direct_changes || policy.supervises() || has_run();
     matters
         && policy.when_closed != WhenClosed::Warn
         && claims(index, review, policy, now)

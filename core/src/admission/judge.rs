@@ -12,14 +12,17 @@ use super::{
     exemptions,
     facts::{Caller, Facts, Need, Reservation},
     finishing::{may_be_ahead_of_record, record_updates},
-    gitops::begins_reconciliation,
+    gitops::{Standing, begins_reconciliation, sync_request},
     judgement::{Decision, Judgement},
     own_resources,
     own_resources::WindowAdvice,
+    parts::ToolPart,
+    places::{Place, combine},
     queueing,
     releases::PayloadReply,
     replays, rollbacks,
-    verdict::{NotQueued, Pass, Verdict},
+    verdict::{Cause, NotQueued, Verdict},
+    wording,
 };
 use crate::{
     api::{Labels, Tool, pacing::Wait},
@@ -36,7 +39,7 @@ use crate::{
     report::history,
     review::{Operation, Review},
     time::Time,
-    tools::flux::{KUSTOMIZE_CONTROLLER, is_flux_dry_run},
+    tools::{KUSTOMIZE_CONTROLLER, flux::is_flux_dry_run},
 };
 /// Says what is to become of a request, or which fact is needed first. Whoever has got that asks again.
 pub fn judge<'a>(
@@ -52,6 +55,8 @@ pub fn judge<'a>(
         judge.own_resource(&mut judgement)?;
     } else if is_payload(&review.target) {
         judge.payload(&mut judgement);
+    } else if review.reports_outage() {
+        judgement.decision = Decision::Refuse("NOT APPLIED: the webhook is back, so try again.".into());
     } else if review.run().is_some() {
         judge.write_for_run(&mut judgement)?;
     } else {
@@ -68,13 +73,6 @@ struct Judge<'j> {
     caller: Caller,
     facts: &'j Facts,
     now: Time,
-}
-
-/// The request in one of the namespaces in which it counts.
-struct Place<'a> {
-    review: Cow<'a, Review<'a>>,
-    guards: Vec<Guard>,
-    verdict: Verdict,
 }
 
 impl Judge<'_> {
@@ -117,7 +115,7 @@ impl Judge<'_> {
         let is_direct = own.is_some_and(|entry| entry.run.starts_at_once() && entry.run.progress().rollback.is_none());
         if is_direct && matches!(judgement.decision, Decision::Replay { .. }) {
             // It counts for the history and for queued runs as if its author had sent it.
-            let verdict = exemptions::verdict(index, review, &guards, Caller::Planner, now);
+            let verdict = exemptions::verdict(index, review, &guards, (Caller::Planner, Standing::Direct), now);
             judgement.effects.extend(admitted::rollback_effects(index, review, (&guards, &verdict), now));
             judgement.effects.extend(admitted::effects(index, review, &verdict, now));
         } else if matches!(judgement.decision, Decision::Replay { .. }) {
@@ -128,41 +126,80 @@ impl Judge<'_> {
     }
 
     fn change(&self, judgement: &mut Judgement) -> Result<(), Need> {
+        let Self { index, now, .. } = *self;
         if judgement.review.is_eviction() && !self.add_pod(&mut judgement.review)? {
             return Ok(());
         }
-        let mut places = vec![self.place(judgement.review.clone())?];
-        for relocated in judgement.review.relocations() {
-            places.push(self.place(Cow::Owned(relocated))?);
+        if let Some(Some(found)) = &self.facts.helm_release {
+            judgement.review.to_mut().helm_release_object = Some(found.clone());
         }
-        let decide = |own, other| if relocated_decides(own, other) { other } else { own };
-        if let Some(deciding) = places.iter().reduce(decide) {
-            judgement.review = deciding.review.clone();
-            judgement.verdict = deciding.verdict.clone();
-        }
+        let standing = match self.caller {
+            Caller::ApiServer => Standing::of(index, &judgement.review, self.facts.run.iter().flatten().next(), now),
+            _ => Standing::Direct,
+        };
+        let relocations = judgement.review.relocations().into_iter().map(Cow::Owned);
+        let places =
+            [judgement.review.clone()].into_iter().chain(relocations).map(|review| self.place(review, standing));
+        let places: Vec<Place> = places.collect::<Result<_, _>>()?;
+        let namespaces;
+        (judgement.review, judgement.verdict, namespaces) = combine(&places);
+        self.ask_about_sync(judgement, standing)?;
+
         let is_real = !judgement.review.dry_run || begins_reconciliation(&judgement.review, &judgement.verdict);
-        if !judgement.verdict.denies() {
-            self.pace(judgement, is_real)?;
+        if !judgement.verdict.denies() && !matches!(standing, Standing::PartOf(_)) {
+            self.pace(judgement, &namespaces, is_real)?;
         }
         let is_admitted = !judgement.verdict.denies();
         if !is_admitted {
-            self.deny(judgement)?;
-            let lacks_cordon = judgement.review.node.as_ref().is_some_and(|node| !self.index.drains.contains_key(node));
+            self.deny(judgement, &namespaces)?;
+            let lacks_cordon = judgement.review.node.as_ref().is_some_and(|node| !index.drains.contains_key(node));
             let ends_drain = lacks_cordon && judgement.verdict.deciding().any(|hold| hold.policy.guards_cordon());
             judgement.denial_mut().into_iter().for_each(|denial| denial.ends_drain = ends_drain);
+        } else if is_real {
+            let part = ToolPart::of(index, &judgement.review, standing, &namespaces, now);
+            judgement.effects.extend(part.map(|part| Effect::FollowPart(Box::new(part))));
         }
-        let Self { index, now, .. } = *self;
         for Place { review, guards, verdict } in places.iter().filter(|_| is_real) {
             let updates = record_updates(index, review, (guards, verdict), is_admitted, now);
             judgement.effects.extend(updates.into_iter().map(|update| Effect::Advance(Box::new(update))));
         }
-        if is_admitted && !judgement.review.dry_run {
+        let Judgement { review, verdict, effects, warnings, .. } = judgement;
+        if is_admitted && !review.dry_run {
             for Place { review, guards, verdict } in &places {
-                judgement.effects.extend(admitted::rollback_effects(index, review, (guards, verdict), now));
+                effects.extend(admitted::rollback_effects(index, review, (guards, verdict), now));
             }
-            judgement.effects.extend(admitted::effects(index, &judgement.review, &judgement.verdict, now));
+            effects.extend(admitted::effects(index, review, verdict, now));
+            if !verdict.overrides().is_empty() {
+                warnings.extend(wording::hotfix_warning(index.windows.catalog(), review, verdict, now));
+            }
         }
+
         Ok(())
+    }
+
+    /// Asks for the HelmRelease behind a guarded Secret, and whether a queued sync has just got its turn.
+    fn ask_about_sync(&self, Judgement { review, verdict, .. }: &Judgement, standing: Standing) -> Result<(), Need> {
+        let holds_flux = verdict.guards.iter().any(|guard| guard.policy.has_tool(Tool::Flux));
+        if self.caller == Caller::ApiServer
+            && self.facts.helm_release.is_none()
+            && holds_flux
+            && review.is_by_helm_controller()
+            && let Some((namespace, release)) = review.own_namespace().zip(review.target.helm_release_target())
+        {
+            return Err(Need::HelmRelease { namespace, release: release.name });
+        }
+        match standing {
+            Standing::Queued(run) if self.facts.run.is_none() && verdict.denies() => {
+                let may_have_turn = verdict.deciding().all(|hold| !matches!(hold.cause, Cause::Shut(_)))
+                    || !self.index.overrides_for(run).is_empty();
+                if may_have_turn {
+                    Err(Need::Run { namespace: run.spec.target.home().into(), name: run.name().into() })
+                } else {
+                    Ok(())
+                }
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Gives an eviction the pod's node and labels, which it does not carry. False if there is nothing to guard:
@@ -190,7 +227,7 @@ impl Judge<'_> {
         Ok(catalog.guards_of_request(review, &labels))
     }
 
-    fn place<'a>(&self, review: Cow<'a, Review<'a>>) -> Result<Place<'a>, Need> {
+    fn place<'a>(&self, review: Cow<'a, Review<'a>>, standing: Standing) -> Result<Place<'a>, Need> {
         let Self { index, caller, facts, now } = *self;
         let guards = self.guards(&review)?;
         if !facts.has_awaited_record
@@ -198,18 +235,18 @@ impl Judge<'_> {
         {
             return Err(Need::Record);
         }
-        Ok(Place { verdict: exemptions::verdict(index, &review, &guards, caller, now), review, guards })
+        Ok(Place { verdict: exemptions::verdict(index, &review, &guards, (caller, standing), now), review, guards })
     }
 
     /// Gets a change that no window holds its slots and its run, or else makes the verdict say which has no slot.
-    fn pace(&self, judgement: &mut Judgement, is_real: bool) -> Result<(), Need> {
+    fn pace(&self, judgement: &mut Judgement, namespaces: &[String], is_real: bool) -> Result<(), Need> {
         let Self { index, facts, now, .. } = *self;
         let Judgement { review, verdict, effects, .. } = judgement;
         let supervising = direct::supervising(index, review, verdict, now);
         if verdict.paced.is_empty() && supervising.is_empty() {
             return Ok(());
         }
-        let change = DirectChange::of(review, verdict);
+        let change = DirectChange::of(index, review, verdict, namespaces);
         if !is_real || self.caller != Caller::ApiServer {
             // A dry run reserves nothing, so it has a slot if one is free. Nobody else gets one without reserving it.
             let unreserved =
@@ -218,7 +255,7 @@ impl Judge<'_> {
             return Ok(());
         }
         if !facts.has_turn {
-            return Err(Need::Turn(Box::new(change.target)));
+            return Err(Need::Turn(Box::new(change.subject().clone())));
         }
         let Some(Reservation { claim, held, refused }) = &facts.reservation else {
             if change.is_reserved(index, verdict) || (verdict.paced.is_empty() && change.has_run(index)) {
@@ -245,7 +282,7 @@ impl Judge<'_> {
         Ok(())
     }
 
-    fn deny(&self, judgement: &mut Judgement) -> Result<(), Need> {
+    fn deny(&self, judgement: &mut Judgement, namespaces: &[String]) -> Result<(), Need> {
         let Self { index, now, .. } = *self;
         let (review, verdict) = (&*judgement.review, &judgement.verdict);
         // Only Flux's dry run is denied, since Flux then applies nothing.
@@ -262,6 +299,16 @@ impl Judge<'_> {
             let fate =
                 queueing::predict(index, review, verdict, now).map_or_else(Fate::NotQueued, |()| Fate::Queueable);
             judgement.decision = Decision::Foretell(fate);
+            return Ok(());
+        }
+        let can_queue =
+            index.replay_blocker != Some(ReplayBlocker::DenyOnly) && review.author.impersonation_headers().is_some();
+        if let Some(request) = sync_request(index, review, verdict, namespaces).filter(|_| can_queue) {
+            if !self.facts.has_turn {
+                return Err(Need::Turn(Box::new(request.object)));
+            }
+            judgement.effects.push(Effect::EnqueueSync(Box::new(request)));
+            judgement.decision = Decision::Deny(Denial::new(Fate::Queueable));
             return Ok(());
         }
         let fate = match self.queue_request(review, verdict)? {
@@ -301,13 +348,4 @@ impl Judge<'_> {
         let shape = self.facts.shape.clone().ok_or(Need::Shape)?;
         Ok(shape.map_err(NotQueued::Storage).and_then(|shape| queueing::queue_request(review, verdict, shape)))
     }
-}
-
-/// Whether the verdict in a relocated place is the answer. The verdicts are reached apart, so that an override in one
-/// namespace lifts nothing in another.
-fn relocated_decides(Place { verdict: own, .. }: &Place, Place { verdict: relocated, .. }: &Place) -> bool {
-    let is_stricter = relocated.effect() > own.effect() && (relocated.denies() || !own.needs_slot());
-    let is_guarded = !relocated.guards.is_empty()
-        || (own.passes.is_empty() && relocated.passes.iter().any(|(_, pass)| *pass == Pass::Rollback));
-    !own.denies() && is_guarded && (is_stricter || own.guards.is_empty())
 }

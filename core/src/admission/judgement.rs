@@ -60,6 +60,8 @@ impl<'a> Judgement<'a> {
     /// The namespace in which the rights of the denial's reader count, if they may be told of them.
     pub fn place_of_rights(&self) -> Option<&str> {
         let is_told = matches!(self.decision, Decision::Deny(_)) && self.caller == Caller::ApiServer;
-        (is_told && self.review.run().is_none()).then(|| place_of_rights(&self.review))
+        // Whoever reads what a tool was told is not its user.
+        (is_told && self.review.run().is_none() && self.review.sync_object().is_none())
+            .then(|| place_of_rights(&self.review))
     }
 }

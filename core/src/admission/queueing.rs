@@ -69,7 +69,9 @@ pub(super) fn pending_override(
     now: Time,
 ) -> Option<Arc<MaintenanceOverride>> {
     let is_pending = |found: &&Arc<MaintenanceOverride>| {
-        found.covers(&review.target) && verdict.deciding().all(|hold| found.in_force(hold.policy.max_override, now))
+        found.covers(&review.target)
+            && (review.sync_object().is_none() || found.spec.target.is_some())
+            && verdict.deciding().all(|hold| found.in_force(hold.policy.max_override, now))
     };
     index.overrides_in(review.target.home()).find(is_pending).cloned()
 }

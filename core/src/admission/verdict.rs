@@ -9,15 +9,13 @@ use crate::{
         Author, MaintenanceOverride, Target, Tool,
         pacing::{Pacing, Wait},
     },
+    index::holders::distinct,
     machine::{WINDOW, WindowState},
     policy::{Catalog, Ground, Guard, Policy, WhenClosed},
     review::{Operation, Review},
     schedule::{Schedule, next_admission},
     time::Time,
-    tools::{
-        deployers::Deployer,
-        flux::{KUSTOMIZE_CONTROLLER, is_flux_dry_run},
-    },
+    tools::{KUSTOMIZE_CONTROLLER, deployers::Deployer, flux::is_flux_dry_run},
 };
 
 /// The answer for one change at one time. With no `holds` and no `paced`, the change is admitted.
@@ -47,8 +45,8 @@ pub enum Pass {
     Finishing,
     /// It is the exact reverse of a recent change.
     Rollback,
-    /// A hook sends it, whose run has the slot and has passed the gates.
-    Hook,
+    /// A hook or a sync sends it, whose run has the slot and has passed the gates.
+    OwnRun,
 }
 
 #[derive(Clone, Debug)]
@@ -64,6 +62,8 @@ pub enum Cause {
     /// A halt holds no direct change, so this is never [`Wait::Halted`].
     NoSlot(Wait),
     Gate,
+    /// Its sync is queued, and its run does not have its turn.
+    Turn,
 }
 
 /// Why a denied change is not queued.
@@ -195,6 +195,36 @@ impl Verdict {
         self.set_pass(&policy, None);
         self.holds.push(Hold { policy, cause: Cause::NoSlot(wait) });
         self.sort_holds();
+    }
+
+    pub(super) fn hold_for_turn(&mut self, policy: Arc<Policy>, now: Time) {
+        if !self.denies() {
+            self.opens = Some(now);
+        }
+        self.set_pass(&policy, None);
+        self.holds.push(Hold { policy, cause: Cause::Turn });
+        self.sort_holds();
+    }
+
+    pub(super) fn is_held_by(&self, policy: &Policy) -> bool {
+        self.holds.iter().any(|hold| hold.policy.name == policy.name)
+    }
+
+    /// Adds what the windows say of the same change in another of its namespaces.
+    pub(super) fn absorb(&mut self, other: &Self) {
+        self.opens = match (self.denies(), other.denies()) {
+            (true, true) => self.opens.zip(other.opens).map(|(own, others)| own.max(others)),
+            (true, false) => self.opens,
+            (false, _) => other.opens.or(self.opens),
+        };
+        let holds: Vec<Hold> = other.holds.iter().filter(|hold| !self.is_held_by(&hold.policy)).cloned().collect();
+        self.holds.extend(holds);
+        self.sort_holds();
+        self.guards = distinct(self.guards.drain(..).chain(other.guards.iter().cloned()));
+        self.paced.extend(other.paced.iter().cloned());
+        self.paced.sort_by(|a, b| a.name.cmp(&b.name));
+        self.paced.dedup_by(|a, b| a.name == b.name);
+        self.passes.extend(other.passes.iter().cloned());
     }
 
     /// Whether `policy` lets the change in just because it is open.

@@ -5,12 +5,15 @@ use crate::{
     api::{MaintenanceOverride, MaintenanceRun, Target, pacing::Wait},
     api_error::ApiError,
     machine::WindowState,
+    policy::{Catalog, Policy},
     queue::{
         intake::withdrawal::restart_alone,
         run_status::{marking_problem, unmarked_message},
     },
+    review::{Operation, Review},
     text::{printable, shell_word, shorten},
     time::{Time, format_duration, rfc3339},
+    tools::syncs::deployer_of,
 };
 
 /// How many windows a sentence names before it counts the rest.
@@ -44,6 +47,7 @@ fn one_cause(Hold { policy, cause }: &Hold, now: Time) -> String {
         Cause::Gate => {
             format!("waits for a gate{}", aside(policy.gate_objection(None).unwrap_or_default()))
         }
+        Cause::Turn => "lets this sync in when its run has its turn".to_owned(),
         Cause::NoSlot(Wait::Edited) => "was edited as the change asked for a slot".to_owned(),
         Cause::NoSlot(_) => "has no free slot (another change is in progress or waiting)".to_owned(),
     };
@@ -59,6 +63,7 @@ pub fn opening(verdict: &Verdict, now: Time) -> String {
     let is_gated = verdict.deciding().any(|hold| hold.cause == Cause::Gate);
     match verdict.opens {
         _ if only_pacing && is_gated => "Changes are let in again once the gate is clear.".to_owned(),
+        _ if verdict.deciding().all(|hold| hold.cause == Cause::Turn) => "Its tool is woken then.".to_owned(),
         Some(time) if only_pacing && time > now => format!("A slot opens {}.", when(time)),
         Some(_) if only_pacing => "A slot opens when the changes ahead of it have finished.".to_owned(),
         Some(time) if verdict.guards.len() > 1 => format!("The next opening of all its windows is {}.", when(time)),
@@ -117,6 +122,23 @@ pub fn override_notice(used: &MaintenanceOverride) -> String {
 /// For a queued change to the `live` object, if some tool manages that.
 pub fn managed_warning(target: &Target, live: &serde_json::Value) -> Option<String> {
     Some(harmless(&format!("{} belongs to {}", target.reference(), crate::tools::undoing_tool(live)?)))
+}
+
+/// For a person's change that an override lets in, if some tool manages the object.
+pub(super) fn hotfix_warning(catalog: &Catalog, review: &Review, verdict: &Verdict, now: Time) -> Option<String> {
+    let is_by_person =
+        review.sender().is_none() && review.manager.as_deref().is_none_or(|it| verdict.may_replay(it).is_ok());
+    let live = (is_by_person && review.operation == Operation::Update).then(|| review.old_object())??;
+    let warning = managed_warning(&review.target, &live)?;
+    let windows: Vec<&Policy> = verdict.guards.iter().map(|guard| &*guard.policy).collect();
+    Some(match catalog.next_admission(&windows, now).zip(windows.first()) {
+        _ if deployer_of(&live).is_none() => warning,
+        Some((opens, first)) if opens > now => {
+            format!("{warning}. That is let in from {}", first.zone().show_ahead(opens, now))
+        }
+        Some(_) => format!("{warning}. That may come at any moment"),
+        None => format!("{warning}. That is let in at the next opening"),
+    })
 }
 
 /// For an admitted edit of a target that has a queued run.

@@ -19,11 +19,24 @@ pub enum RunKind {
     Tool(Reservation, ToolChange),
     /// A denied change that is only shown.
     Blocked { why: String },
-    /// A denied upgrade or sync, whose tool is woken at the opening.
-    Wake { why: String, wake: Wake },
+    /// A denied sync of Argo CD or Flux. Its tool is woken and let in when it has its turn, and writes it.
+    Sync(HeldSync, ToolChange),
 }
 
-/// Who writes a run's change: we do, somebody else does, or nobody does.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct HeldSync {
+    pub wake: Wake,
+    /// A run keeps the mode with which it was stored. One that has this was stored as Blocked.
+    pub(super) not_queued: Option<String>,
+}
+
+impl From<Wake> for HeldSync {
+    fn from(wake: Wake) -> Self {
+        Self { wake, not_queued: None }
+    }
+}
+
+/// What becomes of a run's change: it is queued, it has been admitted, or it is only shown.
 #[derive(JsonSchema, Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Mode {
     #[default]
@@ -53,13 +66,13 @@ pub(super) struct StoredKind {
     /// Why a Blocked change could not be queued.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     not_queued: Option<String>,
-    /// For a Blocked Application, Kustomization or HelmRelease: how to find it when it is woken.
+    /// For a held Application, Kustomization or HelmRelease: how to find it when it is woken.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     wake: Option<Wake>,
     /// The slot that admission reserved for a Direct change.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     reservation: Option<Reservation>,
-    /// For a Direct change that a tool makes to several objects.
+    /// For a change that a tool makes to several objects.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     tool: Option<ToolChange>,
 }
@@ -67,10 +80,14 @@ pub(super) struct StoredKind {
 impl RunKind {
     pub fn mode(&self) -> Mode {
         match self {
-            Self::Change | Self::Release(_) => Mode::Replay,
+            Self::Change | Self::Release(_) | Self::Sync(..) => Mode::Replay,
             Self::Direct(_) | Self::Tool(..) => Mode::Direct,
-            Self::Blocked { .. } | Self::Wake { .. } => Mode::Blocked,
+            Self::Blocked { .. } => Mode::Blocked,
         }
+    }
+
+    pub(super) fn stored_mode(&self) -> Mode {
+        if matches!(self, Self::Sync(HeldSync { not_queued: Some(_), .. }, _)) { Mode::Blocked } else { self.mode() }
     }
 
     pub fn is_release(&self) -> bool {
@@ -82,11 +99,19 @@ impl RunKind {
     }
 
     pub fn tool(&self) -> Option<&ToolChange> {
-        if let Self::Tool(_, change) = self { Some(change) } else { None }
+        if let Self::Tool(_, change) | Self::Sync(_, change) = self { Some(change) } else { None }
+    }
+
+    pub fn tool_mut(&mut self) -> Option<&mut ToolChange> {
+        if let Self::Tool(_, change) | Self::Sync(_, change) = self { Some(change) } else { None }
+    }
+
+    pub fn is_held_sync(&self) -> bool {
+        matches!(self, Self::Sync(..))
     }
 
     pub fn wake(&self) -> Option<&Wake> {
-        if let Self::Wake { wake, .. } = self { Some(wake) } else { None }
+        if let Self::Sync(held, _) = self { Some(&held.wake) } else { None }
     }
 
     pub fn reservation(&self) -> Option<&Reservation> {
@@ -95,35 +120,37 @@ impl RunKind {
 
     /// Why a Blocked change could not be queued.
     pub fn not_queued(&self) -> Option<&str> {
-        if let Self::Blocked { why } | Self::Wake { why, .. } = self { Some(why) } else { None }
+        if let Self::Blocked { why } = self { Some(why) } else { None }
     }
 }
 
 impl From<StoredKind> for RunKind {
     fn from(stored: StoredKind) -> Self {
         let reservation = stored.reservation.unwrap_or_default();
-        let why = stored.not_queued.unwrap_or_default();
+        let not_queued = stored.not_queued;
         match (stored.mode, stored.release, stored.tool, stored.wake) {
+            (_, _, change, Some(wake)) => Self::Sync(HeldSync { wake, not_queued }, change.unwrap_or_default()),
             (Mode::Replay, None, ..) => Self::Change,
             (Mode::Replay, Some(release), ..) => Self::Release(release),
             (Mode::Direct, _, None, _) => Self::Direct(reservation),
             (Mode::Direct, _, Some(change), _) => Self::Tool(reservation, change),
-            (Mode::Blocked, .., None) => Self::Blocked { why },
-            (Mode::Blocked, .., Some(wake)) => Self::Wake { why, wake },
+            (Mode::Blocked, ..) => Self::Blocked { why: not_queued.unwrap_or_default() },
         }
     }
 }
 
 impl From<RunKind> for StoredKind {
     fn from(kind: RunKind) -> Self {
-        let bare = Self { mode: kind.mode(), ..Self::default() };
+        let bare = Self { mode: kind.stored_mode(), ..Self::default() };
         match kind {
             RunKind::Change => bare,
             RunKind::Release(release) => Self { release: Some(release), ..bare },
             RunKind::Direct(reservation) => Self { reservation: Some(reservation), ..bare },
             RunKind::Tool(reservation, change) => Self { reservation: Some(reservation), tool: Some(change), ..bare },
             RunKind::Blocked { why } => Self { not_queued: Some(why), ..bare },
-            RunKind::Wake { why, wake } => Self { not_queued: Some(why), wake: Some(wake), ..bare },
+            RunKind::Sync(HeldSync { wake, not_queued }, change) => {
+                Self { not_queued, wake: Some(wake), tool: Some(change), ..bare }
+            }
         }
     }
 }

@@ -11,13 +11,21 @@ use super::{
     ReversibleChange, RunKind, RunSpec, Tool, ToolPhase,
 };
 use crate::{
+    api::{FollowedObject, Target},
     machine::{Reason, RunState},
     names::SYSTEM_NAMESPACE,
     time::Time,
 };
 
-/// Fills in what earlier versions left out of a run's status.
+/// Fills in what earlier versions left out of a run.
 pub fn run(mut run: MaintenanceRun) -> MaintenanceRun {
+    if let RunKind::Sync(held, change) = &mut run.spec.kind
+        && change.objects.is_empty()
+    {
+        let target =
+            Target { namespace: Some(held.wake.namespace.clone()), uid: String::new(), ..run.spec.target.clone() };
+        change.objects.push(FollowedObject { target, ..FollowedObject::default() });
+    }
     let Some(mut status) = run.status.clone().filter(|status| status.signature.is_empty()) else { return run };
     if let Some(rollback) = &mut status.rollback {
         rollback.reason = rollback.reason.or_else(|| Some(failure(&run, &rollback.cause)));
@@ -68,7 +76,7 @@ pub(super) fn earlier_signature(run: &MaintenanceRun) -> Option<(String, &str)> 
     let requests: Vec<_> =
         steps.iter().map(|s| (&s.manager, s.method, &s.old, &s.new, &s.claimed, &s.released)).collect();
     let target = (&t.group, &t.version, &t.resource, &t.namespace, &t.name, &t.uid);
-    let first = json!((run.key(), kind.mode(), target, (&a.username, &a.uid, &a.groups, &a.extra), requests));
+    let first = json!((run.key(), kind.stored_mode(), target, (&a.username, &a.uid, &a.groups, &a.extra), requests));
     let migrated: Vec<_> = steps.iter().map(|step| &step.migrated).collect();
     if spec.signature.is_empty() {
         let is_first_form = matches!(kind, RunKind::Change | RunKind::Direct(_))
@@ -82,7 +90,7 @@ pub(super) fn earlier_signature(run: &MaintenanceRun) -> Option<(String, &str)> 
             let objects = release.objects.iter().map(|o| (o.target.key(), &o.target.version, o.guarded));
             json!((first, &release.payload, &release.digest, objects.collect::<Vec<_>>()))
         }
-        RunKind::Wake { wake, .. } => json!((first, "wake", &wake.namespace)),
+        RunKind::Sync(held, _) => json!((first, "wake", &held.wake.namespace)),
         _ => first,
     };
     let windows = (&spec.windows, &spec.window_uids);

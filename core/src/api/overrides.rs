@@ -117,21 +117,36 @@ impl MaintenanceOverride {
             && self.spec.target.as_ref().is_none_or(names_it)
     }
 
+    /// Whether it names `target` itself. Only such a one lets in the sync of an Application, Kustomization or HelmRelease.
+    pub fn names(&self, target: &Target) -> bool {
+        self.spec.target.is_some() && self.covers(target)
+    }
+
+    /// Whether it names the object of the held sync `run`, in the namespace in which the override is.
+    pub fn names_sync(&self, run: &MaintenanceRun) -> bool {
+        run.spec.kind.is_held_sync()
+            && self.names(&Target { namespace: self.metadata.namespace.clone(), ..run.spec.target.clone() })
+    }
+
     /// Whether `run` is as it was when the override was made. The author of an override may name no generation, or one
     /// that is still to come, so the times are compared too.
     pub fn is_for_content_of(&self, run: &MaintenanceRun) -> bool {
+        // A sync holds no change: it deploys what is newest when it is let in.
+        if run.spec.kind.is_held_sync() {
+            return true;
+        }
         // A creationTimestamp is cut to the second, and a replica's clock is right to within another.
         let made_by = created(&self.metadata).unwrap_or_default() + TimeDelta::seconds(2);
         self.spec.run_generation.is_none_or(|own| Some(own) == run.metadata.generation)
             && run.spec.requested_at < made_by
     }
 
-    /// Whether it names `run` as it is now, and not an earlier run of the same name.
+    /// Whether it names `run` as it is now, and not an earlier run of the same name; or else the object of its sync.
     pub fn releases(&self, run: &MaintenanceRun) -> bool {
-        self.spec.run.as_deref() == Some(run.name())
-            && self.metadata.namespace == run.metadata.namespace
+        let names_run = self.spec.run.as_deref() == Some(run.name())
             && self.spec.run_uid.as_deref().is_none_or(|uid| uid == run.uid())
             && created(&self.metadata) >= created(&run.metadata)
-            && self.is_for_content_of(run)
+            && self.is_for_content_of(run);
+        self.metadata.namespace == run.metadata.namespace && (names_run || self.names_sync(run))
     }
 }

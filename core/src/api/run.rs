@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Labels, ReleaseObject, RunKind, RunStatus, kind::StoredKind};
 use crate::{
-    api::Mode,
+    api::{Mode, Tool},
     machine::{
         RunFacts, RunState, {self},
     },
@@ -131,6 +131,17 @@ impl Target {
     /// [`Self::reference`], or `Helm release web`.
     pub fn title(&self) -> String {
         if self.group == names::HELM_GROUP { format!("Helm release {}", self.name) } else { self.reference() }
+    }
+
+    /// For an Application, a Kustomization or a HelmRelease: whose it is.
+    pub fn gitops_tool(&self) -> Option<Tool> {
+        match (self.group.as_str(), self.resource.as_str()) {
+            ("argoproj.io", "applications") => Some(Tool::ArgoCd),
+            ("kustomize.toolkit.fluxcd.io", "kustomizations") | ("helm.toolkit.fluxcd.io", "helmreleases") => {
+                Some(Tool::Flux)
+            }
+            _ => None,
+        }
     }
 
     pub fn api_version(&self) -> String {
@@ -311,8 +322,36 @@ impl MaintenanceRun {
         self.spec.kind.release().is_some_and(|release| release.at_once)
     }
 
+    /// For a sync: its Application, Kustomization or HelmRelease, in its own namespace.
+    pub fn sync_object(&self) -> Option<&Target> {
+        Some(&self.spec.kind.tool()?.objects.first()?.target).filter(|target| target.gitops_tool().is_some())
+    }
+
+    /// Whether it is a held sync whose tool may begin.
+    pub fn has_turn(&self) -> bool {
+        let facts = self.facts();
+        facts.writing
+            && !facts.cancelled
+            && self.progress().tool.turn_since.is_some()
+            && self.progress().reason.is_none()
+    }
+
+    /// The change in a few words, with the commit of a sync.
+    pub fn summary(&self) -> String {
+        match self.progress().tool.commit.as_str() {
+            "" => self.spec.summary.clone(),
+            commit => format!("{} of {}", self.spec.summary, short_commit(commit)),
+        }
+    }
+
     pub(crate) fn noun(&self) -> &'static str {
-        if self.spec.kind.is_release() { "release" } else { "change" }
+        if self.spec.kind.is_release() {
+            "release"
+        } else if self.sync_object().is_some() {
+            "sync"
+        } else {
+            "change"
+        }
     }
 
     /// Why somebody asked to cancel the run, if they did.
@@ -369,4 +408,14 @@ impl MaintenanceRun {
     pub(crate) fn state_with(&self, status: &RunStatus) -> RunState {
         status.outcome.unwrap_or_else(|| machine::RUN.decide(&self.facts_with(status)).state)
     }
+}
+
+/// Twelve digits of each hash in `commit`.
+fn short_commit(commit: &str) -> String {
+    fn shortened(word: &str) -> &str {
+        let digits = word.len() - word.trim_start_matches(|c: char| c.is_ascii_hexdigit()).len();
+        if digits >= 40 { &word[..12] } else { word }
+    }
+    let short = |one: &str| one.split(':').map(shortened).collect::<Vec<_>>().join(":");
+    commit.split(", ").map(short).collect::<Vec<_>>().join(", ")
 }

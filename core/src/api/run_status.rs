@@ -75,6 +75,9 @@ pub struct RunStatus {
     /// How far a release has come since it began.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub release: Option<ReleaseStatus>,
+    /// For the change of Helm, Argo CD or Flux.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tool: super::ToolStatus,
     /// Whether an override let the run start. Alerts that were firing then do not fail its soak.
     #[serde(skip_serializing_if = "is_default")]
     pub overridden: bool,

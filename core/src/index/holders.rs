@@ -31,11 +31,7 @@ pub fn guards_between(
 /// The windows that guard a run, going by what it stores. Without readable steps, all that cover its target.
 pub fn guards_of(catalog: &Catalog, run: &MaintenanceRun, namespace_labels: &Labels) -> Vec<Guard> {
     let spec = &run.spec;
-    if spec.kind.is_release()
-        || spec.kind.wake().is_some()
-        || spec.kind.tool().is_some()
-        || spec.target.group == HELM_GROUP
-    {
+    if spec.kind.is_release() || spec.kind.tool().is_some() || spec.target.group == HELM_GROUP {
         // Its objects are in the payload, or with a tool. They are judged anew before they are written,
         // and a window that is found to guard them then has its say in the soak and the rollback.
         let found =
@@ -104,7 +100,11 @@ pub(crate) fn held_targets(run: &MaintenanceRun) -> impl Iterator<Item = &Target
 
 /// The namespaces in which it takes an override to start `run` early.
 pub fn guarded_namespaces(run: &MaintenanceRun) -> BTreeSet<&str> {
-    held_targets(run).chain([&run.spec.target]).map(Target::home).collect()
+    held_targets(run).chain([&run.spec.target]).map(Target::home).chain(tool_namespaces(run)).collect()
+}
+
+fn tool_namespaces(run: &MaintenanceRun) -> impl Iterator<Item = &str> {
+    run.spec.kind.tool().into_iter().flat_map(|change| &change.namespaces).map(String::as_str)
 }
 
 /// One guard for each window.
@@ -124,7 +124,8 @@ pub fn soak_length(windows: &[Arc<Policy>]) -> TimeDelta {
 pub fn changed_namespaces(run: &MaintenanceRun) -> BTreeSet<&str> {
     let objects = run.release_objects().iter();
     let changed = objects.filter(|object| object.change != ObjectChange::Unchanged && object.phase != Phase::List);
-    let namespaces: BTreeSet<&str> = changed.filter_map(|object| object.target.namespace.as_deref()).collect();
+    let namespaces: BTreeSet<&str> =
+        changed.filter_map(|object| object.target.namespace.as_deref()).chain(tool_namespaces(run)).collect();
     if namespaces.is_empty() { [run.spec.target.home()].into() } else { namespaces }
 }
 

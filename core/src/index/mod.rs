@@ -183,13 +183,13 @@ impl Index {
         range.into_iter().flat_map(|range| self.overrides.range(range).map(|(_, found)| found))
     }
 
-    /// The overrides that name `run`, as `kubectl maint run now` makes them. The right to override is given by
+    /// The overrides that name `run`, as `kubectl maint run now` makes them, or the object of its sync. The right to override is given by
     /// namespace, so one counts for a release only if every other namespace of its held objects has one as long,
     /// and as often approved.
     pub fn overrides_for(&self, run: &MaintenanceRun) -> Vec<Arc<MaintenanceOverride>> {
         let is_seconded = |own: &MaintenanceOverride| {
             let seconds = |other: &Arc<MaintenanceOverride>| {
-                other.spec.run_uid.as_deref() == Some(run.uid())
+                (other.spec.run_uid.as_deref() == Some(run.uid()) || other.names_sync(run))
                     && other.is_for_content_of(run)
                     && other.spec.until >= own.spec.until
                     && other.approvers().len() >= own.approvers().len()

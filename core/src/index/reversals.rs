@@ -17,9 +17,10 @@ use crate::{
     text::digest,
     time::Time,
     tools::{
-        argo_cd::commits,
-        helm::{Helm, rollback_target},
+        commits,
+        helm::Helm,
         integration::{Event, Milestone, Stateful},
+        rollback_target,
     },
 };
 

@@ -51,8 +51,8 @@ pub struct Entry {
 pub struct Runs {
     by_uid: HashMap<String, Arc<Entry>>,
     by_target: HashMap<String, Vec<Arc<Entry>>>,
-    /// The unfinished releases, by the key of each of their objects.
-    by_release_object: HashMap<String, Vec<Arc<Entry>>>,
+    /// The unfinished releases by the key of each of their objects, and the unfinished syncs by that of their own.
+    by_object: HashMap<String, Vec<Arc<Entry>>>,
     /// Those with no outcome, in the order in which they start.
     unfinished: BTreeMap<RunKey, Arc<Entry>>,
     unfinished_by_namespace: HashMap<String, usize>,
@@ -82,8 +82,8 @@ impl Entry {
             let objects = std::mem::take(&mut release.objects);
             release.objects = if is_finished { Vec::new() } else { objects.into_iter().map(outlined).collect() };
         }
-        if is_finished && let RunKind::Tool(_, tool) = &mut run.spec.kind {
-            tool.objects = Vec::new();
+        if is_finished && let Some(tool) = run.spec.kind.tool_mut() {
+            tool.objects.truncate(1);
         }
         run.spec.seal = String::new();
         run.spec.signature = String::new();
@@ -115,14 +115,22 @@ impl Entry {
         self.run.progress().outcome.is_none()
     }
 
-    /// The keys of the objects of an unfinished release.
-    fn release_keys(&self) -> impl Iterator<Item = String> {
-        self.run.spec.kind.release().into_iter().flat_map(|release| &release.objects).map(|object| object.target.key())
+    /// The keys of the objects of an unfinished release, or of the object of an unfinished sync.
+    fn object_keys(&self) -> impl Iterator<Item = String> {
+        let of_release = self.run.release_objects().iter().map(|object| object.target.key());
+        of_release.chain(self.run.sync_object().filter(|_| self.is_unfinished()).map(sync_key))
     }
 
     pub fn key(&self) -> RunKey {
         (position(&self.run), self.run.uid().to_owned())
     }
+}
+
+/// Keeps the key of a sync apart from that of its object in a release.
+const SYNC: &str = "sync ";
+
+fn sync_key(object: &Target) -> String {
+    format!("{SYNC}{}", object.key())
 }
 
 fn are_small(steps: &[Step]) -> bool {
@@ -227,13 +235,24 @@ impl Runs {
 
     /// The unfinished releases that have the object with this key.
     pub fn releases_with(&self, key: &str) -> &[Arc<Entry>] {
-        self.by_release_object.get(key).map_or(&[], Vec::as_slice)
+        self.by_object.get(key).map_or(&[], Vec::as_slice)
+    }
+
+    /// The unfinished runs of the Application, Kustomization or HelmRelease with this key, in whichever namespace.
+    pub fn syncs_of(&self, key: &str) -> impl Iterator<Item = &Arc<Entry>> + use<'_> {
+        self.releases_with(&format!("{SYNC}{key}")).iter().filter(|entry| entry.is_signed)
+    }
+
+    /// The other unfinished runs of the same sync.
+    pub fn same_sync<'a>(&'a self, run: &'a MaintenanceRun) -> impl Iterator<Item = &'a MaintenanceRun> {
+        let all = run.sync_object().into_iter().flat_map(|object| self.syncs_of(&object.key()));
+        all.map(|entry| &entry.run).filter(|other| other.uid() != run.uid())
     }
 
     /// The unfinished runs of other targets that have an object in common with `entry`.
     pub fn sharing(&self, entry: &Entry) -> Vec<&Arc<Entry>> {
         let mut found: Vec<&Arc<Entry>> = self.releases_with(&entry.target).iter().collect();
-        for key in entry.release_keys() {
+        for key in entry.object_keys() {
             found.extend(self.releases_with(&key).iter().chain(self.by_target.get(&key).into_iter().flatten()));
         }
         found.retain(|other| other.target != entry.target && other.is_unfinished());
@@ -334,7 +353,7 @@ impl Runs {
 
         self.deletions.extend(entry.deleted_at.map(|at| (at, uid(&entry))));
         self.by_target.entry(entry.target.clone()).or_default().push(entry.clone());
-        entry.release_keys().for_each(|key| self.by_release_object.entry(key).or_default().push(entry.clone()));
+        entry.object_keys().for_each(|key| self.by_object.entry(key).or_default().push(entry.clone()));
         self.by_uid.insert(uid(&entry), entry);
     }
 
@@ -353,7 +372,7 @@ impl Runs {
         self.by_reservation.remove(entry.run.slot());
         self.deletions.remove(&(entry.deleted_at.unwrap_or_default(), uid.to_owned()));
         unlist(&mut self.by_target, &entry.target, &entry);
-        entry.release_keys().for_each(|key| unlist(&mut self.by_release_object, &key, &entry));
+        entry.object_keys().for_each(|key| unlist(&mut self.by_object, &key, &entry));
     }
 }
 

@@ -10,7 +10,7 @@ use super::{
     request::Request,
 };
 use crate::{
-    api::{ChangedObject, MaintenanceRun, Mode, ReleaseStatus, RunStatus, Target},
+    api::{ChangedObject, MaintenanceRun, ReleaseStatus, RunKind, RunStatus, Target},
     api_error::ApiError,
     index::{Entry, Index},
     lifecycle::Listing,
@@ -148,7 +148,8 @@ impl ActiveRun {
         clean_up: impl FnOnce(&mut Self) -> Option<Request>,
     ) -> Option<Request> {
         let reason = *self.status.reason.get_or_insert(Reason::RolledOut);
-        let has_written = self.run.spec.kind.mode() == Mode::Replay || self.status.rollback.is_some();
+        let has_written =
+            matches!(self.run.spec.kind, RunKind::Change | RunKind::Release(_)) || self.status.rollback.is_some();
         if self.is_trusted && !self.is_local && has_written && !self.has_cleaned_up {
             return clean_up(self);
         }

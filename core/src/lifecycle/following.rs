@@ -13,6 +13,7 @@ use super::{
         NO_CONDITION, Progress, {self},
     },
     soak::{self},
+    supervision::UNREADABLE,
     workload::Workload,
 };
 use crate::{
@@ -38,6 +39,8 @@ const MOST_DIAGNOSED: usize = 10;
 /// How long a new object is given to get a condition Ready.
 const CONDITION_COMES_WITHIN: TimeDelta = TimeDelta::seconds(5);
 const MOST_UNFOLLOWED: usize = 20;
+/// A sync has written its first workloads by then.
+const LENDS_AFTER: TimeDelta = TimeDelta::seconds(5);
 
 /// What the rollouts of a run have come to. Each text is about the first object to which it applies.
 #[derive(Default)]
@@ -63,7 +66,7 @@ impl ActiveRun {
                 before: followed.before.clone(),
                 ..ReleaseRollout::default()
             };
-            return (0..).zip(self.tool_objects()).map(rollout).collect();
+            return (0..).zip(self.tool_objects()).skip(1).map(rollout).collect();
         }
         let attempt = self.status.rollback.as_ref().map_or(&self.status.attempt, |rollback| &rollback.attempt);
         let reserved = self.run.spec.kind.reservation().map(|reservation| &reservation.base);
@@ -102,6 +105,7 @@ impl ActiveRun {
                 // A tool deletes what it has written, and whoever starts a sync need not be able to read its objects.
                 Some(TargetRead::Gone) if self.run.spec.kind.tool().is_some() => Look::Skipped,
                 Some(TargetRead::Failed(error)) if self.run.spec.kind.tool().is_some() && error.is_refusal() => {
+                    self.note_unfollowed(at, UNREADABLE);
                     Look::Skipped
                 }
                 Some(TargetRead::Failed(error)) if !self.namespace_is_going(at, context) => Look::Unreadable(error),
@@ -140,9 +144,9 @@ impl ActiveRun {
             let has_settled =
                 signal.and_then(Signal::settles_after).is_some_and(|after| waited >= after.min(half_timeout));
             let compared = if has_settled { Revision::default() } else { before.clone() };
-            let of_object = || rollout::progress(this.target(at), live, signal, &compared);
+
             let is_undone_set = this.status.rollback.is_some() && live["kind"] == "StatefulSet";
-            let progress = match this.tool_progress(at, live).unwrap_or_else(of_object) {
+            let progress = match rollout::progress(this.target(at), live, signal, &compared) {
                 Progress::Unfollowed(NO_CONDITION)
                     if before.resource_version.is_empty() && waited < CONDITION_COMES_WITHIN.min(half_timeout) =>
                 {
@@ -203,16 +207,28 @@ impl ActiveRun {
     }
 
     pub(super) fn follow_rollouts(&mut self, context: &Context) -> Option<Request> {
-        let Rollouts { failed, awaited, deleted, workloads, .. } = match self.observe_rollouts(context) {
+        if let Some(request) = self.follow_tool(context) {
+            return Some(request);
+        }
+        let Rollouts { mut failed, mut awaited, deleted, workloads, .. } = match self.observe_rollouts(context) {
             Ok(found) => found,
             Err(read) => return Some(read),
         };
+        let (has_waited, tool) = (context.now - self.waiting_since(context.now) >= LENDS_AFTER, &mut self.status.tool);
+        if !tool.failure.is_empty() {
+            failed = Some(tool.failure.clone());
+        } else if !tool.ended && self.run.spec.kind.tool().is_some() {
+            tool.lends_slots = has_waited && awaited.is_none();
+            awaited.get_or_insert_with(|| "waiting for the tool to end".into());
+        }
         if let Some(why) = failed {
             return self.fail_rollout(workloads, Reason::RolloutFailed, why, context);
         } else if let Some(awaited) = awaited {
             return self.await_rollouts(awaited, workloads, context);
         } else if let Some(why) = deleted {
             return self.end(Reason::TargetDeleted, why);
+        } else if !self.status.tool.cut_short.is_empty() {
+            return self.end(Reason::LaterChange, self.status.tool.cut_short.clone());
         }
         let windows = &context.observed.windows;
         let is_direct =
@@ -298,8 +314,10 @@ impl ActiveRun {
     }
 
     pub(super) fn completion_message(&self, soaked: &str) -> String {
-        let lead =
-            if self.run.spec.kind.is_release() { "the release is rolled out" } else { "the rollout is complete" };
+        let lead = match self.run.noun() {
+            "change" => "the rollout is complete".to_owned(),
+            noun => format!("the {noun} is rolled out"),
+        };
         let is_pruned = |at: usize| self.run.release_objects().get(at).is_some_and(|it| it.phase == Phase::Prune);
         let records = self.status.release.iter().flat_map(|progress| &progress.changed);
         let spared = records.filter(|record| is_pruned(record.object as usize)).take(3);
@@ -343,10 +361,16 @@ impl ActiveRun {
         self.time_is_over(context).filter(|_| !self.is_local)
     }
 
-    pub(super) fn time_is_over(&self, Context { observed, now, .. }: &Context) -> Option<String> {
+    pub(super) fn time_is_over(&self, context: &Context) -> Option<String> {
+        self.time_is_over_since(
+            self.status.release.as_ref().and_then(|progress| progress.since).or(self.status.started_at)?,
+            context,
+        )
+    }
+
+    pub(super) fn time_is_over_since(&self, since: Time, Context { observed, now, .. }: &Context) -> Option<String> {
         let limit = rollout::timeout(&observed.windows);
-        let since = self.status.release.as_ref().and_then(|progress| progress.since).or(self.status.started_at);
-        since.is_some_and(|since| *now - since >= limit).then(|| format_duration(limit))
+        (*now - since >= limit).then(|| format_duration(limit))
     }
 
     /// What follows the rollouts or the soak has a `runTimeout` of its own. It begins only once their end is stored, since

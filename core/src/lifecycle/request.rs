@@ -72,6 +72,8 @@ pub enum Purpose {
     Fence,
     Rollback,
     Unmark,
+    /// Asks Argo CD or Flux to look at its object again.
+    Wake,
 }
 
 /// Whatever has an object's name, as last seen.

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{active::Context, request::Request, rollout, waiting::first_fields};
 use crate::{
-    api::{ChangedObject, Conflict, MaintenanceRun, Mode, ObjectChange, Rollback, Step},
+    api::{ChangedObject, Conflict, MaintenanceRun, Mode, ObjectChange, Rollback, RunKind, Step},
     api_error::ApiError,
     index::holders::held_targets,
     lifecycle::{ActiveRun, Target},
@@ -65,7 +65,8 @@ impl ActiveRun {
         if let Some(request) = self.claim_failure(context) {
             return Some(request);
         }
-        let is_undoable = self.run.spec.kind.mode() == Mode::Replay || self.may_undo_direct(context);
+        let is_undoable =
+            matches!(self.run.spec.kind, RunKind::Change | RunKind::Release(_)) || self.may_undo_direct(context);
         let is_possible = is_undoable && self.is_trusted && !self.is_local && !self.is_deleted;
         if !is_possible || !self.wants_rollback(&context.observed.windows) {
             return self.end(reason, cause);

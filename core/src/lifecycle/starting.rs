@@ -104,6 +104,8 @@ impl ActiveRun {
         self.status.attempted_at = None;
         self.status.abandoned_at = None;
         self.status.kept.clear();
+        self.status.tool.turn_since = None;
+        self.status.tool.woken = false;
     }
 
     pub(super) fn started(&mut self, seen_version: &str, now: Time) -> Option<Request> {

@@ -4,15 +4,22 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{active::Context, request::Request};
+use super::{
+    active::Context,
+    objects::{read_target, write_target},
+    request::{Purpose, Request, TargetRead},
+};
 use crate::{
-    api::{FollowedObject, MaintenanceRun, Mode, Revision, precedes},
-    index::holders::guards_of,
-    lifecycle::{ActiveRun, active::Attempt, rollout::Progress},
+    api::{FollowedObject, MaintenanceRun, Mode, Revision, ToolChange, precedes},
+    change::Write,
+    index::{holders::guards_of, naming::sequence},
+    lifecycle::{ActiveRun, active::Attempt},
+    names::FIELD_MANAGER,
     policy::{Policy, WhenClosed},
-    queue::schedule::slots::Claim,
+    queue::{intake::syncs::is_waiting, schedule::slots::Claim},
     text::{printable, shorten},
-    tools::integration::ToolProgress,
+    time::Time,
+    tools::{WakeAnswer, integration::ToolProgress, syncs::deployer_of},
 };
 
 impl ActiveRun {
@@ -21,18 +28,100 @@ impl ActiveRun {
         self.run.spec.kind.tool().map_or(&[], |tool| &tool.objects)
     }
 
-    /// For the tool's own object. None for any other.
-    pub(super) fn tool_progress(&self, at: usize, live: &Value) -> Option<Progress> {
-        Some(match self.tool_objects().first().filter(|_| at == 0)?.tool_progress(live)? {
-            ToolProgress::Underway => Progress::Underway("waiting for the tool to end".into()),
-            ToolProgress::Failed(why) => Progress::Failed(shorten(&printable(&why), 300)),
-            ToolProgress::NotBegun | ToolProgress::Complete => Progress::Complete,
-        })
+    /// For the tool's own object.
+    pub(super) fn tool_progress(&self, live: &Value) -> ToolProgress {
+        let own = self.tool_objects().first();
+        own.map_or(ToolProgress::Complete, |own| own.tool_progress(live, &self.status.tool.commit))
     }
 
-    /// The message for a direct change whose rollout a later one has taken over.
+    /// Takes what it tells of its sync from the `live` Application, Kustomization or HelmRelease.
+    pub(super) fn note_sync(&mut self, live: &Value) {
+        let Some((object, tool)) = self.run.sync_object().and_then(|it| Some((it, it.gitops()?))) else { return };
+        let (has_started, status) = (self.status.started_at.is_some(), &mut self.status.tool);
+        // An Application names a commit once its operation has begun. A Kustomization goes on to name the next.
+        let is_its = if object.is_argo_application() { has_started } else { !has_started || status.commit.is_empty() };
+        if let Some(commit) = tool.commit(live).filter(|_| is_its) {
+            status.commit = shorten(&printable(&commit), 200);
+        }
+        status.parent = deployer_of(live).map(|parent| shorten(&parent.key(), 400)).unwrap_or_default();
+    }
+
+    /// Notes whether the tool has ended, or gives the request for that.
+    ///
+    /// Its end is stored before the workloads count, since a look that came earlier could have missed its last write.
+    pub(super) fn follow_tool(&mut self, context: &Context) -> Option<Request> {
+        if self.tool_objects().is_empty() || self.status.tool.ended {
+            return None;
+        }
+        let progress = match self.namesake(0) {
+            None => return read_target(),
+            Some(TargetRead::Found(live, _)) => {
+                let progress = self.tool_progress(&live);
+                if progress != ToolProgress::NotBegun {
+                    self.note_sync(&live);
+                }
+                if progress == ToolProgress::Held || (progress == ToolProgress::NotBegun && self.status.tool.woken) {
+                    if !context.index.runs.same_sync(&context.entry.run).any(is_waiting) {
+                        return self.revive(&live, context.now);
+                    }
+                    ToolProgress::Held
+                } else {
+                    progress
+                }
+            }
+            Some(TargetRead::Failed(error)) if !error.is_refusal() => ToolProgress::Underway,
+            Some(TargetRead::Failed(_)) => {
+                self.note_unfollowed(0, UNREADABLE);
+                ToolProgress::Complete
+            }
+            Some(TargetRead::Gone) => ToolProgress::Complete,
+        };
+        let tool = &mut self.status.tool;
+        tool.ended = progress != ToolProgress::Underway;
+        match progress {
+            ToolProgress::Underway => return None,
+            ToolProgress::Failed(why) => tool.failure = quoted(&why),
+            ToolProgress::Held => tool.cut_short = "a window has held the rest of it, which is queued".into(),
+            ToolProgress::Overtaken => {
+                tool.cut_short = "its tool has gone on to another commit before it had ended".into()
+            }
+            ToolProgress::NotBegun | ToolProgress::Complete => {}
+        }
+        tool.lends_slots = false;
+        if self.tool_objects().len() >= ToolChange::MOST_FOLLOWED {
+            self.status.unfollowed.push(format!("any workload after the first {}", ToolChange::MOST_FOLLOWED));
+        }
+        self.objects.rewind(0);
+
+        self.save()
+    }
+
+    /// For a sync of which a part was denied just before its turn, or met an outage. No other run waits for that part.
+    /// Wakes the tool once more. A part of its sync was denied just before its turn or met an outage, and no other run waits
+    /// for that part.
+    fn revive(&mut self, live: &Value, now: Time) -> Option<Request> {
+        if self.status.tool.woken || self.target(0).gitops()?.answer(live) == WakeAnswer::Pending {
+            return None;
+        }
+        self.status.tool.woken = true;
+        self.wake(live, now)
+    }
+
+    /// The request that asks the tool to look at its `live` object again.
+    pub(super) fn wake(&self, live: &Value, now: Time) -> Option<Request> {
+        let patch = self.target(0).gitops()?.wake_patch(live, now);
+        write_target(Purpose::Wake, Write::Update { manager: FIELD_MANAGER.into(), patch, object: Value::Null })
+    }
+
+    /// The message for a direct change or a sync whose rollout a later one has taken over.
     pub(super) fn overtaken(&self, Context { index, entry, .. }: &Context) -> Option<String> {
-        (self.run.spec.kind.mode() == Mode::Direct).then_some(())?;
+        let inherits = |other: &&MaintenanceRun| {
+            other.facts().written && other.spec.kind.mode() == Mode::Direct && sequence(other) > sequence(&self.run)
+        };
+        if let Some(later) = index.runs.same_sync(&entry.run).find(inherits) {
+            return Some(format!("run {} has taken over with a later sync", later.name()));
+        }
+        (self.run.spec.kind.mode() == Mode::Direct && self.run.sync_object().is_none()).then_some(())?;
         let mut others = index.runs.siblings(entry).map(|other| &other.run);
         let has_landed = |other: &MaintenanceRun| other.progress().applied_version.is_some();
         let later = others
@@ -84,4 +173,11 @@ fn is_later(one: &MaintenanceRun, other: &MaintenanceRun) -> bool {
     let (own, others) = (base(one).resource_version, base(other).resource_version);
     let by_clock = (one.spec.queued_at, one.uid()) > (other.spec.queued_at, other.uid());
     precedes(&others, &own) || (by_clock && !precedes(&own, &others))
+}
+
+pub(super) const UNREADABLE: &str = "the run's author may not read it";
+
+/// A tool's error, fit to be shown.
+pub(super) fn quoted(message: &str) -> String {
+    shorten(&printable(message), 500)
 }

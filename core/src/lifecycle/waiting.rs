@@ -97,7 +97,11 @@ impl ActiveRun {
     }
 
     pub(super) fn end_unwritten(&mut self, reason: Reason, why: &str) -> Option<Request> {
-        let lead = if self.run.spec.kind.is_release() { "nothing was applied" } else { "not applied" };
+        let lead = if self.run.spec.kind.is_release() || self.run.spec.kind.is_held_sync() {
+            "nothing was applied"
+        } else {
+            "not applied"
+        };
         self.end(reason, format!("{lead}: {why}"))
     }
 }

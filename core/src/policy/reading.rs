@@ -2,12 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::{
-    Rule, Scope, Selector, Signal, conditions,
-    selector::{is_dns_label, is_dns_name},
-};
+use super::{Rule, Scope, Selector, Signal, conditions, selector::is_dns_name};
 use crate::{
     api::{ResourceRule, WindowSpec},
+    names::is_dns_label,
     problem::{BadValue, Problem, keyword},
     review::Operation,
 };

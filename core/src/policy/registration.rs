@@ -28,7 +28,7 @@ use crate::{
         tool_entries::tool_entries,
     },
     review::Operation,
-    tools::{deployers, integration::ToolEntry},
+    tools::{deployers, integration::ToolEntry, syncs::writes_for_sync},
 };
 
 /// The [`weight`] up to which clauses are joined into one condition. Each entry costs a write a conversion of its
@@ -285,10 +285,14 @@ fn respelling(policy: &Policy) -> (String, Routes) {
     (all([is_kind, conditions::is_update_of_labelled(), CONDITION.clone()]), updates(kinds, &[""]))
 }
 
-/// What a deployer may not do while changes are held.
+/// What a deployer or a sync may not do while changes are held.
 fn deploying(is_strict: bool) -> (String, Routes) {
-    let (routes, condition) = deployers::watches(is_strict);
-    (condition, routes.into_iter().map(|(group, resource, how)| (group.into(), resource.into(), how)).collect())
+    let (mut routes, condition) = deployers::watches(is_strict);
+    routes.push(("*", "*", Operation::Create));
+    (
+        any([condition, writes_for_sync()]),
+        routes.into_iter().map(|(group, resource, how)| (group.into(), resource.into(), how)).collect(),
+    )
 }
 
 /// A change to the labels of an object that one of `rules` is for.

@@ -6,6 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelecto
 
 use crate::{
     api::Labels,
+    names::{is_dns_label, is_word},
     problem::{BadValue, Problem, keyword},
 };
 
@@ -102,21 +103,8 @@ impl Requirement {
     }
 }
 
-fn is_word(text: &str, inner: &str) -> bool {
-    let alphanumeric = |c: char| c.is_ascii_alphanumeric();
-    text.len() <= 63
-        && text.starts_with(alphanumeric)
-        && text.ends_with(alphanumeric)
-        && text.chars().all(|c| alphanumeric(c) || inner.contains(c))
-}
-
 fn is_label_name(text: &str) -> bool {
     is_word(text, "-_.")
-}
-
-/// Whether `text` could name a namespace or a resource.
-pub(crate) fn is_dns_label(text: &str) -> bool {
-    is_word(text, "-") && !text.contains(|c: char| c.is_ascii_uppercase())
 }
 
 /// Whether `text` could name an API group.

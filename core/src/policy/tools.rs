@@ -6,7 +6,7 @@ use super::{Catalog, Guard, Policy, presets, scope::selects};
 use crate::{
     api::{Author, Labels, Target, Tool},
     cel::any,
-    policy::Ground,
+    policy::{Ground, WhenClosed},
     review::Review,
 };
 
@@ -60,7 +60,9 @@ impl Policy {
             Some(release) => selector.matches(&[("owner".into(), "helm".into()), ("name".into(), release.name)].into()),
             None => selects(selector, review),
         };
-        let is_guarded = is_selected && self.holds_whole(tool, &review.author);
+        // A Secret of Helm's is relocated at the end of an upgrade too, for the records.
+        let is_only_observed = review.target.is_helm_revision() && !review.begins_helm_change();
+        let is_guarded = is_selected && !is_only_observed && self.holds_whole(tool, &review.author);
         let is_in_scope = self.scope.has_namespace(review.target.home(), namespace_labels)
             && !self.scope.exempts_in(&review.target, &review.author);
         (is_guarded && is_in_scope).then(|| Guard { policy: self.clone(), queueable: false, ground: Ground::Rule })
@@ -68,25 +70,37 @@ impl Policy {
 }
 
 impl Catalog {
-    /// [`Self::guards`], and also the windows that claim the request because a deployer sends it.
+    /// [`Self::guards`], and also the windows that claim the request because a deployer or a sync sends it.
     pub(crate) fn guards_of_request(&self, review: &Review, namespace_labels: &Labels) -> Vec<Guard> {
         let mut guards = self.guards(review, namespace_labels);
-        if review.deployer().is_none() {
+        let syncing = review.syncing_tool();
+        if review.deployer().is_none() && syncing.is_none() {
             return guards;
         }
         let is_part = [false, true].map(|is_strict| review.is_part_of_deployment(is_strict));
+        let ground = if syncing.is_some() { Ground::Rule } else { Ground::Deployer };
         let claims = |policy: &&Arc<Policy>| {
-            is_part[usize::from(policy.is_strict)]
+            let holds_sync = |tool| policy.has_tool(tool) && policy.when_closed != WhenClosed::Warn;
+            (is_part[usize::from(policy.is_strict)] || syncing.is_some_and(holds_sync))
                 && policy.has_tool(Tool::Deployer)
                 && policy.has_in_scope(&review.target, &review.author, namespace_labels)
                 && selects(&policy.scope.object_selector, review)
         };
         for policy in self.with_tools().filter(claims) {
             if let Err(at) = guards.binary_search_by(|guard| guard.policy.name.cmp(&policy.name)) {
-                guards.insert(at, Guard { policy: policy.clone(), queueable: false, ground: Ground::Deployer });
+                guards.insert(at, Guard { policy: policy.clone(), queueable: false, ground });
             }
         }
         guards
+    }
+
+    /// The windows that would guard some change by `user` to `target`, or else the sync that it stands for.
+    pub fn guards_of_any_change(&self, target: &Target, user: &Author, namespace_labels: &Labels) -> Vec<Guard> {
+        let Some(tool) = target.gitops_tool() else { return self.covering(target, user, namespace_labels) };
+        // Flux is judged by the labels of what it applies.
+        let selects = |policy: &Policy| tool == Tool::Flux || policy.scope.object_selector.matches(&target.labels);
+        let holding = self.with_tools().filter(|policy| policy.has_tool(tool) && selects(policy));
+        holding.filter(|policy| policy.has_in_scope(target, user, namespace_labels)).map(queueing).collect()
     }
 
     /// The windows that hold a release for any change to `target`, since they would deny a plain apply of it.

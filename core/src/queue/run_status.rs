@@ -56,7 +56,6 @@ pub fn reached(before: &RunStatus, after: &RunStatus) -> Option<RunState> {
 pub fn waiting_message(run: &MaintenanceRun) -> String {
     let windows = run.spec.windows.join(", ");
     match (run.spec.kind.not_queued(), &run.spec.replaces) {
-        _ if run.spec.kind.wake().is_some() => format!("held by window {windows}, to be woken at the opening"),
         _ if run.starts_at_once() => "it is about to start".to_owned(),
         (Some(why), _) => format!("denied by window {windows} and not queued: {why}"),
         (_, Some(old)) => format!("waits for window {windows}; supersedes run {} by {}", old.run, old.author),

@@ -15,7 +15,7 @@ use crate::{
     index::{Index, Namespace},
     names::{SYSTEM_NAMESPACE, TEST_ANNOTATION},
     policy::Policy,
-    queue::schedule::window_status::test_id,
+    queue::{intake::syncs::is_waiting, schedule::window_status::test_id},
     text::{digest, shell_word, shorten},
     time::{Moment, Time, Zone, created, rfc3339},
 };
@@ -81,7 +81,8 @@ pub(crate) fn milestones(run: &MaintenanceRun) -> impl Iterator<Item = (Action, 
         Mode::Direct => None,
     };
     let all = [
-        (first, Some(run.spec.queued_at)),
+        // The controller has yet to find out the commit of a sync.
+        (first, Some(run.spec.queued_at).filter(|_| !is_waiting(run) || status.rehearsed.is_some())),
         (Some(Action::Running), status.started_at),
         (Some(Action::RolledBack), status.rollback.as_ref().and_then(|rollback| rollback.written_at)),
         // A direct change that never landed is news to nobody.
@@ -100,17 +101,14 @@ pub fn of_run(run: &MaintenanceRun, action: Action, time: Time) -> Notice {
         Action::Blocked => spec.kind.not_queued().unwrap_or_default().to_owned(),
         Action::Running => "the change is written".to_owned(),
         Action::RolledBack => status.rollback.as_ref().map(|rollback| rollback.cause.clone()).unwrap_or_default(),
-        Action::Failed if spec.target.is_kustomization() && spec.kind.tool().is_some() => {
-            format!("{}. To go back, revert the commit", status.message)
+        Action::Failed
+            if spec.target.gitops_tool().is_some() && spec.kind.tool().is_some() && status.started_at.is_some() =>
+        {
+            format!("{}. Nothing was undone: to go back, revert the commit", status.message)
         }
         _ => status.message.clone(),
     };
-    let undo = spec
-        .kind
-        .tool()
-        .into_iter()
-        .map(|tool| tool.undo_command.clone())
-        .find(|it| action == Action::Failed && !it.is_empty());
+    let undo = run.tool_undo_command().filter(|_| action == Action::Failed);
     let show = || format!("kubectl maint run show {} -n {}", shell_word(run.name()), shell_word(spec.target.home()));
     Notice {
         id: digest([run.uid(), &format!("{action:?}")]),
@@ -118,7 +116,7 @@ pub fn of_run(run: &MaintenanceRun, action: Action, time: Time) -> Notice {
         action,
         actor: shorten(&spec.author.username, 253),
         namespace: Some(spec.target.home().to_owned()),
-        subject: format!("{} ({})", spec.target.title(), shorten(&spec.summary, 200)),
+        subject: format!("{} ({})", spec.target.title(), shorten(&run.summary(), 200)),
         reason: shorten(&why, LONGEST_REASON),
         command: undo.unwrap_or_else(show),
     }

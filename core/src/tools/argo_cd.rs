@@ -1,40 +1,35 @@
-//! Argo CD: where a sync begins and ends, which requests belong to it, and how an Application is woken.
+//! Argo CD: where a sync begins and ends, and which requests belong to it.
 
-use std::collections::BTreeSet;
+use std::borrow::Cow;
 
 use chrono::TimeDelta;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::integration::{
-    Event, Integration, Milestone, Part, Sender, Stateful, ToolEntry, ToolProgress, at_the_opening, metadata_text,
-    waking,
+use super::{
+    application::{
+        Applications, Destination, OWN_CLUSTER, OWN_SERVERS, TRACKING_ID, TRACKING_LABELS, application, commits,
+        has_failed, is_automated, spelling,
+    },
+    gitops::{Deployed, GitOps},
+    integration::{Event, Integration, Milestone, Part, Scopes, Stateful, ToolEntry, at_the_opening},
 };
 use crate::{
-    api::{FollowedObject, InProgress, Target, Tool, ToolChange, ToolPhase, Wake},
+    api::{InProgress, Target, Tool, ToolChange, ToolPhase},
     cel::{LONGEST_LOOP, NAMESPACE, TERMINATING, USER, all, any, list, not, quote},
     json::Object,
     names::COLLECTORS,
     review::{Operation, Review},
-    text::{digest, shell_word, shorten},
+    text::{digest, printable, shell_word, shorten},
     time::Time,
 };
 
-/// How an Application's destination says "this cluster": by one of these servers, or by this name.
-const OWN_SERVERS: [&str; 2] = ["https://kubernetes.default.svc", "https://kubernetes.default.svc/"];
-const OWN_CLUSTER: &str = "in-cluster";
 /// With this finalizer, which may have a suffix, an Application takes its objects with it.
 const CASCADE: &str = "resources-finalizer.argocd.argoproj.io";
 
-const REFRESH: &str = "argocd.argoproj.io/refresh";
-const GENERATE_PATHS: &str = "argocd.argoproj.io/manifest-generate-paths";
-const TRACKING_ID: &str = "argocd.argoproj.io/tracking-id";
-const TRACKING_LABELS: [&str; 2] = ["argocd.argoproj.io/instance", "app.kubernetes.io/instance"];
 /// How the names of Argo CD's accounts end: that of the controller, and the others that start syncs.
-const CONTROLLER: &str = "application-controller";
-const STARTERS: [&str; 3] = [CONTROLLER, "argocd-server", "applicationset-controller"];
-/// The most namespaces in which one sync is judged.
-const MOST_NAMESPACES: usize = 50;
+pub(super) const CONTROLLER: &str = "application-controller";
+const STARTERS: [&str; 3] = [CONTROLLER, "argocd-server", GENERATOR];
+const GENERATOR: &str = "applicationset-controller";
 
 /// With its hooks and waves.
 const SYNC_LASTS: TimeDelta = TimeDelta::minutes(30);
@@ -43,35 +38,45 @@ const APPLICATION: &str = "dyn(object != null ? dyn(object) : dyn(oldObject))";
 pub(super) struct ArgoCd;
 
 impl Integration for ArgoCd {
-    fn entries(&self, in_scope: &dyn Fn(&str) -> String) -> Vec<ToolEntry> {
-        let begins = any([starts_sync(), deletes_application()]);
+    fn entries(&self, scopes: &Scopes) -> Vec<ToolEntry> {
+        let begins = any([starts_sync(), deletes_application(), retries_anew()]);
         let entry = |name, is_judging, condition| ToolEntry {
             name,
             is_judging,
             resources: vec![("argoproj.io", "applications")],
             operations: &[Operation::Create, Operation::Update, Operation::Delete],
             label: None,
-            condition: all([condition, deploys_to(in_scope)]),
+            condition: all([condition, deploys_to(scopes.may_have)]),
         };
-        vec![entry("argo-cd", true, begins), entry("observer-argo-cd", false, all([ends_sync(), not(starts_sync())]))]
+        vec![
+            entry("argo-cd", true, begins),
+            entry("observer-argo-cd", false, all([ends_sync(), not(starts_sync()), not(retries_anew())])),
+        ]
     }
 
     fn relocations(&self, review: &Review) -> Vec<String> {
-        if review.starts_sync() || review.deletes_application() { review.destinations() } else { Vec::new() }
+        if review.starts_sync() || review.deletes_application() {
+            review.destinations()
+        } else if review.deletes_namespace() && review.tracking_sync().is_some() {
+            vec![review.target.name.clone()]
+        } else {
+            Vec::new()
+        }
     }
 
-    fn advice(&self, review: &Review, is_woken: bool) -> Option<String> {
-        let (again, woken) = (at_the_opening(review), waking(is_woken));
-        (review.relocated_by == Some(Tool::ArgoCd)).then(|| match review.operation {
-            Operation::Delete => format!("The Application and its objects are all still there. Delete it {again}"),
-            _ => format!("The sync has not begun. An automated sync {woken}. Re-run a manual one {again}"),
+    fn advice(&self, review: &Review) -> Option<String> {
+        let again = at_the_opening(review);
+        (review.relocated_by == Some(Tool::ArgoCd) && review.target.is_argo_application()).then(|| {
+            match review.operation {
+                Operation::Delete => format!("The Application and its objects are all still there. Delete it {again}"),
+                _ if sender(review).is_some() => "The sync has not begun. Argo CD tries again by itself.".into(),
+                _ => format!("The sync has not begun. Start it again {again}"),
+            }
         })
     }
 
     fn undoes_edits_of(&self, object: &Value) -> Option<String> {
-        let tracked =
-            metadata_text(object, "annotations", TRACKING_ID).and_then(|id| Some(id.split_once(':')?.0.to_owned()));
-        let name = tracked.or_else(|| metadata_text(object, "labels", TRACKING_LABELS[0]))?;
+        let name = shorten(&printable(&Applications.deployer_of(object)?.name), 100);
         Some(format!("Argo CD's Application {name}, whose next sync will undo this; commit the change instead"))
     }
 
@@ -82,8 +87,10 @@ impl Integration for ArgoCd {
 
 impl Stateful for ArgoCd {
     fn milestone(&self, review: &Review) -> Option<Milestone> {
-        let part = review.application_sync()?;
-        let event = if review.ends_operation() {
+        let Some(part) = review.application_sync() else {
+            return Some(Milestone { tool: Tool::ArgoCd, part: self.part(review)?, revision: 0, event: Event::Part });
+        };
+        let event = if review.ends_operation() || review.retries_anew() {
             Event::End
         } else if review.deletes_application() {
             Event::BeginDeletion
@@ -96,6 +103,7 @@ impl Stateful for ArgoCd {
     fn advance(&self, milestone: &Milestone, earlier: Option<InProgress>, now: Time) -> Option<InProgress> {
         match milestone.event {
             Event::Begin => Some(milestone.begin(ToolPhase::Upgrading, SYNC_LASTS, now)),
+            Event::Part => earlier.or_else(|| Some(milestone.begin(ToolPhase::Upgrading, SYNC_LASTS, now))),
             Event::BeginDeletion => Some(milestone.begin(ToolPhase::Uninstalling, SYNC_LASTS, now)),
             // An operation that ends does not end the deletion that has been waiting for it.
             Event::End => earlier.filter(|change| change.phase == ToolPhase::Uninstalling),
@@ -104,7 +112,9 @@ impl Stateful for ArgoCd {
     }
 
     fn part(&self, review: &Review) -> Option<Part> {
-        (review.subresource.is_empty() && !review.starts_sync()).then(|| review.tracking_sync())?
+        // The controller's reports on an Application are no part of the sync that has made it.
+        let is_report = review.target.is_argo_application() && review.operation != Operation::Delete;
+        (review.subresource.is_empty() && !is_report).then(|| review.tracking_sync())?
     }
 
     fn lets_finish(&self, review: &Review, change: &InProgress, _: bool, _: Time) -> bool {
@@ -115,24 +125,6 @@ impl Stateful for ArgoCd {
         change.is_none() && !review.dry_run
     }
 
-    fn begun_change(&self, review: &Review) -> Option<(Target, ToolChange)> {
-        let subject = review.application_sync().filter(|_| review.starts_sync())?.subject;
-        let change = ToolChange::following(application(&subject), review.last_operation(), review.sync_back_command());
-        Some((self.run_target(&subject, review.target.home())?, change))
-    }
-
-    fn run_target(&self, subject: &str, namespace: &str) -> Option<Target> {
-        Some(Target { namespace: Some(namespace.into()), ..application(subject) })
-    }
-
-    fn progress(&self, followed: &FollowedObject, live: &Value) -> Option<ToolProgress> {
-        followed.target.is_argo_application().then(|| progress(live, followed.before.signal.as_deref()))
-    }
-
-    fn wake_patch(&self, target: &Target, live: &Value, _: Time) -> Option<Value> {
-        target.is_argo_application().then(|| wake_patch(live))
-    }
-
     fn describe(&self, InProgress { subject, phase, .. }: &InProgress, namespace: &str) -> String {
         match phase {
             ToolPhase::Uninstalling => format!("Application {subject} may finish its deletion"),
@@ -141,60 +133,50 @@ impl Stateful for ArgoCd {
     }
 }
 
-/// The `spec.destination` of an Application.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Destination {
-    server: String,
-    name: String,
-    namespace: String,
-}
-
-impl Destination {
-    fn is_here(&self) -> bool {
-        OWN_SERVERS.contains(&self.server.as_str()) || self.name == OWN_CLUSTER
-    }
-
-    /// The namespace, if it is one of this cluster.
-    pub fn local_namespace(self) -> Option<String> {
-        (self.is_here() && !self.namespace.is_empty()).then_some(self.namespace)
-    }
-}
-
-impl Target {
-    pub fn is_argo_application(&self) -> bool {
-        self.resource == "applications" && self.group == "argoproj.io"
-    }
-}
-
 fn sync_of(namespace: &str, name: &str, controller_namespace: &str) -> Part {
     Part { subject: format!("{namespace}/{name}"), user: digest([CONTROLLER, controller_namespace]) }
 }
 
-/// The Application `NAMESPACE/NAME`.
-fn application(subject: &str) -> Target {
-    let (namespace, name) = subject.split_once('/').unwrap_or_default();
-    Target {
-        group: "argoproj.io".into(),
-        version: "v1alpha1".into(),
-        kind: "Application".into(),
-        resource: "applications".into(),
-        namespace: Some(namespace.into()),
-        name: name.into(),
-        ..Target::default()
+fn application_of(sync: &Part) -> Target {
+    let (namespace, name) = sync.subject.split_once('/').unwrap_or_default();
+    application(namespace, name)
+}
+
+impl Target {
+    pub fn is_argo_application(&self) -> bool {
+        self.gitops_tool() == Some(Tool::ArgoCd)
     }
 }
 
-/// The Application for which the controller writes an object.
-pub(crate) fn sender(review: &Review) -> Option<Sender> {
-    let subject = ArgoCd.part(review)?.subject;
-    let wake = Wake { namespace: application(&subject).namespace?, ..Wake::default() };
-    Some(Sender { target: ArgoCd.run_target(&subject, review.target.home())?, wake })
+/// The Application for which the controller starts a sync or writes an object. It sends those again by itself.
+pub(super) fn sender(review: &Review) -> Option<Target> {
+    let is_automated = review.operation == Operation::Update && review.author.username.ends_with(CONTROLLER);
+    started(review).filter(|_| is_automated).or_else(|| Some(application_of(&ArgoCd.part(review)?)))
+}
+
+/// The Application whose sync anybody starts, or that an ApplicationSet deletes.
+pub(super) fn started(review: &Review) -> Option<Target> {
+    let is_dropped = review.deletes_application() && review.author.username.ends_with(GENERATOR);
+    (review.starts_sync() || is_dropped).then(|| Some(application_of(&review.application_sync()?)))?
+}
+
+/// What a run follows of the sync of `application`, which this request begins.
+pub(super) fn change(review: &Review, application: Target) -> ToolChange {
+    if !review.starts_sync() {
+        return ToolChange::following(application, None, None);
+    }
+    ToolChange::following(application, Some(review.last_operation().unwrap_or_default()), review.sync_back_command())
+}
+
+/// What must come before the command that takes a sync back, while its operation goes on.
+pub(super) fn stop_command(application: &Target) -> String {
+    let name = shell_word(&format!("{}/{}", application.home(), application.name));
+    format!("argocd app terminate-op {name}; argocd app wait {name} --operation")
 }
 
 /// The Application that this request reports to have nothing left to deploy.
 pub(crate) fn settled(review: &Review) -> Option<Target> {
-    review.application_sync().filter(|_| review.turns_synced()).map(|sync| application(&sync.subject))
+    review.application_sync().filter(|_| review.turns_synced()).map(|sync| application_of(&sync))
 }
 
 fn has_operation(object: &Object) -> bool {
@@ -228,20 +210,34 @@ impl Review<'_> {
             && finalizers().is_some_and(|all| all.iter().any(|one| one.starts_with(CASCADE)))
     }
 
-    /// Where the Application deploys to: its destination or else its own namespace, and wherever it has objects.
+    /// Where the Application deploys to. Nowhere for the sync of one that has only windows and other Applications.
     fn destinations(&self) -> Vec<String> {
-        #[derive(Deserialize)]
-        struct Listed {
-            namespace: Option<String>,
-        }
         let part = |top: &str, key: &str| self.new.as_ref().or(self.old.as_ref())?.top.get(top)?.fields()?.get(key);
         let destination: Destination = part("spec", "destination").and_then(|raw| raw.parse()).unwrap_or_default();
-        let listed = part("status", "resources").filter(|_| destination.is_here());
-        let listed: Vec<Listed> = listed.and_then(|raw| serde_json::from_str(raw.0).ok()).unwrap_or_default();
-        let first = destination.local_namespace().or_else(|| self.own_namespace());
-        let others: BTreeSet<String> = listed.into_iter().filter_map(|one| one.namespace).collect();
-        let others = others.into_iter().filter(|name| Some(name) != first.as_ref() && (1..=63).contains(&name.len()));
-        first.clone().into_iter().chain(others).take(MOST_NAMESPACES).collect()
+        let deployed: Vec<Deployed> =
+            part("status", "resources").and_then(|raw| serde_json::from_str(raw.0).ok()).unwrap_or_default();
+        if self.starts_sync() && !deployed.is_empty() && deployed.iter().all(|one| one.is_ours() || one.is_tools_own())
+        {
+            return Vec::new();
+        }
+        destination.namespaces(deployed, &self.own_namespace().unwrap_or_default())
+    }
+
+    /// Whether a failed operation is tried again with the newest commit, which no window has judged.
+    fn retries_anew(&self) -> bool {
+        let state = |object: &Option<Object<'_>>, path: &[&str]| {
+            object.as_ref()?.text_at(&[&["status", "operationState"], path].concat()).map(Cow::into_owned)
+        };
+        state(&self.old, &["phase"]).as_deref() == Some("Running")
+            && state(&self.old, &["finishedAt"]).is_some()
+            && state(&self.new, &["finishedAt"]).is_none()
+            && state(&self.new, &["operation", "retry", "refresh"]).as_deref() == Some("true")
+    }
+
+    /// The commit that the request starts a sync to.
+    pub(crate) fn commit_to_sync(&self) -> Option<String> {
+        let operation: Value = self.new.as_ref().filter(|_| self.starts_sync())?.top.get("operation")?.parse()?;
+        spelling(&commits(&operation["sync"])?)
     }
 
     /// The sync of the Application that this request is to. Its controller is beside the account of Argo CD's that
@@ -284,52 +280,20 @@ impl Review<'_> {
         Some(shorten(&self.old.as_ref()?.text_at(&["status", "operationState", "startedAt"])?, 40))
     }
 
-    /// The command that syncs the Application back to what it has now.
+    /// The command that syncs the Application back to what it has now. Argo CD refuses that while the sync is automated, and
+    /// whatever has made the Application would turn that on again.
     fn sync_back_command(&self) -> Option<String> {
-        let commit = shell_word(&shorten(self.deployed_commits()?.as_str()?, 100));
+        let (new, commit) = (self.new.as_ref()?, shell_word(&shorten(self.deployed_commits()?.as_str()?, 100)));
         let name = shell_word(&format!("{}/{}", self.own_namespace()?, self.target.name));
-        Some(format!("argocd app sync {name} --revision={commit}"))
+        let sync = format!("argocd app sync {name} --prune --revision={commit}");
+        let policy: Value =
+            new.top.get("spec")?.fields()?.get("syncPolicy").and_then(|raw| raw.parse()).unwrap_or_default();
+        if !is_automated(&policy) {
+            return Some(sync);
+        }
+        let is_managed = new.metadata.get("ownerReferences").is_some() || tracker(new).is_some();
+        (!is_managed).then(|| format!("argocd app set {name} --sync-policy manual && {sync}"))
     }
-}
-
-/// The commit or the list of commits in a sync, its result or an entry of the history.
-pub(crate) fn commits(of: &Value) -> Option<Value> {
-    of.get("revisions").or(of.get("revision")).cloned()
-}
-
-fn has_failed(operation_state: &Value) -> bool {
-    matches!(operation_state["phase"].as_str(), Some("Failed" | "Error"))
-}
-
-/// How far the sync after the one that started at `last` has come.
-fn progress(live: &Value, last: Option<&str>) -> ToolProgress {
-    let state = &live["status"]["operationState"];
-    if live["operation"].is_object() {
-        ToolProgress::Underway
-    } else if state["startedAt"].as_str().is_none_or(|started| Some(started) == last) {
-        ToolProgress::NotBegun
-    } else if has_failed(state) {
-        ToolProgress::Failed(state["message"].as_str().unwrap_or("the sync has failed").to_owned())
-    } else {
-        ToolProgress::Complete
-    }
-}
-
-/// The merge patch that wakes the Application `live`. A hard refresh that somebody has asked for stays one.
-///
-/// A refresh does not revive an automated sync that has given up, nor one that `manifest-generate-paths` takes for
-/// done. Argo CD tries those again once it has forgotten its last operation.
-fn wake_patch(live: &Value) -> Value {
-    let (metadata, state) = (&live["metadata"], &live["status"]["operationState"]);
-    let refresh = metadata["annotations"][REFRESH].as_str().unwrap_or("normal");
-    let mut patch = json!({"metadata": {"annotations": {REFRESH: refresh}}});
-    let is_automated = live["spec"]["syncPolicy"]["automated"].is_object();
-    let is_stuck = has_failed(state) || (state.is_object() && metadata["annotations"][GENERATE_PATHS].is_string());
-    if is_automated && is_stuck && live["operation"].is_null() {
-        patch["metadata"]["resourceVersion"] = metadata["resourceVersion"].clone();
-        patch["status"] = json!({"operationState": null});
-    }
-    patch
 }
 
 fn starts_sync() -> String {
@@ -340,6 +304,16 @@ fn starts_sync() -> String {
 fn deletes_application() -> String {
     let cascades = format!("oldObject.?metadata.?finalizers.orValue([]).exists(f, f.startsWith({}))", quote(CASCADE));
     format!("(request.operation == 'DELETE' && {cascades} && !{TERMINATING} && !({USER} in {}))", list(COLLECTORS))
+}
+
+fn retries_anew() -> String {
+    let [old, new] = ["oldObject", "object"].map(|root| format!("{root}.?status.?operationState"));
+    all([
+        format!(
+            "{old}.?phase.orValue('') == 'Running' && {old}.?finishedAt.hasValue() && !{new}.?finishedAt.hasValue()"
+        ),
+        format!("dyn({new}.?operation.?retry.?refresh.orValue(false)) == true"),
+    ])
 }
 
 /// The operation goes, or the Application turns Synced.

@@ -9,7 +9,7 @@ use std::borrow::Cow;
 use chrono::TimeDelta;
 use serde_json::Value;
 
-use super::integration::{Event, Integration, Milestone, Part, Stateful, ToolEntry, at_the_opening};
+use super::integration::{Event, Integration, Milestone, Part, Scopes, Stateful, ToolEntry, at_the_opening};
 use crate::{
     api::ToolPhase,
     cel::{MANAGER, NAMESPACE, SUBRESOURCE, TERMINATING, USER, all, any, fits, is_for_a_run, list, not, quote},
@@ -52,7 +52,7 @@ const LOCAL_ARGO_CD: &str = "application-controller";
 
 /// Group and resource.
 const STARTED_BY_CREATION: [(&str, &str); 2] = [("batch", "jobs"), ("", "pods")];
-const NEW_WORKLOADS: [(&str, &str); 5] = [
+pub(super) const NEW_WORKLOADS: [(&str, &str); 5] = [
     ("apps", "deployments"),
     ("apps", "statefulsets"),
     ("apps", "daemonsets"),
@@ -79,7 +79,7 @@ pub(super) struct Deployers;
 
 impl Integration for Deployers {
     /// Their requests share the entries of the rules; see [`watches`].
-    fn entries(&self, _: &dyn Fn(&str) -> String) -> Vec<ToolEntry> {
+    fn entries(&self, _: &Scopes) -> Vec<ToolEntry> {
         Vec::new()
     }
 
@@ -87,7 +87,7 @@ impl Integration for Deployers {
         Vec::new()
     }
 
-    fn advice(&self, review: &Review, _: bool) -> Option<String> {
+    fn advice(&self, review: &Review) -> Option<String> {
         let (deployer, namespace) = (review.deployer()?, shell_word(review.target.home()));
         Some(if review.operation == Operation::Delete {
             let why = format!("{} has made it, and a deletion may be the first step of replacing it", deployer.name);
@@ -197,7 +197,7 @@ impl Review<'_> {
 }
 
 /// Our mark and the last-applied annotation do not count: an old manifest that takes a queued edit back changes only those.
-fn changes(old: &Object, new: &Object) -> bool {
+pub(super) fn changes(old: &Object, new: &Object) -> bool {
     let part = |object: &Object, name: &str| {
         let mut value: Value =
             object.metadata.get(name).and_then(|raw| serde_json::from_str(raw.0).ok()).unwrap_or_default();

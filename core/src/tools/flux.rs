@@ -1,14 +1,16 @@
-//! Flux: which of its objects a request is sent for, and how that is woken.
+//! Flux: which of its objects a request is sent for.
 
 use chrono::TimeDelta;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::integration::{
-    Event, Integration, Milestone, Part, Sender, Stateful, ToolEntry, ToolProgress, metadata_text, waking,
+use super::{
+    flux_objects::{FluxController, HELM, KUSTOMIZE, KUSTOMIZE_CONTROLLER, KUSTOMIZE_GROUP, ready},
+    gitops::text,
+    integration::{Event, Integration, Milestone, Part, Scopes, Stateful, ToolEntry, metadata_text},
 };
 use crate::{
-    api::{FollowedObject, InProgress, Target, Tool, ToolChange, ToolPhase, Wake},
-    cel::{NAMESPACE, TERMINATING, USER, all, any, quote},
+    api::{InProgress, Target, Tool, ToolPhase},
+    cel::{NAMESPACE, TERMINATING, USER, all, any, not, quote},
     json::Object,
     names,
     names::{CONTROLLERS, RESTARTED_AT},
@@ -17,62 +19,27 @@ use crate::{
     time::Time,
 };
 
-/// The account and the field manager of each of Flux's controllers.
-pub(crate) const KUSTOMIZE_CONTROLLER: &str = "kustomize-controller";
-const HELM_CONTROLLER: &str = "helm-controller";
-const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
-const RESET_AT: &str = "reconcile.fluxcd.io/resetAt";
-const FORCE_AT: &str = "reconcile.fluxcd.io/forceAt";
 /// What kustomize-controller labels all its objects with.
 const KUSTOMIZATION_NAME: &str = "kustomize.toolkit.fluxcd.io/name";
 const KUSTOMIZATION_NAMESPACE: &str = "kustomize.toolkit.fluxcd.io/namespace";
-const KUSTOMIZE_GROUP: &str = "kustomize.toolkit.fluxcd.io";
-
-/// One of Flux's controllers, and its kind. It labels what it applies with `GROUP/name` and `GROUP/namespace`.
-struct FluxController {
-    name: &'static str,
-    group: &'static str,
-    version: &'static str,
-    kind: &'static str,
-    resource: &'static str,
-}
-
-const KUSTOMIZE: FluxController = FluxController {
-    name: KUSTOMIZE_CONTROLLER,
-    group: KUSTOMIZE_GROUP,
-    version: "v1",
-    kind: "Kustomization",
-    resource: "kustomizations",
-};
-
-const HELM: FluxController = FluxController {
-    name: HELM_CONTROLLER,
-    group: "helm.toolkit.fluxcd.io",
-    version: "v2",
-    kind: "HelmRelease",
-    resource: "helmreleases",
-};
-
-impl Target {
-    pub(crate) fn is_kustomization(&self) -> bool {
-        self.resource == KUSTOMIZE.resource && self.group == KUSTOMIZE.group
-    }
-}
 
 /// Flux waits for nothing between its writes but CRDs.
 const RECONCILIATION_LASTS: TimeDelta = TimeDelta::minutes(5);
 
+/// How the API server and the webhook say that a request could not be judged.
+const OUTAGE: [&str; 2] = [".kubemaint.dev\": failed to call webhook", "the maintenance windows could not be checked"];
+
 pub(super) struct Flux;
 
 impl Integration for Flux {
-    fn entries(&self, in_scope: &dyn Fn(&str) -> String) -> Vec<ToolEntry> {
+    fn entries(&self, scopes: &Scopes) -> Vec<ToolEntry> {
         let pruning = ToolEntry {
             name: "flux-prune",
             is_judging: true,
             resources: vec![("*", "*")],
             operations: &[Operation::Delete],
             label: Some((KUSTOMIZATION_NAME, "")),
-            condition: all([prunes(), in_scope(&pruned_in())]),
+            condition: all([prunes(), (scopes.may_have)(&pruned_in())]),
         };
         let report = ToolEntry {
             name: "observer-flux",
@@ -80,20 +47,25 @@ impl Integration for Flux {
             resources: vec![(KUSTOMIZE_GROUP, "kustomizations/status")],
             operations: &[Operation::Update],
             label: None,
-            condition: ends_reconciliation(),
+            condition: all([ends_reconciliation(), not(reports_outage())]),
         };
-        vec![pruning, report]
+        let outage = ToolEntry {
+            name: "flux-outage",
+            is_judging: true,
+            resources: report.resources.clone(),
+            condition: reports_outage(),
+            ..report
+        };
+        vec![pruning, outage, report]
     }
 
     fn relocations(&self, review: &Review) -> Vec<String> {
         Vec::from_iter(review.pruned_in())
     }
 
-    fn advice(&self, review: &Review, is_woken: bool) -> Option<String> {
-        let Sender { target, wake } = sender(review)?;
-        let restart = " Flux also undoes a kubectl rollout restart, which restarts the pods, so any commit is held.";
-        let restart = if review.drops_restart() { restart } else { "" };
-        Some(format!("{} {}/{} {}.{restart}", target.kind, wake.namespace, target.name, waking(is_woken)))
+    fn advice(&self, review: &Review) -> Option<String> {
+        let target = sender(review)?;
+        Some(format!("{} {}/{} tries again by itself.", target.kind, target.home(), target.name))
     }
 
     fn undoes_edits_of(&self, object: &Value) -> Option<String> {
@@ -149,26 +121,6 @@ impl Stateful for Flux {
         change.is_none() && !review.dry_run && review.operation != Operation::Delete
     }
 
-    fn begun_change(&self, review: &Review) -> Option<(Target, ToolChange)> {
-        let subject = review.reconciliation()?.subject;
-        Some((
-            self.run_target(&subject, review.target.home())?,
-            ToolChange::following(kustomization(&subject), None, None),
-        ))
-    }
-
-    fn run_target(&self, subject: &str, namespace: &str) -> Option<Target> {
-        Some(Target { namespace: Some(namespace.into()), ..kustomization(subject) })
-    }
-
-    fn progress(&self, followed: &FollowedObject, live: &Value) -> Option<ToolProgress> {
-        followed.target.is_kustomization().then(|| progress(live))
-    }
-
-    fn wake_patch(&self, target: &Target, live: &Value, now: Time) -> Option<Value> {
-        [KUSTOMIZE.group, HELM.group].contains(&target.group.as_str()).then(|| wake_patch(target, live, now))
-    }
-
     fn describe(&self, change: &InProgress, namespace: &str) -> String {
         format!("Kustomization {} is syncing into {namespace}", change.subject)
     }
@@ -189,27 +141,16 @@ impl FluxController {
         name == self.name || (is_its_manager && self.label(review, "namespace") == Some(namespace))
     }
 
-    fn sender(&self, held_in: &str, namespace: &str, name: &str) -> Sender {
-        let target = Target {
-            group: self.group.into(),
-            version: self.version.into(),
-            kind: self.kind.into(),
-            resource: self.resource.into(),
-            namespace: Some(held_in.into()),
-            name: name.into(),
-            ..Target::default()
-        };
-        Sender { target, wake: Wake { namespace: namespace.into(), ..Wake::default() } }
-    }
-
-    fn sender_of(&self, review: &Review) -> Option<Sender> {
+    fn sender_of(&self, review: &Review) -> Option<Target> {
         let (namespace, name) = self.label(review, "namespace").zip(self.label(review, "name"))?;
-        self.sends(review).then(|| self.sender(review.target.home(), namespace, name))
+        self.sends(review).then(|| self.object(namespace, name))
     }
 }
 
-pub(crate) fn sender(review: &Review) -> Option<Sender> {
-    KUSTOMIZE.sender_of(review).or_else(|| HELM.sender_of(review))
+/// The Kustomization or HelmRelease for which its controller sends the request.
+pub(super) fn sender(review: &Review) -> Option<Target> {
+    let kustomization = review.reconciliation().map(|sync| kustomization(&sync.subject));
+    kustomization.or_else(|| HELM.sender_of(review)).or_else(|| review.helm_release_object.clone())
 }
 
 fn sync_of(namespace: &str, name: &str, user: &str) -> Part {
@@ -219,7 +160,7 @@ fn sync_of(namespace: &str, name: &str, user: &str) -> Part {
 /// The Kustomization `NAMESPACE/NAME`.
 fn kustomization(subject: &str) -> Target {
     let (namespace, name) = subject.split_once('/').unwrap_or_default();
-    KUSTOMIZE.sender(namespace, namespace, name).target
+    KUSTOMIZE.object(namespace, name)
 }
 
 /// The Kustomization that this request reports to have nothing left to deploy.
@@ -227,13 +168,9 @@ pub(crate) fn settled(review: &Review) -> Option<Target> {
     review.finished_reconciliation().filter(|(_, is_ready)| *is_ready).map(|(sync, _)| kustomization(&sync.subject))
 }
 
-fn ready(conditions: &Value) -> &Value {
-    conditions.as_array().and_then(|all| all.iter().find(|one| one["type"] == "Ready")).unwrap_or(&Value::Null)
-}
-
 impl Review<'_> {
     /// The reconciliation for which kustomize-controller writes an object that is no other Kustomization's.
-    fn reconciliation(&self) -> Option<Part> {
+    pub(super) fn reconciliation(&self) -> Option<Part> {
         let (before, after) = (&self.target.labels, self.new_labels.as_ref().unwrap_or(&self.target.labels));
         let label = |key| after.get(key).filter(|value| before.get(key).is_none_or(|earlier| earlier == *value));
         let (namespace, name) = label(KUSTOMIZATION_NAMESPACE).zip(label(KUSTOMIZATION_NAME))?;
@@ -247,8 +184,7 @@ impl Review<'_> {
         if is_upkeep || !self.subresource.is_empty() || self.target.group == names::GROUP {
             return None;
         }
-        let is_namespace = self.target.group.is_empty() && self.target.resource == "namespaces";
-        is_namespace
+        self.deletes_namespace()
             .then(|| self.target.name.clone())
             .or(self.own_namespace())
             .or(kustomization(&sync.subject).namespace)
@@ -266,64 +202,34 @@ impl Review<'_> {
         (status(&self.old).as_ref() != Some(&after)).then(|| (sync, after == "True"))
     }
 
+    /// Whether kustomize-controller reports that it could not reach us. It would then wait out its interval, and no run
+    /// would wake it. If it cannot report that, it tries again soon.
+    pub(crate) fn reports_outage(&self) -> bool {
+        let conditions = || self.new.as_ref()?.top.get("status")?.fields()?.get("conditions")?.parse::<Value>();
+        let says_so = |message: &str| OUTAGE.iter().any(|words| message.contains(words));
+        self.finished_reconciliation().is_some()
+            && conditions().is_some_and(|all| says_so(text(&ready(&all)["message"])))
+    }
+
+    /// Whether helm-controller writes this Secret of Helm's, under any account.
+    pub(crate) fn is_by_helm_controller(&self) -> bool {
+        let managers = self.new.as_ref().and_then(|new| new.metadata.get("managedFields"));
+        let is_manager = managers.is_some_and(|raw| raw.0.contains(&format!("\"{}\"", HELM.name)));
+        self.target.is_helm_revision()
+            && self.author.service_account().is_some_and(|(_, name)| is_manager || name == HELM.name)
+    }
+
     /// Whether Flux takes away the annotation of a `kubectl rollout restart`, which restarts the workload again.
-    fn drops_restart(&self) -> bool {
+    pub(crate) fn drops_restart(&self) -> bool {
         let path = ["spec", "template", "metadata", "annotations", RESTARTED_AT];
         let has_it = |object: &Object| object.text_at(&path).is_some();
         self.old.as_ref().is_some_and(has_it) && self.new.as_ref().is_some_and(|new| !has_it(new))
     }
 }
 
-/// What the Kustomization `live` says of its latest reconciliation.
-fn progress(live: &Value) -> ToolProgress {
-    let ready = ready(&live["status"]["conditions"]);
-    match ready["status"].as_str() {
-        Some("Unknown") => ToolProgress::Underway,
-        Some("False") => ToolProgress::Failed(ready["message"].as_str().unwrap_or("it is not Ready").to_owned()),
-        _ => ToolProgress::Complete,
-    }
-}
-
 /// Whether a dry run is kustomize-controller's, which applies nothing of a stage if one of them is denied.
 pub(crate) fn is_flux_dry_run(review: &Review) -> bool {
     review.dry_run && review.manager.as_deref() == Some(KUSTOMIZE_CONTROLLER) && KUSTOMIZE.sends(review)
-}
-
-/// Among these HelmReleases, the one that keeps `release` in the Secrets of `namespace`.
-pub fn find_helm_release(candidates: &[Value], namespace: &str, release: &str) -> Option<Sender> {
-    candidates.iter().find_map(|candidate| {
-        let text = |pointer: &str| candidate.pointer(pointer)?.as_str().filter(|text| !text.is_empty());
-        let (home, name) = text("/metadata/namespace").zip(text("/metadata/name"))?;
-        let default =
-            text("/spec/targetNamespace").map_or_else(|| name.to_owned(), |target| format!("{target}-{name}"));
-        // Flux shortens a long name, and the history has the result.
-        let names = [Some(text("/spec/releaseName").unwrap_or(&default)), text("/status/history/0/name")];
-        let is_here =
-            candidate["spec"]["kubeConfig"].is_null() && text("/spec/storageNamespace").unwrap_or(home) == namespace;
-        let mut sender = (is_here && names.contains(&Some(release))).then(|| HELM.sender(namespace, home, name))?;
-        sender.wake.helm_release = Some(release.to_owned());
-        Some(sender)
-    })
-}
-
-/// The merge patch that wakes the Kustomization or HelmRelease `live`.
-fn wake_patch(target: &Target, live: &Value, now: Time) -> Value {
-    let mut conditions = live["status"]["conditions"].as_array().into_iter().flatten();
-    let is_stalled = conditions.any(|condition| condition["type"] == "Stalled" && condition["status"] == "True");
-    let mut annotations = json!({REQUESTED_AT: now});
-    if is_stalled && target.kind == HELM.kind {
-        annotations[RESET_AT] = json!(now);
-    }
-    // helm-controller takes a change of these for applied even when its upgrade was denied.
-    if target.kind == HELM.kind && ["postRenderers", "commonMetadata"].iter().any(|key| !live["spec"][key].is_null()) {
-        annotations[FORCE_AT] = json!(now);
-    }
-    json!({"metadata": {"annotations": annotations}})
-}
-
-/// The HelmReleases of one namespace, or of all.
-pub fn helm_releases_in(namespace: Option<&str>) -> kube::core::Request {
-    Target { namespace: namespace.map(str::to_owned), ..HELM.sender("", "", "").target }.collection()
 }
 
 fn kustomization_namespace() -> String {
@@ -349,4 +255,12 @@ fn pruned_in() -> String {
 fn ends_reconciliation() -> String {
     let ready = |root| format!("{root}.?status.?conditions.orValue([]).filter(c, c.type == 'Ready').map(c, c.status)");
     format!("{new} != {} && !('Unknown' in {new})", ready("oldObject"), new = ready("object"))
+}
+
+fn reports_outage() -> String {
+    let says_so = any(OUTAGE.map(|words| format!("c.?message.orValue('').contains({})", quote(words))));
+    all([
+        ends_reconciliation(),
+        format!("object.?status.?conditions.orValue([]).exists(c, c.type == 'Ready' && {says_so})"),
+    ])
 }

@@ -1,18 +1,18 @@
 //! Helm: the objects and the Secrets of its releases.
 
-use std::io::Read;
-
 use chrono::TimeDelta;
-use flate2::read::GzDecoder;
-use k8s_openapi::ByteString;
 use serde_json::Value;
 
-use super::integration::{
-    Event, Integration, Milestone, Part, Stateful, ToolEntry, ToolProgress, at_the_opening, metadata_text,
+use super::{
+    deployers::NEW_WORKLOADS,
+    helm_revision,
+    integration::{
+        Event, Integration, Milestone, Part, Scopes, Stateful, ToolEntry, ToolProgress, at_the_opening, metadata_text,
+    },
 };
 use crate::{
-    api::{FollowedObject, InProgress, Target, Tool, ToolChange, ToolPhase},
-    cel::{NAMESPACE, SUBRESOURCE, TERMINATING, USER, all, list, quote},
+    api::{InProgress, Target, Tool, ToolChange, ToolPhase},
+    cel::{NAMESPACE, SUBRESOURCE, TERMINATING, USER, all, any, list, not, quote},
     names,
     names::{COLLECTORS, CONTROLLERS},
     review::{Operation, Review},
@@ -29,6 +29,15 @@ const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
 pub(crate) struct HelmRelease {
     pub namespace: String,
     pub name: String,
+}
+
+impl HelmRelease {
+    /// Outside its own namespace, a release is known as `NAMESPACE/NAME`.
+    fn part(self, review: &Review) -> Part {
+        let Self { namespace, name } = self;
+        let subject = if namespace == review.target.home() { name } else { format!("{namespace}/{name}") };
+        Part { subject, user: digest([review.author.username.as_str()]) }
+    }
 }
 
 /// How long an upgrade may take, with its hooks and `--timeout`, and still be rolled back.
@@ -48,7 +57,7 @@ const UNINSTALL_LASTS: TimeDelta = TimeDelta::minutes(30);
 pub(crate) struct Helm;
 
 impl Integration for Helm {
-    fn entries(&self, in_scope: &dyn Fn(&str) -> String) -> Vec<ToolEntry> {
+    fn entries(&self, Scopes { may_have, surely_has }: &Scopes) -> Vec<ToolEntry> {
         let release = format!("{}.orValue('')", annotation(RELEASE_NAMESPACE));
         let uninstall = ToolEntry {
             name: "helm-uninstall",
@@ -56,24 +65,48 @@ impl Integration for Helm {
             resources: vec![("*", "*")],
             operations: &[Operation::Delete],
             label: Some((MANAGED_BY, "Helm")),
-            condition: all([uninstalls(), in_scope(&release)]),
+            condition: all([
+                uninstalls(),
+                format!("[dyn({release}), dyn({NAMESPACE})].exists(n, n != '' && {})", may_have("n")),
+            ]),
         };
-        let end = ToolEntry {
+        // A release may deploy into a window from anywhere. An outage of ours must not hold up those that do not.
+        let is_elsewhere = format!("!({NAMESPACE} in {})", list(["kube-system", names::SYSTEM_NAMESPACE]));
+        let revisions = ToolEntry {
             name: "observer-helm",
             is_judging: false,
             resources: vec![("", "secrets")],
-            operations: &[Operation::Update],
+            operations: &[Operation::Create, Operation::Update],
             label: Some(("owner", "helm")),
-            condition: all([ends_upgrade(), in_scope(NAMESPACE)]),
+            condition: all([
+                any([ends_upgrade(), all([begins_upgrade(), not(surely_has(NAMESPACE))])]),
+                any([is_elsewhere, may_have(NAMESPACE)]),
+            ]),
         };
-        vec![uninstall, end]
+        let workloads = ToolEntry {
+            name: "observer-helm-workloads",
+            is_judging: false,
+            resources: NEW_WORKLOADS.into(),
+            operations: &[Operation::Create],
+            label: Some((MANAGED_BY, "Helm")),
+            condition: all([
+                format!("object.?metadata.?annotations[?{}].hasValue()", quote(RELEASE_NAME)),
+                may_have(NAMESPACE),
+            ]),
+        };
+        vec![uninstall, revisions, workloads]
     }
 
     fn relocations(&self, review: &Review) -> Vec<String> {
-        Vec::from_iter(review.uninstalled_release().map(|release| release.namespace))
+        let own = review.own_namespace();
+        if let Some(HelmRelease { namespace, .. }) = review.uninstalled_release() {
+            return [namespace.clone()].into_iter().chain(own.filter(|own| *own != namespace)).collect();
+        }
+        let all = if self.milestone(review).is_some() { helm_revision::namespaces(review) } else { &[] };
+        all.iter().filter(|name| Some(*name) != own.as_ref()).cloned().collect()
     }
 
-    fn advice(&self, review: &Review, _: bool) -> Option<String> {
+    fn advice(&self, review: &Review) -> Option<String> {
         let done = match (self.milestone(review), review.uninstalled_release()) {
             (Some(Milestone { event: Event::BeginDeletion, .. }), _) => "The uninstall is held.".to_owned(),
             // Helm prunes its history first, but keeps the deployed revision.
@@ -116,7 +149,11 @@ impl Stateful for Helm {
             (Operation::Update, "pending-upgrade" | "pending-rollback", _) => Event::End,
             _ => return None,
         };
-        let part = Part { subject: labels.get("name")?.clone(), user: digest([review.author.username.as_str()]) };
+        let release = HelmRelease {
+            namespace: helm_revision::namespaces(review).first()?.clone(),
+            name: labels.get("name")?.clone(),
+        };
+        let part = release.part(review);
         Some(Milestone { tool: Tool::Helm, part, revision: labels.get("version")?.parse().ok()?, event })
     }
 
@@ -141,15 +178,12 @@ impl Stateful for Helm {
             (Event::End, earlier) => earlier.filter(|upgrade| upgrade.revision != revision),
             // Helm goes on to delete the objects, and the record of an upgrade that was killed would let some go.
             (Event::HoldDeletion, _) => None,
-            (Event::Fail | Event::Check | Event::Write(_), earlier) => earlier,
+            (Event::Fail | Event::Check | Event::Part | Event::Write(_), earlier) => earlier,
         }
     }
 
     fn part(&self, review: &Review) -> Option<Part> {
-        self.milestone(review).map(|milestone| milestone.part).or_else(|| {
-            let release = review.helm_release().filter(|release| release.namespace == review.target.home())?;
-            Some(Part { subject: release.name, user: digest([review.author.username.as_str()]) })
-        })
+        self.milestone(review).map(|milestone| milestone.part).or_else(|| Some(review.helm_release()?.part(review)))
     }
 
     fn lets_finish(&self, review: &Review, upgrade: &InProgress, is_replayed: bool, now: Time) -> bool {
@@ -185,20 +219,6 @@ impl Stateful for Helm {
         }
     }
 
-    fn begun_change(&self, review: &Review) -> Option<(Target, ToolChange)> {
-        let release = review.target.helm_release_target().filter(|_| review.operation == Operation::Create)?;
-        let secret = Target { labels: Default::default(), uid: String::new(), ..review.target.clone() };
-        Some((release, ToolChange::following(secret, None, review.target.helm_rollback_command())))
-    }
-
-    fn run_target(&self, subject: &str, namespace: &str) -> Option<Target> {
-        Some(release_target(namespace, subject))
-    }
-
-    fn progress(&self, followed: &FollowedObject, live: &Value) -> Option<ToolProgress> {
-        (followed.target.resource == "secrets").then(|| progress(live))
-    }
-
     fn describe(&self, upgrade: &InProgress, namespace: &str) -> String {
         let doing = match upgrade.phase {
             ToolPhase::Checked | ToolPhase::Upgrading => "is upgrading",
@@ -206,8 +226,17 @@ impl Stateful for Helm {
             ToolPhase::RollingBack => "is rolling back",
             ToolPhase::Uninstalling => "may finish its uninstall",
         };
-        format!("Helm release {namespace}/{} {doing}", upgrade.subject)
+        let (namespace, name) = upgrade.subject.split_once('/').unwrap_or((namespace, &upgrade.subject));
+        format!("Helm release {namespace}/{name} {doing}")
     }
+}
+
+/// If the request begins an upgrade or a rollback: the target of its run, and what that follows.
+pub(super) fn begun_change(review: &Review) -> Option<(Target, ToolChange)> {
+    let release = review.target.helm_release_target().filter(|_| review.operation == Operation::Create)?;
+    let secret = Target { namespace: review.own_namespace(), uid: String::new(), ..review.target.clone() };
+    let undo = secret.helm_rollback_command();
+    Some((release, ToolChange::following(Target { labels: Default::default(), ..secret }, None, undo)))
 }
 
 /// Whether `milestone` begins the rollback of that very upgrade, by the same user.
@@ -252,6 +281,21 @@ impl Review<'_> {
         self.operation == Operation::Create && self.target.resource == "jobs" && hook().as_deref() == Some("pre-delete")
     }
 
+    /// Whether it writes the Secret with which an upgrade, a rollback or an uninstall begins.
+    pub(crate) fn begins_helm_change(&self) -> bool {
+        Helm.milestone(self)
+            .is_some_and(|it| matches!(it.event, Event::Begin | Event::BeginRollback | Event::BeginDeletion))
+    }
+
+    pub(crate) fn is_relocated_uninstall(&self) -> bool {
+        self.relocated_by == Some(Tool::Helm) && self.operation == Operation::Delete
+    }
+
+    /// For one of Helm's Secrets: whether it counts here in its release's own namespace.
+    pub(crate) fn is_at_helm_release(&self) -> bool {
+        Helm.milestone(self).is_some_and(|it| !it.part.subject.contains('/'))
+    }
+
     /// The release that owns the object.
     pub(crate) fn helm_release(&self) -> Option<HelmRelease> {
         let object = self.old.as_ref().or(self.new.as_ref()).filter(|_| self.target.is_managed_by_helm())?;
@@ -286,28 +330,12 @@ fn release_target(namespace: &str, name: &str) -> Target {
 }
 
 /// What the Secret of a revision says.
-fn progress(secret: &Value) -> ToolProgress {
+pub(super) fn progress(secret: &Value) -> ToolProgress {
     match secret["metadata"]["labels"]["status"].as_str() {
         Some("pending-upgrade" | "pending-rollback") => ToolProgress::Underway,
         Some("failed") => ToolProgress::Failed("Helm reports that it has failed".into()),
         _ => ToolProgress::Complete,
     }
-}
-
-/// A Helm release begins with its name, three times and its description. The rest may unpack to any size.
-const DESCRIBED_WITHIN: u64 = 8 << 10;
-
-/// The revision that a rollback goes to. Helm compresses a release and encodes it in base64, and the Secret encodes
-/// that again. Newer versions have a field for the number, and let users replace the description.
-pub(crate) fn rollback_target(review: &Review) -> Option<u32> {
-    let decode = |text: &str| serde_json::from_value::<ByteString>(text.into()).ok().map(|bytes| bytes.0);
-    let stored = review.new.as_ref()?.top.get("data")?.fields()?.text("release")?;
-    let packed = decode(str::from_utf8(&decode(&stored)?).ok()?)?;
-    let mut start = Vec::new();
-    GzDecoder::new(packed.as_slice()).take(DESCRIBED_WITHIN).read_to_end(&mut start).ok()?;
-    let start = String::from_utf8_lossy(&start);
-    let number_after = |lead| start.split_once(lead)?.1.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok();
-    number_after(r#""rollback_revision":"#).or_else(|| number_after(r#""description":"Rollback to "#))
 }
 
 fn annotation(key: &str) -> String {
@@ -326,4 +354,11 @@ fn uninstalls() -> String {
 fn ends_upgrade() -> String {
     let [old, new] = ["oldObject", "object"].map(|root| format!("{root}.?metadata.?labels[?'status'].orValue('')"));
     format!("{old} in ['pending-upgrade', 'pending-rollback'] && !({new} in [{old}, 'uninstalling'])")
+}
+
+fn begins_upgrade() -> String {
+    let [old, new] = ["oldObject", "object"].map(|root| format!("{root}.?metadata.?labels[?'status'].orValue('')"));
+    format!(
+        "(oldObject == null ? {new} in ['pending-upgrade', 'pending-rollback'] : {new} == 'uninstalling' && {old} != {new})"
+    )
 }

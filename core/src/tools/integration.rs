@@ -6,23 +6,21 @@ use chrono::{SubsecRound, TimeDelta};
 use serde_json::Value;
 
 use crate::{
-    api::{FollowedObject, InProgress, Revision, Target, Tool, ToolChange, ToolPhase, Wake},
+    api::{FollowedObject, InProgress, Revision, Target, Tool, ToolChange, ToolPhase},
     review::{Operation, Review},
     text::{printable, shell_word, shorten},
     time::Time,
 };
 
 pub(crate) trait Integration: Sync {
-    /// The entries for the tool's requests that no rule describes. `in_scope` turns the expression for a namespace into
-    /// the condition that a window with this tool is over it.
-    fn entries(&self, in_scope: &dyn Fn(&str) -> String) -> Vec<ToolEntry>;
+    /// The entries for the tool's requests that no rule describes.
+    fn entries(&self, scopes: &Scopes) -> Vec<ToolEntry>;
 
     /// The namespaces in which the request counts as a part of what the tool does, whatever the object's own is.
     fn relocations(&self, review: &Review) -> Vec<String>;
 
-    /// What to do about a denied request, if it is one of several that are held together. `is_woken` says that this
-    /// installation wakes tools at the opening.
-    fn advice(&self, review: &Review, is_woken: bool) -> Option<String>;
+    /// What to do about a denied request that is not queued, if it is one of several that are held together.
+    fn advice(&self, review: &Review) -> Option<String>;
 
     /// If the tool manages the live `object`: what of it will undo a change that it did not make.
     fn undoes_edits_of(&self, object: &Value) -> Option<String>;
@@ -52,28 +50,16 @@ pub(crate) trait Stateful: Sync {
         false
     }
 
-    /// If the request begins a change that a run can follow: the run's target, and what it follows.
-    fn begun_change(&self, _review: &Review) -> Option<(Target, ToolChange)> {
-        None
-    }
-
-    /// The target of the runs about `subject` in `namespace`.
-    fn run_target(&self, _subject: &str, _namespace: &str) -> Option<Target> {
-        None
-    }
-
-    /// What the first object of a [`ToolChange`] says, if it is this tool's.
-    fn progress(&self, _followed: &FollowedObject, _live: &Value) -> Option<ToolProgress> {
-        None
-    }
-
-    /// The merge patch that asks the tool to look at `live` again, if that is this tool's.
-    fn wake_patch(&self, _target: &Target, _live: &Value, _now: Time) -> Option<Value> {
-        None
-    }
-
     /// `change`, which counts in `namespace`, in words.
     fn describe(&self, change: &InProgress, namespace: &str) -> String;
+}
+
+/// Each turns the expression for a namespace into a condition on the windows that have a tool.
+pub(crate) struct Scopes<'a> {
+    /// One of them may be over it.
+    pub may_have: &'a dyn Fn(&str) -> String,
+    /// One of them is over all of it, so that the entries of its rules get the request.
+    pub surely_has: &'a dyn Fn(&str) -> String,
 }
 
 /// What an entry of the webhook configuration is made from.
@@ -111,6 +97,8 @@ pub(crate) enum Event {
     /// A dry run has passed.
     Check,
     Begin,
+    /// A request of a sync, which begins it unless an earlier one has.
+    Part,
     /// A deployer has sent a request, and its next may take this long.
     Write(TimeDelta),
     BeginRollback,
@@ -128,15 +116,11 @@ pub(crate) enum ToolProgress {
     NotBegun,
     Underway,
     Complete,
+    /// A window has kept it from going on.
+    Held,
+    /// The tool has gone on to another commit.
+    Overtaken,
     Failed(String),
-}
-
-/// The object that a tool acts for.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Sender {
-    /// It names the namespace in which the change is held, so that its record lies beside what it would change.
-    pub target: Target,
-    pub wake: Wake,
 }
 
 impl Milestone {
@@ -158,7 +142,7 @@ impl fmt::Display for Milestone {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let event = match self.event {
             Event::Check => "a dry run has passed",
-            Event::Begin | Event::Write(_) => "a change began",
+            Event::Begin | Event::Part | Event::Write(_) => "a change began",
             Event::BeginRollback | Event::BeginReversal => "a rollback began",
             Event::BeginDeletion => "its deletion began",
             Event::HoldDeletion => "its deletion was held",
@@ -171,10 +155,11 @@ impl fmt::Display for Milestone {
 
 impl ToolChange {
     /// `signal` is what `target` showed before the change.
-    pub(super) fn following(target: Target, signal: Option<String>, undo_command: Option<String>) -> Self {
+    pub(crate) fn following(target: Target, signal: Option<String>, undo_command: Option<String>) -> Self {
         Self {
             objects: vec![FollowedObject { target, before: Revision { signal, ..Revision::default() } }],
             undo_command: undo_command.unwrap_or_default(),
+            ..Self::default()
         }
     }
 }
@@ -182,11 +167,6 @@ impl ToolChange {
 /// How advice ends that asks for a request to be sent again.
 pub(super) fn at_the_opening(review: &Review) -> String {
     format!("when the window opens: kubectl maint wait -n {}", shell_word(review.target.home()))
-}
-
-/// How advice says that a tool tries again by itself.
-pub(super) fn waking(is_woken: bool) -> &'static str {
-    if is_woken { "is woken at the opening" } else { "goes in at its first retry after the opening" }
 }
 
 /// One of the `labels` or `annotations` of `object`, fit to be shown.

@@ -4,18 +4,28 @@
 //! sync and the deletion of an Application count where that deploys to. The deletion of an object of any kind counts
 //! where its Helm release is, or where Flux prunes it. Such a request is judged again, as its [`Review::relocations`].
 
-pub mod argo_cd;
+mod application;
+pub(crate) mod argo_cd;
 pub(crate) mod deployers;
-pub mod flux;
+pub(crate) mod flux;
+mod flux_objects;
+mod gitops;
 pub(crate) mod helm;
+mod helm_revision;
 pub(crate) mod integration;
+pub mod syncs;
 
-pub use integration::Sender;
-use integration::{Integration, Stateful, ToolProgress};
+pub(crate) use application::commits;
+pub(crate) use flux_objects::KUSTOMIZE_CONTROLLER;
+pub use flux_objects::{find_helm_release, helm_releases_in};
+pub use gitops::Deployed;
+pub(crate) use gitops::WakeAnswer;
+pub(crate) use helm_revision::rollback_target;
+use integration::{Integration, Stateful};
 use serde_json::Value;
 
 use crate::{
-    api::{FollowedObject, InProgress, Target, Tool},
+    api::{InProgress, Tool},
     cel::{USER, quote},
     names::SERVICE_ACCOUNT,
     review::Review,
@@ -80,23 +90,11 @@ impl Review<'_> {
     }
 }
 
-impl FollowedObject {
-    /// For the first object of a tool's change.
-    pub(crate) fn tool_progress(&self, live: &Value) -> Option<ToolProgress> {
-        Tool::stateful().find_map(|(_, tool)| tool.progress(self, live))
-    }
-}
-
 impl InProgress {
     /// In words. It counts in `namespace`.
     pub fn describe(&self, namespace: &str) -> String {
         self.tool.integration().as_stateful().map(|tool| tool.describe(self, namespace)).unwrap_or_default()
     }
-}
-
-/// The merge patch that wakes `live`. It asks the tool to look again, and says nothing of what to deploy.
-pub fn wake_patch(target: &Target, live: &Value, now: Time) -> Value {
-    Tool::stateful().find_map(|(_, tool)| tool.wake_patch(target, live, now)).unwrap_or_default()
 }
 
 /// Says which tool manages the live `object`, and what of it will undo a change that it did not make.

@@ -146,7 +146,10 @@ impl Cluster {
             .map_err(|error| transport::explain(error, &self.server))
     }
 
-    async fn send<T: DeserializeOwned>(&self, request: Result<http::Request<Vec<u8>>, request::Error>) -> Result<T> {
+    pub async fn send<T: DeserializeOwned>(
+        &self,
+        request: Result<http::Request<Vec<u8>>, request::Error>,
+    ) -> Result<T> {
         self.call(async { self.client.request(request.map_err(kube::Error::BuildRequest)?).await }).await
     }
 

@@ -10,9 +10,10 @@ use kube::{
 use maint_core::{
     api::{Author, Labels, Target, Tool},
     change::{Shape, merge},
+    index::holders::guarded_namespaces,
+    machine::RunState,
     names::LAST_APPLIED,
     review::Review,
-    tools::argo_cd::Destination,
 };
 use serde_json::{Value, json};
 
@@ -55,7 +56,9 @@ impl Cluster {
                 let target = Target { namespace: Some(self.namespace().into()), ..Target::default() };
                 vec![(target, Extent::Namespace(kinds.namespaced()))]
             }
-            Query::Object(reference) => vec![(self.object(&kinds, reference).await?, Extent::Object)],
+            Query::Object(reference) => {
+                self.object(&kinds, reference).await?.into_iter().map(|target| (target, Extent::Object)).collect()
+            }
             Query::Apply(manifests, manager) => {
                 let kinds = kinds.with_definitions(manifests);
                 let namespaces =
@@ -79,7 +82,8 @@ impl Cluster {
         Ok(found.into_iter().map(subject).collect())
     }
 
-    async fn object(&self, kinds: &Kinds, reference: &Reference) -> Result<Target> {
+    /// The object, in each namespace in which it counts.
+    async fn object(&self, kinds: &Kinds, reference: &Reference) -> Result<Vec<Target>> {
         let kind = kinds.named(&reference.kind)?;
         let target = kind.target(self.namespace(), &reference.name);
         let api = self.dynamic(&kind.resource, target.namespace.as_deref());
@@ -89,24 +93,45 @@ impl Cluster {
                     .relocate(kind, Target { labels: live.metadata.labels.unwrap_or_default(), ..target })
                     .await;
             }
+            // A team names a sync in its own namespace, and cannot see the object.
+            Ok(None) | Err(Failure::Refused(_))
+                if target.gitops_tool().is_some() && self.has_sync_run(&target).await =>
+            {
+                return Ok(vec![target]);
+            }
             Ok(None) => "does not exist",
             Err(failure) if failure.is(ErrorKind::Forbidden) => "is not yours to read",
             Err(failure) => return Err(failure),
         };
         let place = target.namespace.as_ref().map(|namespace| format!(" in {namespace}")).unwrap_or_default();
         self.warn(format!("{}{place} {caveat}, so it is taken to have no labels", target.reference()));
-        Ok(target)
+        Ok(vec![target])
     }
 
-    /// An Argo CD Application counts in the namespace that it deploys to.
-    async fn relocate(&self, kind: &Kind, target: Target) -> Result<Target> {
-        if !target.is_argo_application() {
-            return Ok(target);
+    async fn has_sync_run(&self, target: &Target) -> bool {
+        self.runs(Some(target.home())).await.is_ok_and(|runs| runs.iter().any(|run| run.spec.target == *target))
+    }
+
+    /// An Application, a Kustomization or a HelmRelease counts in the namespaces that it deploys to.
+    async fn relocate(&self, kind: &Kind, target: Target) -> Result<Vec<Target>> {
+        if target.gitops_tool().is_none() {
+            return Ok(vec![target]);
         }
-        let live = self.call(self.dynamic(&kind.resource, target.namespace.as_deref()).get(&target.name)).await?;
-        let destination: Destination =
-            serde_json::from_value(live.data["spec"]["destination"].clone()).unwrap_or_default();
-        Ok(Target { namespace: destination.local_namespace().or(target.namespace), ..target })
+        let api = self.dynamic(&kind.resource, target.namespace.as_deref());
+        let (live, runs) = tokio::join!(self.call(api.get(&target.name)), self.runs(None));
+        let mut namespaces = target.destinations(&json!(live?));
+        // Its queued run knows of those that it is about to deploy to.
+        for run in runs.unwrap_or_default().iter().filter(|run| {
+            run.state() == RunState::Queued && run.sync_object().is_some_and(|it| it.key() == target.key())
+        }) {
+            let more: Vec<_> = guarded_namespaces(run)
+                .into_iter()
+                .filter(|name| !namespaces.iter().any(|known| known == name))
+                .map(str::to_owned)
+                .collect();
+            namespaces.extend(more);
+        }
+        Ok(namespaces.into_iter().map(|name| Target { namespace: Some(name), ..target.clone() }).collect())
     }
 
     /// What applying `manifest` would send to the webhook.

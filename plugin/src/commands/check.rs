@@ -118,11 +118,12 @@ impl Fetched {
     }
 
     async fn read_overrides_and_runs(&mut self, cluster: &Cluster) -> Result<()> {
-        let is_paced = self.windows.iter().any(|window| window.policy.pace.direct_changes);
+        let is_sync = self.subjects.iter().any(|subject| subject.target.gitops_tool().is_some());
+        let has_queue = is_sync || self.windows.iter().any(|window| window.policy.pace.direct_changes);
         let (mut overrides, mut runs) = (Vec::new(), Vec::new());
         for home in self.namespaces() {
             overrides.extend(readable(cluster.overrides(Some(home)).await)?);
-            if is_paced {
+            if has_queue {
                 runs.extend(readable(cluster.runs(Some(home)).await)?);
             }
         }

@@ -2,15 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use futures::future::try_join_all;
+use futures::{StreamExt, future::try_join_all, stream};
 use k8s_openapi::{
     api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec},
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
 };
 use kube::api::{ApiResource, Patch, PostParams};
 use maint_core::{
-    api::MaintenanceWindow,
+    api::{MaintenanceWindow, Target},
     names::{API_SERVICE, COMPONENT, CONTROLLER_USER, TEST_ANNOTATION},
+    tools::syncs::deployer_of,
 };
 use serde_json::{Value, json};
 
@@ -23,7 +24,7 @@ use crate::{
     render, terminal,
     view::{
         Window,
-        doctor::{Observations, Report, unreached_namespaces},
+        doctor::{Committed, Observations, Report, unreached_namespaces},
         replicas::Replicas,
     },
 };
@@ -113,6 +114,7 @@ async fn observe(cluster: &Cluster) -> Result<Observations> {
     }
     Ok(Observations {
         network_policies,
+        committed: committed(cluster, windows.as_deref().unwrap_or_default()).await,
         context: cluster.label.clone(),
         kubectl: cluster.kubectl.clone(),
         now: cluster.now(),
@@ -130,6 +132,17 @@ async fn observe(cluster: &Cluster) -> Result<Observations> {
         tested: None,
         api_service,
     })
+}
+
+/// As far as the user may read them.
+async fn committed(cluster: &Cluster, windows: &[Window]) -> Vec<Committed> {
+    let deployed =
+        windows.iter().filter_map(|window| Some((window, deployer_of(&json!({"metadata": window.stored.metadata}))?)));
+    let read = async |(window, object): (&Window, Target)| {
+        let live = cluster.send(object.get_request()).await.ok()?;
+        Some((window.name().to_owned(), object, live))
+    };
+    stream::iter(deployed).map(read).buffered(8).filter_map(std::future::ready).collect().await
 }
 
 async fn guarded_definitions(cluster: &Cluster, windows: &[Window]) -> Result<Vec<Value>> {

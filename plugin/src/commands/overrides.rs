@@ -64,8 +64,18 @@ impl Args {
         let query = self.object.clone().map_or(Query::Namespace, Query::Object);
         let subjects = cluster.subjects(&query, &windows, &user).await?;
         let inputs = Inputs { windows: &windows, overrides: &[], runs: &[], user: &user };
-        let Some((subject, guards)) = inputs.guards(&subjects).pop() else { return Ok(Answer::No) };
-        let mut policies: Vec<_> = guards.into_iter().map(|guard| guard.policy).collect();
+        // A sync needs one in each of its namespaces.
+        let mut places = inputs.guards(&subjects);
+        if places.iter().any(|(_, guards)| !guards.is_empty()) {
+            places.retain(|(_, guards)| !guards.is_empty());
+        } else {
+            places.truncate(1);
+        }
+        let Some(&(subject, _)) = places.first() else { return Ok(Answer::No) };
+        let mut policies: Vec<_> =
+            places.iter().flat_map(|(_, guards)| guards).map(|guard| guard.policy.clone()).collect();
+        policies.sort_by(|a, b| a.name.cmp(&b.name));
+        policies.dedup_by(|a, b| a.name == b.name);
         // An override on a node also lets its pods be evicted.
         if policies.is_empty() && subject.target.resource == "nodes" {
             let evicts = |policy: &&Arc<Policy>| policy.rules.iter().any(|rule| rule.subresource == "eviction");
@@ -81,9 +91,8 @@ impl Args {
         };
         let target = &subject.target;
         if inputs.holds_rest_of_release(subject, cluster.now()) {
-            let tool = if target.is_argo_application() { "the objects of its sync" } else { "a Helm upgrade of it" };
             terminal::warn(format!(
-                "an override of {} does not cover {tool}; for that, override namespace {}",
+                "an override of {} does not cover a Helm upgrade of it; for that, override namespace {}",
                 target.reference(),
                 target.home()
             ));
@@ -96,26 +105,34 @@ impl Args {
             target: self.object.is_some().then_some(named),
             ..OverrideSpec::default()
         };
-        let mut granted = in_force(&cluster, cluster.create_override(target.home(), spec).await?).await?;
+        let mut made = Vec::new();
+        for (place, _) in places.iter().rev() {
+            made.push(in_force(&cluster, cluster.create_override(place.target.home(), spec.clone()).await?).await?);
+        }
+        let Some(mut granted) = made.last().cloned() else { return Ok(Answer::No) };
         granted.metadata.managed_fields = None;
         self.output.name_context(&cluster);
         let needed = approvals_needed(&policies);
         if needed > 0 {
             self.output.format.map(|format| terminal::print(&render::document(format, &granted)?)).transpose()?;
-            return ask_for_approvals(&cluster, &[granted], needed, self.output.format.is_none());
+            return ask_for_approvals(&cluster, &made, needed, self.output.format.is_none());
         }
         terminal::present(self.output.format, &granted, || {
             let reader = cluster.reader();
-            let name = granted.name_any();
             let until = reader.zone().show_ahead(granted.spec.until - shortfall, reader.now);
-            let delete = reader.kubectl.command(format!("maint override end {name} -n {}", target.home()));
             let mut page = reader.page();
-            page.push(cluster.in_context(format!("maintenanceoverride.kubemaint.dev/{name} created")));
-            page.paragraph(Line::new(
-                Tone::Caution,
-                format!("Changes to {} are let in until {until}.", override_scope(&granted)),
-            ));
-            page.push(format!("To end it sooner: {delete}"));
+            for one in &made {
+                let (name, home) = (one.name_any(), one.namespace().unwrap_or_default());
+                page.push(cluster.in_context(format!("maintenanceoverride.kubemaint.dev/{name} created")));
+                page.paragraph(Line::new(
+                    Tone::Caution,
+                    format!("Changes to {} are let in until {until}.", override_scope(one)),
+                ));
+                page.push(format!(
+                    "To end it sooner: {}",
+                    reader.kubectl.command(format!("maint override end {name} -n {home}"))
+                ));
+            }
             page
         })?;
         Ok(Answer::Yes)

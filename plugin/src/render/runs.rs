@@ -49,7 +49,7 @@ pub fn timing(run: &Run, reader: &Reader) -> String {
         (None, Some(end), _) => format!("ended {} ago", reader.age(end)),
         (None, None, Some(start)) => format!("began {} ago", reader.age(start)),
         _ if run.state == RunState::Queued => "no window".to_owned(),
-        _ if run.state == RunState::Blocked && run.stored.spec.kind.wake().is_some() => "when woken".to_owned(),
+
         _ if run.state == RunState::Blocked => "when re-sent".to_owned(),
         _ => "-".to_owned(),
     }
@@ -60,7 +60,7 @@ fn change(run: &Run) -> Line {
     let undone = if run.stored.progress().rolled_back && run.state.is_finished() { "(undone) " } else { "" };
     Line::new(Tone::Caution, undone)
         .then(Tone::Faint, spec.target.title())
-        .then(Tone::Plain, format!(" {}", spec.summary))
+        .then(Tone::Plain, format!(" {}", run.stored.summary()))
 }
 
 fn author(run: &Run, reader: &Reader) -> Line {
@@ -136,10 +136,16 @@ pub fn detail(run: &Run, reader: &Reader) -> Page {
     }
     page.field("Target", spec.target.title());
     page.field("Change", &spec.summary);
+    if !status.tool.commit.is_empty() {
+        page.field("Commit", &status.tool.commit);
+    }
+    if let Some(change) = spec.kind.tool().filter(|change| change.namespaces.len() > 1) {
+        page.field("In", change.namespaces.join(", "));
+    }
     spec.notes.iter().for_each(|note| page.field("Note", Line::new(Tone::Caution, note)));
-    if let Some(wake) = spec.kind.wake().filter(|_| run.state == RunState::Blocked) {
+    if let Some(wake) = spec.kind.wake().filter(|_| run.state == RunState::Queued) {
         let object = format!("{} {}/{}", spec.target.kind, wake.namespace, spec.target.name);
-        page.field("Wakes", format!("{object}, when its windows let a change in"));
+        page.field("Wakes", format!("{object}, when the run has its turn"));
     }
     page.field("Author", &spec.author.username);
     if !spec.steps.is_empty() {
@@ -185,11 +191,14 @@ pub fn detail(run: &Run, reader: &Reader) -> Page {
     if run.state == RunState::Failed && is_possible(Revisit::Retry) {
         page.push(format!("To retry:    {}", command("retry", "")));
     }
-    if let Some(tool) = spec.kind.tool().filter(|tool| run.state == RunState::Failed && !tool.undo_command.is_empty()) {
-        page.push(format!("To undo it:  {}", tool.undo_command));
+    if let Some(command) = run.stored.tool_undo_command().filter(|_| run.state == RunState::Failed) {
+        page.push(format!("To undo it:  {command}"));
     }
     if run.state == RunState::Queued {
-        page.push(format!("To cancel:   {}", command("cancel", "")));
+        // A tool would only send a cancelled sync again.
+        let (label, verb) =
+            if spec.kind.is_held_sync() { ("To hold it: ", "hold") } else { ("To cancel:  ", "cancel") };
+        page.push(format!("{label} {}", command(verb, "")));
         page.push(match run.stored.hold(reader.now) {
             Some(_) => format!("To let go:   {}", command("unhold", "")),
             None => format!("To run now:  {}", command("now", " --reason WHY")),
@@ -205,7 +214,7 @@ pub fn diff(run: &MaintenanceRun, diff: &Diff, reader: &Reader) -> Page {
         Line::new(Tone::Strong, spec.target.reference()).then(Tone::Plain, format!(" by {}", spec.author.username)),
     );
     if diff.steps.is_empty() && diff.objects.is_empty() {
-        page.paragraph(format!("This run holds no payload, only a summary: {}", spec.summary));
+        page.paragraph(format!("This run holds no payload, only a summary: {}", run.summary()));
     }
     for (index, step) in diff.steps.iter().enumerate() {
         page.gap();

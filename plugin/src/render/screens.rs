@@ -391,6 +391,7 @@ fn doctor_with_much_to_mend() {
         kube::core::Status::failure(r#"cannot get resource "x" in API group "y""#, "Forbidden").with_code(403).boxed(),
     );
     let report = Report::new(&Observations {
+        committed: Vec::new(),
         network_policies: Default::default(),
         context: "prod-eu".into(),
         now: time(EVENING),

@@ -10,7 +10,7 @@ use maint_core::{
     },
     api::{Author, Labels, MaintenanceOverride, MaintenanceRun, Target},
     index::Index,
-    policy::{Catalog, Ground, Guard, Policy, Rule, WhenClosed, presets},
+    policy::{Catalog, Ground, Guard, Rule, WhenClosed, presets},
     review::Review,
     text::some_of,
     time::{Time, created, rfc3339},
@@ -137,7 +137,7 @@ impl Subject {
     fn guards(&self, catalog: &Catalog, user: &Author) -> Vec<Guard> {
         let labels = self.namespace_labels.clone().unwrap_or_default();
         let Extent::Namespace(kinds) = &self.extent else {
-            let any_change = || catalog.covering(&self.target, user, &labels);
+            let any_change = || catalog.guards_of_any_change(&self.target, user, &labels);
             return self.review().map_or_else(any_change, |review| catalog.guards(&review, &labels));
         };
         let for_nodes: Vec<_> =
@@ -186,26 +186,12 @@ impl Inputs<'_> {
         Check { at: rfc3339(at), admitted: results.iter().all(|finding| finding.admitted), results }
     }
 
-    /// Whether a closed window would still hold a tool's release under an override of `subject` alone.
+    /// Whether a closed window would still hold a Helm upgrade under an override of `subject` alone.
     pub fn holds_rest_of_release(&self, subject: &Subject, now: Time) -> bool {
         let catalog = catalog(self.windows);
-        let guards = match subject.helm_upgrade(&catalog, self.user) {
-            Some((_, guards)) => guards,
-            None if subject.target.is_argo_application() => {
-                let labels = subject.namespace_labels.clone().unwrap_or_default();
-                // A window with the preset lets the sync finish once the override has let it begin.
-                let guards_more = |policy: &&Arc<Policy>| {
-                    policy.scope.has_namespace(subject.target.home(), &labels)
-                        && !policy.rules.iter().any(|rule| rule.is_for(&subject.target))
-                        && policy.rules.iter().any(|rule| !rule.is_for(&subject.target))
-                };
-                let guard =
-                    |policy: &Arc<Policy>| Guard { policy: policy.clone(), queueable: false, ground: Ground::Rule };
-                catalog.policies().iter().filter(guards_more).map(guard).collect()
-            }
-            None => return false,
-        };
-        Verdict::new(&catalog, guards, &[], now).denies()
+        subject
+            .helm_upgrade(&catalog, self.user)
+            .is_some_and(|(_, guards)| Verdict::new(&catalog, guards, &[], now).denies())
     }
 }
 

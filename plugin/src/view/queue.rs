@@ -200,8 +200,11 @@ struct Record<'a> {
     mode: Mode,
     windows: &'a [String],
     summary: &'a str,
+    /// For a sync.
+    #[serde(skip_serializing_if = "str::is_empty")]
+    commit: &'a str,
     message: Option<&'a str>,
-    /// Where the target is, if it is a tool's object that is woken at the opening.
+    /// Where the target is, if it is a tool's object that is woken when the run has its turn.
     #[serde(skip_serializing_if = "Option::is_none")]
     wake: Option<&'a Wake>,
     /// Those of a release.
@@ -234,6 +237,7 @@ impl Serialize for Run {
             mode: spec.kind.mode(),
             windows: &self.windows,
             summary: &spec.summary,
+            commit: &status.tool.commit,
             message: Some(status.message.as_str()).filter(|message| !message.is_empty()).or(spec.kind.not_queued()),
             objects: ObjectRecord::of_run(&self.stored),
             wake: spec.kind.wake(),

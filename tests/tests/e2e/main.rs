@@ -6,6 +6,7 @@ mod callers;
 mod chaos;
 mod chart;
 mod conditions;
+mod controllers;
 mod crowds;
 mod defaults;
 mod documents;
@@ -25,6 +26,8 @@ mod releases;
 mod replays;
 mod requests;
 mod story;
+#[path = "../syncs/mod.rs"]
+mod syncs;
 mod teams;
 mod terraform;
 mod trust;

@@ -4,9 +4,13 @@
 mod argo_cd;
 mod brupop;
 mod commits;
+mod controllers;
 mod external_dns;
 mod flux;
+mod night;
 mod recording;
+#[path = "../syncs/mod.rs"]
+mod syncs;
 
 use std::process::Command;
 

@@ -4,9 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use kube::ResourceExt;
 use maint_core::{
-    admission::blocked::{
-        BLOCKED_RECORD_EVERY, BlockedRecord, BlockedWrite, blocked_name, blocked_write, has_been_woken, wake_record,
-    },
+    admission::blocked::{BLOCKED_RECORD_EVERY, BlockedWrite, blocked_name, blocked_write},
     api::{MaintenanceRecord, MaintenanceRun, Mode, Target},
     index::Entry,
     queue::intake::enqueue::first_status,
@@ -16,13 +14,12 @@ use maint_core::{
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::helm_releases;
 use crate::{api::ApiResult, clock::now, metrics::Failure, store::Store, tasks::Tasks};
 /// Past this, the namespace with the most loses its latest. A tool's next try brings another.
 const MOST_WAITING: usize = 2048;
 
 pub enum Job {
-    Block(Box<BlockedRecord>),
+    Block(Box<MaintenanceRun>),
     Unblock(Box<Target>),
     Remember(Box<MaintenanceRecord>),
 }
@@ -39,7 +36,7 @@ impl DeferredWrites {
 
     pub fn add(&self, job: Job) {
         let (namespace, key) = match &job {
-            Job::Block(record) => (record.run.spec.target.home(), record.run.spec.target.key()),
+            Job::Block(record) => (record.spec.target.home(), record.spec.target.key()),
             Job::Unblock(target) => (target.home(), target.key()),
             Job::Remember(record) => (record.spec.namespace.as_str(), record.name_any()),
         };
@@ -63,7 +60,7 @@ impl DeferredWrites {
             let at = now();
             recent.retain(|_, written| at - *written < BLOCKED_RECORD_EVERY);
             let (failure, result) = match job {
-                Job::Block(record) => (Failure::WriteBlockedRecord, block(&store, *record, &mut recent).await),
+                Job::Block(record) => (Failure::WriteBlockedRecord, record_once(&store, *record, &mut recent).await),
                 Job::Unblock(target) => (Failure::WriteBlockedRecord, unblock(&store, &target, &mut recent).await),
                 Job::Remember(record) => (Failure::WriteWindowNote, store.overwrite_record(*record).await),
             };
@@ -72,32 +69,18 @@ impl DeferredWrites {
     }
 }
 
-async fn block(
-    store: &Store,
-    BlockedRecord { mut run, helm_release }: BlockedRecord,
-    recent: &mut HashMap<String, Time>,
-) -> ApiResult<()> {
-    if let Some((release, user)) = helm_release
-        && let Some(sender) = helm_releases::find(store, &run, &user, &release).await
-    {
-        run = wake_record(run, sender, &user);
-    }
-    record_once(store, run, recent).await
-}
-
 async fn unblock(store: &Store, target: &Target, recent: &mut HashMap<String, Time>) -> ApiResult<()> {
     let is_stored = {
         let index = store.index.read();
         let is_it = |entry: &Arc<Entry>| entry.run.spec.kind.mode() == Mode::Blocked && entry.deleted_at.is_none();
-        !has_been_woken(&index, target)
-            && (recent.remove(&target.key()).is_some() || index.runs.of(target).iter().any(is_it))
+        recent.remove(&target.key()).is_some() || index.runs.of(target).iter().any(is_it)
     };
     if is_stored { delete(store, target).await } else { Ok(()) }
 }
 
 async fn record_once(store: &Store, record: MaintenanceRun, recent: &mut HashMap<String, Time>) -> ApiResult<()> {
     let key = record.spec.target.key();
-    if recent.contains_key(&key) && !has_been_woken(&store.index.read(), &record.spec.target) {
+    if recent.contains_key(&key) {
         return Ok(());
     }
     let Some(write) = blocked_write(&store.index.read(), record) else { return Ok(()) };

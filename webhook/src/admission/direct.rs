@@ -3,8 +3,9 @@
 use std::{sync::Arc, time::Duration};
 
 use maint_core::{
-    admission::{Reservation, with_part},
+    admission::{Reservation, ToolPart},
     api::MaintenanceRun,
+    api_error::{ApiError, ErrorKind},
     index::Index,
     policy::{Policy, WhenClosed},
     queue::schedule::slots::Claim,
@@ -12,7 +13,7 @@ use maint_core::{
 };
 use tokio::time::Instant;
 
-use crate::{api::ApiResult, metrics::Failure, store::Store};
+use crate::{api::ApiResult, clock::now, metrics::Failure, store::Store};
 
 /// How often a run that keeps changing is given one more object.
 const TRIES: usize = 10;
@@ -47,22 +48,21 @@ pub async fn follow(store: &Store, run: MaintenanceRun) {
     }
 }
 
-/// Has the run of a tool's change follow the object of this admitted request too.
-pub async fn follow_part(store: &Store, review: &Review<'_>, known: &MaintenanceRun) {
+/// Notes an admitted request in the run of its tool's change.
+pub async fn follow_part(store: &Store, review: &Review<'_>, part: &ToolPart) -> ApiResult<()> {
     let add = async || {
-        let stored = store.get_run(known.spec.target.home(), known.name()).await?;
-        let Some(run) =
-            stored.filter(|run| store.is_signed(run)).and_then(|run| with_part(&store.index.read(), run, review))
-        else {
-            return Ok(());
-        };
+        let stored =
+            store.get_run(part.run.spec.target.home(), part.run.name()).await?.filter(|run| store.is_signed(run));
+        let added = part.added_to(&store.index.read(), stored.as_ref(), review, now());
+        let added = added.map_err(|late| ApiError::new(ErrorKind::Refused, &late.to_string()))?;
+        let Some(run) = added else { return Ok(()) };
         store.save_run(run).await.map(drop)
     };
-    let mut result: ApiResult<()> = add().await;
+    let mut result = add().await;
     for _ in 1..TRIES {
-        if result.as_ref().is_err_and(|error| error.is_stale()) {
+        if result.as_ref().is_err_and(|error| !error.is_refusal()) {
             result = add().await;
         }
     }
-    result.unwrap_or_else(|error| Failure::FollowDirectChange.report(error));
+    result.inspect_err(|error| Failure::FollowDirectChange.report(error))
 }

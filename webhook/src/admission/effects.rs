@@ -1,8 +1,8 @@
-//! Carries out the effects of a judgement. One that fails changes no verdict.
+//! Carries out the effects of a judgement. One that fails changes no verdict, unless the run of a sync depends on it.
 
 use maint_core::{
     admission::{
-        Effect, Fate, Judgement, NotQueued, RecordUpdate, RecordWrite, overflow,
+        Decision, Effect, Fate, Judgement, NotQueued, RecordUpdate, RecordWrite, overflow,
         releases::{followed_warning, superseded_warning},
         wording,
     },
@@ -16,7 +16,7 @@ use maint_core::{
 };
 use tokio::time::Instant;
 
-use super::{Admission, deferred::Job, direct, edits, enqueue::enqueue, releases, revisions};
+use super::{Admission, deferred::Job, direct, edits, enqueue::enqueue, releases, revisions, syncs};
 use crate::{api::ApiResult, clock::now, metrics::Failure, store::Store};
 /// How often a record that others keep writing is tried.
 const TRIES: usize = 10;
@@ -46,7 +46,20 @@ impl Admission {
             Effect::Enqueue(request, releases) => self.enqueue(*request, &releases, judgement, deadline).await,
             Effect::EnqueueRelease => warnings.extend(releases::record(store, turns, review).await),
             Effect::Follow(run) => direct::follow(store, *run).await,
-            Effect::FollowPart(run) => direct::follow_part(store, review, &run).await,
+            Effect::FollowPart(part) => {
+                if let Some(error) = direct::follow_part(store, review, &part).await.err().filter(|_| part.is_required)
+                {
+                    judgement.decision = Decision::Fail(error.message);
+                }
+            }
+            Effect::EnqueueSync(request) => {
+                let fate = syncs::enqueue(store, &request, deadline).await.unwrap_or_else(|error| {
+                    Failure::StoreRun.report(&error);
+                    Fate::NotQueued(NotQueued::Storage(error.message))
+                });
+                judgement.denial_mut().into_iter().for_each(|denial| denial.fate = fate.clone());
+            }
+            Effect::Settle(run) => syncs::settle(store, &run).await,
             Effect::Revise(run) => warnings.extend(revisions::revise(store, schemas, review, &run).await),
             Effect::Advance(update) => match advance(store, &update).await {
                 Ok(true) => tracing::info!(window = update.policy.name, user = review.author.username, "{update}"),

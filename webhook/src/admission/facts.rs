@@ -17,7 +17,7 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 
-use super::{Admission, direct, window_advice};
+use super::{Admission, direct, helm_releases, window_advice};
 use crate::{
     api::{ApiResult, Schemas, classify, within},
     clock::now,
@@ -65,6 +65,10 @@ impl Admission {
                 };
                 store.index.wait(Instant::now() + WATCH_DELAY, has_arrived).await;
                 facts.has_awaited_record = true;
+            }
+            Need::HelmRelease { namespace, release } => {
+                let found = helm_releases::find(store, &review.author, &namespace, &release);
+                facts.helm_release = Some(within(LOOKUP_TIMEOUT, found).await?);
             }
             Need::Shape => {
                 let found = shape(schemas, review).await.inspect_err(|error| Failure::Discovery.report(error));

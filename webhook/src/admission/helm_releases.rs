@@ -1,43 +1,33 @@
-//! Finds the HelmRelease behind a held Helm Secret, as the user who was held.
-
-use std::time::Duration;
+//! Finds the HelmRelease behind one of Helm's Secrets, as the user who writes that.
 
 use kube::api::ListParams;
 use maint_core::{
-    admission::gitops::{Sender, find_helm_release, recorded_helm_release},
-    api::{Author, MaintenanceRun},
-    api_error::ErrorKind,
-    tools::flux::helm_releases_in,
+    api::{Author, MaintenanceRun, Target},
+    tools::{find_helm_release, helm_releases_in},
 };
 
 use crate::{
-    api::{ApiResult, ImpersonatedClient, within},
-    metrics::Failure,
+    api::{ApiResult, ImpersonatedClient},
     store::Store,
 };
 
-const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
 const PAGE: u32 = 100;
 
-/// None if there is none, or none that `user` may list. `record` is that of the Secret.
-pub async fn find(store: &Store, record: &MaintenanceRun, user: &Author, release: &str) -> Option<Sender> {
-    let namespace = record.spec.target.home();
-    let known = recorded_helm_release(&store.index.read(), namespace, release);
-    if known.is_some() || store.index.is_deny_only() {
-        return known;
-    }
-    let client = ImpersonatedClient::new(store.client.clone(), record, user.clone())?;
+/// None if there is none, or none that `user` may list.
+pub async fn find(store: &Store, user: &Author, namespace: &str, release: &str) -> ApiResult<Option<Target>> {
+    let client =
+        ImpersonatedClient::new(store.client.clone(), &MaintenanceRun::new("", Default::default()), user.clone());
+    let Some(client) = client.filter(|_| !store.index.is_deny_only()) else { return Ok(None) };
     // It is mostly beside its Secrets. An impersonated account is beside it, and may list little else.
     let home = user.username.split(':').nth(2).filter(|home| *home != namespace);
     for scope in [Some(namespace)].into_iter().chain(home.map(Some)).chain([None]).collect::<Vec<_>>() {
-        match within(LOOKUP_TIMEOUT, search(&client, scope, namespace, release)).await {
-            Ok(Some(sender)) => return Some(sender),
+        match search(&client, scope, namespace, release).await {
             Ok(None) => {}
-            Err(error) if matches!(error.kind, ErrorKind::Forbidden | ErrorKind::NotServed | ErrorKind::NotFound) => {}
-            Err(error) => Failure::WriteBlockedRecord.report(format!("listing HelmReleases: {error}")),
+            Err(error) if error.is_refusal() || error.is_absent() => {}
+            found => return found,
         }
     }
-    None
+    Ok(None)
 }
 
 async fn search(
@@ -45,7 +35,7 @@ async fn search(
     scope: Option<&str>,
     namespace: &str,
     release: &str,
-) -> ApiResult<Option<Sender>> {
+) -> ApiResult<Option<Target>> {
     let mut params = ListParams::default().limit(PAGE);
     loop {
         let page = client.send(helm_releases_in(scope).list(&params)).await?;

@@ -15,7 +15,7 @@ use http::{
     header::{CONNECTION, CONTENT_TYPE},
 };
 use maint_core::{
-    admission::{Answer, Caller, Judgement, VerdictLabel, judge},
+    admission::{Answer, Caller, Decision, Judgement, VerdictLabel, judge},
     names::{ADMISSION_GROUP, BARE_PATH, GROUP, TRUSTED_PATH},
     review::Review,
     text::shorten,
@@ -44,6 +44,7 @@ mod helm_releases;
 mod releases;
 mod revisions;
 mod rights;
+mod syncs;
 mod window_advice;
 
 /// The facts are gathered and a run is stored within this time, which is less than the API server waits.
@@ -144,6 +145,9 @@ impl Admission {
         for effect in std::mem::take(&mut judgement.effects) {
             if let Some(effect) = self.defer(effect, &judgement.review) {
                 Box::pin(self.carry_out(effect, &mut judgement, gathered.deadline).instrument(span(review))).await;
+            }
+            if matches!(judgement.decision, Decision::Fail(_)) {
+                break;
             }
         }
         drop(gathered);

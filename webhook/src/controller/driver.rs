@@ -29,7 +29,7 @@ use super::{
 use crate::{
     api::{ApiResult, ImpersonatedClient, Schemas, classify, optional, parse},
     clock::now,
-    metrics::Failure,
+    metrics::{Failure, METRICS},
     store::Store,
 };
 
@@ -152,6 +152,10 @@ async fn together<T>(requests: Vec<impl Future<Output = T>>) -> Vec<T> {
 
 async fn send(author: &ImpersonatedClient, purpose: Purpose, call: &Call) -> ApiResult<Value> {
     let written = author.call(call, purpose == Purpose::DryRun).await;
+    if purpose == Purpose::Wake && written.is_ok() {
+        METRICS.wake_ups.inc();
+        tracing::info!(object = author.target().key(), "woken");
+    }
     if let Some(error) = written.as_ref().err().filter(|error| !error.is_stale()) {
         // The API server's message may quote a Secret. The run's status has it without the values.
         let cause = if is_secret(author.target()) { format!("{:?}", error.kind) } else { error.to_string() };

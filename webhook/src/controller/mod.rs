@@ -15,7 +15,6 @@ mod route;
 mod runs;
 mod scheduler;
 mod target_watches;
-mod waking;
 
 use std::{sync::Arc, time::Duration};
 
@@ -84,7 +83,7 @@ impl Controller {
             duties.spawn(scheduler::run(store.clone(), schemas.clone(), term.clone(), registered));
             duties.spawn(gates::run(store.clone()));
             duties.spawn(notifier::run(store.clone(), options.cluster_name.clone()));
-            duties.spawn(waking::run(store.clone()));
+
             duties.spawn(retention::maintain_overrides(store.clone()));
             duties.spawn(crate::store::history::prune(store.clone(), options.history_days));
             duties.spawn(retention::maintain_records(store.clone()));

@@ -24,7 +24,7 @@ impl Store {
     pub(super) fn run_event(&self, run: &MaintenanceRun, state: RunState) {
         let spec = &run.spec;
         let message =
-            format!("run {} by {} ({}): {}", run.name(), spec.author.username, spec.summary, run.progress().message);
+            format!("run {} by {} ({}): {}", run.name(), spec.author.username, run.summary(), run.progress().message);
         let is_normal = matches!(state, RunState::Queued | RunState::Running | RunState::Succeeded);
         let kind = if is_normal { "Normal" } else { "Warning" };
         self.event(&spec.target, run.uid(), &format!("Maintenance{state}"), kind, &message);

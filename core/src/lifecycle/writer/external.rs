@@ -5,9 +5,13 @@ use serde_json::Value;
 use crate::{
     api::pacing::RESERVATION_LAPSES,
     change::{Shape, is_overwritten, is_same_content, replay},
-    index::naming::REQUEST_LASTS,
     lifecycle::{
-        ActiveRun, TargetRead, active::Context, objects::read_target, request::Request, rollout, supervision::base,
+        ActiveRun, TargetRead,
+        active::Context,
+        objects::read_target,
+        request::Request,
+        rollout,
+        supervision::{base, quoted},
     },
     machine::Reason,
     queue::run_status::TARGET_DELETED,
@@ -23,9 +27,16 @@ impl ExternalWriter {
     /// The API server has yet to store the change, and another webhook may refuse it.
     pub(in crate::lifecycle) fn start_direct(&mut self, active: &mut ActiveRun, context: &Context) -> Option<Request> {
         let (now, is_by_tool) = (context.now, active.run.spec.kind.tool().is_some());
+        let has_written = active.run.spec.kind.tool().is_some_and(|change| change.has_written);
         let (live, shape) = match active.object(0) {
-            _ if active.tool_objects().len() > 1 => return active.started("", now),
             None => return read_target(),
+            Some(read) if has_written => {
+                if let TargetRead::Found(live, _) = read {
+                    active.note_sync(&live);
+                }
+                return active.started("", now);
+            }
+
             Some(TargetRead::Found(live, shape)) => (live, shape),
             Some(TargetRead::Gone) if is_by_tool => return self.await_landing(active, now),
             Some(TargetRead::Gone) => return active.end(Reason::TargetDeleted, TARGET_DELETED),
@@ -48,11 +59,14 @@ impl ExternalWriter {
             }
             None => self.shows_change(active, &live, &shape),
             // Flux begins with a dry run. If another is denied, it writes nothing.
-            Some(first) if first.target.is_kustomization() => match first.tool_progress(&live) {
-                Some(ToolProgress::Failed(_)) => return active.end(Reason::WaitedTooLong, NEVER_LANDED),
-                progress => progress == Some(ToolProgress::Complete) && now - active.run.spec.queued_at > REQUEST_LASTS,
+            Some(first) if first.target.is_kustomization() => match active.tool_progress(&live) {
+                ToolProgress::Underway => false,
+                ToolProgress::Failed(why) => {
+                    return active.end(Reason::WaitedTooLong, format!("{NEVER_LANDED}: {}", quoted(&why)));
+                }
+                _ => return active.end(Reason::WaitedTooLong, NEVER_LANDED),
             },
-            Some(first) => first.tool_progress(&live) != Some(ToolProgress::NotBegun),
+            Some(_) => active.tool_progress(&live) != ToolProgress::NotBegun,
         };
         if has_landed { active.started(rollout::version_of(&live), now) } else { self.await_landing(active, now) }
     }

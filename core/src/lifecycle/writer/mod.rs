@@ -1,13 +1,15 @@
-//! The three ways in which a run's objects are written. Each has its own state, and the stages are the same for all.
+//! The four ways in which a run's objects are written. Each has its own state, and the stages are the same for all.
 
 mod external;
 mod payload;
 mod receipt;
+mod sync;
 
 use external::ExternalWriter;
 pub(in crate::lifecycle) use payload::PayloadWriter;
 pub use payload::is_announced_write;
 use receipt::ReceiptWriter;
+use sync::SyncWriter;
 
 use super::{
     active::{ActiveRun, Context},
@@ -23,6 +25,8 @@ pub(in crate::lifecycle) enum Writer {
     Receipt(ReceiptWriter),
     /// The objects of a release, from its payload.
     Payload(PayloadWriter),
+    /// Argo CD or Flux, once it has been woken.
+    Sync(SyncWriter),
     /// Somebody else writes the change, or nobody does. If it is undone, that takes a receipt.
     External(ExternalWriter),
 }
@@ -32,6 +36,7 @@ impl Writer {
         match kind {
             RunKind::Change => Self::Receipt(ReceiptWriter::default()),
             RunKind::Release(_) => Self::Payload(PayloadWriter::default()),
+            RunKind::Sync(..) => Self::Sync(SyncWriter),
             _ => Self::External(ExternalWriter),
         }
     }
@@ -41,6 +46,7 @@ impl Writer {
         match self {
             Self::Receipt(writer) => writer.check_target(active, context),
             Self::Payload(writer) => writer.check_release(active, context),
+            Self::Sync(writer) => writer.check_sync(active, context),
             Self::External(_) => active.keep_waiting(),
         }
     }
@@ -49,6 +55,7 @@ impl Writer {
         match self {
             Self::Receipt(writer) => writer.start_target(active, context),
             Self::Payload(writer) => writer.start_release(active, context),
+            Self::Sync(writer) => writer.start_sync(active, context),
             Self::External(writer) => writer.start_direct(active, context),
         }
     }

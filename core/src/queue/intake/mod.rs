@@ -4,4 +4,5 @@ pub mod at_once;
 pub mod enqueue;
 pub mod release;
 pub mod sharing;
+pub mod syncs;
 pub mod withdrawal;

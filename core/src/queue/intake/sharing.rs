@@ -7,7 +7,7 @@
 use std::collections::HashSet;
 
 use crate::{
-    api::{Author, MaintenanceRun, Mode, ObjectChange, Step, Target},
+    api::{Author, MaintenanceRun, ObjectChange, RunKind, Step, Target},
     change::only_restarts,
     index::{Entry, Index, naming::sequence},
     machine::RunState,
@@ -30,7 +30,9 @@ pub(crate) fn is_proven(run: &MaintenanceRun) -> bool {
 
 /// Whether the later run `newer` supersedes `run`, which has another target.
 pub fn takes_the_place_of(newer: &MaintenanceRun, run: &MaintenanceRun) -> bool {
-    let counts = |run: &MaintenanceRun| run.spec.kind.mode() == Mode::Replay && !only_restarts(&run.spec.steps);
+    let counts = |run: &MaintenanceRun| {
+        matches!(run.spec.kind, RunKind::Change | RunKind::Release(_)) && !only_restarts(&run.spec.steps)
+    };
     if !counts(newer) || !counts(run) || is_edit(newer) || newer.starts_at_once() || run.starts_at_once() {
         return false;
     }

@@ -35,6 +35,8 @@ struct LaneKey {
     windows: Vec<String>,
     /// Only if one of them has a gate or a halt that goes by the run's namespace.
     namespaces: Vec<String>,
+    /// The sync whose slot they may borrow.
+    parent: String,
     is_unprepared: bool,
 }
 
@@ -46,7 +48,12 @@ impl LaneKey {
         let namespaces = goes_by_namespace.then(|| guarded_namespaces(&entry.run)).into_iter().flatten();
         let concerned = goes_by_namespace.then(|| concerned_namespaces(&entry.run)).into_iter().flatten();
         let windows = windows.iter().map(|policy| policy.name.clone()).collect();
-        Self { windows, namespaces: namespaces.chain(concerned).map(str::to_owned).collect(), is_unprepared }
+        Self {
+            windows,
+            namespaces: namespaces.chain(concerned).map(str::to_owned).collect(),
+            parent: entry.run.progress().tool.parent.clone(),
+            is_unprepared,
+        }
     }
 }
 

@@ -12,5 +12,5 @@ pub mod scheduler;
 mod settled_windows;
 pub mod shared_forecast;
 pub mod slots;
-pub mod waking;
+
 pub mod window_status;

@@ -14,7 +14,7 @@ use crate::{
     queue::{
         intake::{
             at_once::{STARTS_WITHIN, intervening},
-            sharing,
+            sharing, syncs,
         },
         run_status::{ALREADY_LIVE, superseded_message, unmatched_message},
         schedule::observation::sharing::is_proven,
@@ -90,7 +90,11 @@ fn successor<'a>(index: &'a Index, entry: &'a Entry) -> Option<&'a MaintenanceRu
     };
     // Runs that are sent faster than they can be tried must not pile up.
     let overtaker = || later_runs(index, entry).nth(1).filter(|_| !is_proven(&entry.run));
-    later_runs(index, entry).find(has_payload).or_else(overtaker).or_else(|| sharing::successor(index, entry))
+    later_runs(index, entry)
+        .find(has_payload)
+        .or_else(overtaker)
+        .or_else(|| sharing::successor(index, entry))
+        .or_else(|| syncs::twin(index, &entry.run))
 }
 
 /// The runs of the same target that take this one's place, or are about to.
@@ -113,7 +117,10 @@ fn runs_ahead<'a>(index: &'a Index, entry: &'a Entry) -> impl Iterator<Item = &'
 
 /// A run that must end before this one starts: of the same target, or with an object of a release in common.
 pub(crate) fn first_ahead<'a>(index: &'a Index, entry: &'a Entry, now: Time) -> Option<&'a MaintenanceRun> {
-    runs_ahead(index, entry).next().or_else(|| sharing::runs_ahead(index, entry, now).first().copied())
+    runs_ahead(index, entry)
+        .next()
+        .or_else(|| syncs::running(index, &entry.run))
+        .or_else(|| sharing::runs_ahead(index, entry, now).first().copied())
 }
 
 /// Whether the run builds on another that is not written yet, so that it cannot be tried on the live target.
@@ -123,7 +130,7 @@ pub(crate) fn builds_on_unwritten(index: &Index, entry: &Entry, now: Time) -> bo
     let releases = if !entry.run.spec.kind.is_release() { sharing::runs_ahead(index, entry, now) } else { Vec::new() };
     let is_being_written = |other: &&MaintenanceRun| !other.is_written_in_full();
     let has_basis = runs_ahead(index, entry).any(is_basis) || releases.iter().any(is_being_written);
-    has_basis && !entry.run.spec.kind.is_release() && !only_restarts(&entry.run.spec.steps)
+    has_basis && entry.run.spec.kind == RunKind::Change && !only_restarts(&entry.run.spec.steps)
 }
 
 /// Whether a waiting run lacks its state, or its marks and a dry run of what it now holds.

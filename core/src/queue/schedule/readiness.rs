@@ -18,7 +18,7 @@ use crate::{
     index::{Entry, Index, ReplayBlocker, gates},
     machine::{RunState, WINDOW, WindowState},
     policy::Policy,
-    queue::{run_status::LONGEST_RETRY, schedule::observation::later_runs},
+    queue::{intake::syncs::lent_slot, run_status::LONGEST_RETRY, schedule::observation::later_runs},
     text::printable,
     time::{Time, rfc3339},
 };
@@ -129,6 +129,7 @@ pub(crate) fn first_window_wait(
     let own_wait = windows.iter().find_map(|policy| {
         let mut pacing = observed_pacing(index.windows.get(&policy.name)?, policy, index, now);
         pacing.release(run.slot());
+        lent_slot(index, run).inspect(|slot| pacing.release(slot));
         let home = run.spec.target.home();
         let no_slot = || {
             fill_their_share(index.runs.running_in(home), policy, &pacing)

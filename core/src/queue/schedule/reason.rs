@@ -14,8 +14,9 @@ pub fn reason(run: &MaintenanceRun, wait: Option<&WaitReason>) -> &'static str {
         RunState::Running if status.rollback.is_some() => "RollingBack",
         RunState::Running if status.soak.is_some() => "Soaking",
         RunState::Running if run.is_written_in_full() => "RollingOut",
+        RunState::Running if run.spec.kind.is_held_sync() => "Waking",
         RunState::Running => "Writing",
-        RunState::Blocked if run.spec.kind.wake().is_some() => "ToBeWoken",
+
         RunState::Blocked => "NotQueued",
         _ => status.reason.unwrap_or_else(|| run.unstored_reason()).word(),
     }

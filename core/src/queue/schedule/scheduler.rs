@@ -298,7 +298,11 @@ impl Scheduler {
 /// Whether the run's attempt is unsettled through no fault of its own. If nothing was written, it is still the next.
 fn was_interrupted(run: &MaintenanceRun) -> bool {
     let status = run.progress();
-    run.spec.kind.mode() == Mode::Replay && run.facts().writing && status.failures == 0 && status.abandoned_at.is_none()
+    run.spec.kind.mode() == Mode::Replay
+        && run.facts().writing
+        && status.failures == 0
+        && status.abandoned_at.is_none()
+        && status.tool.turn_since.is_none()
 }
 
 /// Whether several runs wait, and nothing differs but their count and the slots. Whoever takes a slot writes those too.

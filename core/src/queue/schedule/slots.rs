@@ -17,6 +17,7 @@ use crate::{
     index::{Index, holders::concerned_namespaces},
     machine::RunState,
     policy::Policy,
+    queue::intake::syncs::lent_slot,
     time::Time,
 };
 
@@ -82,6 +83,7 @@ pub fn take(
         let overrides = run.map(|run| index.overrides_for(run)).unwrap_or_default();
         let mut with_attempts = pacing.clone();
         with_attempts.slots.extend(inherited_attempts(&pacing, policy, index, now).filter(|other| other.id != slot.id));
+        run.and_then(|run| lent_slot(index, run)).inspect(|slot| with_attempts.release(slot));
         let is_halted = run.is_some_and(|run| index.halts(policy, run));
         if is_overtaken || window_wait(policy, &with_attempts, is_halted, &overrides, now).is_some() {
             return Err(Wait::Slot);

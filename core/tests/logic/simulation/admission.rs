@@ -83,7 +83,7 @@ impl Replica {
     }
 
     /// Slots that are taken before a window refuses are left to lapse.
-    async fn reserve(&self, windows: Vec<Arc<Policy>>, claim: Claim) -> Answer<Reservation> {
+    pub async fn reserve(&self, windows: Vec<Arc<Policy>>, claim: Claim) -> Answer<Reservation> {
         for policy in &windows {
             if let Some(wait) = self.take_slots(std::slice::from_ref(policy), &claim).await? {
                 return Ok(Reservation { claim, held: Vec::new(), refused: vec![(policy.name.clone(), wait)] });

@@ -30,6 +30,7 @@ use super::{
     replica::Replica,
     second,
     senders::Files,
+    tools::{Pass, Replicas, Sync},
     users::{
         Incident, Setup, Trouble, {self},
     },
@@ -54,6 +55,7 @@ pub struct World {
     pub trouble: Option<Trouble>,
     /// Those that were last sent.
     pub files: Option<Files>,
+    pub syncs: Vec<Sync>,
     /// Faults in a thousand requests.
     fault_rate: u32,
     interruptions: u8,
@@ -174,6 +176,8 @@ struct History {
     world: Shared,
     replicas: [Rc<Replica>; 2],
     jobs: Vec<Job>,
+    /// For the tools, whose passes outlast a replica.
+    reachable: Replicas,
     script: Vec<(Time, Incident)>,
     requests: u32,
     enforcement: Arc<Enforcement>,
@@ -181,7 +185,7 @@ struct History {
 
 /// Gives the notable things that happened.
 pub fn play(seed: u64, is_traced: bool) -> BTreeSet<String> {
-    let mut history = History::new(seed, is_traced);
+    let mut history = History::new(seed, is_traced, |_, _, _| {});
     history.play_until("the faults end", |world| world.api.now >= second(CALM_FROM));
     history.calm_down();
     let last = history.script.first().map_or(second(0), |(at, _)| *at + TimeDelta::seconds(20));
@@ -220,10 +224,34 @@ pub fn play(seed: u64, is_traced: bool) -> BTreeSet<String> {
     })
 }
 
+/// A history in which nobody deploys but Argo CD and Flux.
+pub fn play_syncs(seed: u64, is_traced: bool) -> BTreeSet<String> {
+    let mut history = History::new(seed, is_traced, |setup, script, rng| {
+        setup.windows.truncate(1);
+        setup.windows[0].is_plain = true;
+        *script = (0..rng.usize(2..8)).map(|_| (second(rng.i64(5..40)), Incident::Commit)).collect();
+        script.sort_by_key(|(at, _)| std::cmp::Reverse(*at));
+    });
+    history.world.with(Sync::install);
+    history.play_until("the faults end", |world| world.api.now >= second(CALM_FROM));
+    history.calm_down();
+    history.play_until("every commit is live, every run ends and every slot is freed", |world| {
+        world.syncs.iter().all(|sync| !sync.is_busy && !sync.is_behind(world))
+            && world.api.runs.objects.values().all(|run| run.progress().outcome.is_some())
+            && world.api.windows.objects.values().all(|window| window.pacing().slots.is_empty())
+    });
+    history.world.with(|World { promises, .. }| {
+        let of_syncs = promises.happened.iter().filter(|what| what.starts_with("sync"));
+        of_syncs.chain(&promises.syncs.happened).cloned().collect()
+    })
+}
+
 impl History {
-    fn new(seed: u64, is_traced: bool) -> Self {
+    fn new(seed: u64, is_traced: bool, adapt: fn(&mut Setup, &mut Vec<(Time, Incident)>, &mut Rng)) -> Self {
         let mut rng = Rng::with_seed(seed);
-        let (setup, script, fault_rate) = (Setup::draw(&mut rng), users::script(&mut rng), [0, 20, 60][rng.usize(..3)]);
+        let (mut setup, mut script, fault_rate) =
+            (Setup::draw(&mut rng), users::script(&mut rng), [0, 20, 60][rng.usize(..3)]);
+        adapt(&mut setup, &mut script, &mut rng);
         let mut api = Api { now: second(5), ..Api::default() };
         for name in TARGETS.iter().chain(&SETTINGS[..2]) {
             let mut object = api.put_target(with_owner(manifest(name, "v0"), "kubectl", "Apply", 0));
@@ -243,6 +271,7 @@ impl History {
             broken: None,
             trouble: None,
             files: None,
+            syncs: Vec::new(),
             fault_rate,
             interruptions,
             is_traced,
@@ -251,7 +280,15 @@ impl History {
         let replicas = [(); 2].map(|()| Replica::start(&world));
         replicas.iter().take(leaders).for_each(|replica| *replica.scheduler.borrow_mut() = Some(Scheduler::default()));
         world.with(|world| world.api.post.outbox.collect(&replicas[0].index.borrow(), world.api.now));
-        Self { world, replicas, jobs: Vec::new(), script, requests: 0, enforcement: Arc::default() }
+        Self {
+            reachable: Rc::new(replicas.clone().into()),
+            world,
+            replicas,
+            jobs: Vec::new(),
+            script,
+            requests: 0,
+            enforcement: Arc::default(),
+        }
     }
 
     fn calm_down(&mut self) {
@@ -297,6 +334,7 @@ impl History {
             if ready.is_empty() && self.world.spawned.borrow().is_empty() {
                 self.pass_time();
                 self.notify(first);
+                self.start_passes();
             }
         } else {
             let at = ready[self.draw(ready.len())];
@@ -310,6 +348,17 @@ impl History {
     fn cause(&mut self, incident: Incident) {
         let name = TARGETS[self.draw(TARGETS.len())];
         self.world.with(|world| world.trace(|| format!("{incident:?} {name}")));
+        if let Incident::Commit = incident {
+            self.requests += 1;
+            let values = [
+                format!("c{}", self.requests),
+                format!("c{}", self.requests),
+                format!("c{}-bad", self.requests),
+                "v0".into(),
+            ];
+            let (value, at) = (values[self.draw(4)].clone(), self.draw(TARGETS.len()));
+            return self.world.with(|world| world.syncs[at].commit = value);
+        }
         if let Incident::Release(sender, senders) = incident {
             for _ in 0..senders {
                 self.requests += 1;
@@ -336,6 +385,19 @@ impl History {
         }
     }
 
+    /// A tool that has been woken comes soon, and any that is behind tries again now and then.
+    fn start_passes(&self) {
+        for at in 0..self.world.with(|world| world.syncs.len()) {
+            let is_due = self.world.with(|world| {
+                let (sync, chance) = (&world.syncs[at], world.rng.u8(..4));
+                !sync.is_busy && if sync.is_asked(world) { chance > 0 } else { chance == 0 && sync.is_behind(world) }
+            });
+            if is_due {
+                self.world.spawn(None, Pass::new(&self.world, &self.reachable, at).run());
+            }
+        }
+    }
+
     fn upset_replica(&mut self) {
         let at = self.draw(2);
         if self.draw(3) == 0 {
@@ -351,6 +413,7 @@ impl History {
         self.jobs.append(&mut self.world.spawned.borrow_mut());
         self.jobs.retain(|job| job.owner != Some(at));
         self.replicas[at] = Replica::start(&self.world);
+        self.reachable.replace(self.replicas.clone());
         *self.replicas[at].scheduler.borrow_mut() = leads.then(Scheduler::default);
     }
 

@@ -14,9 +14,16 @@ mod promises;
 mod releases;
 mod replica;
 mod senders;
+mod syncs;
+mod tool_admission;
+mod tools;
 mod users;
 
-use std::{collections::BTreeMap, ops::Range, panic, thread};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+    panic, thread,
+};
 
 use maint_core::time::Time;
 use parking_lot::Mutex;
@@ -86,6 +93,13 @@ const MUST_HAPPEN: &[&str] = &[
     "release: a part could not be undone",
     "release: somebody's later edit stayed",
     "release: somebody created an object first",
+    "sync: Replay Succeeded",
+    "sync: Replay Failed",
+    "sync: Replay Cancelled",
+    "sync: Direct Succeeded",
+    "sync: Direct Failed",
+    "sync: a retry waited for its turn",
+    "sync: it finished past a closing",
 ];
 
 fn second(n: i64) -> Time {
@@ -98,6 +112,15 @@ fn seeds() -> Range<u64> {
     first.parse().unwrap()..end.parse().unwrap()
 }
 
+/// Every other seed also has a history in which Argo CD and Flux deploy.
+fn play_both(seed: u64, is_traced: bool) -> BTreeSet<String> {
+    let mut happened = history::play(seed, is_traced);
+    if seed % 4 < 2 {
+        happened.extend(history::play_syncs(seed, is_traced));
+    }
+    happened
+}
+
 #[test]
 fn every_history_keeps_the_promises_and_every_run_ends() {
     let seeds = seeds();
@@ -105,7 +128,7 @@ fn every_history_keeps_the_promises_and_every_run_ends() {
     let (happened, broken) = (Mutex::new(BTreeMap::<String, u64>::new()), Mutex::new(Vec::new()));
     let play = |parity: u64| {
         for seed in seeds.clone().filter(|seed| seed % 2 == parity).take_while(|_| broken.lock().len() < 10) {
-            match panic::catch_unwind(|| history::play(seed, is_traced)) {
+            match panic::catch_unwind(|| play_both(seed, is_traced)) {
                 Ok(played) => played.into_iter().for_each(|what| *happened.lock().entry(what).or_default() += 1),
                 Err(_) => broken.lock().push(format!("make simulate SEEDS={seed}..{}", seed + 1)),
             }

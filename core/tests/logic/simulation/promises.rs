@@ -45,6 +45,7 @@ struct Landed {
 pub struct Promises {
     landed: Vec<Landed>,
     pub releases: Releases,
+    pub syncs: super::syncs::Syncs,
     /// The releases whose start is on its way to the API server, by the UID and the version of their runs.
     pub starting: BTreeMap<String, (Replay, Time)>,
     /// The runs that must never be written, by UID, and why.
@@ -78,6 +79,9 @@ impl Promises {
 
     /// For each version of a run, and for its deletion.
     pub fn run_changed(&mut self, run: &MaintenanceRun, is_deleted: bool, api: &Api) {
+        if run.spec.kind.tool().is_some() {
+            return self.syncs.run_changed(run, api);
+        }
         let status = run.progress();
         if run.spec.kind.mode() == Mode::Direct {
             return;
@@ -283,6 +287,7 @@ impl Promises {
     }
 
     pub fn rollout_ended(&mut self, target: &str) {
+        self.syncs.rollout_ended(target);
         let of_target = self.landed.iter_mut().filter(|landed| landed.replay.run.spec.target.name == target);
         of_target.for_each(|landed| landed.is_rolling = false);
     }

@@ -195,6 +195,15 @@ impl Replica {
                     for (at, purpose, call) in all {
                         let (name, run) = (lifecycle.target(at).name.clone(), replay.run.clone());
                         let written = match call {
+                            Call::Write(Write::Update { patch, .. }) if purpose == Purpose::Wake => {
+                                self.world
+                                    .write(move |World { api, .. }| {
+                                        let live = api.hooks.objects.get_mut(&name).unwrap();
+                                        *live = super::tools::patched(live.take(), &patch);
+                                        Ok(live.clone())
+                                    })
+                                    .await
+                            }
                             Call::Write(write) if run.release_objects().get(at).is_none_or(|it| it.is_applied()) => {
                                 self.write(&name, purpose, write, replay.clone()).await
                             }

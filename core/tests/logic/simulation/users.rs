@@ -56,6 +56,8 @@ pub struct WindowSetup {
     pub halts_by_namespace: bool,
     pub notifies: bool,
     pub allows_rollbacks: bool,
+    /// Whether it has the default preset, and no selector.
+    pub is_plain: bool,
 }
 
 /// A time for which the gate has an alert, or else cannot be asked.
@@ -83,6 +85,7 @@ impl Setup {
             halts_by_namespace: rng.u8(..4) == 0 && name != "team",
             notifies: notifies && name != "team",
             allows_rollbacks,
+            is_plain: false,
         };
         let mut windows = vec![window("all", ""), window("some", "web"), window("team", "db")];
         windows.truncate(2 + usize::from(rng.u8(..4) == 0));
@@ -132,6 +135,9 @@ impl WindowSetup {
         if self.is_team {
             spec["match"]["resources"] = json!([]);
         }
+        if self.is_plain {
+            spec["match"] = json!({});
+        }
         let mut window = MaintenanceWindow::new(self.name, serde_json::from_value(spec).unwrap());
         window.metadata.namespace = self.is_team.then(|| "shop".into());
         window
@@ -146,6 +152,8 @@ pub enum Incident {
     /// By this many senders at once.
     Release(Sender, usize),
     DeleteJob,
+    /// To the repository of a sync.
+    Commit,
     /// The team changes its own window, to no effect.
     EditTeamWindow,
     /// Under an override.

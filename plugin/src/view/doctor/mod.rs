@@ -1,9 +1,11 @@
 //! The checks of `doctor`. Each failure has a remedy.
 
+mod committed;
 mod fields;
 mod outside;
 
 use chrono::TimeDelta;
+pub use committed::Committed;
 use k8s_openapi::{
     api::{admissionregistration::v1::ValidatingWebhookConfiguration, networking::v1::NetworkPolicy},
     apimachinery::pkg::apis::meta::v1::LabelSelector,
@@ -66,6 +68,7 @@ pub struct Observations {
     pub probe: Result<Option<(Echo, TimeDelta)>>,
     /// Those beside the gates that cannot be asked.
     pub network_policies: Vec<NetworkPolicy>,
+    pub committed: Vec<Committed>,
     pub impersonates: Result<bool>,
     /// Whether a test message has reached every receiver, if one was asked for.
     pub tested: Option<bool>,
@@ -168,7 +171,12 @@ impl Report {
         let is_down = seen.controller.is_down();
         let gates = outside::gates(known_windows, &seen.network_policies, is_down).map(|finding| ("Gates", finding));
         let receivers = outside::receivers(known_windows, seen.tested, is_down).map(|finding| ("Receivers", finding));
-        let checks: Vec<_> = checks.into_iter().chain(gates).chain(receivers).collect();
+        let checks: Vec<_> = checks
+            .into_iter()
+            .chain(gates)
+            .chain(receivers)
+            .chain(committed::check(&seen.committed).map(|finding| ("Git", finding)))
+            .collect();
         let healthy = checks.iter().all(|(_, finding)| finding.result != Grade::Failed);
         Self {
             context: seen.context.clone(),

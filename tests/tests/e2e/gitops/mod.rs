@@ -10,13 +10,14 @@ use chrono::{DateTime, SubsecRound, TimeDelta, Utc};
 use maint_tests::{Cluster, Team, eventually, merged};
 use serde_json::{Value, json};
 
-const KINDS: [(&str, &str, &str, &str); 3] = [
+const KINDS: [(&str, &str, &str, &str); 4] = [
+    ("applicationsets", "argoproj.io", "v1alpha1", "ApplicationSet"),
     ("applications", "argoproj.io", "v1alpha1", "Application"),
     ("kustomizations", "kustomize.toolkit.fluxcd.io", "v1", "Kustomization"),
     ("helmreleases", "helm.toolkit.fluxcd.io", "v2", "HelmRelease"),
 ];
 
-fn define_kinds(cluster: &Cluster) {
+pub fn define_kinds(cluster: &Cluster) {
     for (plural, group, version, kind) in KINDS {
         let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
         let subresources = if kind == "Application" { json!({}) } else { json!({"status": {}}) };
@@ -27,7 +28,15 @@ fn define_kinds(cluster: &Cluster) {
             "metadata": {"name": format!("{plural}.{group}")},
             "spec": {"group": group, "scope": "Namespaced", "names": names, "versions": [version]},
         });
-        cluster.api.must("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &definition);
+        let made = cluster.api.send("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &definition);
+        assert!(matches!(made, Ok(_) | Err((409, _))), "{made:?}");
+        eventually(plural, || {
+            cluster
+                .api
+                .get(&format!("/apis/{group}/{}/{plural}", definition["spec"]["versions"][0]["name"].as_str().unwrap()))
+                .as_object()
+                .map(drop)
+        });
     }
 }
 

@@ -7,6 +7,31 @@ use serde_json::{Value, json};
 
 use super::{account, teams};
 
+/// Sends a recorded write to the object that now has its name.
+pub fn send(api: &Api, write: &Value) -> Result<(), (u16, String)> {
+    let (path, mut body) = (write["path"].as_str().unwrap(), write["body"].clone());
+    let method = match write["verb"].as_str().unwrap() {
+        "create" => "POST",
+        "update" => "PUT",
+        "patch" => "PATCH",
+        _ => "DELETE",
+    };
+    if method == "DELETE" {
+        body = Value::Null;
+    }
+    // A wake-up may come between the read and the write.
+    let answer = eventually("a write without a conflict", || {
+        if let Some(metadata) = body.get_mut("metadata").and_then(Value::as_object_mut) {
+            let live = api.get(path.split('?').next().unwrap())["metadata"].clone();
+            for key in ["uid", "resourceVersion"] {
+                metadata.entry(key).and_modify(|value| *value = live[key].clone());
+            }
+        }
+        Some(api.send(method, path, &body)).filter(|answer| !matches!(answer, Err((409, _))))
+    });
+    answer.map(drop)
+}
+
 /// A controller's account, and its recorded writes as they would be for these teams.
 pub struct Recording {
     pub team: Team<'static>,
@@ -46,27 +71,7 @@ impl Recording {
 
     /// Gives the message of a denial.
     fn send(&self, write: &Value) -> Result<(), String> {
-        let (path, mut body) = (write["path"].as_str().unwrap(), write["body"].clone());
-        let method = match write["verb"].as_str().unwrap() {
-            "create" => "POST",
-            "update" => "PUT",
-            "patch" => "PATCH",
-            _ => "DELETE",
-        };
-        if method == "DELETE" {
-            body = Value::Null;
-        }
-        // A wake-up may come between the read and the write.
-        let answer = eventually("a write without a conflict", || {
-            if let Some(metadata) = body.get_mut("metadata").and_then(Value::as_object_mut) {
-                let live = self.controller.get(path.split('?').next().unwrap())["metadata"].clone();
-                for key in ["uid", "resourceVersion"] {
-                    metadata.entry(key).and_modify(|value| *value = live[key].clone());
-                }
-            }
-            Some(self.controller.send(method, path, &body)).filter(|answer| !matches!(answer, Err((409, _))))
-        });
-        answer.map(drop).map_err(|(code, message)| {
+        send(&self.controller, write).map_err(|(code, message)| {
             assert!(code == 403 && message.contains("NOT APPLIED: maintenance window"), "{write}: {message}");
             message
         })
