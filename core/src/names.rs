@@ -56,6 +56,8 @@ pub const RESUME_ANNOTATION: &str = "kubemaint.dev/resume";
 pub const FAIL_OPEN_ANNOTATION: &str = "kubemaint.dev/fail-open";
 /// On a Secret: it is the payload of the release of this name. Also the type of that Secret.
 pub const RELEASE_LABEL: &str = "kubemaint.dev/release";
+/// On the Lease, which everybody may read: the image in which `kubectl maint helm upgrade` runs Helm.
+pub const HELM_IMAGE_ANNOTATION: &str = "kubemaint.dev/helm-image";
 /// Where client-side apply keeps the manifest it last applied.
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// What `kubectl rollout restart` sets on a pod template.

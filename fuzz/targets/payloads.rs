@@ -8,9 +8,9 @@ use maint_core::{
     admission::releases::PayloadContext,
     api::{Author, MaintenanceWindow, ObjectChange},
     change::{Shape, is_same_content, replay, restore_ownership},
-    index::Index,
+    index::{Index, naming::release_target},
     policy::{Policy, presets},
-    queue::intake::release::{new_release_run, release_target},
+    queue::intake::release::new_release_run,
     release::Payload,
 };
 

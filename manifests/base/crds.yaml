@@ -490,10 +490,14 @@ spec:
                 items:
                   description: Who is told, and of what.
                   properties:
+                    announceBefore:
+                      description: How long before each opening the event Upcoming says what will ship, such as 6h.
+                      nullable: true
+                      type: string
                     events:
                       description: |-
-                        Any of the run states, RolledBack, Froze, Unfroze, Overrode and WindowChanged. None means Failed, Conflicted,
-                        Expired, Froze, Unfroze and Overrode.
+                        Any of the run states, RolledBack, Froze, Unfroze, Overrode, WindowChanged and Summary. None means Failed,
+                        Conflicted, Expired, Froze, Unfroze and Overrode, and with announceBefore also Summary.
                       items:
                         type: string
                       type: array
@@ -943,6 +947,8 @@ spec:
                       - Test
                       - Approved
                       - Warned
+                      - Upcoming
+                      - Summary
                       type: string
                     actor:
                       description: Who did it, or whose change it is about, as the API server authenticated them.
@@ -985,6 +991,22 @@ spec:
                 description: Whether guarded changes are admitted.
                 nullable: true
                 type: boolean
+              opening:
+                description: The latest opening, if a receiver is told of Upcoming or Summary.
+                nullable: true
+                properties:
+                  from:
+                    description: When it began.
+                    format: date-time
+                    type: string
+                  until:
+                    description: When it ended, if it has.
+                    format: date-time
+                    nullable: true
+                    type: string
+                required:
+                - from
+                type: object
               pacing:
                 description: The record of starts, slots and failures. Only the controller may write it.
                 properties:
@@ -1291,6 +1313,29 @@ spec:
                         description: Whether it had failed, and was to be undone.
                         type: boolean
                     type: object
+                  helm:
+                    description: Set if `kubectl maint helm upgrade` has sent it.
+                    nullable: true
+                    properties:
+                      from:
+                        description: The chart and its version then.
+                        type: string
+                      objects:
+                        description: The objects that change, such as "deployment/web configured".
+                        items:
+                          type: string
+                        type: array
+                      revision:
+                        default: 0
+                        description: The latest revision when it was sent; 0 for an install.
+                        format: uint32
+                        minimum: 0.0
+                        type: integer
+                      to:
+                        default: ""
+                        description: The chart and its version that it goes to.
+                        type: string
+                    type: object
                   objects:
                     description: In the order in which they are written.
                     items:
@@ -1382,6 +1427,44 @@ spec:
                     description: The run that it takes back, if `kubectl maint run undo` has sent it.
                     nullable: true
                     type: string
+                  waits:
+                    description: Its date, and the releases that go first.
+                    properties:
+                      after:
+                        description: The releases that must have succeeded.
+                        items:
+                          description: A run of another release.
+                          properties:
+                            namespace:
+                              description: The release's namespace.
+                              type: string
+                            number:
+                              description: >-
+                                The number at the end of the run's name. A run that takes its place inherits
+                                the link.
+                              format: uint64
+                              minimum: 0.0
+                              type: integer
+                            release:
+                              description: Its name.
+                              type: string
+                          required:
+                          - namespace
+                          - number
+                          - release
+                          type: object
+                        type: array
+                      afterSoakSeconds:
+                        description: How long ago they must have, in seconds.
+                        format: uint32
+                        minimum: 0.0
+                        type: integer
+                      notBefore:
+                        description: It does not start before this time.
+                        format: date-time
+                        nullable: true
+                        type: string
+                    type: object
                 required:
                 - digest
                 - objects
@@ -1717,6 +1800,23 @@ spec:
                 format: date-time
                 nullable: true
                 type: string
+              after:
+                description: How far each release has come that it waits for.
+                items:
+                  description: How far one link has come.
+                  properties:
+                    readyAt:
+                      description: From when it no longer keeps this run waiting. Absent until it has succeeded.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    release:
+                      description: The release, as NAMESPACE/NAME.
+                      type: string
+                  required:
+                  - release
+                  type: object
+                type: array
               appliedVersion:
                 description: The target's resourceVersion once it held the change.
                 nullable: true
@@ -1915,6 +2015,20 @@ spec:
                   Whether an override let the run start. Alerts that were firing then do not fail
                   its soak.
                 type: boolean
+              preview:
+                description: Its dry run for the latest announcement of an opening.
+                nullable: true
+                properties:
+                  at:
+                    description: When it began.
+                    format: date-time
+                    type: string
+                  problem:
+                    description: Why it was refused, if it was.
+                    type: string
+                required:
+                - at
+                type: object
               reason:
                 description: >-
                   Why the run has ended, in one word. It is stored before the run's marks or its
@@ -2254,7 +2368,9 @@ spec:
                     nullable: true
                     type: string
                   woken:
-                    description: Whether the tool has been woken since.
+                    description: >-
+                      Whether the tool has been woken since; once the sync has begun, whether it has
+                      been woken again.
                     type: boolean
                 type: object
               unfollowed:
@@ -2930,10 +3046,14 @@ spec:
                 items:
                   description: Who is told, and of what.
                   properties:
+                    announceBefore:
+                      description: How long before each opening the event Upcoming says what will ship, such as 6h.
+                      nullable: true
+                      type: string
                     events:
                       description: |-
-                        Any of the run states, RolledBack, Froze, Unfroze, Overrode and WindowChanged. None means Failed, Conflicted,
-                        Expired, Froze, Unfroze and Overrode.
+                        Any of the run states, RolledBack, Froze, Unfroze, Overrode, WindowChanged and Summary. None means Failed,
+                        Conflicted, Expired, Froze, Unfroze and Overrode, and with announceBefore also Summary.
                       items:
                         type: string
                       type: array
@@ -3393,6 +3513,8 @@ spec:
                       - Test
                       - Approved
                       - Warned
+                      - Upcoming
+                      - Summary
                       type: string
                     actor:
                       description: Who did it, or whose change it is about, as the API server authenticated them.
@@ -3435,6 +3557,22 @@ spec:
                 description: Whether guarded changes are admitted.
                 nullable: true
                 type: boolean
+              opening:
+                description: The latest opening, if a receiver is told of Upcoming or Summary.
+                nullable: true
+                properties:
+                  from:
+                    description: When it began.
+                    format: date-time
+                    type: string
+                  until:
+                    description: When it ended, if it has.
+                    format: date-time
+                    nullable: true
+                    type: string
+                required:
+                - from
+                type: object
               pacing:
                 description: The record of starts, slots and failures. Only the controller may write it.
                 properties:
@@ -3654,6 +3792,8 @@ spec:
                       - Test
                       - Approved
                       - Warned
+                      - Upcoming
+                      - Summary
                       type: string
                     actor:
                       description: Who did it, or whose run it is about, as the API server authenticated them.
@@ -3857,6 +3997,8 @@ spec:
                     - Test
                     - Approved
                     - Warned
+                    - Upcoming
+                    - Summary
                     type: string
                   actor:
                     description: Who did it, or whose change it is about, as the API server authenticated them.

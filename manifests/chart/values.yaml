@@ -37,6 +37,8 @@ denyOnly: false
 
 # What notices call this cluster.
 clusterName: ""
+# The image with helm and sh in which `kubectl maint helm upgrade` runs by default.
+helmImage: ""
 # For how many days the history is kept; at most 400.
 historyDays: 7
 

@@ -8,6 +8,7 @@ mod cli;
 mod cluster;
 mod commands;
 mod failure;
+mod helm;
 mod installation;
 mod kubeconfig;
 mod kubectl;

@@ -54,3 +54,10 @@ pub fn length(input: &str) -> Result<TimeDelta, BadValue> {
 pub fn or_none(input: &str, parse: fn(&str) -> Result<String, BadValue>) -> Result<String, BadValue> {
     if input.trim().is_empty() { Ok(String::new()) } else { parse(input) }
 }
+
+pub fn image(input: &str) -> Result<String, BadValue> {
+    let is_reference =
+        |text: &&str| !text.is_empty() && text.chars().all(|c| c.is_ascii_graphic()) && !text.contains("://");
+    let complaint = "is not an image; write it like registry.example.com/maint-webhook:0.1.0";
+    Some(input.trim()).filter(is_reference).map(Into::into).ok_or_else(|| BadValue::new(input, complaint))
+}

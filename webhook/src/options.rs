@@ -62,6 +62,10 @@ pub struct Options {
     #[arg(long, value_name = "NAME", value_parser = cluster_name)]
     pub cluster_name: Option<String>,
 
+    /// The image in which `kubectl maint helm upgrade` runs Helm, unless it is given another
+    #[arg(long, value_name = "IMAGE")]
+    pub helm_image: Option<String>,
+
     /// For how many days the history is kept, from 1 to 400
     #[arg(long, value_name = "DAYS", default_value_t = HISTORY_DAYS, value_parser = history_days)]
     pub history_days: u32,

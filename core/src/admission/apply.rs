@@ -13,7 +13,8 @@ use super::{
     wording,
 };
 use crate::{
-    api::{Author, ObjectChange, Phase, Target},
+    admission::releases::may_wait,
+    api::{Author, ObjectChange, Phase, Target, Waits},
     index::{
         Index, ReplayBlocker,
         holders::distinct,
@@ -24,7 +25,7 @@ use crate::{
     policy::{Guard, Policy, WhenClosed},
     queue::intake::at_once::admit,
     release::{Payload, Plan, PlannedObject},
-    time::Time,
+    time::{Time, Zone, format_duration},
 };
 /// What writing a release is taken to need: for all of it, and for each object.
 const WRITING_TAKES: (TimeDelta, TimeDelta) = (TimeDelta::seconds(2), TimeDelta::milliseconds(100));
@@ -93,8 +94,17 @@ pub fn judge_apply(
         let is_overridden = |policy: &Policy| overrides(target).iter().any(|found| policy.honours(found, now));
         guards.iter().any(|guard| guard.policy.supervises() && !is_overridden(&guard.policy))
     });
+    let waits = Some(&payload.sending.waits).filter(|waits| !waits.is_empty());
     let queueable = match index.replay_blocker {
         Some(ReplayBlocker::DenyOnly) => Err(NotQueued::DenyOnly),
+        _ if waits.is_some() => {
+            let labels = |home: &str| payload.namespace_labels(home, index.labels_of(home));
+            let selects = catalog.policies().iter().any(|policy| policy.scope.selects_namespaces());
+            match may_wait(catalog, (payload, whole.guards.clone()), labels, (target, author), now) {
+                Err(NotQueued::NowhereToWait) if selects => Ok(()),
+                result => result.map(drop),
+            }
+        }
         _ if later.iter().any(|verdict| verdict.effect() == Some(WhenClosed::Deny)) => Err(NotQueued::Denies),
         // Only the webhook knows of the window, so it decides.
         _ if whole.guards.is_empty() => Ok(()),
@@ -107,6 +117,8 @@ pub fn judge_apply(
         index.runs.stored_for(target).any(|run| run.state() == RunState::Queued && run.hold(now).is_some())
             && plan.objects.iter().any(|object| object.item.change != ObjectChange::Unchanged);
     let decision = match queueable {
+        Ok(()) if waits.is_some() => ApplyDecision::Queue,
+        Err(why) if waits.is_some() => ApplyDecision::Refuse(why),
         Ok(()) if is_on_hold && !is_held && whole.guards.is_empty() => {
             ApplyDecision::Refuse(NotQueued::Never("a release that no window holds"))
         }
@@ -118,7 +130,8 @@ pub fn judge_apply(
     };
     let has_nodes =
         has_no_nodes(objects.iter().filter(|(_, guards)| !guards.is_empty()).map(|(target, _)| *target)).is_err();
-    let at_once = !is_held
+    let at_once = waits.is_none()
+        && !is_held
         && !is_on_hold
         && !has_nodes
         && objection.is_none()
@@ -128,6 +141,7 @@ pub fn judge_apply(
         |(object, (_, guards)): (&PlannedObject, &(_, Vec<Guard>))| object.denial.is_some() || !guards.is_empty();
     let guarded = plan.objects.iter().zip(&objects).map(is_guarded).collect();
     let why_held = match is_on_hold {
+        false if let Some(waits) = waits => why_it_waits(waits, &whole, now),
         true => "the release is on hold, and stays so until `kubectl maint run unhold`.".into(),
         false => why_held(&whole, foretold.or(objection.map(|why| why + ".")), now),
     };
@@ -170,6 +184,15 @@ fn look(
     };
     guards.retain(|guard| is_known || !guard.policy.scope.selects_namespaces());
     (guards, Reversal::of(index, &item.target, sides, &labels, now))
+}
+
+fn why_it_waits(waits: &Waits, verdict: &Verdict, now: Time) -> String {
+    let zone = verdict.guards.first().map_or(Zone::UTC, |guard| guard.policy.zone().clone());
+    let date = waits.not_before.map(|at| format!("the first opening from {}", zone.show_ahead(at, now)));
+    let soak =
+        if waits.soak().is_zero() { String::new() } else { format!(" and soak for {}", format_duration(waits.soak())) };
+    let links = waits.after.iter().map(|link| format!("release {} to succeed{soak}", link.key()));
+    format!("it waits for {}.", links.chain(date).collect::<Vec<_>>().join(", and for "))
 }
 
 fn why_held(verdict: &Verdict, foretold: Option<String>, now: Time) -> String {

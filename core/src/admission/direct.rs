@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use serde_json::json;
+
 use super::{Verdict, blocked::record_of, exemptions::hook_slots, finishing::lets_finish, parts};
 use crate::{
-    api::{MaintenanceRun, Reservation, RunKind, Target, ToolChange, pacing::Wait},
+    api::{MaintenanceRun, Reservation, RunKind, Step, Target, ToolChange, pacing::Wait},
     change::summarize,
     index::{Index, ReplayBlocker, naming::run_name},
     lifecycle::rollout,
@@ -149,6 +151,21 @@ fn direct_run(
         run.spec.summary = summarize(&run.spec.steps, &request.shape);
         // What a controller owns could not have been queued, and so is never undone.
         run.spec.steps.retain(|_| review.owner().is_none());
+    }
+    // A node's own change is never stored, and its run must know what it is waiting for.
+    if windows
+        .iter()
+        .flat_map(|policy| &policy.rules)
+        .any(|rule| rule.guards_cordon() && rule.is_for(target) && rule.fires(review))
+    {
+        let [old, new] = [json!({"spec": {}}), json!({"spec": {"unschedulable": true}})].map(|side| side.to_string());
+        run.spec.steps = vec![Step {
+            manager: review.manager.as_deref().unwrap_or_default().to_owned(),
+            old,
+            new,
+            ..Step::default()
+        }];
+        run.spec.summary = "cordon".into();
     }
     run.spec.kind = RunKind::Direct(Reservation { slot, base });
     run

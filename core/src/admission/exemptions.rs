@@ -12,7 +12,7 @@ use super::{
     verdict::{Pass, Verdict},
 };
 use crate::{
-    api::{Author, Labels, MaintenanceOverride, Target, Tool},
+    api::{Author, HelmUpgrade, Labels, MaintenanceOverride, MaintenanceRun, Target, Tool},
     index::{Entry, Index},
     policy::{Catalog, Ground, Guard, Policy},
     queue::schedule::{
@@ -137,7 +137,9 @@ fn exemption(
     let outlook = policy.outlook(now);
     let may_drain = |node: &String| {
         (policy.guards_evictions_for_cordon() && index.drains.contains_key(node))
-            || (!outlook.admits() && is_draining(node, policy, index))
+            // The cordon holds the slot for its drain.
+|| (outlook.admits() && policy.pace.direct_changes && policy.guards_cordon() && index.drains.contains_key(node))
+|| (!outlook.admits() && is_draining(node, policy, index))
     };
     let has_just_closed = || !outlook.admits() && !outlook.frozen && has_begun(index, review, policy, now);
     // Whoever has an override for an object would otherwise get it in without the rest of their files.
@@ -147,6 +149,8 @@ fn exemption(
     let may_hold = || !outlook.admits() || policy.pace.direct_changes || policy.gate_objection(None).is_some();
     if review.node.as_ref().is_some_and(may_drain) {
         Some(Pass::Draining)
+    } else if begins_own_upgrade(index, review, policy) {
+        Some(Pass::OwnRun)
     } else if !is_overridden && (lets_finish(index, review, policy, now) || has_just_closed()) {
         Some(Pass::Finishing)
     } else if guard.ground == Ground::Deployer
@@ -157,6 +161,20 @@ fn exemption(
     } else {
         is_rollback(index, review, guard, now).then_some(Pass::Rollback)
     }
+}
+
+/// Whether Helm, in the hook of a run that `policy` has let start, begins the very upgrade that the run is for.
+fn begins_own_upgrade(index: &Index, review: &Review, policy: &Policy) -> bool {
+    let is_its = |run: &MaintenanceRun| {
+        let secret = |helm: &HelmUpgrade| {
+            format!("sh.helm.release.v1.{}.v{}", run.spec.target.name, helm.revision.saturating_add(1))
+        };
+        run.helm_upgrade().is_some_and(|helm| secret(helm) == review.target.name)
+            && run.spec.target.home() == review.target.home()
+            && run.hook_user() == Some(&review.author.username)
+            && run.spec.windows.contains(&policy.name)
+    };
+    review.target.is_helm_revision() && index.runs.running().any(|entry| entry.is_signed && is_its(&entry.run))
 }
 
 /// The slots of the runs whose running hook has sent this request.

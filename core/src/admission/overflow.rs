@@ -22,7 +22,7 @@ pub fn warning(index: &Index, run: &MaintenanceRun, windows: &[Arc<Policy>], now
         windows.iter().map(|policy| (&*policy.name, index.windows.pacing(&policy.name))).collect();
     let own = QueuedRun::new(index, run, windows.to_vec());
     let is_paced = windows.iter().any(|policy| !policy.pace.min_interval.is_zero());
-    if !is_paced && duration(&own, &pacing).is_zero() {
+    if run.waits().is_some() || (!is_paced && duration(&own, &pacing).is_zero()) {
         return None;
     }
     let shares_a_window = |entry: &&Arc<Entry>| {

@@ -6,10 +6,10 @@ use serde_json::json;
 
 use super::{NotQueued, Verdict};
 use crate::{
-    api::{Author, MaintenanceRun, Target},
-    index::{Index, Namespace, ReplayBlocker},
+    api::{Author, Labels, MaintenanceRun, Target},
+    index::{Index, Namespace, ReplayBlocker, links::circle},
     names::RELEASE_MANAGER,
-    policy::{Catalog, Guard, WhenClosed},
+    policy::{Catalog, Ground, Guard, Policy, WhenClosed},
     queue::intake::{at_once::windows_over, enqueue::is_full, release::Guarded},
     release::{Item, Payload},
     review::Review,
@@ -81,6 +81,34 @@ pub(super) fn may_queue(verdict: &Verdict, target: &Target, author: &Author, now
     verdict.may_replay(RELEASE_MANAGER)
 }
 
+/// Whether a release with a date or a link, and with these `guards`, may wait. If none of them would hold it, it waits
+/// in the windows over its objects, which this gives.
+pub(super) fn may_wait(
+    catalog: &Catalog,
+    (payload, mut guards): (&Payload, Vec<Guard>),
+    labels: impl Fn(&str) -> Labels,
+    (target, author): (&Target, &Author),
+    now: Time,
+) -> Result<Vec<Arc<Policy>>, NotQueued> {
+    let holds = |policy: &Arc<Policy>| policy.when_closed != WhenClosed::Warn;
+    let mut over = Vec::new();
+    if !guards.iter().any(|guard| holds(&guard.policy)) {
+        over = windows_over(catalog, payload.items.iter().map(|item| &item.target), labels);
+        over.retain(holds);
+        guards =
+            over.iter().map(|policy| Guard { policy: policy.clone(), queueable: true, ground: Ground::Rule }).collect();
+    }
+    if guards.is_empty() {
+        return Err(NotQueued::NowhereToWait);
+    }
+    let date = payload.sending.waits.not_before.filter(|at| now < *at);
+    let from = date.unwrap_or(now);
+    match (may_queue(&whole_verdict(catalog, guards, from), target, author, from), date) {
+        (Err(NotQueued::Expires), Some(date)) => Err(NotQueued::NoOpeningAfter(date)),
+        (result, _) => result.map(|()| over),
+    }
+}
+
 /// What the check of a payload needs of the index, copied so that it holds no lock.
 pub struct PayloadContext {
     catalog: Arc<Catalog>,
@@ -102,6 +130,8 @@ impl PayloadContext {
             Err(NotQueued::DenyOnly)
         } else if let Some(blocker) = index.replay_blocker.filter(|_| payload.sending.at_once) {
             Err(NotQueued::Storage(blocker.to_string()))
+        } else if let Some(link) = circle(index, target, &payload.sending.waits.after) {
+            Err(NotQueued::Circle(link.key()))
         } else if is_full(index, target) {
             Err(NotQueued::TooMany)
         } else if objects > MOST_WAITING_OBJECTS {
@@ -127,6 +157,10 @@ impl PayloadContext {
                 guards,
                 over: windows_over(&self.catalog, payload.items.iter().map(|item| &item.target), labels),
             });
+        }
+        if !payload.sending.waits.is_empty() {
+            let over = may_wait(&self.catalog, (payload, guards.concat()), labels, (target, author), now)?;
+            return Ok(Guarded { guards, over });
         }
         may_queue(&whole_verdict(&self.catalog, guards.iter().flatten().cloned(), now), target, author, now)?;
         Ok(Guarded { guards, over: Vec::new() })

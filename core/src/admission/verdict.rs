@@ -14,7 +14,7 @@ use crate::{
     policy::{Catalog, Ground, Guard, Policy, WhenClosed},
     review::{Operation, Review},
     schedule::{Schedule, next_admission},
-    time::Time,
+    time::{Time, rfc3339},
     tools::{KUSTOMIZE_CONTROLLER, deployers::Deployer, flux::is_flux_dry_run},
 };
 
@@ -87,6 +87,12 @@ pub enum NotQueued {
     Owned(String),
     #[error("it would expire before it could run")]
     Expires,
+    #[error("its windows have no opening within expireAfter of {}", rfc3339(*.0))]
+    NoOpeningAfter(Time),
+    #[error("it can wait only in a window's queue, and no window is over its objects")]
+    NowhereToWait,
+    #[error("release {0} waits for this one, so --after would make a circle")]
+    Circle(String),
     #[error("it is larger than the limit of 512 KiB for a run, or its object is too large to merge")]
     TooLarge,
     #[error("the namespace has reached the limit of 1,000 unfinished runs")]

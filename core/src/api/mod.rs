@@ -7,6 +7,7 @@ mod kind;
 pub mod migrate;
 mod overrides;
 pub mod pacing;
+mod planning;
 mod progress;
 mod record;
 mod release;
@@ -23,6 +24,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 pub use kind::*;
 use kube::CustomResourceExt;
 pub use overrides::*;
+pub use planning::*;
 pub use record::*;
 pub use release::*;
 pub use run::*;

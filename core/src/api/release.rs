@@ -32,6 +32,12 @@ pub struct Release {
     /// The run that it takes back, if `kubectl maint run undo` has sent it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub undoes: Option<String>,
+    /// Its date, and the releases that go first.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub waits: super::Waits,
+    /// Set if `kubectl maint helm upgrade` has sent it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub helm: Option<super::HelmUpgrade>,
 }
 
 /// An earlier run of the same release, as it was seen.

@@ -111,6 +111,12 @@ pub struct RunStatus {
     /// The latest opening through which the run has waited.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub missed: Option<MissedOpening>,
+    /// How far each release has come that it waits for.
+    #[serde(skip_serializing_if = "is_default")]
+    pub after: Vec<super::Awaited>,
+    /// Its dry run for the latest announcement of an opening.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub preview: Option<super::Preview>,
     /// When the run ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub finished_at: Option<Time>,

@@ -46,18 +46,27 @@ pub struct Receiver {
     pub secret_name: String,
     /// slack, teams or cloudevents. Mattermost and Google Chat take slack.
     pub format: String,
-    /// Any of the run states, RolledBack, Froze, Unfroze, Overrode and WindowChanged. None means Failed, Conflicted,
-    /// Expired, Froze, Unfroze and Overrode.
+    /// Any of the run states, RolledBack, Froze, Unfroze, Overrode, WindowChanged and Summary. None means Failed,
+    /// Conflicted, Expired, Froze, Unfroze and Overrode, and with announceBefore also Summary.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub events: Vec<String>,
     /// Tell only of these namespaces, and of the window itself. One * in a name matches any text.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub namespaces: Vec<String>,
+    /// How long before each opening the event Upcoming says what will ship, such as 6h.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub announce_before: Option<String>,
 }
 
 impl Default for Receiver {
     fn default() -> Self {
-        Self { secret_name: String::new(), format: "slack".into(), events: Vec::new(), namespaces: Vec::new() }
+        Self {
+            secret_name: String::new(),
+            format: "slack".into(),
+            events: Vec::new(),
+            namespaces: Vec::new(),
+            announce_before: None,
+        }
     }
 }
 
@@ -139,6 +148,8 @@ pub enum Action {
     Test,
     Approved,
     Warned,
+    Upcoming,
+    Summary,
 }
 
 impl From<RunState> for Action {

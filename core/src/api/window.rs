@@ -372,6 +372,9 @@ pub struct WindowStatus {
     /// When the window last closed on runs that were waiting.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub closed_at: Option<Time>,
+    /// The latest opening, if a receiver is told of Upcoming or Summary.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub opening: Option<super::SeenOpening>,
     /// When the first runs are expected to start, for readers who may not see them all. Only while several
     /// namespaces have runs waiting.
     #[serde(skip_serializing_if = "Vec::is_empty")]

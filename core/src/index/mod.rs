@@ -4,6 +4,7 @@
 
 pub mod gates;
 pub mod holders;
+pub mod links;
 pub mod naming;
 mod records;
 pub mod reversals;

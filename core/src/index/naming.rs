@@ -4,6 +4,7 @@ use chrono::TimeDelta;
 
 use crate::{
     api::{MaintenanceRun, Mode, Target},
+    names::GROUP,
     text::digest,
     time::Time,
 };
@@ -48,3 +49,8 @@ pub(crate) fn supersedes(newer: &MaintenanceRun, run: &MaintenanceRun) -> bool {
 
 /// How long the request that made a run is taken to last at most.
 pub(crate) const REQUEST_LASTS: TimeDelta = TimeDelta::seconds(2);
+
+/// The target of the runs of the release `name`. No such object exists.
+pub fn release_target(namespace: &str, name: &str) -> Target {
+    Target { version: "v1alpha1".into(), ..Target::named(GROUP, "Release", "releases", namespace, name) }
+}

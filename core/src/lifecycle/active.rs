@@ -29,6 +29,8 @@ pub(super) struct ActiveRun {
     pub is_trusted: bool,
     /// Whether the scheduler has given the run its turn.
     pub is_due: bool,
+    /// Whether it is tried again for the announcement of an opening.
+    pub is_preview: bool,
     pub is_deleted: bool,
     /// Whether the plugin applies it, so that it has no window's limits and is stored nowhere.
     pub is_local: bool,
@@ -72,6 +74,7 @@ impl ActiveRun {
             run,
             is_trusted,
             is_due,
+            is_preview: false,
             is_deleted: false,
             is_local: false,
             began_at: now,

@@ -147,6 +147,7 @@ impl ActiveRun {
 
             let is_undone_set = this.status.rollback.is_some() && live["kind"] == "StatefulSet";
             let progress = match rollout::progress(this.target(at), live, signal, &compared) {
+                _ if this.is_paced_cordon(context) => rollout::node_progress(live),
                 Progress::Unfollowed(NO_CONDITION)
                     if before.resource_version.is_empty() && waited < CONDITION_COMES_WITHIN.min(half_timeout) =>
                 {

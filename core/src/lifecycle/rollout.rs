@@ -183,6 +183,17 @@ pub fn progress(target: &Target, object: &Value, signal: Option<&Signal>, before
     }
 }
 
+/// Whether a node that was cordoned is back at work.
+pub(super) fn node_progress(node: &Value) -> Progress {
+    if node["spec"]["unschedulable"] == true {
+        Progress::Underway("waiting for the node to be uncordoned".into())
+    } else if condition(node, "Ready")["status"] != "True" {
+        Progress::Underway("waiting for the node to be Ready".into())
+    } else {
+        Progress::Complete
+    }
+}
+
 pub(super) fn condition<'a>(object: &'a Value, name: &str) -> &'a Value {
     let is_named = |condition: &&Value| condition["type"].as_str().is_some_and(|kind| kind.eq_ignore_ascii_case(name));
     object["status"]["conditions"].as_array().and_then(|all| all.iter().find(is_named)).unwrap_or(&Value::Null)

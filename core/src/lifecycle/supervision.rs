@@ -10,7 +10,7 @@ use super::{
     request::{Purpose, Request, TargetRead},
 };
 use crate::{
-    api::{FollowedObject, MaintenanceRun, Mode, Revision, ToolChange, precedes},
+    api::{FollowedObject, MaintenanceRun, Mode, Revision, Step, ToolChange, precedes},
     change::Write,
     index::{holders::guards_of, naming::sequence},
     lifecycle::{ActiveRun, active::Attempt},
@@ -153,12 +153,24 @@ impl ActiveRun {
         }
     }
 
+    /// Whether it is a cordon that keeps its slot until the node is back.
+    pub(super) fn is_paced_cordon(&self, context: &Context) -> bool {
+        let cordons = |step: &Step| {
+            serde_json::from_str::<Value>(&step.new).is_ok_and(|new| new["spec"]["unschedulable"] == true)
+        };
+        let target = &self.run.spec.target;
+        (target.group.is_empty() && target.resource == "nodes")
+            && self.run.spec.steps.iter().any(cordons)
+            && context.observed.windows.iter().any(|policy| policy.pace.direct_changes)
+    }
+
     /// Whether a window supervises this direct change, and could have queued it.
     pub(super) fn may_undo_direct(&self, Context { index, observed, .. }: &Context) -> bool {
         let labels = index.labels_of(self.run.spec.target.home()).unwrap_or_default();
         let guards = guards_of(index.windows.catalog(), &self.run, &labels);
         let [step] = self.run.spec.steps.as_slice() else { return false };
-        observed.windows.iter().any(|policy| policy.supervises())
+        self.run.spec.target.resource != "nodes"
+            && observed.windows.iter().any(|policy| policy.supervises())
             && guards.iter().all(|guard| guard.queueable && guard.policy.replays(&step.manager))
     }
 }

@@ -2,15 +2,19 @@
 
 use super::{active::Context, request::Request};
 use crate::{
-    api::{Conflict, Successor},
+    api::{Conflict, Preview, Successor},
     api_error::ApiError,
     index::naming::supersedes,
     lifecycle::ActiveRun,
     machine::Reason,
     queue::{
         run_status::{note_failure, superseded_message, waiting_message},
-        schedule::{missed::missed_opening, observation::builds_on_unwritten, readiness::SUCCESSOR_COMES_WITHIN},
+        schedule::{
+            announcements::needs_preview, missed::missed_opening, observation::builds_on_unwritten,
+            readiness::SUCCESSOR_COMES_WITHIN,
+        },
     },
+    text::{printable, shorten},
     time::Time,
 };
 
@@ -30,6 +34,10 @@ impl ActiveRun {
             self.status.missed = Some(missed);
             return self.save();
         }
+        if let Some(awaited) = observed.news_of_links(&self.run) {
+            self.status.after.clone_from(awaited);
+            return self.save();
+        }
         if let Some(successor) = self.status.successor.clone() {
             return self.await_successor(successor, context.now);
         }
@@ -40,6 +48,10 @@ impl ActiveRun {
             || !can_be_tried
         {
             return self.keep_waiting();
+        }
+        if !self.is_due && !self.is_preview && needs_preview(&self.run, &observed.windows, context.now) {
+            self.is_preview = true;
+            self.status.preview = Some(Preview { at: context.now, problem: String::new() });
         }
         if let Some((namespace, name)) = self.run.spec.author.service_account().filter(|_| self.is_trusted) {
             // Impersonation works for a service account that is gone, as long as its bindings are still there.
@@ -85,7 +97,12 @@ impl ActiveRun {
         self.save_and_stop(Err(error))
     }
 
+    /// What is refused hours ahead may well be mended by the opening, so a preview only takes note.
     pub(super) fn refuse(&mut self, why: &str) -> Option<Request> {
+        if let Some(preview) = self.status.preview.as_mut().filter(|_| self.is_preview) {
+            preview.problem = shorten(&printable(why), 300);
+            return self.keep_waiting();
+        }
         self.end_unwritten(Reason::Refused, why)
     }
 

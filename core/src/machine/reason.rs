@@ -25,6 +25,7 @@ pub enum Reason {
     WaitedTooLong,
     NotAdmitted,
     Outdated,
+    LinkBroken,
     /// A word of a later version.
     #[serde(other)]
     Unknown,
@@ -50,7 +51,7 @@ impl Reason {
             TimedOut => &mut facts.timed_out,
             FieldChanged => &mut facts.conflict,
             LaterChange => &mut facts.replaced,
-            TakenBack | Abandoned | NotAdmitted | Outdated => &mut facts.cancelled,
+            TakenBack | Abandoned | NotAdmitted | Outdated | LinkBroken => &mut facts.cancelled,
             TargetDeleted => &mut facts.target_gone,
             WindowGone => &mut facts.unmatched,
             WaitedTooLong => &mut facts.expired,

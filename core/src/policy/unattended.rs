@@ -18,11 +18,11 @@ use crate::{
 };
 
 const MOST_GATES: usize = 10;
-const MOST_RECEIVERS: usize = 10;
+const MOST_RECEIVERS: usize = 200;
 const DEFAULT_EVENTS: [Action; 6] =
     [Action::Failed, Action::Conflicted, Action::Expired, Action::Froze, Action::Unfroze, Action::Overrode];
 /// The actions of which a receiver can be told.
-pub const EVENTS: [(&str, Action); 14] = [
+pub const EVENTS: [(&str, Action); 16] = [
     ("Queued", Action::Queued),
     ("Running", Action::Running),
     ("Succeeded", Action::Succeeded),
@@ -37,6 +37,8 @@ pub const EVENTS: [(&str, Action); 14] = [
     ("Unfroze", Action::Unfroze),
     ("Overrode", Action::Overrode),
     ("WindowChanged", Action::WindowChanged),
+    ("Upcoming", Action::Upcoming),
+    ("Summary", Action::Summary),
 ];
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -56,6 +58,7 @@ pub struct Subscription {
     pub format: Format,
     pub events: Vec<Action>,
     pub namespaces: Vec<String>,
+    pub announce_before: Option<TimeDelta>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -117,6 +120,11 @@ impl Unattended {
             || !self.subscriptions.is_empty()
     }
 
+    /// Whether any receiver is told of its openings as a whole.
+    pub(crate) fn reports_openings(&self) -> bool {
+        self.notifies(Action::Upcoming, None) || self.notifies(Action::Summary, None)
+    }
+
     /// Whether any receiver is told of `action` in `namespace`.
     pub fn notifies(&self, action: Action, namespace: Option<&str>) -> bool {
         self.subscriptions.iter().any(|subscription| subscription.wants(action, namespace))
@@ -141,7 +149,17 @@ impl Subscription {
     fn read(receiver: &api::Receiver, field: &str) -> Result<Self, Problem> {
         let at = |name: &'static str| move |bad: BadValue| bad.at(format!("{field}.{name}"));
         let events = receiver.events.iter().map(|name| name.parse().map_err(at("events")));
-        let events: Vec<Action> = events.collect::<Result<_, _>>()?;
+        let mut events: Vec<Action> = events.collect::<Result<_, _>>()?;
+        let announce_before =
+            receiver.announce_before.as_deref().map(parse_duration).transpose().map_err(at("announceBefore"))?;
+        let announce_before = announce_before.filter(|length| !length.is_zero());
+        if announce_before.is_none() && events.contains(&Action::Upcoming) {
+            return Err(Problem::new(format!("{field}.events"), "has Upcoming, which needs announceBefore"));
+        }
+        if events.is_empty() {
+            events.extend(DEFAULT_EVENTS.into_iter().chain(announce_before.map(|_| Action::Summary)));
+        }
+        events.extend(announce_before.map(|_| Action::Upcoming));
         let namespace = |pattern: &String| {
             let is_name = is_dns_name(&pattern.trim().replacen('*', "x", 1));
             is_name.then(|| pattern.trim().to_owned()).ok_or_else(|| BadValue::new(pattern, "is not a namespace"))
@@ -149,7 +167,8 @@ impl Subscription {
         Ok(Self {
             secret: secret_name(&receiver.secret_name).map_err(at("secretName"))?,
             format: receiver.format.parse().map_err(at("format"))?,
-            events: if events.is_empty() { DEFAULT_EVENTS.into() } else { events },
+            events,
+            announce_before,
             namespaces: receiver
                 .namespaces
                 .iter()

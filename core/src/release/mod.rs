@@ -1,6 +1,7 @@
 //! A release: its plan, its items, and the Secrets that hold them.
 
 mod dependents;
+pub mod helm_job;
 pub(crate) mod hooks;
 mod item;
 mod list;

@@ -53,6 +53,10 @@ pub fn revisit_obstacle(run: &MaintenanceRun, others: &[MaintenanceRun], how: Re
         (RunState::Blocked, ..) => "it only records a denial, and holds no change".into(),
         (RunState::Queued, ..) => "it is still queued".into(),
         (RunState::Running, ..) => "it is in progress; wait for its end, or abandon it".into(),
+        _ if run.helm_upgrade().is_some() => {
+            "Helm keeps its own history; use helm rollback, or send the upgrade again".into()
+        }
+        _ if run.spec.target.resource == "nodes" => "it is a cordon; use kubectl uncordon".into(),
         _ if !is_own => "what it changed is not stored, since a tool has sent it".into(),
         (_, Revisit::Undo, _) if status.started_at.is_none() => "it has written nothing".into(),
         (_, Revisit::Undo, _) if status.rolled_back => "it has been rolled back already".into(),

@@ -13,10 +13,11 @@ use super::{
     list_target, qualified_name,
 };
 use crate::{
-    api::{Labels, ObjectChange, Phase, Target},
+    api::{HelmUpgrade, Labels, Link, ObjectChange, Phase, Target, Waits},
     change::{Shape, is_same_content},
     json::{HEAVIEST_OBJECT, weight},
-    names::RELEASE_MANAGER,
+    names::{RELEASE_MANAGER, is_dns_label},
+    release::Sending,
     text::{printable, shorten},
 };
 
@@ -33,6 +34,18 @@ impl Payload {
             self.sending.undoes.as_ref().is_none_or(|run| run.len() <= LONGEST_NAME),
             "it undoes a run that cannot exist",
         )?;
+        let Sending { at_once, waits, helm, .. } = &self.sending;
+        require(waits.is_empty() || !at_once, "it is both to wait and to start at once")?;
+        let is_named = |link: &Link| {
+            is_dns_label(&link.namespace) && link.release.len() <= 63 && link.release.split('.').all(is_dns_label)
+        };
+        require(waits.after.len() <= Waits::MOST_LINKS, "it may wait for at most 10 releases")?;
+        require(waits.after.iter().all(is_named), "it waits for a release that cannot exist")?;
+        let is_short = |helm: &HelmUpgrade| {
+            helm.objects.len() <= HelmUpgrade::MOST_OBJECTS + 1
+                && helm.objects.iter().chain([&helm.from, &helm.to]).all(|text| text.len() <= 400)
+        };
+        require(helm.as_ref().is_none_or(is_short), "it says too much of its Helm upgrade")?;
         let (mut keys, mut latest, mut total) = (HashSet::new(), Phase::Before, 0);
         for item in &self.items {
             // A hook may run both before and after.

@@ -22,7 +22,7 @@ use sha2::{Digest, Sha256};
 
 use super::{Attempt, Item, item::labels, secrets::is_secret};
 use crate::{
-    api::{Labels, MaintenanceRun, ObjectChange, Phase, Predecessor, Release, Target},
+    api::{HelmUpgrade, Labels, MaintenanceRun, ObjectChange, Phase, Predecessor, Release, Target, Waits},
     json::{HEAVIEST_OBJECT, weight},
     names::RELEASE_LABEL,
     release::Tier,
@@ -43,6 +43,8 @@ const NAME_PREFIX: &str = "maint-release-";
 const FIELD: &str = "release.json.gz";
 /// For a payload with hooks, deletions, untried items or parts, which an earlier version must not take for a plain one.
 const FIELD_V2: &str = "release.v2.json.gz";
+/// For one with a date, a link or a Helm upgrade, which an earlier version must not ship regardless.
+const FIELD_V3: &str = "release.v3.json.gz";
 const PART_FIELD: &str = "part";
 const ANNEX_TYPE: &str = "kubemaint.dev/release-annex";
 
@@ -69,12 +71,16 @@ pub struct Payload {
     planned_labels: OnceLock<BTreeMap<String, Labels>>,
 }
 
-/// How a release is sent. Its run has these as `atOnce`, `follows` and `undoes`.
+/// How a release is sent. Its run has the same fields.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Sending {
     pub at_once: bool,
     pub follows: Option<Predecessor>,
     pub undoes: Option<String>,
+    #[serde(default)]
+    pub waits: Waits,
+    #[serde(default)]
+    pub helm: Option<HelmUpgrade>,
 }
 
 /// What is stored of one release.
@@ -138,7 +144,7 @@ fn compress(content: &impl Serialize, room: &mut usize) -> Result<Vec<u8>, Paylo
 
 fn packed(secret: &Secret) -> &[u8] {
     let data = |field: &str| secret.data.as_ref()?.get(field);
-    [FIELD, FIELD_V2, PART_FIELD].into_iter().find_map(data).map_or(&[], |bytes| &bytes.0)
+    [FIELD, FIELD_V2, FIELD_V3, PART_FIELD].into_iter().find_map(data).map_or(&[], |bytes| &bytes.0)
 }
 
 /// What a gzip file says that it unpacks to.
@@ -229,7 +235,15 @@ impl Payload {
         let bytes = bytes.map_or_else(|| compress(&main, &mut room), Ok)?;
         let is_plain =
             main.parts.is_empty() && main.items.iter().all(|it| it.phase == Phase::Main && it.untried.is_none());
-        let main = secret(home, &name, RELEASE_LABEL, if is_plain { FIELD } else { FIELD_V2 }, &bytes);
+        let is_planned = !main.sending.waits.is_empty() || main.sending.helm.is_some();
+        let field = if is_planned {
+            FIELD_V3
+        } else if is_plain {
+            FIELD
+        } else {
+            FIELD_V2
+        };
+        let main = secret(home, &name, RELEASE_LABEL, field, &bytes);
         let sizes = || annexes.iter().chain([&main]).map(|secret| packed(secret).len());
         if sizes().sum::<usize>() > MAX_COMPRESSED_BYTES || sizes().any(|size| size > SECRET_BYTES) {
             return Err(PayloadError::TooLarge(sizes().sum()));

@@ -88,7 +88,9 @@ fn headline(notice: &Notice, envelope: Envelope) -> String {
     };
     let place = notice.namespace.as_ref().map(|namespace| format!(" in {namespace}")).unwrap_or_default();
     let cluster = envelope.cluster.map(|name| format!(", on cluster {name}")).unwrap_or_default();
-    format!("{what}: {}{place}, by {}{cluster}", notice.subject, notice.actor)
+    let is_ours = matches!(notice.action, Action::Upcoming | Action::Summary);
+    let actor = if is_ours { String::new() } else { format!(", by {}", notice.actor) };
+    format!("{what}: {}{place}{actor}{cluster}", notice.subject)
 }
 
 /// Mattermost finds mentions by their @ alone, and both it and Teams make links of Markdown.

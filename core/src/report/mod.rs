@@ -3,4 +3,5 @@
 pub mod history;
 pub mod message;
 pub mod notices;
+mod openings;
 pub mod outbox;

@@ -13,6 +13,7 @@ use crate::{
         WindowSpec,
     },
     index::{Index, Namespace},
+    machine::Reason,
     names::{SYSTEM_NAMESPACE, TEST_ANNOTATION},
     policy::Policy,
     queue::{intake::syncs::is_waiting, schedule::window_status::test_id},
@@ -37,11 +38,24 @@ pub fn by_receiver(index: &Index, since: Time) -> BTreeMap<String, Vec<Notice>> 
     let catalog = index.windows.catalog();
     for run in index.runs.signed() {
         let windows = || run.spec.windows.iter().filter_map(|name| catalog.get(name));
-        let is_wanted =
-            |action| windows().any(|policy| policy.unattended.notifies(action, Some(run.spec.target.home())));
+        // Nobody has asked for the end of a release whose predecessor has failed, so that counts as a failure too.
+        let events = |action| {
+            [
+                Some(action),
+                Some(Action::Failed)
+                    .filter(|_| action == Action::Cancelled && run.progress().reason == Some(Reason::LinkBroken)),
+            ]
+            .into_iter()
+            .flatten()
+        };
+        let is_wanted = |action| {
+            windows().any(|policy| {
+                events(action).any(|event| policy.unattended.notifies(event, Some(run.spec.target.home())))
+            })
+        };
         for (action, time) in milestones(run).filter(|(action, time)| *time >= since && is_wanted(*action)) {
             let notice = of_run(run, action, time);
-            windows().for_each(|policy| add(policy, &notice, action));
+            windows().for_each(|policy| events(action).for_each(|event| add(policy, &notice, event)));
         }
         // Whoever wants to know that a run has expired wants to know that it is on its way there.
         if let Some(notice) = of_missed_opening(run).filter(|notice| notice.time >= since) {

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use chrono::{SubsecRound, TimeDelta};
 use serde::{Deserialize, Serialize};
 
-use super::notices;
+use super::{notices, openings};
 use crate::{
     api::{Action, Notice},
     index::Index,
@@ -74,7 +74,16 @@ impl Outbox {
         }
         let times = self.0.values().flat_map(|mailbox| mailbox.behind.values().chain([&mailbox.since]));
         let Some(&since) = times.min() else { return dropped };
-        let notices = notices::by_receiver(index, since);
+        let mut notices = notices::by_receiver(index, since);
+        let is_new = |name: &str, notice: &Notice| self.0.get(name).is_some_and(|mailbox| mailbox.is_new(notice, now));
+        for (window, policy) in index.windows.iter().filter(|(_, policy)| policy.unattended.reports_openings()) {
+            for (name, notice) in openings::of_window(index, (window, policy), &is_new, now) {
+                let known = notices.entry(name).or_default();
+                if known.iter().all(|other| other.id != notice.id) {
+                    known.insert(known.partition_point(|other| other.time <= notice.time), notice);
+                }
+            }
+        }
         for (name, mailbox) in &mut self.0 {
             mailbox.take(notices.get(name).map_or(&[], Vec::as_slice), room, now);
         }
@@ -101,11 +110,14 @@ impl Mailbox {
         Self { since, taken, behind: BTreeMap::new(), pending: Vec::new() }
     }
 
+    fn is_new(&self, notice: &Notice, now: Time) -> bool {
+        let since = self.behind.get(home(notice)).copied().unwrap_or(self.since);
+        (since..now + SLACK).contains(&notice.time) && !self.taken.contains_key(&notice.id)
+    }
+
     /// `notices` are in order of time. The namespaces take turns, both in getting room and in being sent.
     fn take(&mut self, notices: &[Notice], room: usize, now: Time) {
-        let since = |notice: &Notice| self.behind.get(home(notice)).copied().unwrap_or(self.since);
-        let is_new = |it: &&Notice| (since(it)..now + SLACK).contains(&it.time) && !self.taken.contains_key(&it.id);
-        let new: Vec<&Notice> = notices.iter().filter(is_new).collect();
+        let new: Vec<&Notice> = notices.iter().filter(|notice| self.is_new(notice, now)).collect();
         if new.is_empty() && self.behind.is_empty() {
             return;
         }

@@ -42,7 +42,8 @@ fn told(specs: &[Value], overrides: &[Arc<MaintenanceOverride>]) -> Option<(Stri
     let (review, now) = (Review::parse(&body).unwrap(), at(NOON));
     let verdict = Verdict::new(&catalog, catalog.guards(&review, &Default::default()), overrides, now);
     verdict.denies().then(|| {
-        let (fate, run) = (verdict.may_queue(&review, now), MaintenanceRun::new("web-1", RunSpec::default()));
+        let spec = RunSpec { target: review.target.clone(), ..RunSpec::default() };
+        let (fate, run) = (verdict.may_queue(&review, now), MaintenanceRun::new("web-1", spec));
         let denial = Denial::new(fate.clone().map_or_else(Fate::NotQueued, |()| Fate::Queued(Arc::new(run))));
         (denial.message(&review, &verdict, now), fate)
     })
@@ -174,7 +175,8 @@ fn a_mark_costs_one_entry_and_brings_no_secret_to_the_webhook() {
         all(presets).into_iter().filter(|entry| json!(entry).to_string().contains(text)).map(|e| e.name).collect()
     };
     assert_eq!(names(&["workloads"], "\"*\"],\"apiVersions"), [""; 0], "Autopilot refuses a rule for every group");
-    assert_eq!(names(&["workloads"], "deployments"), ["window.kubemaint.dev", "observer.kubemaint.dev"]);
+    let of_helm = "observer-helm-workloads.kubemaint.dev";
+    assert_eq!(names(&["workloads"], "deployments"), ["window.kubemaint.dev", "observer.kubemaint.dev", of_helm]);
     assert_eq!(names(&["workloads"], "kubemaint.dev/queued"), ["observer.kubemaint.dev"]);
     assert_eq!(names(&["helm", "nodes"], "kubemaint.dev/queued"), [""; 0]);
 }

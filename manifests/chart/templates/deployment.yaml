@@ -14,6 +14,9 @@
 {{- if $values.denyOnly }}
   {{- $args = append $args "--deny-only" }}
 {{- end }}
+{{- with $values.helmImage }}
+  {{- $args = append $args (printf "--helm-image=%s" .) }}
+{{- end }}
 {{- with $values.clusterName }}
   {{- $args = append $args (printf "--cluster-name=%s" .) }}
 {{- end }}

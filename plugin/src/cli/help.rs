@@ -8,6 +8,7 @@ const JOBS: [(&str, &[(&str, &str)]); 5] = [
         "Ship a change",
         &[
             ("apply", "Apply a set of objects as a whole, now or at the opening"),
+            ("helm", "Let Helm itself upgrade a release, now or at the opening"),
             ("check", "Say whether a change would be let in"),
             ("wait", "Wait until changes are let in, or until a run ends"),
         ],

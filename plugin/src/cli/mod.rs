@@ -10,8 +10,8 @@ pub use reference::reference;
 
 use crate::{
     commands::{
-        apply, calendar, check, completion, doctor, fail_open, freeze, fsm, history, install, overrides, resume, run,
-        status, unfreeze, uninstall, version, wait, window,
+        apply, calendar, check, completion, doctor, fail_open, freeze, fsm, helm, history, install, overrides, resume,
+        run, status, unfreeze, uninstall, version, wait, window,
     },
     failure::{Answer, Result},
     kubeconfig::Flags,
@@ -43,6 +43,8 @@ pub struct Cli {
 pub enum Command {
     Status(status::Args),
     Apply(apply::Args),
+    #[command(subcommand)]
+    Helm(helm::Command),
     #[command(subcommand, visible_alias = "windows")]
     Window(window::Command),
     Freeze(freeze::Freeze),
@@ -74,6 +76,7 @@ pub async fn run(Cli { command, flags }: Cli) -> Result<Answer> {
     match command {
         Command::Status(args) => args.run(&flags).await,
         Command::Apply(args) => args.run(&flags).await,
+        Command::Helm(helm::Command::Upgrade(args)) => args.run(&flags).await,
         Command::Window(command) => command.run(&flags).await,
         Command::Freeze(args) => args.run(&flags).await,
         Command::Unfreeze(args) => args.run(&flags).await,

@@ -49,6 +49,7 @@ pub fn check(command: &Command, namespace: &str) -> Result<Option<String>> {
         Command::Status(args) if args.all_namespaces => warn("-A shows every namespace"),
         Command::Status(_)
         | Command::Apply(_)
+        | Command::Helm(_)
         | Command::Run(_)
         | Command::Override(_)
         | Command::History(_)

@@ -3,7 +3,7 @@
 use k8s_openapi::api::{admissionregistration::v1::ValidatingWebhookConfiguration, coordination::v1::Lease};
 use maint_core::{
     api::{MaintenanceWindow, WindowSpec},
-    names::{COMPONENT, FAIL_OPEN_ANNOTATION, SYSTEM_NAMESPACE},
+    names::{COMPONENT, FAIL_OPEN_ANNOTATION, HELM_IMAGE_ANNOTATION, SYSTEM_NAMESPACE},
     probe::{
         Echo, {self},
     },
@@ -28,6 +28,14 @@ impl Cluster {
         let registered = configuration.as_ref().ok().map(Option::is_some);
         let annotations = configuration.ok().flatten().and_then(|found| found.metadata.annotations);
         Health { controller, registered, fail_open: annotations.and_then(|mut all| all.remove(FAIL_OPEN_ANNOTATION)) }
+    }
+
+    /// What `install --helm-image` has said.
+    pub async fn helm_image(&self) -> Result<Option<String>> {
+        let lease = self.find(self.within::<Lease>(SYSTEM_NAMESPACE).get(COMPONENT)).await?;
+        Ok(lease
+            .and_then(|lease| lease.metadata.annotations?.remove(HELM_IMAGE_ANNOTATION))
+            .filter(|image| !image.is_empty()))
     }
 
     /// The webhook's answer to a dry run through the API server. None if the API server did not reach it.

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use maint_core::{problem::BadValue, queue::intake::release::release_target, text::some_of};
+use maint_core::{index::naming::release_target, problem::BadValue, text::some_of};
 
 use super::{check::warn_of_other_namespaces, shipping::Shipping};
 use crate::{
@@ -25,6 +25,9 @@ const LONGEST_NAME: usize = 63;
   kubectl maint apply -f manifests/ -n shop
   # In a pipeline: follow it to the end of its rollouts
   kubectl maint apply -k overlays/prod --name shop --wait --timeout 8h
+  # A day after staging has succeeded
+  kubectl maint apply -k prod --name shop --after staging/shop --after-soak 24h
+
   # Also delete what has left the files
   kubectl maint apply -f manifests/ --name shop --prune
   # See what would happen

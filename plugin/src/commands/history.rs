@@ -58,7 +58,8 @@ enum Export {
 }
 
 fn action(input: &str) -> Result<Action, BadValue> {
-    keyword(input, &[&EVENTS[..], &[("Approved", Action::Approved), ("Warned", Action::Warned)]].concat())
+    let recorded = EVENTS.into_iter().filter(|(_, action)| !matches!(action, Action::Upcoming | Action::Summary));
+    keyword(input, &recorded.chain([("Approved", Action::Approved), ("Warned", Action::Warned)]).collect::<Vec<_>>())
 }
 
 impl Args {

@@ -11,7 +11,6 @@ use maint_core::{
     names::{API_SERVICE, COMPONENT},
     policy::route::unavailability,
     probe::Build,
-    problem::BadValue,
     report::{history::history_days, message::cluster_name},
     time::format_duration,
 };
@@ -45,7 +44,7 @@ const POLL: Duration = Duration::from_millis(250);
   kubectl maint install --dry-run -o yaml > maint.yaml")]
 pub struct Args {
     /// The webhook's image; an upgrade keeps a custom one unless this is given
-    #[arg(long, value_parser = image)]
+    #[arg(long, value_parser = values::image)]
     image: Option<String>,
     /// Give the controller no right to impersonate, so that Queue acts as Deny; an upgrade keeps this choice
     #[arg(long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, require_equals = true,
@@ -64,6 +63,10 @@ pub struct Args {
     /// What notices call this cluster; '' for nothing. An upgrade keeps it
     #[arg(long, value_name = "NAME", value_parser = |input: &str| values::or_none(input, cluster_name))]
     cluster_name: Option<String>,
+    /// The image with helm and sh in which `helm upgrade` runs by default; '' for none. An upgrade keeps it
+    #[arg(long, value_name = "IMAGE", value_parser = |input: &str| values::or_none(input, values::image))]
+    helm_image: Option<String>,
+
     /// For how many days the history is kept, from 1 to 400; a first installation has 7
     #[arg(long, value_name = "DAYS", value_parser = history_days)]
     history_days: Option<u32>,
@@ -86,13 +89,6 @@ pub struct Args {
     dry_run: Option<String>,
     #[command(flatten)]
     output: Output,
-}
-
-fn image(input: &str) -> Result<String, BadValue> {
-    let is_reference =
-        |text: &&str| !text.is_empty() && text.chars().all(|c| c.is_ascii_graphic()) && !text.contains("://");
-    let complaint = "is not an image; write it like registry.example.com/maint-webhook:0.1.0";
-    Some(input.trim()).filter(is_reference).map(Into::into).ok_or_else(|| BadValue::new(input, complaint))
 }
 
 impl Args {
@@ -137,8 +133,10 @@ impl Args {
             }
             None => {}
         }
-        if let Some(name) = &self.cluster_name {
-            options.set("--cluster-name=", Some(name.clone()).filter(|name| !name.is_empty()));
+        for (flag, given) in [("--cluster-name=", &self.cluster_name), ("--helm-image=", &self.helm_image)] {
+            if let Some(value) = given {
+                options.set(flag, Some(value.clone()).filter(|value| !value.is_empty()));
+            }
         }
         if let Some(days) = self.history_days {
             options.set("--history-days=", Some(days.to_string()));

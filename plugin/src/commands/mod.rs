@@ -9,6 +9,7 @@ pub mod fail_open;
 mod fleet;
 pub mod freeze;
 pub mod fsm;
+pub mod helm;
 pub mod history;
 mod import;
 pub mod install;

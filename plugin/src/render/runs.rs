@@ -3,7 +3,7 @@
 use maint_core::{
     api::{MaintenanceRun, Mode},
     machine::RunState,
-    queue::schedule::readiness::WaitReason,
+    queue::schedule::readiness::{WaitReason, planned_wait},
     release::{Revisit, revisit_obstacle},
     text::shell_word,
     time::format_roughly,
@@ -40,6 +40,7 @@ pub fn timing(run: &Run, reader: &Reader) -> String {
         _ if matches!(run.wait, Some(WaitReason::Gate { .. })) => "after gate".to_owned(),
         _ if run.state == RunState::Queued && run.stored.hold(reader.now).is_some() => "on hold".to_owned(),
         (Some(Start::AfterUnhold), ..) => "on hold".to_owned(),
+        (Some(Start::AfterRelease), ..) => "after release".to_owned(),
         (Some(Start::At(time)), ..) if time <= reader.now => "next".to_owned(),
         (Some(Start::At(time)), ..) => format!("in {}", format_roughly(time - reader.now)),
         (Some(Start::AfterResume), ..) => "after resume".to_owned(),
@@ -58,7 +59,12 @@ pub fn timing(run: &Run, reader: &Reader) -> String {
 fn change(run: &Run) -> Line {
     let spec = &run.stored.spec;
     let undone = if run.stored.progress().rolled_back && run.state.is_finished() { "(undone) " } else { "" };
-    Line::new(Tone::Caution, undone)
+    let awaited = if let Some(WaitReason::After { release, .. }) = &run.wait {
+        format!("(after {release}) ")
+    } else {
+        String::new()
+    };
+    Line::new(Tone::Caution, awaited + undone)
         .then(Tone::Faint, spec.target.title())
         .then(Tone::Plain, format!(" {}", run.stored.summary()))
 }
@@ -128,7 +134,13 @@ pub fn detail(run: &Run, reader: &Reader) -> Page {
             page.field("It said", &cause.termination_message);
         }
     }
-    if let Some(wait @ (WaitReason::Gate { .. } | WaitReason::Held { .. })) = &run.wait {
+    if let Some(
+        wait @ (WaitReason::Gate { .. }
+        | WaitReason::Held { .. }
+        | WaitReason::After { .. }
+        | WaitReason::NotBefore { .. }),
+    ) = &run.wait
+    {
         page.field("Waits", Line::new(Tone::Caution, reader.localize(&wait.to_string())));
     }
     if let Some(missed) = &status.missed {
@@ -136,6 +148,14 @@ pub fn detail(run: &Run, reader: &Reader) -> Page {
     }
     page.field("Target", spec.target.title());
     page.field("Change", &spec.summary);
+    if let Some(helm) = run.stored.helm_upgrade() {
+        page.field("Helm", format!("release {}: {}", spec.target.name, helm.charts()));
+        helm.objects.iter().for_each(|object| page.field("", object));
+    }
+    if let Some(preview) = status.preview.as_ref().filter(|it| run.state == RunState::Queued && !it.problem.is_empty())
+    {
+        page.field("Would fail", Line::new(Tone::Caution, &preview.problem));
+    }
     if !status.tool.commit.is_empty() {
         page.field("Commit", &status.tool.commit);
     }
@@ -199,10 +219,11 @@ pub fn detail(run: &Run, reader: &Reader) -> Page {
         let (label, verb) =
             if spec.kind.is_held_sync() { ("To hold it: ", "hold") } else { ("To cancel:  ", "cancel") };
         page.push(format!("{label} {}", command(verb, "")));
-        page.push(match run.stored.hold(reader.now) {
-            Some(_) => format!("To let go:   {}", command("unhold", "")),
-            None => format!("To run now:  {}", command("now", " --reason WHY")),
-        });
+        if run.stored.hold(reader.now).is_some() {
+            page.push(format!("To let go:   {}", command("unhold", "")));
+        } else if planned_wait(&run.stored, &run.stored.awaited(), reader.now).is_none() {
+            page.push(format!("To run now:  {}", command("now", " --reason WHY")));
+        }
     }
     page
 }

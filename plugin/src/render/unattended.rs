@@ -54,7 +54,11 @@ pub fn settings(page: &mut Page, window: &Window) {
         let events: Vec<String> = one.events.iter().map(|event| format!("{event:?}")).collect();
         let scope =
             if one.namespaces.is_empty() { String::new() } else { format!(" in {}", one.namespaces.join(", ")) };
-        page.field("Tells", format!("{} of {}{scope}", one.receiver(), events.join(", ")));
+        let ahead = one
+            .announce_before
+            .map(|length| format!("; Upcoming comes {} ahead", format_duration(length)))
+            .unwrap_or_default();
+        page.field("Tells", format!("{} of {}{scope}{ahead}", one.receiver(), events.join(", ")));
     }
 }
 

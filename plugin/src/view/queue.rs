@@ -8,7 +8,7 @@ use std::{
 
 pub use maint_core::queue::schedule::forecast::Start;
 use maint_core::{
-    api::{Labels, MaintenanceOverride, MaintenanceRun, Mode, PodProblem, Wake},
+    api::{Awaited, HelmUpgrade, Labels, MaintenanceOverride, MaintenanceRun, Mode, PodProblem, Wake},
     index::{
         holders::{guards_of, holders},
         naming::position,
@@ -17,7 +17,7 @@ use maint_core::{
     policy::{Catalog, Guard, Policy},
     queue::schedule::{
         forecast::{QueuedRun, forecast, last_rollout, misses_next_opening},
-        readiness::{WaitReason, gate_wait, hold_wait, window_wait},
+        readiness::{WaitReason, gate_wait, hold_wait, planned_wait, window_wait},
         reason::reason,
         shared_forecast::shared_start,
     },
@@ -163,15 +163,23 @@ fn forecasts(
             window_wait(policy, pacing.get(policy.name.as_str())?, halted_in.contains(&policy.name), &naming_it, now)
         };
         // Whoever cannot see every run goes by what the controller has worked out.
-        let hides_runs = |window: &&&Window| window.is_observed() && window.queued() > visible[window.name()];
+        let hides_runs = |window: &&&Window| {
+            window.is_observed() && (window.queued() > visible[window.name()] || start == Start::AfterRelease)
+        };
         let hiding = windows.iter().filter_map(|policy| shown.get(policy.name.as_str())).filter(hides_runs);
         let shared = hiding.filter_map(|window| shared_start(&window.stored, run)).max();
-        let start =
-            shared.filter(|_| naming_it.is_empty() && matches!(start, Start::At(_))).map_or(start, |it| it.max(start));
+        let start = match start {
+            Start::At(_) if naming_it.is_empty() => shared.map_or(start, |it| it.max(start)),
+            Start::AfterRelease => shared.unwrap_or(start),
+            _ => start,
+        };
         let gate = |policy: &Policy| shown.get(policy.name.as_str())?.gate_objections(Some(run)).next();
-        let wait = hold_wait(run, now).or_else(|| windows.iter().find_map(objects));
+        let wait = hold_wait(run, now)
+            .or_else(|| planned_wait(run, &run.awaited(), now))
+            .or_else(|| windows.iter().find_map(objects));
         let wait = wait.or_else(|| gate_wait(windows, &naming_it, now, gate));
-        let is_put_off = run.hold(now).is_some() && start != Start::Expires;
+        let has_own_time = run.waits().is_some_and(|waits| waits.not_before > Some(now) || !waits.soak().is_zero());
+        let is_put_off = (run.hold(now).is_some() || has_own_time) && start != Start::Expires;
         let is_late = naming_it.is_empty() && !is_put_off && misses_next_opening(windows, &holders.exact, start, now);
         (
             run.key(),
@@ -207,6 +215,12 @@ struct Record<'a> {
     /// Where the target is, if it is a tool's object that is woken when the run has its turn.
     #[serde(skip_serializing_if = "Option::is_none")]
     wake: Option<&'a Wake>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    not_before: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    after: Vec<Awaited>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    helm: Option<&'a HelmUpgrade>,
     /// Those of a release.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     objects: Vec<ObjectRecord>,
@@ -241,6 +255,9 @@ impl Serialize for Run {
             message: Some(status.message.as_str()).filter(|message| !message.is_empty()).or(spec.kind.not_queued()),
             objects: ObjectRecord::of_run(&self.stored),
             wake: spec.kind.wake(),
+            not_before: self.stored.waits().and_then(|waits| waits.not_before).map(rfc3339),
+            after: self.stored.awaited(),
+            helm: self.stored.helm_upgrade(),
         };
         record.serialize(serializer)
     }

@@ -6,7 +6,8 @@ use kube::api::ObjectMeta;
 use maint_core::{
     admission::apply::{ApplyDecision, ApplyJudgement, judge_apply},
     api::{
-        Author, MaintenanceOverride, MaintenanceRun, ObjectChange, Phase, PodProblem, RecordSpec, ReleaseObject, Target,
+        Author, MaintenanceOverride, MaintenanceRun, ObjectChange, Phase, PodProblem, RecordSpec, ReleaseObject,
+        Target, Waits,
     },
     machine::RunState,
     names::SYSTEM_NAMESPACE,
@@ -24,8 +25,8 @@ pub struct Survey {
     pub author: Author,
     /// Whether the author may store the release, and read its run.
     pub may_have_run: bool,
-    /// The run that it takes back.
-    pub undoes: Option<String>,
+    /// What the command has said of it. The rest is filled in for the payload.
+    pub sending: Sending,
     pub plan: Plan,
     pub windows: Vec<Window>,
     pub overrides: Vec<MaintenanceOverride>,
@@ -205,11 +206,10 @@ impl Survey {
     pub fn payload(&self, salt: String) -> Payload {
         let mut payload = self.plan.payload(&self.target.name, salt);
         let own = self.runs.iter().filter(|run| run.spec.target.key() == self.target.key());
-        payload.sending = Sending {
-            at_once: false,
-            follows: self.may_have_run.then(|| predecessor(own)),
-            undoes: self.undoes.clone(),
-        };
+        payload.sending = Sending { follows: self.may_have_run.then(|| predecessor(own)), ..self.sending.clone() };
+        if self.plan.changes_nothing() {
+            payload.sending.waits = Waits::default();
+        }
         payload
     }
 
@@ -242,6 +242,7 @@ impl Survey {
             ApplyDecision::Queue => ("Queued", why_held.clone()),
             ApplyDecision::Refuse(why) => (Outcome::DENIED, format!("{why_held} NOT QUEUED: {why}.")),
         };
+        let waits = !payload.sending.waits.is_empty();
         let outcome = Outcome {
             applied: false,
             run: None,
@@ -254,9 +255,9 @@ impl Survey {
             rolled_back: None,
             cause: None,
             objects: self.plan.objects.iter().zip(guarded.iter().copied()).filter_map(record).chain(left_out).collect(),
-            is_open: !verdict.denies() && !verdict.guards.is_empty(),
+            is_open: !waits && !verdict.denies() && !verdict.guards.is_empty(),
             is_supervised: !verdict.denies() && verdict.guards.iter().any(|guard| guard.policy.supervises()),
-            may_run_now: verdict.may_override(),
+            may_run_now: !waits && verdict.may_override(),
         };
         (judgement, outcome)
     }

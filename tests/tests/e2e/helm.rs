@@ -210,3 +210,21 @@ fn helmfile_is_held_whole_and_goes_in_when_re_run() {
     helmfile("sync --skip-deps --set tag=v2").ok();
     assert_eq!(team.image("web"), "nginx:v2");
 }
+
+#[test]
+fn a_release_whose_secret_is_in_another_namespace_is_held_whole_and_takes_one_slot() {
+    for version in ["helm3", "helm4"] {
+        let (team, home) = (Team::new(&format!("{version}-target")), Team::new(&format!("{version}-storage")));
+        let values = |tag| format!("--set-string tag={tag},namespace={}", team.name);
+        let upgrade = |tag| helm(&home, version, &format!("upgrade --install app tests/data/chart {}", values(tag)));
+        let live = || (team.alice("get configmap web -o jsonpath={.data.tag}").ok(), team.image("web"));
+        upgrade("1.26").ok();
+        team.close_with(&json!({"queue": {"paceDirectChanges": true, "minInterval": "1h"}}));
+
+        upgrade("1.27").not_queued("Helm keeps its own state");
+        assert_eq!(live(), ("1.26".into(), "nginx:1.26".into()));
+        team.open();
+        upgrade("1.27").ok();
+        assert_eq!(live(), ("1.27".into(), "nginx:1.27".into()));
+    }
+}

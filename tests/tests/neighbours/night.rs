@@ -1,4 +1,4 @@
-//! A whole night beside both tools. It takes five minutes, so it runs only with `TEST="--ignored night"`.
+//! A whole night beside both tools.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -14,7 +14,6 @@ const EACH: usize = 20;
 const BAD: [&str; 3] = ["night-application-3", "night-application-11", "night-kustomization-7"];
 
 #[test]
-#[ignore = "it takes five minutes"]
 fn forty_syncs_with_two_slots_a_freeze_and_a_killed_leader() {
     let cluster: &'static Cluster = Box::leak(Box::new(Cluster::start("night")));
     let tools = [Kind::Application, Kind::Kustomization]

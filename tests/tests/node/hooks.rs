@@ -99,58 +99,6 @@ fn a_migration_ends_before_a_new_pod_starts_runs_once_across_a_crash_and_can_fai
 }
 
 #[test]
-fn a_helm_upgrade_ships_at_the_opening_as_a_hook_and_one_that_fails_is_rolled_back_by_helm() {
-    let node = Node::installed();
-    node.namespace("charts");
-    let (shell, _) = chart(&node);
-    let (folder, program) = (node.folder.display(), tools("helm3").join("helm"));
-    for line in [
-        format!("helm package {folder}/shop --destination {folder}"),
-        format!("helm install shop {folder}/shop --set image=sleeper:1 --wait -n charts"),
-        format!("kubectl create configmap chart --from-file {folder}/shop-1.0.0.tgz -n charts"),
-        format!(
-            "{}/scripts/pack-image {} registry.example.com/helm:3 {folder}/helm.tar",
-            repository().display(),
-            program.display()
-        ),
-        format!("ctr --namespace k8s.io images import {folder}/helm.tar"),
-    ] {
-        shell.run(&line).ok();
-    }
-    let inbox = Inbox::default();
-    let _server = listen(&node, &inbox);
-    let window = json!({
-        "match": {"presets": ["workloads", "helm"]},
-        "queue": {"paceDirectChanges": true},
-        "notify": [{"secretName": "chat"}],
-    });
-    // The example, with its chart from a ConfigMap.
-    let example = fs::read_to_string(repository().join("manifests/examples/helm-upgrade.yaml")).unwrap();
-    let mounted = "          volumeMounts: [{name: chart, mountPath: /chart}]\n      volumes: [{name: chart, configMap: {name: chart}}]\n";
-    let ship = |image: &str, outcome| {
-        let chart = format!("/chart/shop-1.0.0.tgz, '--set=image={image}'");
-        let files = example.replace("oci://registry.example.com/charts/shop", &chart).replace("=4m", "=15s") + mounted;
-        node.open_with("charts", &merged(window.clone(), &json!({"schedule": Team::later()})));
-        let sent = node.shell.feed("kubectl maint apply -f - --name shop -o json -n charts", files).json();
-        node.open_with("charts", &window);
-        node.await_run("charts", sent["run"].as_str().unwrap(), outcome);
-        let history = shell.run("helm history shop -n charts -o json").json();
-        let live = node.api.get("/apis/apps/v1/namespaces/charts/deployments/web");
-        assert_eq!(live["spec"]["template"]["spec"]["containers"][0]["image"], "sleeper:2");
-        history
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|revision| revision["status"].as_str().unwrap().to_owned())
-            .collect::<Vec<_>>()
-    };
-    assert_eq!(ship("sleeper:2", "Succeeded"), ["superseded", "deployed"]);
-    assert_eq!(ship("sleeper:absent", "Failed"), ["superseded", "superseded", "failed", "deployed"]);
-    inbox.await_message("kubectl logs job/helm-upgrade -n charts");
-    holds_for(Duration::from_secs(5), "no other message comes", || inbox.messages().len() == 1);
-}
-
-#[test]
 fn a_release_of_nearly_four_mebibytes_with_a_hook_ships_under_the_memory_limit() {
     let node = Node::installed();
     node.namespace("large");

@@ -8,6 +8,7 @@ mod health;
 mod hooks;
 mod installing;
 mod node;
+mod planning;
 mod releases;
 mod replica;
 mod rollouts;

@@ -11,17 +11,18 @@ use maint_core::{
     api::{MaintenanceRun, Target},
     index::{
         holders::{guards_of, holders},
-        naming::run_name,
+        naming::{release_target, run_name},
     },
     queue::intake::{
         enqueue::{first_number, first_status, fits},
-        release::{new_release_run, release_target, still_waiting},
+        release::{new_release_run, still_waiting},
     },
     release::{Payload, PayloadSecrets},
     review::Review,
 };
 use tokio::{sync::Semaphore, task::block_in_place, time::timeout};
 
+use super::rights::may;
 use crate::{
     api::{ApiResult, within},
     clock::now,
@@ -74,13 +75,22 @@ async fn enqueue(store: &Store, locks: &Locks, review: &Review<'_>) -> ApiResult
         return Ok(Err("the webhook is busy with other large releases; try again".into()));
     };
     let (secret, author) = (&secrets.main, &review.author);
-    let checked = block_in_place(|| {
+    let opened = block_in_place(|| {
         let payload = Payload::from_secret(secret).map_err(|error| error.to_string())?;
-        payload.check()?;
-        let target = release_target(review.target.home(), &payload.name);
-        let context = PayloadContext::of(&store.index.read(), &payload, &target);
-        let guards = context.check(&payload, &target, author, now()).map_err(|why| why.to_string())?;
-        Ok((payload, target, guards))
+        payload.check().map(|()| payload)
+    });
+    for link in opened.iter().flat_map(|payload| &payload.sending.waits.after) {
+        if !may(&store.client, author, ["list", "maintenanceruns"], &link.namespace).await? {
+            return Ok(Err(format!("it is to follow release {}, whose runs its author may not list", link.key())));
+        }
+    }
+    let checked = opened.and_then(|payload| {
+        block_in_place(|| {
+            let target = release_target(review.target.home(), &payload.name);
+            let context = PayloadContext::of(&store.index.read(), &payload, &target);
+            let guards = context.check(&payload, &target, author, now()).map_err(|why| why.to_string())?;
+            Ok((payload, target, guards))
+        })
     });
     let (payload, target, guards) = match checked {
         Ok(_) if author.impersonation_headers().is_none() => return Ok(Err(NotQueued::Identity.to_string())),

@@ -57,30 +57,36 @@ impl RightsCache {
     }
 }
 
-async fn ask(client: &Client, user: &Author, namespace: &str) -> ApiResult<Rights> {
-    let may = |verb: &str, resource: &str| {
-        let wanted = ResourceAttributes {
-            group: Some(GROUP.into()),
-            namespace: Some(namespace.into()),
-            resource: Some(resource.into()),
-            verb: Some(verb.into()),
-            ..ResourceAttributes::default()
-        };
-        let spec = SubjectAccessReviewSpec {
-            user: Some(user.username.clone()),
-            uid: Some(user.uid.clone()),
-            groups: Some(user.groups.clone()),
-            extra: Some(user.extra.clone()),
-            resource_attributes: Some(wanted),
-            ..SubjectAccessReviewSpec::default()
-        };
-        async move {
-            let review = SubjectAccessReview { spec, ..SubjectAccessReview::default() };
-            let answer = Api::all(client.clone()).create(&Default::default(), &review).await.map_err(classify)?;
-            ApiResult::Ok(answer.status.is_some_and(|status| status.allowed))
-        }
+/// Whether `user` may do that to a resource of ours in `namespace`.
+pub(super) async fn may(
+    client: &Client,
+    user: &Author,
+    [verb, resource]: [&str; 2],
+    namespace: &str,
+) -> ApiResult<bool> {
+    let wanted = ResourceAttributes {
+        group: Some(GROUP.into()),
+        namespace: Some(namespace.into()),
+        resource: Some(resource.into()),
+        verb: Some(verb.into()),
+        ..ResourceAttributes::default()
     };
+    let spec = SubjectAccessReviewSpec {
+        user: Some(user.username.clone()),
+        uid: Some(user.uid.clone()),
+        groups: Some(user.groups.clone()),
+        extra: Some(user.extra.clone()),
+        resource_attributes: Some(wanted),
+        ..SubjectAccessReviewSpec::default()
+    };
+    let review = SubjectAccessReview { spec, ..SubjectAccessReview::default() };
+    let answer = Api::all(client.clone()).create(&Default::default(), &review).await.map_err(classify)?;
+    Ok(answer.status.is_some_and(|status| status.allowed))
+}
+
+async fn ask(client: &Client, user: &Author, namespace: &str) -> ApiResult<Rights> {
+    let may = |right| may(client, user, right, namespace);
     let (may_cancel, may_override) =
-        tokio::try_join!(may("patch", "maintenanceruns"), may("create", "maintenanceoverrides"))?;
+        tokio::try_join!(may(["patch", "maintenanceruns"]), may(["create", "maintenanceoverrides"]))?;
     Ok(Rights { may_cancel, may_override })
 }

@@ -11,7 +11,7 @@ use k8s_openapi::{
 use kube::{Api, ResourceExt};
 use maint_core::{
     api_error::{ApiError, ErrorKind},
-    names::{COMPONENT, SYSTEM_NAMESPACE},
+    names::{COMPONENT, HELM_IMAGE_ANNOTATION, SYSTEM_NAMESPACE},
     probe::{BUILD_ANNOTATION, Build},
     time::to_timestamp,
 };
@@ -24,6 +24,7 @@ use crate::{
     credentials::random,
     index::SharedIndex,
     metrics::Failure,
+    options::Options,
     store::Store,
 };
 
@@ -51,6 +52,7 @@ pub struct Lease {
     duration: Duration,
     api: Api<v1::Lease>,
     identity: String,
+    helm_image: String,
     /// The version last seen, and since when.
     seen: Option<(Option<String>, Instant)>,
     /// Whether another replica held the Lease when it last existed.
@@ -58,11 +60,12 @@ pub struct Lease {
 }
 
 impl Lease {
-    pub fn new(store: &Store, name: &str, duration: Duration) -> anyhow::Result<Self> {
+    pub fn new(store: &Store, name: &str, options: &Options) -> anyhow::Result<Self> {
         let host = name.split(':').next().unwrap_or(name);
         let identity = format!("{host}_{}_{}", std::process::id(), &random()?[..8]);
         let api = Api::namespaced(store.client.clone(), SYSTEM_NAMESPACE);
-        Ok(Self { api, index: store.index.clone(), duration, identity, seen: None, was_held: false })
+        let (duration, helm_image) = (options.lease_duration, options.helm_image.clone().unwrap_or_default());
+        Ok(Self { api, index: store.index.clone(), duration, helm_image, identity, seen: None, was_held: false })
     }
 
     /// We stop acting well before anybody else may start.
@@ -132,7 +135,9 @@ impl Lease {
         });
         lease.metadata.name = Some(COMPONENT.into());
         let build = serde_json::json!(Build::this(self.index.is_deny_only())).to_string();
-        lease.annotations_mut().insert(BUILD_ANNOTATION.into(), build);
+        lease
+            .annotations_mut()
+            .extend([(BUILD_ANNOTATION.into(), build), (HELM_IMAGE_ANNOTATION.into(), self.helm_image.clone())]);
         let written = match version {
             Some(_) => self.api.replace(COMPONENT, &Default::default(), &lease).await,
             None => self.api.create(&Default::default(), &lease).await,

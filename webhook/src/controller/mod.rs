@@ -40,7 +40,7 @@ pub struct Controller {
 impl Controller {
     /// Leads whenever it can, until the process begins to shut down. `name` is this replica's.
     pub async fn run(self, name: String, mut phase: watch::Receiver<Phase>) -> anyhow::Result<()> {
-        let mut lease = Lease::new(&self.store, &name, self.options.lease_duration)?;
+        let mut lease = Lease::new(&self.store, &name, &self.options)?;
         tokio::select! {
             failed = self.lead_in_turn(&mut lease) => failed?,
             () = reached(&mut phase, Phase::Draining) => {}

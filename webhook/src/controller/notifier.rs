@@ -34,7 +34,7 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 /// More notices than any message has room for.
 const MOST_AT_ONCE: usize = 200;
 const LONGEST_ANSWER: usize = 4096;
-/// How often the Secret of a receiver that has nothing to hear is looked at.
+/// How often the Secret of a receiver that has nothing to hear is looked at, unless that makes more than one look a second.
 const CHECK_EVERY: TimeDelta = TimeDelta::seconds(10);
 
 /// What this leader remembers of one receiver.
@@ -87,11 +87,12 @@ pub async fn run(store: Store, cluster: Option<String>) -> anyhow::Result<()> {
                 Ok(outbox) => {
                     let checked = lines.iter().filter(|(_, line)| line.checked_at != Time::default());
                     checked.for_each(|(name, line)| show(&store, name.clone(), &line.state));
+                    let check_every = CHECK_EVERY.max(TimeDelta::seconds(receivers.len() as i64));
                     for (name, subscription) in receivers {
                         let (line, at) = (lines.entry(name.clone()).or_default(), now());
                         let is_due = |due: Time| due.max(line.not_before) <= at;
                         let mailbox = outbox.0.get(&name).filter(|mailbox| mailbox.due_at().is_some_and(is_due));
-                        if !line.is_busy && (mailbox.is_some() || (at - line.checked_at).abs() >= CHECK_EVERY) {
+                        if !line.is_busy && (mailbox.is_some() || (at - line.checked_at).abs() >= check_every) {
                             line.is_busy = true;
                             let pending = mailbox.iter().flat_map(|mailbox| mailbox.pending.iter().cloned());
                             let pending: Vec<Notice> =

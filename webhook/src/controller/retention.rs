@@ -6,6 +6,7 @@ use kube::ResourceExt;
 use maint_core::{
     api::{MaintenanceRun, MaintenanceWindow, OverrideStatus, migrate},
     api_error::ErrorKind,
+    index::links::linked_runs,
     queue::retention::{HISTORY, surplus, surplus_records},
 };
 
@@ -31,8 +32,11 @@ pub async fn delete_old_runs(store: Store) -> anyhow::Result<()> {
         };
         // A run that a finalizer keeps has been deleted already.
         let is_kept = |run: &&MaintenanceRun| run.metadata.deletion_timestamp.is_none();
-        let old: Vec<_> =
-            surplus(store.index.read().runs.stored().filter(is_kept), now()).into_iter().map(only_name).collect();
+        let old: Vec<_> = {
+            let index = store.index.read();
+            let (linked, old) = (linked_runs(&index), surplus(index.runs.stored().filter(is_kept), now()));
+            old.into_iter().filter(|run| !linked.contains(run.uid())).map(only_name).collect()
+        };
         for (run, is_release) in old {
             let deleted = async {
                 if is_release {

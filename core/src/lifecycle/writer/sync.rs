@@ -72,6 +72,9 @@ impl SyncWriter {
         if change.has_written || has_landed {
             return self.begin(active, now);
         }
+        if context.observed.facts.cancelled && admitted.is_none() {
+            return active.abort();
+        }
         let tool = active.target(0).gitops()?;
         if !active.status.tool.woken && admitted.is_none() {
             return match active.objects.written(0, Purpose::Wake) {

@@ -13,34 +13,21 @@ use crate::{
         Index,
         naming::{place, run_name, run_number},
     },
-    names::{GROUP, LAST_APPLIED, MAX_RUN_BYTES},
+    names::{LAST_APPLIED, MAX_RUN_BYTES},
     policy::{Guard, Policy, WhenClosed},
     release::{Item, Payload, Sending, Tier, is_secret, keys_only},
-    text::{printable, shorten},
+    text::{printable, shorten, some_of},
     time::Time,
 };
 
 /// How much of a run its objects' differences may take. The rest is for their names and the status.
 const ROOM_FOR_DIFFERENCES: usize = MAX_RUN_BYTES / 4;
 
-/// The target of the runs of the release `name`. No such object exists.
-pub fn release_target(namespace: &str, name: &str) -> Target {
-    Target {
-        group: GROUP.into(),
-        version: "v1alpha1".into(),
-        kind: "Release".into(),
-        resource: "releases".into(),
-        namespace: Some(namespace.into()),
-        name: name.into(),
-        ..Target::default()
-    }
-}
-
 /// What the windows make of a payload.
 pub struct Guarded {
     /// Those of each item.
     pub guards: Vec<Vec<Guard>>,
-    /// For a release that goes in at once: every window that could guard it.
+    /// For a release that goes in at once, or waits although nothing in it is guarded: every window that could guard it.
     pub over: Vec<Arc<Policy>>,
 }
 
@@ -60,7 +47,7 @@ pub fn new_release_run(
     let mut objects: Vec<ReleaseObject> = payload.items.iter().zip(guards).map(describe).collect();
     drop_largest_differences(&mut objects);
     run.spec.summary = summary(payload, &objects);
-    let Sending { at_once, follows, undoes } = payload.sending.clone();
+    let Sending { at_once, follows, undoes, waits, helm } = payload.sending.clone();
     let is_waiting = |other: &&MaintenanceRun| other.progress().outcome.is_none() && !other.facts().written && !at_once;
     let waiting = earlier.iter().rfind(is_waiting);
     run.spec.replaces =
@@ -76,6 +63,8 @@ pub fn new_release_run(
         at_once,
         follows,
         undoes,
+        waits,
+        helm,
     });
     run
 }
@@ -144,6 +133,16 @@ fn drop_largest_differences(objects: &mut [ReleaseObject]) {
 
 /// `changes 4 of 5 objects; deployment/web app: nginx:1.26 → 1.27`.
 fn summary(payload: &Payload, objects: &[ReleaseObject]) -> String {
+    if let Some(helm) = &payload.sending.helm {
+        return shorten(
+            &printable(&format!(
+                "Helm {}; {}",
+                helm.charts(),
+                if helm.objects.is_empty() { "no object changes".into() } else { some_of(&helm.objects, 3) }
+            )),
+            200,
+        );
+    }
     let applied = objects.iter().filter(|object| object.is_applied()).count();
     let is_changed = |object: &ReleaseObject| object.is_applied() && object.change != ObjectChange::Unchanged;
     let mut changed: Vec<_> = payload.items.iter().zip(objects).filter(|(_, object)| is_changed(object)).collect();

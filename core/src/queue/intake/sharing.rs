@@ -65,7 +65,7 @@ pub(crate) fn runs_ahead<'a>(index: &'a Index, entry: &Entry, now: Time) -> Vec<
         _ if run.starts_at_once() => other.is_writing(),
         RunState::Running => true,
         RunState::Queued if sequence(other) >= sequence(run) => false,
-        RunState::Queued => is_basis(other) || (is_proven(other) && other.hold(now).is_none()),
+        RunState::Queued => is_basis(other) || (is_proven(other) && !other.lets_others_by(now)),
         _ => false,
     };
     let mut ahead: Vec<_> = index.runs.sharing(entry).into_iter().map(|other| &other.run).filter(is_ahead).collect();

@@ -20,7 +20,7 @@ use crate::{
     },
     machine::{RUN, RunAction, RunState},
     policy::Policy,
-    queue::schedule::observation::later_runs,
+    queue::schedule::{announcements::next_change, observation::later_runs},
     time::Time,
 };
 
@@ -67,7 +67,7 @@ pub struct Backlog {
     revision: u64,
     /// The time of the last update. If the clock goes back, the lanes are made anew.
     since: Time,
-    /// No run in a lane expires before this, and no hold ends.
+    /// No run in a lane expires before this, no hold ends and no opening is announced.
     pub until: Time,
 }
 
@@ -141,7 +141,7 @@ impl Backlog {
             && !entry.run.starts_at_once()
             && later_runs(index, entry).next().is_none()
             && entry.run.progress().successor.is_none()
-            && entry.run.hold(now).is_none()
+            && !entry.run.lets_others_by(now)
             && retry_at(&entry.run, now).is_none()
             && index.overrides_for(&entry.run).is_empty();
         let expires = observed.expires_at.filter(|_| only_waits)?;
@@ -153,6 +153,8 @@ impl Backlog {
         if entry.is_unfinished() {
             // The runs that have passed a held one are behind it again once the hold ends.
             self.until = entry.run.hold(now).and_then(|hold| hold.until).map_or(self.until, |end| self.until.min(end));
+            let announcement = next_change(&entry.run, &index.holders(entry).unwrap_or_default(), now);
+            self.until = announcement.map_or(self.until, |at| self.until.min(at));
             let lane = match self.lane_of(index, entry, now) {
                 Some((lane_key, expires)) => {
                     self.until = self.until.min(expires);

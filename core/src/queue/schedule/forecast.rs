@@ -1,18 +1,19 @@
 //! When each queued run is expected to start.
 //!
-//! The forecast knows the openings of all of a run's windows, their slots, `minInterval` and soak. It takes a rollout
+//! The forecast knows the openings of all of a run's windows, their slots, `minInterval` and soak, and
+//! the dates and links of releases. It takes a rollout
 //! to last as long as the last one of the same target did, or else as long as those of its windows have.
 
 use std::{
     cmp::Reverse,
-    collections::{BTreeMap, BinaryHeap, HashMap, VecDeque},
+    collections::{BTreeMap, BTreeSet, BinaryHeap, HashMap, VecDeque},
     sync::Arc,
 };
 
 use chrono::TimeDelta;
 
 use crate::{
-    api::{MaintenanceOverride, MaintenanceRun, pacing::Pacing},
+    api::{MaintenanceOverride, MaintenanceRun, Waits, pacing::Pacing},
     index::{Index, holders::soak_length},
     machine::RunState,
     policy::{Catalog, Policy},
@@ -25,6 +26,7 @@ const MOST_REVISIONS: usize = 20_000;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Start {
     At(Time),
+    AfterRelease,
     AfterResume,
     AfterUnfreeze,
     AfterUnhold,
@@ -55,6 +57,8 @@ struct Lane<'a> {
     windows: Vec<&'a Policy>,
     not_before: Time,
     runs: VecDeque<usize>,
+    /// For a lane of one run: the releases that must start first.
+    awaits: BTreeSet<String>,
 }
 
 /// One window, as the forecast has filled it so far.
@@ -87,20 +91,31 @@ pub fn forecast(
     now: Time,
 ) -> Vec<Start> {
     let mut starts = Vec::with_capacity(runs.len());
-    let mut lanes: BTreeMap<(Vec<&str>, Time), Lane> = BTreeMap::new();
+    let mut lanes: BTreeMap<(Vec<&str>, Time, Option<usize>), Lane> = BTreeMap::new();
     for (index, queued) in runs.iter().enumerate() {
         let windows = binding_windows(queued, overrides, now);
         let hold = queued.run.hold(now);
+        let (succeeded, pending): (Vec<_>, Vec<_>) =
+            queued.run.awaited().into_iter().partition(|one| one.ready_at.is_some());
+        let awaits: BTreeSet<String> = pending.into_iter().map(|one| one.release).collect();
         let start = match hold {
             Some(hold) if hold.until.is_none() => Start::AfterUnhold,
-            _ => without_opening(&windows, &queued.halted_in, pacing, now),
+            _ => match without_opening(&windows, &queued.halted_in, pacing, now) {
+                Start::NoOpening if !awaits.is_empty() => Start::AfterRelease,
+                start => start,
+            },
         };
         if !matches!(start, Start::AfterResume | Start::AfterUnhold) {
-            let not_before = hold.and_then(|hold| hold.until).unwrap_or(now);
-            let key = (windows.iter().map(|policy| policy.name.as_str()).collect(), not_before);
+            let ready_at = queued.run.waits().and_then(|_| queued.run.ready_at(&succeeded));
+            let not_before = hold.and_then(|hold| hold.until).max(ready_at).map_or(now, |at| at.max(now));
+            let key = (
+                windows.iter().map(|policy| policy.name.as_str()).collect(),
+                not_before,
+                (!awaits.is_empty()).then_some(index),
+            );
             lanes
                 .entry(key)
-                .or_insert_with(|| Lane { windows, not_before, runs: VecDeque::new() })
+                .or_insert_with(|| Lane { windows, not_before, runs: VecDeque::new(), awaits })
                 .runs
                 .push_back(index);
         }
@@ -183,7 +198,13 @@ fn play(
     pacing: &HashMap<&str, Pacing>,
     now: Time,
 ) -> Vec<(usize, Start)> {
-    let head = |number: usize, lane: &Lane, time| Some(Reverse((time, *lane.runs.front()?, number)));
+    let head = |number: usize, lane: &Lane, time| {
+        Some(Reverse((time, *lane.runs.front().filter(|_| lane.awaits.is_empty())?, number)))
+    };
+    let mut followers: HashMap<String, Vec<usize>> = HashMap::new();
+    for (number, lane) in lanes.iter().enumerate() {
+        lane.awaits.iter().for_each(|release| followers.entry(release.clone()).or_default().push(number));
+    }
     let mut heads: BinaryHeap<_> =
         lanes.iter().enumerate().filter_map(|(number, lane)| head(number, lane, lane.not_before)).collect();
     let windows = lanes.iter().flat_map(|lane| lane.windows.iter().copied());
@@ -200,12 +221,14 @@ fn play(
             heads.extend(head(number, lane, start));
             continue;
         }
-        let requested = runs[index].run.spec.requested_at;
+        let (run, mut ends) = (runs[index].run, None);
+        let requested = run.ready_at(&run.awaited()).unwrap_or(lane.not_before);
         if lane.windows.iter().any(|policy| requested + policy.pace.expire_after <= start) {
             starts.push((index, Start::Expires));
         } else {
             starts.push((index, Start::At(start)));
             let end = start + duration(&runs[index], pacing);
+            ends = Some(end).filter(|_| run.spec.kind.is_release());
             for policy in &lane.windows {
                 let load = loads.entry(&policy.name).or_default();
                 load.cooled = Some(start + policy.pace.min_interval);
@@ -214,6 +237,15 @@ fn play(
         }
         lane.runs.pop_front();
         heads.extend(head(number, lane, start));
+        let Some(end) = ends else { continue };
+        let release = format!("{}/{}", run.spec.target.home(), run.spec.target.name);
+        for number in followers.remove(&release).unwrap_or_default() {
+            let lane = &mut lanes[number];
+            let soak = runs[lane.runs[0]].run.waits().map(Waits::soak).unwrap_or_default();
+            lane.not_before = lane.not_before.max(end + soak);
+            lane.awaits.remove(&release);
+            heads.extend(head(number, lane, lane.not_before));
+        }
     }
     starts
 }

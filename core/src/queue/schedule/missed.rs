@@ -33,7 +33,10 @@ pub(crate) fn missed_opening(
         closed_at(policy).is_some_and(|own| at - own < SAME_CLOSING)
             || policy.schedule().is_some_and(|times| times.admits(at - SAME_CLOSING))
     };
-    let is_new = run.spec.kind.mode() == Mode::Replay && run.spec.queued_at + REQUEST_LASTS < at && known < Some(at);
+    let is_new = run.spec.kind.mode() == Mode::Replay
+        && run.spec.queued_at + REQUEST_LASTS < at
+        && (run.waits().is_none() || run.ready_at(&run.awaited()).is_some_and(|ready| ready + SAME_CLOSING < at))
+        && known < Some(at);
     (is_new && windows.iter().all(was_open))
         .then(|| MissedOpening { at, why: shorten(&why(index, run, windows, now), 500) })
 }

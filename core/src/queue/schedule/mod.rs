@@ -1,5 +1,6 @@
 //! Which run starts when, and what windows say of that.
 
+pub(crate) mod announcements;
 mod backlog;
 pub mod drains;
 pub mod forecast;

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use super::announcements;
 use crate::{
-    api::{MaintenanceRun, Mode, RunKind},
+    api::{Awaited, MaintenanceRun, Mode, RunKind},
     change::only_restarts,
     index::{
-        Entry, Index,
+        Entry, Index, links,
         naming::{REQUEST_LASTS, run_number, supersedes},
     },
     machine::{RUN, Reason, RunFacts, RunState},
@@ -30,6 +31,8 @@ pub struct RunObservation {
     pub facts: RunFacts,
     /// When the run expires, if it is still waiting then.
     pub expires_at: Option<Time>,
+    /// How far its links have come, or why one is broken. Empty once it has begun.
+    pub awaited: Result<Vec<Awaited>, String>,
 }
 
 impl RunObservation {
@@ -42,9 +45,12 @@ impl RunObservation {
         } else {
             windows.iter().map(|policy| policy.pace.expire_after).min()
         };
-        let expires_at = patience.map(|patience| run.spec.requested_at + patience);
+
         let mut facts = run.facts();
-        facts.cancelled |= entry.deleted_at.is_some();
+        let awaited = if facts.writing || facts.written { Ok(Vec::new()) } else { links::awaited(index, run, now) };
+        let ready_at = awaited.as_ref().ok().and_then(|awaited| run.ready_at(awaited));
+        let expires_at = patience.zip(ready_at).map(|(patience, ready_at)| ready_at + patience);
+        facts.cancelled |= entry.deleted_at.is_some() || awaited.is_err();
         if !facts.writing && !facts.written {
             // Another replica may have queued the run for a window that this one is only about to see.
             facts.unmatched = known.is_some()
@@ -55,7 +61,12 @@ impl RunObservation {
             facts.replaced = successor(index, entry).is_some();
             facts.conflict |= run.progress().reason.is_none() && intervening(index, entry).is_some();
         }
-        Self { windows, facts, expires_at }
+        Self { windows, facts, expires_at, awaited }
+    }
+
+    /// What the run's status should say of its links, if it says something else.
+    pub(crate) fn news_of_links(&self, run: &MaintenanceRun) -> Option<&Vec<Awaited>> {
+        self.awaited.as_ref().ok().filter(|awaited| !awaited.is_empty() && **awaited != run.progress().after)
     }
 
     /// Why these facts end the run, if they do.
@@ -63,23 +74,34 @@ impl RunObservation {
         if !RUN.decide(&self.facts).state.is_finished() {
             return None;
         }
-        Some(if self.facts.cancelled {
-            let why = entry.run.cancellation().map_or("the run was deleted".into(), printable);
-            (Reason::TakenBack, if why.is_empty() { "cancelled".into() } else { why })
-        } else if let Some(newer) = successor(index, entry) {
-            (Reason::LaterChange, superseded_message(newer))
-        } else if self.facts.unmatched {
-            (Reason::WindowGone, unmatched_message(&entry.run))
-        } else if let Some(earlier) = intervening(index, entry) {
-            let reason = if entry.run.starts_at_once() { Reason::Outdated } else { Reason::FieldChanged };
-            (reason, format!("nothing was applied: run {} has come between; send the release again", earlier.name()))
-        } else if self.facts.expired && entry.run.starts_at_once() {
-            (Reason::Outdated, "nothing was applied: it could not start at once; send the release again".into())
-        } else if self.facts.expired {
-            (Reason::WaitedTooLong, "it did not start within expireAfter; send the change again".into())
-        } else {
-            (Reason::AlreadyLive, ALREADY_LIVE.into())
-        })
+        let is_taken_back = entry.deleted_at.is_some() || entry.run.facts().cancelled;
+        Some(
+            if let Err(why) = &self.awaited
+                && !is_taken_back
+                && successor(index, entry).is_none()
+            {
+                (Reason::LinkBroken, format!("nothing was applied: {why}; send both again"))
+            } else if is_taken_back {
+                let why = entry.run.cancellation().map_or("the run was deleted".into(), printable);
+                (Reason::TakenBack, if why.is_empty() { "cancelled".into() } else { why })
+            } else if let Some(newer) = successor(index, entry) {
+                (Reason::LaterChange, superseded_message(newer))
+            } else if self.facts.unmatched {
+                (Reason::WindowGone, unmatched_message(&entry.run))
+            } else if let Some(earlier) = intervening(index, entry) {
+                let reason = if entry.run.starts_at_once() { Reason::Outdated } else { Reason::FieldChanged };
+                (
+                    reason,
+                    format!("nothing was applied: run {} has come between; send the release again", earlier.name()),
+                )
+            } else if self.facts.expired && entry.run.starts_at_once() {
+                (Reason::Outdated, "nothing was applied: it could not start at once; send the release again".into())
+            } else if self.facts.expired {
+                (Reason::WaitedTooLong, "it did not start within expireAfter; send the change again".into())
+            } else {
+                (Reason::AlreadyLive, ALREADY_LIVE.into())
+            },
+        )
     }
 }
 
@@ -137,6 +159,7 @@ pub(crate) fn builds_on_unwritten(index: &Index, entry: &Entry, now: Time) -> bo
 pub(crate) fn needs_preparing(index: &Index, entry: &Entry, now: Time) -> bool {
     let (run, status) = (&entry.run, entry.run.progress());
     let is_untried = run.spec.kind.mode() == Mode::Replay && status.rehearsed != run.metadata.generation;
+    let needs_dry_run = is_untried || announcements::needs_preview(run, &index.holders(entry).unwrap_or_default(), now);
     status.state != Some(run.state())
-        || (is_untried && index.replay_blocker.is_none() && !builds_on_unwritten(index, entry, now))
+        || (needs_dry_run && index.replay_blocker.is_none() && !builds_on_unwritten(index, entry, now))
 }

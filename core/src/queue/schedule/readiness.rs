@@ -12,10 +12,10 @@ use super::{observation::first_ahead, pacing::observed_pacing};
 pub(crate) use crate::index::naming::REQUEST_LASTS;
 use crate::{
     api::{
-        MaintenanceOverride, MaintenanceRun, Mode,
+        Awaited, MaintenanceOverride, MaintenanceRun, Mode,
         pacing::{Pacing, Wait},
     },
-    index::{Entry, Index, ReplayBlocker, gates},
+    index::{Entry, Index, ReplayBlocker, gates, links},
     machine::{RunState, WINDOW, WindowState},
     policy::Policy,
     queue::{intake::syncs::lent_slot, run_status::LONGEST_RETRY, schedule::observation::later_runs},
@@ -42,6 +42,15 @@ pub enum WaitReason {
     /// By `kubectl maint run hold`.
     Held {
         why: String,
+        until: Option<Time>,
+    },
+    /// By `apply --not-before`.
+    NotBefore {
+        at: Time,
+    },
+    /// By `apply --after`. `until` is known once that release has succeeded.
+    After {
+        release: String,
         until: Option<Time>,
     },
     Retry {
@@ -96,7 +105,9 @@ pub fn wait_reason(index: &Index, entry: &Entry, now: Time) -> Option<WaitReason
     if let Some(successor) = &run.progress().successor {
         return Some(WaitReason::BeingSuperseded { by: successor.run.clone() });
     }
-    if let Some(reason) = hold_wait(run, now) {
+    let awaited =
+        links::awaited(index, run, now).unwrap_or_else(|_| run.links().iter().map(Awaited::pending).collect());
+    if let Some(reason) = hold_wait(run, now).or_else(|| planned_wait(run, &awaited, now)) {
         return Some(reason);
     }
     if let Some(at) = retry_at(run, now) {
@@ -116,6 +127,14 @@ pub fn wait_reason(index: &Index, entry: &Entry, now: Time) -> Option<WaitReason
 /// A hold beats an override: whoever wants the run to start lifts the hold.
 pub fn hold_wait(run: &MaintenanceRun, now: Time) -> Option<WaitReason> {
     run.hold(now).map(|hold| WaitReason::Held { why: printable(hold.why), until: hold.until })
+}
+
+/// What its author has told the run to wait for. That too beats an override.
+pub fn planned_wait(run: &MaintenanceRun, awaited: &[Awaited], now: Time) -> Option<WaitReason> {
+    let unmet = awaited.iter().filter(|one| one.ready_at.is_none_or(|at| now < at));
+    let last = unmet.max_by_key(|one| (one.ready_at.is_none(), one.ready_at));
+    let date = run.waits()?.not_before.filter(|at| now < *at).map(|at| WaitReason::NotBefore { at });
+    last.map(|one| WaitReason::After { release: one.release.clone(), until: one.ready_at }).or(date)
 }
 
 /// What the first of `windows` to object has against `run`. Gates come last, and an override for the run passes them.
@@ -231,6 +250,11 @@ impl fmt::Display for WaitReason {
             Self::Held { why, until } => {
                 let until = until.map_or("it is let go".to_owned(), rfc3339);
                 write!(f, "it is on hold until {until}{}{why}", if why.is_empty() { "" } else { ": " })
+            }
+            Self::NotBefore { at } => write!(f, "it does not start before {}", rfc3339(*at)),
+            Self::After { release, until: None } => write!(f, "it waits for release {release} to succeed"),
+            Self::After { release, until: Some(at) } => {
+                write!(f, "release {release} has succeeded, and soaks until {}", rfc3339(*at))
             }
             Self::Gate { window, why } => write!(f, "a gate of window {window} holds it: {why}"),
             Self::Retry { at } => write!(f, "it is tried again at {}", rfc3339(*at)),

@@ -29,6 +29,8 @@ impl WaitReason {
             Self::NoWindow => "NoWindow",
             Self::BeingSuperseded { .. } => "LaterChange",
             Self::Held { .. } => "Held",
+            Self::NotBefore { .. } => "NotBefore",
+            Self::After { .. } => "After",
             Self::Gate { .. } => "Gate",
             Self::Retry { .. } => "Retrying",
             Self::Shut { state: WindowState::Frozen, .. } => "Frozen",

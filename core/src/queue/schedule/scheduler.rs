@@ -173,7 +173,8 @@ impl Scheduler {
                 Some(entry.run.spec.requested_at + REQUEST_LASTS).filter(|_| observed.windows.is_empty());
             let (retry, in_flight) = (retry_at(&entry.run, now), request_in_flight(&entry.run, now));
             let let_go = entry.run.hold(now).and_then(|hold| hold.until);
-            for time in [observed.expires_at, gives_up_on_run, unmatched_at, retry, in_flight, let_go] {
+            let ready_at = observed.awaited.as_ref().ok().and_then(|awaited| entry.run.ready_at(awaited));
+            for time in [ready_at, observed.expires_at, gives_up_on_run, unmatched_at, retry, in_flight, let_go] {
                 plan.wake_by(time, now);
             }
             let has_upkeep = || match gives_up_on_run {
@@ -181,6 +182,7 @@ impl Scheduler {
                 None if retry.is_some() || (observed.windows.is_empty() && !entry.run.starts_at_once()) => false,
                 None => {
                     needs_preparing(index, &entry, now)
+                        || observed.news_of_links(&entry.run).is_some()
                         || missed_opening(index, &entry.run, &observed.windows, now).is_some()
                 }
             };

@@ -69,20 +69,31 @@ impl SharedForecast {
     }
 }
 
-fn by_window(index: &Index, now: Time) -> HashMap<String, Vec<ExpectedStart>> {
-    let waiting = || index.runs.unfinished().filter(|entry| entry.run.state() == RunState::Queued).take(MOST_RUNS);
-    let mut by_window: HashMap<String, Vec<ExpectedStart>> = HashMap::new();
-    if waiting().map(|entry| entry.run.spec.target.home()).collect::<BTreeSet<_>>().len() < 2 {
-        return by_window;
-    }
-    let runs: Vec<QueuedRun> = waiting().filter_map(|entry| queued(index, entry)).collect();
+fn waiting(index: &Index) -> impl Iterator<Item = &Arc<Entry>> {
+    index.runs.unfinished().filter(|entry| entry.run.state() == RunState::Queued)
+}
+
+/// The forecast for the first `most` runs of the queue.
+pub(crate) fn expected_starts(index: &Index, most: usize, now: Time) -> Vec<(QueuedRun<'_>, Start)> {
+    let runs: Vec<QueuedRun> = waiting(index).take(most).filter_map(|entry| queued(index, entry)).collect();
     let pacing = index.windows.iter().map(|(window, policy)| (policy.name.as_str(), window.pacing())).collect();
     let for_runs = index.overrides.values().filter(|found| found.spec.run.is_some() && now < found.spec.until);
     let overrides: Vec<MaintenanceOverride> = for_runs.map(|found| MaintenanceOverride::clone(found)).collect();
+    let starts = forecast(&runs, index.windows.catalog(), &pacing, &overrides, now);
+    runs.into_iter().zip(starts).collect()
+}
+
+fn by_window(index: &Index, now: Time) -> HashMap<String, Vec<ExpectedStart>> {
+    let mut by_window: HashMap<String, Vec<ExpectedStart>> = HashMap::new();
+    if waiting(index).take(MOST_RUNS).map(|entry| entry.run.spec.target.home()).collect::<BTreeSet<_>>().len() < 2 {
+        return by_window;
+    }
     let mut homes: HashMap<&str, BTreeSet<&str>> = HashMap::new();
-    for (queued, start) in runs.iter().zip(forecast(&runs, index.windows.catalog(), &pacing, &overrides, now)) {
+    let starts = expected_starts(index, MOST_RUNS, now);
+    for &(ref queued, start) in &starts {
         for policy in &queued.windows {
-            homes.entry(&policy.name).or_default().insert(queued.run.spec.target.home());
+            let linked = queued.run.links().iter().map(|link| link.namespace.as_str());
+            homes.entry(&policy.name).or_default().extend(linked.chain([queued.run.spec.target.home()]));
             let at = match start {
                 Start::At(time) => Some(time),
                 Start::Expires => None,

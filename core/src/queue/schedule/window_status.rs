@@ -10,7 +10,7 @@ use super::{drains::draining, pacing::observed_pacing};
 use crate::{
     api::{
         CAN_NOTIFY, CAN_REPLAY, ENFORCED, GATES_REACHABLE, GateStatus, MAX_TEAM_WINDOWS, MaintenanceWindow,
-        RESOURCES_FOUND, VALID, WindowStatus,
+        RESOURCES_FOUND, SeenOpening, VALID, WindowStatus,
     },
     index::{Index, ReplayBlocker},
     machine::WINDOW,
@@ -77,6 +77,14 @@ pub(crate) fn derive_state(status: &mut WindowStatus, policy: &Policy, now: Time
     if !state.is_open() && (status.open == Some(true) || was_due) && status.queued > Some(0) {
         status.closed_at = Some(now);
     }
+    status.opening = match status.opening {
+        _ if !policy.unattended.reports_openings() => None,
+        Some(SeenOpening { from, until: None }) if !state.is_open() => Some(SeenOpening { from, until: Some(now) }),
+        None | Some(SeenOpening { until: Some(_), .. }) if state.is_open() => {
+            Some(SeenOpening { from: now, until: None })
+        }
+        known => known,
+    };
     status.state = Some(state);
     status.open = Some(state.is_open());
     status.next_open = outlook.next_open;

@@ -37,7 +37,7 @@ use super::{
 };
 
 /// After this second there are no more faults and one leader. A broken target stays broken for longer.
-const CALM_FROM: i64 = 45;
+pub const CALM_FROM: i64 = 45;
 /// Every run must have ended by this second.
 const ENDS_BY: i64 = 2000;
 /// The most that a watch is behind. A replica that has heard nothing for longer stops working.
@@ -58,7 +58,7 @@ pub struct World {
     pub syncs: Vec<Sync>,
     /// Faults in a thousand requests.
     fault_rate: u32,
-    interruptions: u8,
+    pub interruptions: u8,
     is_traced: bool,
 }
 
@@ -172,8 +172,8 @@ impl Shared {
     }
 }
 
-struct History {
-    world: Shared,
+pub struct History {
+    pub world: Shared,
     replicas: [Rc<Replica>; 2],
     jobs: Vec<Job>,
     /// For the tools, whose passes outlast a replica.
@@ -224,30 +224,8 @@ pub fn play(seed: u64, is_traced: bool) -> BTreeSet<String> {
     })
 }
 
-/// A history in which nobody deploys but Argo CD and Flux.
-pub fn play_syncs(seed: u64, is_traced: bool) -> BTreeSet<String> {
-    let mut history = History::new(seed, is_traced, |setup, script, rng| {
-        setup.windows.truncate(1);
-        setup.windows[0].is_plain = true;
-        *script = (0..rng.usize(2..8)).map(|_| (second(rng.i64(5..40)), Incident::Commit)).collect();
-        script.sort_by_key(|(at, _)| std::cmp::Reverse(*at));
-    });
-    history.world.with(Sync::install);
-    history.play_until("the faults end", |world| world.api.now >= second(CALM_FROM));
-    history.calm_down();
-    history.play_until("every commit is live, every run ends and every slot is freed", |world| {
-        world.syncs.iter().all(|sync| !sync.is_busy && !sync.is_behind(world))
-            && world.api.runs.objects.values().all(|run| run.progress().outcome.is_some())
-            && world.api.windows.objects.values().all(|window| window.pacing().slots.is_empty())
-    });
-    history.world.with(|World { promises, .. }| {
-        let of_syncs = promises.happened.iter().filter(|what| what.starts_with("sync"));
-        of_syncs.chain(&promises.syncs.happened).cloned().collect()
-    })
-}
-
 impl History {
-    fn new(seed: u64, is_traced: bool, adapt: fn(&mut Setup, &mut Vec<(Time, Incident)>, &mut Rng)) -> Self {
+    pub fn new(seed: u64, is_traced: bool, adapt: fn(&mut Setup, &mut Vec<(Time, Incident)>, &mut Rng)) -> Self {
         let mut rng = Rng::with_seed(seed);
         let (mut setup, mut script, fault_rate) =
             (Setup::draw(&mut rng), users::script(&mut rng), [0, 20, 60][rng.usize(..3)]);
@@ -291,14 +269,14 @@ impl History {
         }
     }
 
-    fn calm_down(&mut self) {
+    pub fn calm_down(&mut self) {
         self.world.with(|world| world.fault_rate = 0);
         self.world.with(users::mend_windows);
         self.restart(1, false);
         self.replicas[0].scheduler.borrow_mut().get_or_insert_default();
     }
 
-    fn play_until(&mut self, what: &str, is_reached: impl Fn(&World) -> bool) {
+    pub fn play_until(&mut self, what: &str, is_reached: impl Fn(&World) -> bool) {
         for steps in 0.. {
             let is_quiet = self.jobs.iter().all(|job| job.owner.is_some());
             let is_storm = self.world.with(|world| world.api.now < second(CALM_FROM + 5));

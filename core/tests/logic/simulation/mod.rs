@@ -9,12 +9,14 @@ mod history;
 mod hooks;
 mod notices;
 mod objects;
+mod order;
 mod promises;
 
 mod releases;
 mod replica;
 mod senders;
 mod syncs;
+mod themes;
 mod tool_admission;
 mod tools;
 mod users;
@@ -100,6 +102,11 @@ const MUST_HAPPEN: &[&str] = &[
     "sync: Direct Failed",
     "sync: a retry waited for its turn",
     "sync: it finished past a closing",
+    "order: it kept its date",
+    "order: it followed another",
+    "order: its link was carried over",
+    "order: a failure cancelled it",
+    "order: an undo cancelled it",
 ];
 
 fn second(n: i64) -> Time {
@@ -112,11 +119,13 @@ fn seeds() -> Range<u64> {
     first.parse().unwrap()..end.parse().unwrap()
 }
 
-/// Every other seed also has a history in which Argo CD and Flux deploy.
+/// Every other seed also has a history in which Argo CD and Flux deploy, and the others one of dates and links.
 fn play_both(seed: u64, is_traced: bool) -> BTreeSet<String> {
     let mut happened = history::play(seed, is_traced);
     if seed % 4 < 2 {
-        happened.extend(history::play_syncs(seed, is_traced));
+        happened.extend(themes::play_syncs(seed, is_traced));
+    } else {
+        happened.extend(themes::play_order(seed, is_traced));
     }
     happened
 }

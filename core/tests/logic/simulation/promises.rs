@@ -178,6 +178,7 @@ impl Promises {
     /// `at` is when its controller set out to record that.
     pub fn release_started(&mut self, replay: Replay, at: Time, setup: &Setup, api: &Api) {
         let run = &replay.run;
+        super::order::started(run, setup.skew * 2, api);
         let is_beside = |other: &&MaintenanceRun| {
             other.spec.target == run.spec.target
                 && other.uid() != run.uid()

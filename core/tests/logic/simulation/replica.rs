@@ -267,6 +267,7 @@ impl Replica {
                         .with(|world| world.promises.note("a run was put on top of a change that was sent with it"));
                     return self.save_run(*run, None).await.map(|_| Some(TimeDelta::zero()));
                 }
+                Request::ReadServiceAccount { .. } => lifecycle.on_service_account(Ok(Some(String::new()))),
                 Request::UnmarkReplicaSets(_) => {}
                 Request::Done(result) => return result,
                 other => unreachable!("{other:?}"),

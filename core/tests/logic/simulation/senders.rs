@@ -1,28 +1,38 @@
 //! What the plugin sends: a release's files, the same files again, and a run backwards or once more.
 
+use chrono::TimeDelta;
 use maint_core::{
     admission::releases::PayloadContext,
-    api::{Author, MaintenanceRun, ObjectChange, Phase, Target},
+    api::{Author, MaintenanceRun, ObjectChange, Phase, Target, Waits},
     change::{Shape, Write},
-    index::naming::run_name,
+    index::{
+        links::link_to_latest,
+        naming::{release_target, run_name},
+    },
     machine::RunState,
     names::RELEASE_MANAGER,
     queue::{
         intake::{
             at_once::predecessor,
             enqueue,
-            release::{new_release_run, release_target, still_waiting},
+            release::{new_release_run, still_waiting},
         },
         schedule::reason::reason,
     },
     release::{
-        Attempt, Item, Payload, PayloadSecrets, Plan, PlannedObject, Repetition, Revisit, list_target, read_list,
-        revisit_obstacle,
+        Attempt, Item, Payload, PayloadSecrets, Plan, PlannedObject, Repetition, Revisit, Sending, list_target,
+        read_list, revisit_obstacle,
     },
 };
 use serde_json::{Value, json};
 
-use super::{api::Api, history::World, hooks::LEAVES, objects::*, replica::Replica};
+use super::{
+    api::Api,
+    history::World,
+    hooks::LEAVES,
+    objects::{TARGETS, *},
+    replica::Replica,
+};
 
 /// The objects of each release. They have a ConfigMap and a Deployment in common.
 const RELEASES: [(&str, &[&str]); 2] =
@@ -32,6 +42,8 @@ const RELEASES: [(&str, &[&str]); 2] =
 pub enum Sender {
     NewFiles,
     Liar,
+    /// One workload, as a release that may have a date and a link.
+    Planned,
     SameFiles,
     Revisits(Revisit),
 }
@@ -146,6 +158,15 @@ fn survey(world: &mut World, sender: Sender, value: &str) -> Option<Payload> {
     if matches!(sender, Sender::NewFiles | Sender::Liar) {
         world.files = Some(Files::draw(world, value));
     }
+    if sender == Sender::Planned {
+        let (name, bad) = (TARGETS[world.rng.usize(..3)], if world.rng.u8(..5) == 0 { "-bad" } else { "" });
+        world.files = Some(Files {
+            name,
+            manifests: vec![manifest(name, &format!("{value}{bad}"))],
+            hooks: Vec::new(),
+            prunes: false,
+        });
+    }
     let files = world.files.clone()?;
     let latest = runs_of(&world.api, files.name).next_back().cloned();
     let mut plan = match sender {
@@ -169,6 +190,19 @@ fn survey(world: &mut World, sender: Sender, value: &str) -> Option<Payload> {
     payload.sending.follows = Some(predecessor(runs_of(&world.api, files.name)));
     payload.sending.undoes =
         latest.filter(|_| sender == Sender::Revisits(Revisit::Undo)).map(|run| run.name().to_owned());
+    if sender == Sender::Planned {
+        let World { api, rng, .. } = world;
+        let waits = Waits {
+            not_before: (rng.u8(..4) == 0).then(|| api.now + TimeDelta::seconds(rng.i64(1..60))),
+            after: TARGETS
+                .into_iter()
+                .filter(|_| rng.bool())
+                .filter_map(|name| link_to_latest(runs_of(api, name)))
+                .collect(),
+            after_soak_seconds: rng.u32(..2) * 40,
+        };
+        payload.sending = Sending { at_once: payload.sending.at_once && waits.is_empty(), waits, ..payload.sending };
+    }
     Some(payload)
 }
 

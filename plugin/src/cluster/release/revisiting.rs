@@ -8,8 +8,8 @@ use maint_core::{
     change::{Call, Shape, Write},
     names::RELEASE_MANAGER,
     release::{
-        Listed, Payload, PayloadSecrets, Plan, PlannedObject, Repetition, Revisit, list_target, payload_targets,
-        read_list, revisit_obstacle,
+        Listed, Payload, PayloadSecrets, Plan, PlannedObject, Repetition, Revisit, Sending, list_target,
+        payload_targets, read_list, revisit_obstacle,
     },
 };
 use serde_json::Value;
@@ -88,7 +88,9 @@ impl Cluster {
             Ok(plan)
         };
         let survey = self.survey_with(release, &homes, self.windows().await?, plan).await?;
-        Ok(Survey { undoes: (how == Revisit::Undo).then(|| run.name().to_owned()), ..survey })
+        let undoes = (how == Revisit::Undo).then(|| run.name().to_owned());
+        let waits = run.waits().filter(|_| !run.facts().written).cloned().unwrap_or_default();
+        Ok(Survey { sending: Sending { undoes, waits, ..Sending::default() }, ..survey })
     }
 
     /// Or else why there is none.

@@ -6,7 +6,7 @@ use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::Namespace;
 use maint_core::{
     api::{MaintenanceRun, Target},
-    release::{Attempt, Plan, list_target},
+    release::{Attempt, Plan, Sending, list_target},
 };
 
 use super::{
@@ -74,7 +74,7 @@ impl Cluster {
             target: target.clone(),
             author,
             may_have_run,
-            undoes: None,
+            sending: Sending::default(),
             plan,
             windows,
             overrides: overrides.concat(),

@@ -50,7 +50,8 @@ pub async fn hold(cluster: &Cluster, name: &str, until: Option<When>, reason: Op
             "To let it go: {}",
             cluster.kubectl.command(format!("maint run unhold {}", runs::arguments(&run)))
         ))?;
-        let expiry = policies.iter().map(|policy| run.spec.requested_at + policy.pace.expire_after).min();
+        let expiry =
+            policies.iter().filter_map(|policy| Some(run.ready_at(&run.awaited())? + policy.pace.expire_after)).min();
         if let Some(expiry) = expiry.filter(|expiry| end.is_none_or(|end| *expiry <= end)) {
             cluster.warn(format!("a held run still expires, and this one does so {}", zone.show_ahead(expiry, now)));
         }

@@ -10,7 +10,7 @@ use maint_core::{
     api::{MaintenanceRun, OverrideSpec},
     index::holders::guarded_namespaces,
     machine::RunState,
-    queue::schedule::readiness::fill_their_share,
+    queue::schedule::readiness::{fill_their_share, planned_wait},
     release::Revisit,
 };
 
@@ -156,6 +156,12 @@ async fn release(cluster: &Cluster, name: &str, reason: String) -> Result<Answer
     if let Some(hold) = run.hold(cluster.now()) {
         let command = cluster.kubectl.command(format!("maint run unhold {}", runs::arguments(&run)));
         terminal::note(format!("run {name} is on hold ({}). First let it go: {command}", hold.why));
+        return Ok(Answer::No);
+    }
+    if let Some(wait) = planned_wait(&run, &run.awaited(), cluster.now()) {
+        terminal::note(format!(
+            "run {name} cannot start now: {wait}. To ship it sooner, send it again without --after and --not-before."
+        ));
         return Ok(Answer::No);
     }
     let labels = cluster.labels_for_runs(std::slice::from_ref(&run), &windows).await;

@@ -1,6 +1,9 @@
 //! `run undo` and `run retry`.
 
-use maint_core::{index::naming::run_name, queue::intake::release::release_target, release::Revisit};
+use maint_core::{
+    index::naming::{release_target, run_name},
+    release::Revisit,
+};
 
 use crate::{
     commands::{Cluster, shipping::Shipping},

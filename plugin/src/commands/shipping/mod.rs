@@ -2,6 +2,7 @@
 
 mod at_once;
 mod locally;
+mod planning;
 mod queueing;
 
 use std::time::Duration;
@@ -41,6 +42,9 @@ pub struct Shipping {
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     timeout: Option<TimeDelta>,
     #[command(flatten)]
+    planning: planning::Planning,
+
+    #[command(flatten)]
     output: Output,
 }
 
@@ -77,12 +81,13 @@ impl Shipping {
             Tries { deadline: deadline(self.timeout), may_start_at_once: true, lock: None, pause: Duration::ZERO };
         let shipped = async {
             for _ in 0..ATTEMPTS {
-                let survey = survey().await?;
+                let mut survey = survey().await?;
                 if let Some(run) = survey.run_in_the_way().filter(|_| !self.dry_run) {
                     await_writes(cluster, run, tries.deadline).await?;
                     continue;
                 }
                 check(&survey)?;
+                self.planning.add_to(cluster, &mut survey).await?;
                 match self.send(cluster, &survey, &mut tries).await? {
                     (Sent::Again, _) => {}
                     (sent, outcome) => return self.conclude(cluster, &survey, (sent, outcome), &mut tries).await,

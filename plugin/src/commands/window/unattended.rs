@@ -58,6 +58,10 @@ pub struct UnattendedSettings {
     /// Only of these namespaces; '' for all
     #[arg(long, value_name = "NAMESPACE", requires = "notify", value_delimiter = ',', help_heading = "Notices")]
     notify_namespaces: Option<Vec<String>>,
+
+    /// Say this long before each opening what will ship, and afterwards what has; 0s for neither
+    #[arg(long, value_name = "DURATION", requires = "notify", value_parser = parse_duration, help_heading = "Notices")]
+    notify_announce_before: Option<TimeDelta>,
 }
 
 fn event(input: &str) -> Result<String, BadValue> {
@@ -120,6 +124,9 @@ impl UnattendedSettings {
         }
         if let Some(events) = &self.notify_events {
             receiver.events = without_blanks(events);
+        }
+        if let Some(length) = self.notify_announce_before {
+            receiver.announce_before = (!length.is_zero()).then(|| format_duration(length));
         }
         if let Some(namespaces) = &self.notify_namespaces {
             receiver.namespaces = without_blanks(namespaces);

@@ -1,11 +1,11 @@
 apiVersion: v1
 kind: ConfigMap
-metadata: {name: web}
+metadata: {name: web, namespace: {{ .Values.namespace | default .Release.Namespace }}}
 data: {tag: "{{ .Values.tag }}"}
 ---
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: web}
+metadata: {name: web, namespace: {{ .Values.namespace | default .Release.Namespace }}}
 spec:
   selector:
     matchLabels: {app: web}

@@ -35,7 +35,9 @@ fn a_sync_is_held_where_it_deploys_to_and_refreshed_at_the_opening() {
     create(&home, "elsewhere", &json!({"server": HERE, "namespace": home.name}));
     create(&home, "remote", &json!({"server": "https://other.example.com", "namespace": team.name}));
     sync("shop").unwrap();
-    team.close_with(&json!({"match": {"presets": ["workloads", "argo-cd"]}, "queue": {"minInterval": "2s"}}));
+    team.close_with(
+        &json!({"match": {"presets": ["workloads", "argo-cd"]}, "queue": {"minInterval": "2s", "maxConcurrent": 2}}),
+    );
 
     // A sync that has begun goes on and ends, and nothing else is held.
     update("shop", json!({"operation": {"retry": {"limit": 5}}})).unwrap();
@@ -49,43 +51,36 @@ fn a_sync_is_held_where_it_deploys_to_and_refreshed_at_the_opening() {
     for name in ["shop", "by-name", "shop"] {
         // Argo CD retries a 409 in a loop without a pause.
         let (code, message) = sync(name).unwrap_err();
-        assert!(code == 403 && message.contains("NOT QUEUED: Argo CD keeps its own state"), "{message}");
-        assert!(message.contains("The sync has not begun. An automated sync is woken at the opening"), "{message}");
-        assert!(message.contains(&format!("kubectl maint override -n {} ", team.name)), "{message}");
+        assert!(code == 403 && message.contains("is closed. The sync is queued as run"), "{message}");
+
+        assert!(message.contains(&format!("-n {} --reason WHY", team.name)), "{message}");
         assert_eq!(await_held(&team, "Application", name)["wake"]["namespace"], home.name);
     }
     let status = team.alice(&format!("maint status {}", team.name)).ok();
-    assert!(status.contains("application/shop") && status.contains("when woken"), "{status}");
+    assert!(status.contains("application/shop") && status.contains("WindowClosed"), "{status}");
     let check = home.admin("maint check application/shop");
     assert!(check.code == 1 && check.stdout.contains("is closed"), "{check:#?}");
     home.admin("maint check application/remote").ok();
 
-    let record = await_held(&team, "Application", "shop");
+    let [record, other] = ["shop", "by-name"].map(|name| await_held(&team, "Application", name));
     let opening = schedule_opening(&team);
     let (first, user) = await_wake_up(&team, &path(&home, "shop"));
+    assert!(controller.get(&path(&home, "shop"))["operation"].is_null());
     assert_prompt(first, opening);
     assert_eq!(user, format!("system:serviceaccount:{}:argocd-application-controller", home.name));
+    sync("shop").unwrap();
     let (second, _) = await_wake_up(&team, &path(&home, "by-name"));
     assert!(second - first >= TimeDelta::seconds(2), "{first} and {second}");
     let woken = controller.get(&path(&home, "shop"));
     assert_eq!(woken["metadata"]["annotations"], json!({"argocd.argoproj.io/refresh": "normal"}));
-    assert!(woken["operation"].is_null());
-    team.await_run(record["name"].as_str().unwrap(), "Succeeded");
-    sync("shop").unwrap();
 
-    // The next closing holds it anew, and an override of the namespace wakes it.
-    end("shop");
-    update("shop", json!({"metadata": {"annotations": null}})).unwrap();
+    team.await_run(record["name"].as_str().unwrap(), "Running");
+    team.alice(&format!("maint run cancel {} --abandon", other["name"].as_str().unwrap())).ok();
     team.close_with(&json!({"match": {"presets": ["workloads", "argo-cd"]}}));
-    assert!(sync("shop").unwrap_err().1.contains("NOT APPLIED: maintenance window"));
-    await_held(&team, "Application", "shop");
-    team.admin("maint override --for 10m --reason test").ok();
-    eventually("the refresh", || controller.get(&path(&home, "shop"))["metadata"]["annotations"].as_object().map(drop));
-    sync("shop").unwrap();
 
     // An override of one Application lets its sync begin, and so finish.
-    team.admin("delete maintenanceoverrides --all").ok();
-    eventually("the override to end", || (home.admin("maint check application/by-name").code == 1).then_some(()));
+
+    eventually("the closing", || (home.admin("maint check application/by-name").code == 1).then_some(()));
     assert_eq!(home.admin("maint override application/by-name --for 1m --reason test").stderr, "");
     sync("by-name").unwrap();
 }

@@ -8,10 +8,11 @@ use super::{account, assert_prompt, await_held, await_wake_up, schedule_opening,
 
 const APPLY: &str = "apply --server-side --force-conflicts --field-manager kustomize-controller -f -";
 const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
+const QUEUED: &str = "The sync is queued as run";
 const RESET_AT: &str = "reconcile.fluxcd.io/resetAt";
 
 fn presets() -> Value {
-    json!({"match": {"presets": ["workloads", "flux"]}})
+    json!({"match": {"presets": ["workloads", "flux"]}, "queue": {"maxConcurrent": 3}})
 }
 
 /// Creates a Kustomization, and gives its path.
@@ -32,7 +33,7 @@ fn labelled(home: &Team, name: &str, image: &str) -> Value {
 
 #[test]
 fn a_kustomization_is_held_at_its_dry_run_and_asked_to_reconcile_at_the_opening() {
-    let (team, home) = teams("flux");
+    let (team, home) = teams("flux-dry-run");
     let controller = account(&home, &team, "kustomize-controller");
     let tenant = account(&home, &team, "tenant");
     let [web, api, old] = ["web", "api", "old"].map(|name| {
@@ -48,16 +49,15 @@ fn a_kustomization_is_held_at_its_dry_run_and_asked_to_reconcile_at_the_opening(
     // `flux diff` sends the same request as a person, and every reconciliation dry-runs what has not changed.
     dry_run("alice", "web", "nginx:1.27").warns("this change would be denied");
     dry_run(&controller, "web", "nginx:1.26").ok();
-    let message = dry_run(&controller, "web", "nginx:1.27").not_queued("kustomize-controller keeps its own state");
-    assert!(message.contains(&format!("Kustomization {}/web is woken at the opening", home.name)), "{message}");
+    let message = dry_run(&controller, "web", "nginx:1.27").fails(QUEUED);
+
     let words = message.split_whitespace().collect::<Vec<_>>().join(" ");
     assert!(words.contains("the schema") && !words.contains("is immutable") && !words.contains("immutable field"));
     team.close_with(&presets());
-    dry_run(&tenant, "api", "nginx:1.27").not_queued("kustomize-controller");
-    team.feed(&controller, "delete deployment old", &Value::Null).not_queued("a deletion");
+    dry_run(&tenant, "api", "nginx:1.27").fails(QUEUED);
+    team.feed(&controller, "delete deployment old", &Value::Null).fails(QUEUED);
     for name in ["web", "api", "old"] {
-        let summary = format!("in {}: deployment/{name}", home.name);
-        assert_eq!(await_held(&team, "Kustomization", name)["summary"], summary);
+        assert_eq!(await_held(&team, "Kustomization", name)["wake"]["namespace"], home.name);
     }
     assert_eq!(team.runs().len(), 3);
 
@@ -104,7 +104,7 @@ fn a_helm_release_is_held_at_its_secret_and_reset_if_it_has_stalled() {
     team.close_with(&json!({"match": {"presets": ["flux"]}}));
 
     upgrade("alice", "v2").ok();
-    upgrade(&controller, "v3").not_queued("Helm keeps its own state");
+    upgrade(&controller, "v3").fails(QUEUED);
     helm(&controller, "uninstall app").fails("The uninstall of release app is held");
     assert_eq!(team.alice("get configmap web -o jsonpath={.data.tag}").ok(), "v2");
     assert_eq!(await_held(&team, "HelmRelease", "shop")["wake"], json!({"namespace": home.name, "helmRelease": "app"}));

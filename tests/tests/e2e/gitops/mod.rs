@@ -90,11 +90,11 @@ fn assert_prompt(woken: DateTime<Utc>, opening: DateTime<Utc>) {
     assert!(TimeDelta::zero() <= delay && delay < TimeDelta::seconds(5), "woken {delay} after the opening");
 }
 
-/// The record of the held object, as `status` shows it.
+/// The run of the held object, as `status` shows it.
 fn await_held(team: &Team, kind: &str, name: &str) -> Value {
     eventually(&format!("{kind} {name} in status"), || {
         let status = team.alice(&format!("maint status {} -o json", team.name)).json();
-        let is_it = |run: &&Value| run["target"] == json!({"kind": kind, "name": name}) && run["state"] == "Blocked";
+        let is_it = |run: &&Value| run["target"] == json!({"kind": kind, "name": name}) && run["state"] == "Queued";
         status["runs"].as_array()?.iter().find(is_it).cloned()
     })
 }

@@ -85,6 +85,10 @@ impl Recording {
     /// Starts again from version 1, in an open window.
     pub fn begin(&self) {
         let (api, (place, own)) = (&self.team.cluster.api, &self.own);
+        self.team.admin("maint run cancel --all").ok();
+        eventually("no run to wait", || {
+            self.team.runs().iter().all(|run| run["status"]["outcome"].is_string()).then_some(())
+        });
         self.team.open_with(&json!({}));
         drop(api.send("PATCH", &format!("{place}/{}", self.team.name), &json!({"metadata": {"finalizers": null}})));
         for all in [place, &self.team.path("/api/v1", "configmaps"), &self.team.path("/apis/apps/v1", "deployments")] {

@@ -1,6 +1,6 @@
 //! Tools that take nodes away with a taint and no cordon.
 
-use maint_tests::{Output, Team, eventually, merged};
+use maint_tests::{Cluster, Output, Team, eventually, merged, repository};
 use serde_json::{Value, json};
 
 use super::window;
@@ -78,4 +78,43 @@ pub fn the_preset_nodes_stops_a_drain_that_has_no_cordon(team: &Team) {
     team.admin("get pod uncordoned").ok();
     team.open_with(&merged(only_nodes, &json!({"queue": {"paceDirectChanges": true, "minInterval": "0s"}})));
     team.admin("drain uncordoned --force").ok();
+}
+
+#[test]
+fn ten_scripts_patch_ten_nodes_in_turn_by_the_recipe_of_the_manual() {
+    let cluster = Cluster::start("ten-nodes");
+    let team = Team::on(&cluster, "shop");
+    let names: Vec<String> = (0..10).map(|number| format!("node-{number}")).collect();
+    for name in &names {
+        add_node(&team, name);
+        let ready = json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}});
+        cluster.api.must("PATCH", &format!("/api/v1/nodes/{name}/status"), &ready);
+    }
+    let page = std::fs::read_to_string(repository().join("docs/planning.md")).unwrap();
+    let blocks: Vec<&str> = page
+        .split_once("## Nodes in turn")
+        .unwrap()
+        .1
+        .split("```sh\n")
+        .skip(1)
+        .map(|rest| rest.split_once("```").unwrap().0)
+        .collect();
+    cluster.shell.run(&blocks[0].replace("--start 22:00 --stop 04:00", "--min-interval 0s")).ok();
+    cluster.await_enforced("nodes");
+
+    // In place of the patch, each script says which nodes are cordoned. These pods have no controller.
+    let look = "sleep 1; kubectl get nodes --field-selector spec.unschedulable=true -o name";
+    let script = blocks[1].replace("./patch-and-reboot \"$node\"", look).replace("--ignore-daemonsets", "--force");
+    std::thread::scope(|scope| {
+        let (shell, script) = (&cluster.shell, &script);
+        for name in &names {
+            scope.spawn(move || {
+                let said = shell.feed("sh -e", format!("node={name}\n{script}")).ok();
+                let cordoned: Vec<&str> =
+                    said.lines().filter(|line| line.starts_with("node/") && !line.contains(' ')).collect();
+                assert_eq!(cordoned, [format!("node/{name}")]);
+            });
+        }
+    });
+    assert_eq!(cluster.api.list(&team.path("/api/v1", "pods")), [] as [Value; 0]);
 }

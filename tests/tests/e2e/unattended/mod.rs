@@ -4,6 +4,7 @@ mod admitted_rollbacks;
 mod failed_runs;
 mod gates;
 mod notifications;
+mod openings;
 mod steering;
 mod supervision;
 

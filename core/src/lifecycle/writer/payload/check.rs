@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 
 use super::PayloadWriter;
 use crate::{
-    api::{ChangedObject, Conflict, ObjectChange, Phase, ReleaseObject, Revision},
+    api::{ChangedObject, Conflict, Labels, ObjectChange, Phase, ReleaseObject, Revision},
     api_error::{ApiError, ErrorKind},
     change::{Shape, Write, is_same_content, restate, writers},
     index::{
-        holders::{distinct, guarded_namespaces, holders, invalid_guards},
+        holders::{distinct, guarded_namespaces, guards_of, holders, invalid_guards},
         naming::run_number,
         reversals::Reversal,
     },
@@ -21,7 +21,10 @@ use crate::{
         objects::Need,
         request::Request,
         rollout,
-        writer::payload::reading::{AT_ONCE, about},
+        writer::payload::{
+            helm::helm_conflict,
+            reading::{AT_ONCE, about},
+        },
     },
     machine::{Reason, RunState},
     names::RELEASE_MANAGER,
@@ -110,11 +113,17 @@ impl PayloadWriter {
         {
             return Some(request);
         }
+        match helm_conflict(active) {
+            Err(request) => return Some(request),
+            Ok(Err(error)) => return self.refuse_or_retry(active, error, context.now),
+            Ok(Ok(Some(conflict))) => return active.end_in_conflict(vec![conflict]),
+            Ok(Ok(None)) => {}
+        }
         if self.checks.is_empty() {
             self.trusts_sender = open_windows(active, context).is_some();
         }
         // A release that will be refused fails now and not at night, and is tried once more just before it begins.
-        let is_thorough = is_new || active.is_due;
+        let is_thorough = is_new || active.is_due || active.is_preview;
         let count = payload.items.len();
         let range = if is_thorough { 0..count } else { rechecked(count, active.began_at) };
         let visit =
@@ -276,7 +285,9 @@ impl PayloadWriter {
         active: &ActiveRun,
         context: &Context,
     ) -> (Vec<Arc<Policy>>, Vec<Arc<Policy>>) {
-        let all = self.checks.values().flat_map(|check| check.guards.clone());
+        // A release with a date or a link waits in its windows also if nothing in it is guarded.
+        let own = active.run.waits().map(|_| guards_of(context.index.windows.catalog(), &active.run, &Labels::new()));
+        let all = self.checks.values().flat_map(|check| check.guards.clone()).chain(own.into_iter().flatten());
         let windows =
             holders(&active.run, distinct(all.chain(invalid_guards(context.index.windows.catalog(), &active.run))));
         let overridable = guarded_namespaces(&active.run);

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::PayloadWriter;
 use crate::{
-    api::{HookStatus, Phase, ReleaseStatus},
+    api::{HookStatus, Phase, PodProblem, ReleaseStatus},
     api_error::ApiError,
     change::Call,
     lifecycle::{
@@ -26,7 +26,7 @@ use crate::{
         },
     },
     machine::Reason,
-    release::{Item, Payload, hooks, qualified_name},
+    release::{Item, Payload, hide_values, hooks, is_secret, qualified_name},
     time::format_duration,
 };
 
@@ -121,17 +121,19 @@ impl PayloadWriter {
                 match hooks::ending(&live) {
                     Some(Ok(())) => return self.end_hook(active, at, payload, context),
                     Some(Err(why)) => {
+                        if let Some(request) = active.note_cause(workload.as_slice(), context.now) {
+                            return Some(request);
+                        }
+                        if let Some(PodProblem { termination_message: said, .. }) = &mut active.status.cause {
+                            let secrets = payload.items.iter().filter(|item| is_secret(&item.target));
+                            secrets.for_each(|secret| *said = hide_values(said, &secret.manifest()));
+                        }
                         let advice = if hooks::goes_on_failure(&item.manifest()) {
                             "Its delete policy takes it away".into()
                         } else {
                             format!("To see why: {log}")
                         };
-                        return active.fail_hook(
-                            item,
-                            workload,
-                            (format!("hook {name} has failed: {why}"), advice),
-                            context,
-                        );
+                        return active.fail_hook(item, (format!("hook {name} has failed: {why}"), advice), context);
                     }
                     // It could start at any time, such as noon.
                     None if !hooks::has_started(&live) && active.hook_time_is_over(context).is_some() => {
@@ -264,16 +266,7 @@ impl ActiveRun {
     }
 
     /// As with Helm, the hooks that have succeeded before it go if their delete policies say so, and so does it.
-    fn fail_hook(
-        &mut self,
-        item: &Item,
-        workload: Option<Workload>,
-        (why, advice): (String, String),
-        context: &Context,
-    ) -> Option<Request> {
-        if let Some(request) = self.note_cause(workload.as_slice(), context.now) {
-            return Some(request);
-        }
+    fn fail_hook(&mut self, item: &Item, (why, advice): (String, String), context: &Context) -> Option<Request> {
         let request = self.fail(Reason::HookFailed, format!("{}. {advice}", self.with_cause(why)), context);
         if !self.goes_on() {
             let ReleaseStatus { hook, temporary, written, .. } = self.progress();

@@ -2,6 +2,7 @@
 
 mod at_once;
 mod check;
+mod helm;
 mod hooks;
 mod jobs;
 mod pruning;

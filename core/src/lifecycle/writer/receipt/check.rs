@@ -108,7 +108,9 @@ impl ReceiptWriter {
             return self.attempt_target(active, live, replay, context);
         }
         let dry_run = match active.objects.written(0, Purpose::DryRun) {
-            None if !has_passed_dry_run => return write_target(Purpose::DryRun, replay.write.clone()),
+            None if !has_passed_dry_run || active.is_preview => {
+                return write_target(Purpose::DryRun, replay.write.clone());
+            }
             Some(Err(error)) if error.is_refusal() => return active.refuse(&format!("a dry run was refused: {error}")),
             other => other,
         };
