@@ -13,7 +13,7 @@ demo: build
 # The tests mostly wait for the cluster, so more of them run at once than there may be cores. Most of the processor time is
 # the API server's and kubectl's, and GOGC trades some of it for memory.
 test: build
-	@for set in control-plane helm3 helm4 tofu helmfile alertmanager faketime; do scripts/tools $$set >/dev/null || exit 1; done
+	@for set in control-plane helm3 helm4 tofu helmfile alertmanager prometheus faketime; do scripts/tools $$set >/dev/null || exit 1; done
 	GOGC=500 RUST_TEST_THREADS=$${RUST_TEST_THREADS:-4} cargo test --locked --workspace --no-fail-fast
 
 # Beside the real controllers in the folder MAINT_NEIGHBOURS; CONTRIBUTING.md lists them. TEST=word picks some tests.
@@ -38,7 +38,7 @@ lint: build
 generate: build
 	$(DEV) generate
 
-# PARTS="load writes defaults requests queue releases teams" chooses among them.
+# PARTS="load writes defaults requests queue releases teams commands" chooses among them.
 # It measures the static webhook that the image has.
 RELEASE = $(or $(CARGO_TARGET_DIR),target)/release
 bench:

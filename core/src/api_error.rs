@@ -49,8 +49,9 @@ impl ApiError {
         let own_words = unquoted(message);
         let says = |texts: &[&str]| texts.iter().any(|text| own_words.contains(text));
         let cause = own_words.split_once("forbidden: ").map_or("", |(_, cause)| cause);
+        // Constrained impersonation has verbs such as impersonate:user-info and impersonate-on:user-info:patch.
         let is_about_us =
-            cause.starts_with("User \"\" cannot impersonate ") || cause.starts_with("not yet ready to handle");
+            cause.starts_with("User \"\" cannot impersonate") || cause.starts_with("not yet ready to handle");
         let is_ours = |name: &str| name.ends_with(".kubemaint.dev");
         let denier = message.strip_prefix("admission webhook \"").and_then(|rest| rest.split('"').next());
         let unreachable = message.split("failed calling webhook \"").nth(1).and_then(|rest| rest.split('"').next());
@@ -137,6 +138,8 @@ mod tests {
             (500, "etcdserver: request timed out".into(), Unknown),
             (403, rbac.into(), Forbidden),
             (403, rbac.replace("patch", "impersonate"), Unavailable),
+            (403, rbac.replace("cannot patch", "cannot impersonate-on:user-info:patch"), Unavailable),
+            (403, rbac.replace("cannot patch", "cannot impersonate:serviceaccount"), Unavailable),
             (403, rbac.replace("web", r#"\" is forbidden: User \"a\" cannot impersonate resource"#), Forbidden),
             (403, r#"pods "a" is forbidden: label x: not yet ready to handle"#.into(), Refused),
             (500, r#"no such thing as "request is too large""#.into(), Unknown),

@@ -34,6 +34,7 @@ pub mod policy;
 pub mod probe;
 pub mod problem;
 pub mod queue;
+pub mod reach;
 pub mod release;
 pub mod report;
 pub mod review;

@@ -56,6 +56,8 @@ pub struct Review<'a> {
     /// For one of Helm's Secrets: the namespaces of its release, the release's own first. Finding them unpacks it.
     pub(crate) helm_namespaces: OnceLock<Vec<String>>,
     pub author: Author,
+    /// False once it is known that the installation may not act as the author.
+    pub is_replayable: bool,
     pub dry_run: bool,
     /// The field manager, if the client named one.
     pub manager: Option<Cow<'a, str>>,
@@ -185,6 +187,7 @@ impl<'a> Review<'a> {
             labels_known: matches!(subresource.as_str(), "" | "status" | "finalize"),
             subresource: subresource.into(),
             node: None,
+            is_replayable: true,
             helm_release_object: None,
             helm_namespaces: OnceLock::new(),
             relocated_by: None,

@@ -1,12 +1,11 @@
 //! No file makes an import panic or hang, what it stores is a valid window, and importing again changes nothing.
 #![no_main]
 
-use maint_core::{
-    api::WindowSpec,
-    calendar::Calendar,
-    schedule::{Interval, Schedule},
-    time::Zone,
-};
+use maint_core::api::WindowSpec;
+use maint_core::calendar::Calendar;
+use maint_core::schedule::Interval;
+use maint_core::schedule::Schedule;
+use maint_core::time::Zone;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let Ok(calendar) = Calendar::parse(text) else { return };

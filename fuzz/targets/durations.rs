@@ -1,7 +1,8 @@
 //! Durations never panic, and the clean form reads back the same.
 #![no_main]
 
-use maint_core::time::{format_duration, parse_duration};
+use maint_core::time::format_duration;
+use maint_core::time::parse_duration;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     if let Ok(duration) = parse_duration(text) {

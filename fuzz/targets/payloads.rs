@@ -2,17 +2,23 @@
 //! an object that it calls unchanged.
 #![no_main]
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
+use std::sync::LazyLock;
 
-use maint_core::{
-    admission::releases::PayloadContext,
-    api::{Author, MaintenanceWindow, ObjectChange},
-    change::{Shape, is_same_content, replay, restore_ownership},
-    index::{Index, naming::release_target},
-    policy::{Policy, presets},
-    queue::intake::release::new_release_run,
-    release::Payload,
-};
+use maint_core::admission::releases::PayloadContext;
+use maint_core::api::Author;
+use maint_core::api::MaintenanceWindow;
+use maint_core::api::ObjectChange;
+use maint_core::change::Shape;
+use maint_core::change::is_same_content;
+use maint_core::change::replay;
+use maint_core::change::restore_ownership;
+use maint_core::index::Index;
+use maint_core::index::naming::release_target;
+use maint_core::policy::Policy;
+use maint_core::policy::presets;
+use maint_core::queue::intake::release::new_release_run;
+use maint_core::release::Payload;
 
 static INDEX: LazyLock<Index> = LazyLock::new(|| {
     let spec = serde_json::json!({"freezes": [{}], "match": {"presets": presets::names().collect::<Vec<_>>()}});

@@ -1,15 +1,23 @@
 //! No body makes the way from a review to its denial and its replay panic.
 #![no_main]
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
+use std::sync::LazyLock;
 
-use maint_core::{
-    admission::{Denial, Fate, NotQueued, Verdict},
-    api::MaintenanceWindow,
-    change::{Shape, capture, replay, step_differences, summarize},
-    policy::{Catalog, Policy, presets},
-    review::Review,
-};
+use maint_core::admission::Denial;
+use maint_core::admission::Fate;
+use maint_core::admission::NotQueued;
+use maint_core::admission::Verdict;
+use maint_core::api::MaintenanceWindow;
+use maint_core::change::Shape;
+use maint_core::change::capture;
+use maint_core::change::replay;
+use maint_core::change::step_differences;
+use maint_core::change::summarize;
+use maint_core::policy::Catalog;
+use maint_core::policy::Policy;
+use maint_core::policy::presets;
+use maint_core::review::Review;
 
 static CATALOG: LazyLock<Catalog> = LazyLock::new(|| {
     let spec = serde_json::json!({"freezes": [{}], "match": {"presets": presets::names().collect::<Vec<_>>()}});

@@ -1,7 +1,10 @@
 //! Times of day, dates, zones and cron lines never panic, and a clean form reads back the same.
 #![no_main]
 
-use maint_core::time::{Cron, Moment, TimeOfDay, Zone};
+use maint_core::time::Cron;
+use maint_core::time::Moment;
+use maint_core::time::TimeOfDay;
+use maint_core::time::Zone;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     if let Ok(time) = text.parse::<TimeOfDay>() {

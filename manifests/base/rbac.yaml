@@ -124,3 +124,20 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: maint-webhook}
 subjects:
   - {kind: ServiceAccount, name: maint-webhook, namespace: maint-system}
+
+---
+# Service accounts share a low priority by default. Every guarded change in the cluster waits for these requests.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: maint-webhook
+  labels: {app.kubernetes.io/name: maint-webhook}
+spec:
+  priorityLevelConfiguration: {name: workload-high}
+  matchingPrecedence: 950
+  distinguisherMethod: {type: ByUser}
+  rules:
+    - subjects: [{kind: ServiceAccount, serviceAccount: {name: maint-webhook, namespace: maint-system}}]
+      resourceRules: [{verbs: ["*"], apiGroups: ["*"], resources: ["*"], namespaces: ["*"], clusterScope: true}]
+      nonResourceRules: [{verbs: ["*"], nonResourceURLs: ["*"]}]
+

@@ -13,9 +13,8 @@ imagePullSecrets: []
 
 replicas: 2
 resources:
-  # On a node whose cores are all busy, 50m was too little to answer in time beside ten senders of the largest
-  # releases. 500m was enough.
-  requests: {cpu: 50m, memory: 64Mi}
+  # On a node whose cores are all busy, it takes this to answer in time beside ten senders of the largest releases.
+  requests: {cpu: 500m, memory: 64Mi}
   # The webhook's own bound on the request bodies that it holds at once is made to fit this.
   limits: {memory: 256Mi}
 priorityClassName: system-cluster-critical
@@ -34,6 +33,9 @@ adminPort: 8080
 
 # Leaves out the right to impersonate. Nothing is replayed, and Queue acts as Deny.
 denyOnly: false
+# The only users and service accounts that the controller may act as, such as ["system:serviceaccount:ci:deployer"].
+# If empty, it may act as anybody.
+replayAs: []
 
 # What notices call this cluster.
 clusterName: ""

@@ -81,7 +81,7 @@ impl Helm {
         let is_local = source.is_empty() || chart.starts_with(['.', '/']);
         if is_local && !source.is_empty() {
             return Err(Failure::Input(format!("{chart} is a local chart, so {} does not apply", source[0])));
-        } else if is_local && path.is_file() {
+        } else if chart.starts_with(['.', '/']) && !path.is_dir() || is_local && path.is_file() {
             return fs::read(path).map_err(|error| Failure::Input(format!("{chart}: {error}")));
         }
         fs::create_dir(&folder).map_err(broken)?;

@@ -19,6 +19,7 @@ pub fn run(check: bool) -> ExitCode {
         ("manifests/base/crds.yaml", crds),
         ("docs/generated/window-machine.md", page(format!("# The window's state machine\n\n{}", machine(&WINDOW)))),
         ("docs/generated/run-machine.md", page(run_machine())),
+        ("docs/generated/status.svg", status_picture()),
         ("docs/generated/fields.md", page(fields())),
         ("docs/generated/commands.md", page(kubectl_maint::reference())),
     ];
@@ -37,6 +38,27 @@ pub fn run(check: bool) -> ExitCode {
         }
     }
     code
+}
+
+/// What `status` prints, as its snapshot test has recorded it, in a terminal.
+fn status_picture() -> String {
+    let snapshot = fs::read_to_string(repository().join("plugin/src/render/snapshots/status_closed_100.snap"))
+        .expect("the snapshot");
+    let output = snapshot.splitn(3, "---\n").last().unwrap_or_default();
+    let lines: Vec<&str> = ["$ kubectl maint status"].into_iter().chain(output.lines()).collect();
+    let row = |(at, line): (usize, &&str)| {
+        format!(
+            "<text x=\"16\" y=\"{}\" xml:space=\"preserve\">{}</text>\n",
+            28 + 18 * at,
+            line.replace('&', "&amp;").replace('<', "&lt;")
+        )
+    };
+    let rows: String = lines.iter().enumerate().map(row).collect();
+    format!(
+        "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 820 {}\" font-family=\"monospace\" font-size=\"13\" fill=\"#e6e6e6\">\n\
+         <!-- {NOTICE} -->\n<rect width=\"100%\" height=\"100%\" rx=\"8\" fill=\"#1c1f24\"/>\n{rows}</svg>\n",
+        26 + 18 * lines.len()
+    )
 }
 
 fn run_machine() -> String {

@@ -52,12 +52,17 @@ impl Process {
 
     /// The most memory that the process has had resident, in MiB.
     pub fn peak_memory(&self) -> f64 {
+        self.peak_memory_so_far().expect("a process that runs")
+    }
+
+    /// None once the process has ended.
+    pub fn peak_memory_so_far(&self) -> Option<f64> {
         self.memory("VmHWM:")
     }
 
     /// What is resident now, in MiB: heap and stacks, and mapped program code.
     pub fn memory_parts(&self) -> (f64, f64) {
-        (self.memory("RssAnon:"), self.memory("RssFile:"))
+        self.memory("RssAnon:").zip(self.memory("RssFile:")).expect("a process that runs")
     }
 
     /// The processor time used so far, in clock ticks. Needs Linux.
@@ -68,10 +73,10 @@ impl Process {
     }
 
     /// Needs Linux.
-    fn memory(&self, field: &str) -> f64 {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.id())).expect("/proc");
+    fn memory(&self, field: &str) -> Option<f64> {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.id())).ok()?;
         let kilobytes = status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().next());
-        kilobytes.and_then(|number| number.parse::<f64>().ok()).expect(field) / 1024.0
+        Some(kilobytes?.parse::<f64>().ok()? / 1024.0)
     }
 
     /// Kills it, and starts `command` with the same log.

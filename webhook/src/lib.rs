@@ -22,6 +22,7 @@ mod server;
 mod store;
 mod tasks;
 
+use maint_core::reach::Reach;
 use std::{sync::Arc, time::Duration};
 
 use anyhow::Context;
@@ -103,10 +104,10 @@ async fn start(
     options: &Options,
     tasks: &mut Tasks,
 ) -> anyhow::Result<Store> {
-    let may_impersonate = !options.deny_only
-        && api::retry_forever(Failure::Credentials, || async { Ok(api::may_impersonate(client).await?) }).await;
-    index.set_prerequisite(|all| all.may_impersonate = may_impersonate);
-    if !options.deny_only && !may_impersonate {
+    let ask = || async { Ok(api::reach(client).await?) };
+    let reach = if options.deny_only { Reach::Nobody } else { api::retry_forever(Failure::Credentials, ask).await };
+    index.set_prerequisite(|all| all.reach = reach);
+    if !options.deny_only && reach == Reach::Nobody {
         tracing::warn!("this service account may not impersonate, so Queue acts as Deny until it may");
         tasks.spawn(await_right_to_impersonate(client.clone(), index.clone()));
     }
@@ -127,10 +128,11 @@ async fn start(
 
 /// During an installation the binding can arrive after the pod.
 async fn await_right_to_impersonate(client: Client, index: Arc<SharedIndex>) -> anyhow::Result<()> {
-    while !api::may_impersonate(&client).await.unwrap_or(false) {
+    while index.reach() == Reach::Nobody {
         tokio::time::sleep(Duration::from_secs(10)).await;
+        let reach = api::reach(&client).await.unwrap_or_default();
+        index.set_prerequisite(|all| all.reach = reach);
     }
-    index.set_prerequisite(|all| all.may_impersonate = true);
     std::future::pending().await
 }
 

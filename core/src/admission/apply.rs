@@ -1,5 +1,6 @@
 //! Whether `kubectl maint apply` writes a release now, queues it, or does neither.
 
+use crate::schedule::next_admission;
 use std::collections::BTreeSet;
 
 use chrono::TimeDelta;
@@ -188,7 +189,10 @@ fn look(
 
 fn why_it_waits(waits: &Waits, verdict: &Verdict, now: Time) -> String {
     let zone = verdict.guards.first().map_or(Zone::UTC, |guard| guard.policy.zone().clone());
-    let date = waits.not_before.map(|at| format!("the first opening from {}", zone.show_ahead(at, now)));
+    let schedules: Vec<_> = verdict.guards.iter().filter_map(|guard| guard.policy.schedule()).collect();
+    let opening = |from| next_admission(&schedules, from).unwrap_or(from);
+    let date =
+        waits.not_before.map(|at| format!("the first opening from its date, {}", zone.show_ahead(opening(at), now)));
     let soak =
         if waits.soak().is_zero() { String::new() } else { format!(" and soak for {}", format_duration(waits.soak())) };
     let links = waits.after.iter().map(|link| format!("release {} to succeed{soak}", link.key()));

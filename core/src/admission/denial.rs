@@ -1,5 +1,6 @@
 //! A denial says why, until when, and what to do. It is a value until it is sent.
 
+use super::wording::hold_notice;
 use std::{fmt, sync::Arc};
 
 use kube::ResourceExt;
@@ -71,6 +72,10 @@ impl Denial {
                         .drops_restart()
                         .then(|| "Flux also undoes a kubectl rollout restart, which restarts the pods.".to_owned()),
                 );
+                if let Some(hold) = hold_notice(run, now) {
+                    lines.push(hold);
+                    return join(&lines);
+                }
                 lines.push(format!(
                     "It deploys what is newest by then. To keep it out: kubectl maint run hold {name}{flag}"
                 ));
@@ -283,7 +288,7 @@ fn override_command(review: &Review, verdict: &Verdict) -> String {
         return format!("kubectl maint override {}", shell_word(&format!("node/{node}")));
     }
     if let Some(object) = review.sync_object() {
-        return format!("kubectl maint override {}{}", shell_word(&object.reference()), namespace_flag(object.home()));
+        return format!("kubectl maint override {}{}", shell_word(&object.reference()), namespace_flag(target.home()));
     }
     // The name of Helm's next release Secret is of no use to anybody, and Helm goes on to change other objects.
     let whole_namespace = tool_advice(review, verdict).is_some()

@@ -40,6 +40,9 @@ impl DirectChange {
         };
         let object = tool.objects.first().map(|object| object.target.key()).unwrap_or_default();
         tool.add_namespaces(namespaces);
+        if let Some(command) = parts::way_past_failure(index, review, &target) {
+            tool.undo_command = command;
+        }
         // It takes over from the sync before it, whose rollouts may yet fail.
         for earlier in index
             .runs
@@ -74,7 +77,7 @@ impl DirectChange {
         (self.is_by_tool() || has_rollout)
             && index.replay_blocker != Some(ReplayBlocker::DenyOnly)
             && !is_full(index, &self.target)
-            && review.author.impersonation_headers().is_some()
+            && review.check_author().is_ok()
     }
 
     /// Whether an earlier try of the request has got the slots that it cannot do without, and at least one.

@@ -128,9 +128,9 @@ pub(super) fn sync_request(
 ) -> Option<SyncRequest> {
     let object = review.sender()?;
     verdict.holds_whole(object.gitops_tool()?, &review.author).then_some(())?;
-    let binds = |guard: &Guard| guard.policy.when_closed != WhenClosed::Warn;
+    let binds = |guard: &&Guard| guard.policy.when_closed != WhenClosed::Warn;
     let windows =
-        distinct(verdict.guards.iter().cloned().filter(binds)).into_iter().map(|guard| guard.policy).collect();
+        distinct(verdict.guards.iter().filter(binds).cloned()).into_iter().map(|guard| guard.policy).collect();
     let mut namespaces = namespaces.to_vec();
     // The sync may be about to create its destination.
     let can_store = |name: &String| index.namespaces.get(name).is_some_and(|known| !known.terminating);

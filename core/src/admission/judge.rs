@@ -170,7 +170,7 @@ impl Judge<'_> {
             }
             effects.extend(admitted::effects(index, review, verdict, now));
             if !verdict.overrides().is_empty() {
-                warnings.extend(wording::hotfix_warning(index.windows.catalog(), review, verdict, now));
+                warnings.extend(wording::hotfix_warning(index, review, verdict, now));
             }
         }
 
@@ -301,8 +301,7 @@ impl Judge<'_> {
             judgement.decision = Decision::Foretell(fate);
             return Ok(());
         }
-        let can_queue =
-            index.replay_blocker != Some(ReplayBlocker::DenyOnly) && review.author.impersonation_headers().is_some();
+        let can_queue = index.replay_blocker != Some(ReplayBlocker::DenyOnly) && review.check_author().is_ok();
         if let Some(request) = sync_request(index, review, verdict, namespaces).filter(|_| can_queue) {
             if !self.facts.has_turn {
                 return Err(Need::Turn(Box::new(request.object)));

@@ -1,5 +1,6 @@
 //! The requests that make up a tool's change, as its run keeps them.
 
+use crate::api::Target;
 use std::sync::Arc;
 
 use super::{
@@ -7,7 +8,7 @@ use super::{
     gitops::{Standing, is_on_record},
 };
 use crate::{
-    api::{Admitted, FollowedObject, MaintenanceRun, Revision, RunKind, Target, ToolChange},
+    api::{Admitted, FollowedObject, MaintenanceRun, Revision, RunKind, ToolChange},
     index::{Index, holders::guarded_namespaces},
     lifecycle::rollout,
     machine::RunState,
@@ -77,7 +78,8 @@ impl ToolPart {
             change.admitted = Some(Admitted { attempt: stored.progress().attempts, at: now });
             if let Some((.., begun)) = review.tool_change().filter(|_| review.starts_sync()) {
                 change.objects = begun.objects;
-                change.undo_command = begun.undo_command;
+                change.undo_command =
+                    way_past_failure(index, review, &stored.spec.target).unwrap_or(begun.undo_command);
             }
         } else if self.needs_turn && !(stored.facts().written && stored.state() == RunState::Running) {
             return Err(TooLate);
@@ -86,6 +88,16 @@ impl ToolPart {
         add_write(change, &windows, review);
         Ok((run.spec != stored.spec).then_some(run))
     }
+}
+
+/// If the commit that a sync of `target` replaces has failed too: the command that goes back to the one before that.
+pub(super) fn way_past_failure(index: &Index, review: &Review, target: &Target) -> Option<String> {
+    let deployed = review.deployed_commits().filter(|_| review.starts_sync())?;
+    let runs = index.runs.of(target).iter().filter(|entry| entry.is_signed).map(|entry| &entry.run);
+    let ended = runs.filter(|run| run.facts().written && run.state().is_finished());
+    let last = ended.max_by_key(|run| run.progress().started_at)?;
+    let is_live = last.state() == RunState::Failed && deployed == last.progress().tool.commit;
+    Some(last.spec.kind.tool().filter(|_| is_live)?.undo_command.clone())
 }
 
 /// The run of the Helm upgrade that the request belongs to.

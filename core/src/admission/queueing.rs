@@ -20,7 +20,7 @@ pub(super) fn check(index: &Index, review: &Review, verdict: &Verdict, now: Time
     if index.namespaces.get(review.target.home()).is_some_and(|namespace| namespace.terminating) {
         return Err(NotQueued::Terminating);
     }
-    review.author.impersonation_headers().map(drop).ok_or(NotQueued::Identity)
+    review.check_author()
 }
 
 /// Whether a dry run's change would be queued, as far as the index shows.

@@ -130,7 +130,7 @@ impl PayloadContext {
             Err(NotQueued::DenyOnly)
         } else if let Some(blocker) = index.replay_blocker.filter(|_| payload.sending.at_once) {
             Err(NotQueued::Storage(blocker.to_string()))
-        } else if let Some(link) = circle(index, target, &payload.sending.waits.after) {
+        } else if let Some(link) = circle(index, target, &payload.sending.waits) {
             Err(NotQueued::Circle(link.key()))
         } else if is_full(index, target) {
             Err(NotQueued::TooMany)

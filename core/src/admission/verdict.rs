@@ -1,5 +1,6 @@
 //! What the windows that guard a change say to it.
 
+use crate::text::shorten;
 use std::sync::Arc;
 
 use chrono::TimeDelta;
@@ -101,6 +102,8 @@ pub enum NotQueued {
     Terminating,
     #[error("the user's name or groups cannot be impersonated")]
     Identity,
+    #[error("this installation may not act as {0}, whom `install --replay-as` does not name")]
+    NotNamed(String),
     #[error("it is the replay of a run")]
     Replay,
     #[error("the run could not be stored: {0}")]
@@ -353,5 +356,13 @@ impl Review<'_> {
     /// Whether what this request changes may be kept in a run.
     pub fn may_be_stored(&self) -> bool {
         never_stored(self).is_none()
+    }
+
+    /// Whether the controller can act as the author.
+    pub fn check_author(&self) -> Result<(), NotQueued> {
+        if !self.is_replayable {
+            return Err(NotQueued::NotNamed(shorten(&self.author.username, 253)));
+        }
+        self.author.impersonation_headers().map(drop).ok_or(NotQueued::Identity)
     }
 }

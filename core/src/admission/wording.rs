@@ -4,10 +4,11 @@ use crate::{
     admission::{Cause, Hold, Verdict},
     api::{MaintenanceOverride, MaintenanceRun, Target, pacing::Wait},
     api_error::ApiError,
+    index::Index,
     machine::WindowState,
-    policy::{Catalog, Policy},
+    policy::Policy,
     queue::{
-        intake::withdrawal::restart_alone,
+        intake::{syncs::is_waiting, withdrawal::restart_alone},
         run_status::{marking_problem, unmarked_message},
     },
     review::{Operation, Review},
@@ -125,20 +126,32 @@ pub fn managed_warning(target: &Target, live: &serde_json::Value) -> Option<Stri
 }
 
 /// For a person's change that an override lets in, if some tool manages the object.
-pub(super) fn hotfix_warning(catalog: &Catalog, review: &Review, verdict: &Verdict, now: Time) -> Option<String> {
+pub(super) fn hotfix_warning(index: &Index, review: &Review, verdict: &Verdict, now: Time) -> Option<String> {
     let is_by_person =
         review.sender().is_none() && review.manager.as_deref().is_none_or(|it| verdict.may_replay(it).is_ok());
     let live = (is_by_person && review.operation == Operation::Update).then(|| review.old_object())??;
     let warning = managed_warning(&review.target, &live)?;
     let windows: Vec<&Policy> = verdict.guards.iter().map(|guard| &*guard.policy).collect();
-    Some(match catalog.next_admission(&windows, now).zip(windows.first()) {
-        _ if deployer_of(&live).is_none() => warning,
+    let Some(deployer) = deployer_of(&live) else { return Some(warning) };
+    let sync = Target { namespace: review.target.namespace.clone(), ..deployer };
+    let is_let_in = index.overrides_in(sync.home()).any(|found| found.names(&sync) && now < found.spec.until);
+    let opens = if is_let_in { Some(now) } else { index.windows.catalog().next_admission(&windows, now) };
+    Some(match opens.zip(windows.first()) {
         Some((opens, first)) if opens > now => {
             format!("{warning}. That is let in from {}", first.zone().show_ahead(opens, now))
         }
         Some(_) => format!("{warning}. That may come at any moment"),
         None => format!("{warning}. That is let in at the next opening"),
     })
+}
+
+/// For a sync whose queued run is on hold. Neither an opening nor an override lets it in.
+pub fn hold_notice(run: &MaintenanceRun, now: Time) -> Option<String> {
+    let why = shorten(run.hold(now).filter(|_| is_waiting(run))?.why, 200);
+    let (name, flag) = (run.name(), namespace_flag(run.spec.target.home()));
+    Some(harmless(&format!(
+        "Run {name} keeps the sync out ({why}). To let it go: kubectl maint run unhold {name}{flag}"
+    )))
 }
 
 /// For an admitted edit of a target that has a queued run.

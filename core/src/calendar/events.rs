@@ -88,10 +88,14 @@ pub fn occurrences(calendars: &[Component], zone: &Zone, range: Interval) -> Res
         for entry in calendar.children.iter().filter(|child| child.name != "VTIMEZONE") {
             let read = match editions.omission(entry) {
                 Some(omission) => Err(omission),
-                None if reader.lies_outside(entry) => Err(Omission::OutOfRange),
+
+                None if reader.lies_outside(entry, false) => Err(Omission::OutOfRange),
                 None => {
-                    entry.fault.clone().map_or(Ok(()), Err)?;
-                    reader.read(entry, editions.moved(entry)).map_err(|why| fault(entry, &why))?
+                    let read = || reader.read(entry, editions.moved(entry)).map_err(|why| fault(entry, &why));
+                    match entry.fault.clone().map_or_else(read, Err) {
+                        Err(_) if reader.lies_outside(entry, true) => Err(Omission::OutOfRange),
+                        read => read?,
+                    }
                 }
             };
             match read {
@@ -229,16 +233,51 @@ impl Point {
     }
 }
 
+/// A date or a time, whatever its zone.
+fn clock_of(text: &str) -> Option<NaiveDateTime> {
+    Some(Stamp::parse(text).ok()?.clock())
+}
+
 impl Reader<'_> {
     /// Whether the event is far from the range in any zone, so that nothing else that is wrong with it matters.
-    fn lies_outside(&self, event: &Component) -> bool {
-        let time = |name| Some(Stamp::parse(event.value(name)?).ok()?.clock().and_utc());
-        let Some(start) = time("DTSTART") else { return false };
-        let is_single = event.value("RRULE").is_none() && event.fault.is_none();
-        let is_over = is_single && time("DTEND").is_some_and(|end| end.max(start) + SLACK < self.range.start);
-        let reaches_others =
-            event.value("RDATE").is_some() || event.all("RECURRENCE-ID").any(|id| id.parameter("RANGE").is_some());
-        !reaches_others && (is_over || start > self.range.stop + SLACK)
+    /// Only if it `has_failed` is a rule that may still hold expanded, which reading it does anyway.
+    fn lies_outside(&mut self, event: &Component, has_failed: bool) -> bool {
+        let mut is_apart = || {
+            let start = clock_of(event.value("DTSTART")?)?;
+            let length = match (event.value("DTEND"), event.value("DURATION")) {
+                (Some(end), _) => clock_of(end)? - start,
+                (None, Some(duration)) => Length::parse(duration).ok()?.about(),
+                (None, None) => DAY,
+            };
+            let (from, to) = (self.range.start.naive_utc() - length.abs() - SLACK, self.range.stop.naive_utc() + SLACK);
+            let mut starts = vec![start];
+            for rule in event.all("RRULE").filter(|_| start <= to) {
+                let until =
+                    rule.value.split(';').find_map(|part| clock_of(part.to_ascii_uppercase().strip_prefix("UNTIL=")?));
+                if until.is_none_or(|until| from <= until) {
+                    starts.extend(
+                        has_failed
+                            .then(|| Rule::parse(&rule.value))?
+                            .ok()?
+                            .starts(start, from..=to, self.budget)
+                            .ok()?,
+                    );
+                }
+            }
+            for text in event.all("RDATE").flat_map(|dates| dates.value.split(',')) {
+                let (first, end) = text.split_once('/').unwrap_or((text, text));
+                let first = clock_of(first)?;
+                let last = clock_of(end).or_else(|| first.checked_add_signed(Length::parse(end).ok()?.about()))?;
+                starts.push(from.clamp(first, last.max(first)));
+            }
+            Some(starts.iter().all(|start| !(from..=to).contains(start)))
+        };
+        let is_later =
+            event.value("DTSTART").and_then(clock_of).is_some_and(|start| start > self.range.stop.naive_utc() + SLACK);
+        let reaches_others = event.all("RECURRENCE-ID").any(|id| id.parameter("RANGE").is_some());
+        // A line that could not be read may have been its end, or a rule.
+        !reaches_others
+            && ((is_later && event.value("RDATE").is_none()) || (event.fault.is_none() && is_apart() == Some(true)))
     }
 
     /// The event's occurrences in the range, or why it has none.

@@ -1,5 +1,6 @@
 //! Releases that wait for others: how far the other has come, going by its runs alone.
 
+use crate::api::Waits;
 use std::collections::HashSet;
 
 use chrono::TimeDelta;
@@ -20,14 +21,18 @@ const MOST_FOLLOWED: usize = 200;
 
 /// Where a link stands. It says nothing of the other run but how that has ended.
 #[derive(Debug, PartialEq)]
-pub enum LinkState {
+enum LinkState {
     Pending,
     Succeeded(Time),
     Broken(String),
 }
 
 /// The runs that have carried `link`, in order, and then those that came later.
-fn carriers<'a>(link: &Link, runs: impl Iterator<Item = &'a MaintenanceRun>) -> [Vec<&'a MaintenanceRun>; 2] {
+fn carriers<'a>(
+    link: &Link,
+    soak: TimeDelta,
+    runs: impl Iterator<Item = &'a MaintenanceRun>,
+) -> [Vec<&'a MaintenanceRun>; 2] {
     let mut runs: Vec<_> = runs.filter(|run| run_number(run) >= Some(link.number)).collect();
     runs.sort_by_key(|run| run_number(run));
     let (mut chain, mut later): (Vec<&MaintenanceRun>, _) = Default::default();
@@ -40,7 +45,7 @@ fn carriers<'a>(link: &Link, runs: impl Iterator<Item = &'a MaintenanceRun>) -> 
             Some(last) => {
                 !is_void
                     && undone_by(run).is_none()
-                    && hands_on_until(last).is_some_and(|end| run.spec.requested_at <= end)
+                    && hands_on_until(last, soak).is_some_and(|end| run.spec.requested_at <= end)
             }
         };
         if takes_over { &mut chain } else { &mut later }.push(run);
@@ -48,19 +53,24 @@ fn carriers<'a>(link: &Link, runs: impl Iterator<Item = &'a MaintenanceRun>) -> 
     [chain, later]
 }
 
-fn hands_on_until(run: &MaintenanceRun) -> Option<Time> {
+/// Until when a run that is sent takes the link over from `run`. What is replaced during its soak has not soaked.
+fn hands_on_until(run: &MaintenanceRun, soak: TimeDelta) -> Option<Time> {
+    if run.progress().outcome == Some(RunState::Succeeded) {
+        return Some(run.progress().finished_at? + soak).filter(|_| !soak.is_zero());
+    }
     let has_made_way =
         matches!(run.progress().reason?, Reason::LaterChange | Reason::TakenBack) || run.was_turned_back();
     Some(run.progress().finished_at? + SENT_AGAIN_WITHIN).filter(|_| has_made_way)
 }
 
-fn undone_by(run: &MaintenanceRun) -> Option<&str> {
+/// The run that `run` takes back.
+pub fn undone_by(run: &MaintenanceRun) -> Option<&str> {
     run.spec.kind.release()?.undoes.as_deref()
 }
 
-/// `runs` are those of the linked release, and `sent` is when the link was made.
-pub fn link_state<'a>(link: &Link, runs: impl Iterator<Item = &'a MaintenanceRun>, sent: Time, now: Time) -> LinkState {
-    let [chain, later] = carriers(link, runs);
+/// `sent` is when the link was made.
+fn link_state(index: &Index, link: &Link, soak: TimeDelta, sent: Time, now: Time) -> LinkState {
+    let [chain, later] = carriers(link, soak, runs_of(index, link));
     let Some(run) = chain.last() else {
         return if now < sent + SENT_AGAIN_WITHIN {
             LinkState::Pending
@@ -68,13 +78,14 @@ pub fn link_state<'a>(link: &Link, runs: impl Iterator<Item = &'a MaintenanceRun
             LinkState::Broken("its run has been deleted".into())
         };
     };
-    let undos = || later.iter().filter(|other| undone_by(other) == Some(run.name()));
+    let undos = || later.iter().filter(|other| chain.iter().any(|run| undone_by(other) == Some(run.name())));
     match run.progress().outcome.zip(run.progress().finished_at) {
+        _ if undone_by(run).is_some() => LinkState::Broken("it has been undone".into()),
         None => LinkState::Pending,
         Some(_) if undos().any(|undo| undo.facts().written) => LinkState::Broken("it has been undone".into()),
         Some(_) if undos().any(|undo| undo.progress().outcome.is_none()) => LinkState::Pending,
         Some((RunState::Succeeded, at)) => LinkState::Succeeded(at),
-        Some(_) if hands_on_until(run).is_some_and(|end| now < end) => LinkState::Pending,
+        Some(_) if hands_on_until(run, soak).is_some_and(|end| now < end) => LinkState::Pending,
         Some((outcome, _)) => LinkState::Broken(format!("its run ended {outcome}")),
     }
 }
@@ -94,18 +105,24 @@ fn runs_of<'a>(index: &'a Index, link: &Link) -> impl Iterator<Item = &'a Mainte
     all.iter().filter(|entry| entry.is_signed).map(|entry| &entry.run)
 }
 
-/// The first of `links` by which the release `own` would come to wait for itself.
-pub fn circle<'a>(index: &Index, own: &Target, links: &'a [Link]) -> Option<&'a Link> {
-    links.iter().find(|first| {
-        let (mut ahead, mut seen) = (vec![*first], HashSet::new());
-        while let Some(link) = ahead.pop().filter(|_| seen.len() < MOST_FOLLOWED) {
-            let [chain, _] = carriers(link, runs_of(index, link));
+/// Each link of `run`, with its soak.
+fn links_of(run: &MaintenanceRun) -> impl Iterator<Item = (&Link, TimeDelta)> {
+    run.waits().into_iter().flat_map(|waits| waits.after.iter().map(|link| (link, waits.soak())))
+}
+
+/// The first link of `waits` by which the release `own` would come to wait for itself.
+pub fn circle<'a>(index: &Index, own: &Target, waits: &'a Waits) -> Option<&'a Link> {
+    waits.after.iter().find(|first| {
+        let mut ahead = vec![(*first, waits.soak())];
+        let mut seen = HashSet::new();
+        while let Some((link, soak)) = ahead.pop().filter(|_| seen.len() < MOST_FOLLOWED) {
+            let [chain, _] = carriers(link, soak, runs_of(index, link));
             let Some(run) = chain.last().copied().filter(|run| run.state() == RunState::Queued) else { continue };
             if run.spec.target.key() == own.key() {
                 return true;
             }
             if seen.insert(run.uid()) {
-                ahead.extend(run.links());
+                ahead.extend(links_of(run));
             }
         }
         false
@@ -116,10 +133,10 @@ pub fn circle<'a>(index: &Index, own: &Target, links: &'a [Link]) -> Option<&'a 
 pub fn awaited(index: &Index, run: &MaintenanceRun, now: Time) -> Result<Vec<Awaited>, String> {
     let Some(waits) = run.waits() else { return Ok(Vec::new()) };
     let broken = |link: &Link, why: &str| format!("it was to follow release {}, and {why}", link.key());
-    if let Some(link) = circle(index, &run.spec.target, &waits.after) {
+    if let Some(link) = circle(index, &run.spec.target, waits) {
         return Err(broken(link, "that waits for this one"));
     }
-    let judge = |link: &Link| match link_state(link, runs_of(index, link), run.spec.requested_at, now) {
+    let judge = |link: &Link| match link_state(index, link, waits.soak(), run.spec.requested_at, now) {
         LinkState::Pending => Ok(Awaited::pending(link)),
         LinkState::Succeeded(at) => Ok(Awaited { release: link.key(), ready_at: Some(at + waits.soak()) }),
         LinkState::Broken(why) => Err(broken(link, &why)),
@@ -129,9 +146,9 @@ pub fn awaited(index: &Index, run: &MaintenanceRun, now: Time) -> Result<Vec<Awa
 
 /// The UIDs of the runs that must be kept, because unfinished ones go by them.
 pub fn linked_runs(index: &Index) -> HashSet<&str> {
-    let links = index.runs.unfinished().filter(|entry| entry.is_signed).flat_map(|entry| entry.run.links());
-    let needed = |link| {
-        let [chain, _] = carriers(link, runs_of(index, link));
+    let links = index.runs.unfinished().filter(|entry| entry.is_signed).flat_map(|entry| links_of(&entry.run));
+    let needed = |(link, soak)| {
+        let [chain, _] = carriers(link, soak, runs_of(index, link));
         chain
     };
     links.flat_map(needed).map(MaintenanceRun::uid).collect()

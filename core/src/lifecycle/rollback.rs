@@ -67,6 +67,8 @@ impl ActiveRun {
         }
         let is_undoable =
             matches!(self.run.spec.kind, RunKind::Change | RunKind::Release(_)) || self.may_undo_direct(context);
+        // Helm has rolled its own upgrade back.
+        let is_undoable = is_undoable && self.run.helm_upgrade().is_none();
         let is_possible = is_undoable && self.is_trusted && !self.is_local && !self.is_deleted;
         if !is_possible || !self.wants_rollback(&context.observed.windows) {
             return self.end(reason, cause);

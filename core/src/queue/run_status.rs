@@ -1,5 +1,6 @@
 //! How a run's status is changed, and the messages that it holds.
 
+use crate::time::rfc3339;
 use chrono::TimeDelta;
 
 use crate::{
@@ -55,11 +56,14 @@ pub fn reached(before: &RunStatus, after: &RunStatus) -> Option<RunState> {
 /// The message of a run that waits or is Blocked.
 pub fn waiting_message(run: &MaintenanceRun) -> String {
     let windows = run.spec.windows.join(", ");
+    let links = run.links().iter().map(|link| format!(", after release {}", link.key()));
+    let date = run.waits().and_then(|waits| waits.not_before).map(|at| format!(", not before {}", rfc3339(at)));
+    let order: String = links.chain(date).collect();
     match (run.spec.kind.not_queued(), &run.spec.replaces) {
         _ if run.starts_at_once() => "it is about to start".to_owned(),
         (Some(why), _) => format!("denied by window {windows} and not queued: {why}"),
-        (_, Some(old)) => format!("waits for window {windows}; supersedes run {} by {}", old.run, old.author),
-        _ => format!("waits for window {windows}"),
+        (_, Some(old)) => format!("waits for window {windows}{order}; supersedes run {} by {}", old.run, old.author),
+        _ => format!("waits for window {windows}{order}"),
     }
 }
 

@@ -203,6 +203,10 @@ impl Payload {
             let data = Some([(field.to_owned(), ByteString(bytes.to_vec()))].into());
             Secret { metadata, data, type_: Some(type_.into()), ..Secret::default() }
         };
+        // Before anything is copied or compressed.
+        if self.items.iter().map(|item| item.manifest.len()).sum::<usize>() > MAX_BYTES {
+            return Err(PayloadError::TooLong);
+        }
         let (mut main, mut annexes, mut room) = (self.clone(), Vec::new(), MAX_BYTES);
         for namespace in annex_namespaces(home, self.items.iter().map(|item| (&item.target, item.change))) {
             let mut annex = Annex { salt: digest([self.salt.as_str(), &namespace]), items: BTreeMap::new() };

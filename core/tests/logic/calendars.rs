@@ -199,3 +199,29 @@ fn what_feeds_say_beside_the_standard_is_heeded() {
     let bytes = [before.as_bytes(), b"SUMMARY:\xe2\x82\r\n \xac \xc3\r\n\t\xa4", after.as_bytes()].concat();
     assert_eq!(freezes(str::from_utf8(&Calendar::mend_folds(&bytes)).unwrap()), ["03-01 09:00 03-01 10:00 € ä"]);
 }
+
+#[test]
+fn whatever_is_wrong_with_an_event_that_cannot_touch_the_range_is_ignored() {
+    let start = |year: u32| format!("DTSTART;TZID=Nowhere:{year}0304T100000");
+    for rest in [
+        "DURATION:PT1H",
+        "LOCATION:x",
+        "RRULE:FREQ=WEEKLY;UNTIL=20200101T000000Z",
+        "RRULE:FREQ=SOMETIMES;UNTIL=20200101",
+        "RRULE:FREQ=DAILY;COUNT=5",
+        "RDATE:20190401T100000,20300401T100000/PT1H",
+        "EXRULE:FREQ=DAILY",
+        "EXDATE:never",
+    ] {
+        assert_eq!(freezes(&event(&format!("{}|{rest}", start(2019)))), [""; 0], "{rest}");
+    }
+    for rest in [
+        "DURATION:P3000D",
+        "RRULE:FREQ=YEARLY",
+        "RRULE:FREQ=YEARLY;COUNT=9",
+        "RDATE:20270401T100000",
+        "RDATE:20260401T100000/20280401T100000",
+    ] {
+        assert!(import(&event(&format!("{}|{rest}", start(2019)))).unwrap_err().contains("Nowhere"), "{rest}");
+    }
+}

@@ -62,7 +62,11 @@
       {{- /* Two replicas cannot share a node, so an upgrade must not wait for room for one more. */}}
       {{- $_ := set $object.spec.strategy "rollingUpdate" (dict "maxUnavailable" 1 "maxSurge" 0) }}
     {{- end }}
-    {{- include "maint.set" (list $template.metadata (dict "annotations" $values.podAnnotations)) }}
+    {{- $annotations := deepCopy ($values.podAnnotations | default dict) }}
+    {{- with $values.replayAs }}
+      {{- $_ := set $annotations "kubemaint.dev/replay-as" (toJson .) }}
+    {{- end }}
+    {{- include "maint.set" (list $template.metadata (dict "annotations" $annotations)) }}
     {{- include "maint.set" (list $template.spec (dict
       "affinity" $values.affinity
       "imagePullSecrets" $values.imagePullSecrets

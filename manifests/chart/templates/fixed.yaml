@@ -1,6 +1,6 @@
 {{- /* Objects that values can only leave out. files/ links to the manifests, so that there is one copy of each. */ -}}
 {{- $files := list "base/policy.yaml" "base/rbac.yaml" "base/roles.yaml" "base/webhook.yaml" }}
-{{- if not .Values.denyOnly }}
+{{- if not (or .Values.denyOnly .Values.replayAs) }}
   {{- $files = append $files "impersonation.yaml" }}
 {{- end }}
 {{- if .Values.tls.certManager }}

@@ -1,5 +1,6 @@
 //! Turns what `check`, `wait` and `override` are asked about into something that can be judged.
 
+use kube::api::{ListParams, ObjectMeta};
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, TryStreamExt, stream};
@@ -93,7 +94,9 @@ impl Cluster {
                     .relocate(kind, Target { labels: live.metadata.labels.unwrap_or_default(), ..target })
                     .await;
             }
-            // A team names a sync in its own namespace, and cannot see the object.
+            // A denial names a sync in a namespace that it deploys to.
+            Ok(None) if let Some(all) = self.sync_from_elsewhere(kind, &target).await => return Ok(all),
+            // A team cannot see the object.
             Ok(None) | Err(Failure::Refused(_))
                 if target.gitops_tool().is_some() && self.has_sync_run(&target).await =>
             {
@@ -106,6 +109,26 @@ impl Cluster {
         let place = target.namespace.as_ref().map(|namespace| format!(" in {namespace}")).unwrap_or_default();
         self.warn(format!("{}{place} {caveat}, so it is taken to have no labels", target.reference()));
         Ok(vec![target])
+    }
+
+    /// The sync with the name of `target` that deploys to its namespace, in each namespace in which that counts.
+    async fn sync_from_elsewhere(&self, kind: &Kind, target: &Target) -> Option<Vec<Target>> {
+        target.gitops_tool()?;
+        let named = ListParams::default().fields(&format!("metadata.name={}", target.name));
+        for ObjectMeta { namespace, labels, .. } in self
+            .call(self.dynamic(&kind.resource, None).list_metadata(&named))
+            .await
+            .ok()?
+            .into_iter()
+            .map(|it| it.metadata)
+        {
+            let own = Target { namespace, labels: labels.unwrap_or_default(), ..target.clone() };
+            let places = self.relocate(kind, own).await.ok()?;
+            if places.iter().any(|place| place.namespace == target.namespace) {
+                return Some(places);
+            }
+        }
+        None
     }
 
     async fn has_sync_run(&self, target: &Target) -> bool {

@@ -1,10 +1,14 @@
 //! `doctor`.
 
+use crate::installation::IMPERSONATION_ROLE;
+use k8s_openapi::api::rbac::v1::{ClusterRole, PolicyRule, Role};
+use kube::api::ListParams;
+use maint_core::reach::Reach;
 use std::collections::BTreeSet;
 
 use futures::{StreamExt, future::try_join_all, stream};
 use k8s_openapi::{
-    api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec},
+    api::authorization::v1::{SubjectAccessReview, SubjectAccessReviewSpec},
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
 };
 use kube::api::{ApiResource, Patch, PostParams};
@@ -105,7 +109,7 @@ async fn observe(cluster: &Cluster) -> Result<Observations> {
         replicas,
         cluster.controller(),
         probe,
-        may_impersonate(cluster),
+        reach(cluster),
         cluster.find(api_services.get(API_SERVICE)),
     );
     let mut network_policies = Vec::new();
@@ -155,18 +159,35 @@ async fn guarded_definitions(cluster: &Cluster, windows: &[Window]) -> Result<Ve
     Ok(found.into_iter().flatten().map(|definition| json!(definition)).collect())
 }
 
-async fn may_impersonate(cluster: &Cluster) -> Result<bool> {
-    let right =
-        ResourceAttributes { verb: Some("impersonate".into()), resource: Some("users".into()), ..Default::default() };
-    let spec = SubjectAccessReviewSpec {
-        user: Some(CONTROLLER_USER.into()),
-        resource_attributes: Some(right),
-        ..Default::default()
+/// With those whom the installation's own roles name.
+async fn reach(cluster: &Cluster) -> Result<(Reach, Vec<String>)> {
+    for (reach, right) in Reach::tests() {
+        let spec = SubjectAccessReviewSpec {
+            user: Some(CONTROLLER_USER.into()),
+            resource_attributes: Some(right),
+            ..Default::default()
+        };
+        let review = SubjectAccessReview { spec, ..Default::default() };
+        let answer = cluster.call(cluster.all().create(&PostParams::default(), &review)).await?;
+        if answer.status.is_some_and(|status| status.allowed) {
+            return Ok((reach, if reach == Reach::Named { named(cluster).await? } else { Vec::new() }));
+        }
+    }
+    Ok((Reach::Nobody, Vec::new()))
+}
+
+async fn named(cluster: &Cluster) -> Result<Vec<String>> {
+    let names = |rules: Option<Vec<PolicyRule>>| {
+        rules.into_iter().flatten().flat_map(|rule| rule.resource_names.unwrap_or_default())
     };
-    let review = SubjectAccessReview { spec, ..Default::default() };
-    Ok(cluster
-        .call(cluster.all().create(&PostParams::default(), &review))
-        .await?
-        .status
-        .is_some_and(|status| status.allowed))
+    let users = cluster.find(cluster.all::<ClusterRole>().get(IMPERSONATION_ROLE)).await?;
+    let roles = cluster
+        .call(cluster.all::<Role>().list(&ListParams::default().fields(&format!("metadata.name={IMPERSONATION_ROLE}"))))
+        .await?;
+    let accounts = roles.into_iter().flat_map(|Role { metadata, rules }| {
+        names(rules).map(move |name| {
+            format!("system:serviceaccount:{}:{name}", metadata.namespace.as_deref().unwrap_or_default())
+        })
+    });
+    Ok(names(users.and_then(|role| role.rules)).chain(accounts).collect())
 }

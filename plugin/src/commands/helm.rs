@@ -70,6 +70,9 @@ pub struct Upgrade {
     #[arg(long)]
     reset_values: bool,
 
+    /// Always so: Helm rolls a failed upgrade back
+    #[arg(long, alias = "rollback-on-failure")]
+    atomic: bool,
     /// An image that has helm and sh [default: that of `install --helm-image`]
     #[arg(long, value_parser = values::image)]
     image: Option<String>,

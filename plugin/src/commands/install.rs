@@ -1,6 +1,8 @@
 //! `install`.
 
-use std::time::Duration;
+use k8s_openapi::api::core::v1::Namespace;
+use maint_core::{api::Author, names::SYSTEM_NAMESPACE, problem::BadValue, text::printable};
+use std::{collections::BTreeSet, time::Duration};
 
 use chrono::TimeDelta;
 use clap::ArgAction;
@@ -38,6 +40,9 @@ const POLL: Duration = Duration::from_millis(250);
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   kubectl maint install --image registry.example.com/maint-webhook:0.1.0
+  # Act only as one CI account
+  kubectl maint install --replay-as system:serviceaccount:ci:deployer
+
   # Without the right to impersonate: changes are denied, never queued
   kubectl maint install --deny-only
   # The manifests, to read or to keep in Git; this needs no cluster
@@ -50,6 +55,23 @@ pub struct Args {
     #[arg(long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, require_equals = true,
         default_missing_value = "true", value_parser = values::boolean)]
     deny_only: Option<bool>,
+    /// Let the controller act only as this user or system:serviceaccount:NAMESPACE:NAME; can be repeated, and '' is
+    /// anybody. An upgrade keeps them
+    #[arg(long, value_name = "SUBJECT", value_parser = |input: &str| values::or_none(input, subject))]
+    replay_as: Option<Vec<String>>,
+
+    /// Add a NetworkPolicy that lets only this range, the API server's, reach admission; can be repeated, and '' removes it
+    #[arg(long, value_name = "CIDR", value_parser = |input: &str| values::or_none(input, range))]
+    network_policy: Option<Vec<String>>,
+
+    /// Accept only callers whose certificate is from a CA in ca.crt of this ConfigMap in maint-system; '' for any
+    #[arg(long, value_name = "CONFIGMAP", value_parser = |input: &str| values::or_none(input, values::name))]
+    client_ca: Option<String>,
+
+    /// The common name that such a certificate must have; can be repeated, and '' is any
+    #[arg(long, value_name = "NAME")]
+    client_name: Option<Vec<String>>,
+
     /// Use the nodes' network, for an API server that cannot reach pods; an upgrade keeps this choice
     #[arg(long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, require_equals = true,
         default_missing_value = "true", value_parser = values::boolean)]
@@ -91,6 +113,29 @@ pub struct Args {
     output: Output,
 }
 
+fn subject(input: &str) -> Result<String, BadValue> {
+    let name = input.trim();
+    let account = Author { username: name.to_owned(), ..Author::default() }.service_account();
+    let is_account =
+        account.is_some_and(|(namespace, name)| values::name(&namespace).is_ok() && values::name(&name).is_ok());
+    let is_user = !name.starts_with("system:serviceaccount") && !name.contains('*') && printable(name) == name;
+    (is_account || is_user)
+        .then(|| name.to_owned())
+        .ok_or_else(|| BadValue::new(input, "is neither a user's name nor system:serviceaccount:NAMESPACE:NAME"))
+}
+
+fn range(input: &str) -> Result<String, BadValue> {
+    let range = input
+        .trim()
+        .parse::<ipnet::IpNet>()
+        .map_err(|_| BadValue::new(input, "is not a range such as 192.0.2.0/28"))?;
+    Ok(range.trunc().to_string())
+}
+
+fn without_blanks(given: &[String]) -> Vec<String> {
+    given.iter().filter(|text| !text.is_empty()).cloned().collect()
+}
+
 impl Args {
     pub async fn run(self, flags: &Flags) -> Result<Answer> {
         if self.dry_run.is_some() {
@@ -101,13 +146,25 @@ impl Args {
         }
         let cluster = Cluster::connect(flags)?;
         let live = cluster.own_deployment("upgrade").await?;
-        let options = self.options(live.and_then(|deployment| Options::of(&json!(deployment))))?;
+        let live = live.and_then(|deployment| Options::of(&json!(deployment)));
+        let (options, earlier) =
+            (self.options(live.clone())?, installation::extras(&live.unwrap_or_else(Options::shipped)));
+        let parts = installation::parts(&options);
+        for namespace in
+            parts.iter().filter_map(Part::namespace).filter(|name| *name != SYSTEM_NAMESPACE).collect::<BTreeSet<_>>()
+        {
+            if cluster.find(cluster.all::<Namespace>().get_metadata(namespace)).await?.is_none() {
+                return Err(Failure::Input(format!(
+                    "--replay-as names a service account in namespace {namespace}, which does not exist"
+                )));
+            }
+        }
         terminal::say(Line::new(Tone::Strong, format!("Installing {} into context {}", options.image, cluster.label)))?;
-        for part in installation::parts(&options) {
-            let what = apply(&cluster, &part).await?;
+        for part in &parts {
+            let what = apply(&cluster, part).await?;
             terminal::say(format!("{} {what}", part.reference()))?;
         }
-        for part in installation::impersonation().iter().rev().filter(|_| options.is_deny_only()) {
+        for part in earlier.iter().rev().filter(|old| !parts.iter().any(|part| part.is_same_object(old))) {
             if cluster.remove(part).await? {
                 terminal::say(format!("{} deleted", part.reference()))?;
             }
@@ -142,6 +199,30 @@ impl Args {
             options.set("--history-days=", Some(days.to_string()));
         }
         options.host_network = self.host_network.unwrap_or(options.host_network);
+        if let Some(named) = &self.replay_as {
+            options.replay_as = without_blanks(named);
+        }
+        if let Some(ranges) = &self.network_policy {
+            options.api_server_ranges = without_blanks(ranges);
+        }
+        if let Some(name) = &self.client_ca {
+            options.set_client_ca(Some(name.clone()).filter(|name| !name.is_empty()));
+        }
+        if let Some(names) = self.client_name.as_deref().map(without_blanks) {
+            if !names.is_empty() && !options.has_client_ca() {
+                return Err(Failure::Input("--client-name needs --client-ca".into()));
+            }
+            options.set("--client-name=", names);
+        }
+        if options.host_network && !options.api_server_ranges.is_empty() {
+            return Err(Failure::Input(
+                "a NetworkPolicy does not protect pods on the nodes' network; choose one".into(),
+            ));
+        } else if options.is_deny_only() && self.replay_as.is_some() && !options.replay_as.is_empty() {
+            return Err(Failure::Input(
+                "a deny-only installation acts as nobody; add --deny-only=false to --replay-as".into(),
+            ));
+        }
         for (port, number) in [(Port::Admission, self.port), (Port::Admin, self.admin_port)] {
             if let Some(number) = number {
                 options.set_port(port, number);

@@ -97,6 +97,10 @@ impl Args {
                 target.home()
             ));
         }
+        if target.gitops_tool().is_some() {
+            let runs = cluster.runs(Some(target.home())).await.unwrap_or_default();
+            Inputs { runs: &runs, ..inputs }.hold_on(subject, cluster.now()).into_iter().for_each(terminal::warn);
+        }
         let named =
             OverrideTarget { group: Some(target.group.clone()), kind: target.kind.clone(), name: target.name.clone() };
         let spec = OverrideSpec {

@@ -1,10 +1,12 @@
 //! `uninstall`.
 
+use crate::installation::Options;
 use futures::{StreamExt, stream};
 use maint_core::{
     api::{MaintenanceRun, Mode, RunSpec},
     names::{COMPONENT, GROUP, SYSTEM_NAMESPACE},
 };
+use serde_json::json;
 
 use crate::{
     cluster::Cluster,
@@ -42,9 +44,11 @@ pub struct Args {
 impl Args {
     pub async fn run(self, flags: &Flags) -> Result<Answer> {
         let cluster = Cluster::connect(flags)?;
-        cluster.own_deployment("uninstall").await?;
-        let (kept, running): (Vec<Part>, Vec<Part>) =
-            self.parts().into_iter().partition(|part| KEPT.contains(&part.kind()));
+        let live = cluster.own_deployment("uninstall").await?.and_then(|deployment| Options::of(&json!(deployment)));
+        let (kept, running): (Vec<Part>, Vec<Part>) = self
+            .parts(&live.unwrap_or_else(Options::shipped))
+            .into_iter()
+            .partition(|part| KEPT.contains(&part.kind()));
         let mut found = self.delete(&cluster, &running).await?;
         if self.purge {
             // The controller has lost its rights by now, so it marks nothing again.
@@ -105,9 +109,9 @@ impl Args {
 
     /// The webhook configuration and the APIService go first, so that neither is ever left without a webhook.
     /// What the controller makes for itself goes after its rights, so that it cannot make them again.
-    fn parts(&self) -> Vec<Part> {
+    fn parts(&self, options: &Options) -> Vec<Part> {
         let mut parts: Vec<Part> =
-            installation::impersonation().into_iter().chain(installation::base()).rev().collect();
+            installation::extras(options).into_iter().chain(installation::base()).rev().collect();
         parts.push(Part::new("coordination.k8s.io/v1", "Lease", SYSTEM_NAMESPACE, COMPONENT));
         parts.push(Part::new("v1", "Secret", SYSTEM_NAMESPACE, "maint-webhook-tls"));
         parts.retain(|part| self.purge || !KEPT.contains(&part.kind()));

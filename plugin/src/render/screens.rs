@@ -414,7 +414,7 @@ fn doctor_with_much_to_mend() {
             Echo { build: Build::this(false), time: time(EVENING), trusted: false },
             TimeDelta::seconds(90),
         ))),
-        impersonates: Ok(false),
+        impersonates: Ok(Default::default()),
         tested: None,
         api_service: Ok(None),
     });

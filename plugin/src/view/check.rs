@@ -50,7 +50,7 @@ pub enum Extent {
 pub struct Inputs<'a> {
     pub windows: &'a [Window],
     pub overrides: &'a [MaintenanceOverride],
-    /// Needed only where direct changes are paced.
+    /// Needed only for a sync, and where direct changes are paced.
     pub runs: &'a [MaintenanceRun],
     pub user: &'a Author,
 }
@@ -173,6 +173,11 @@ impl Inputs<'_> {
         let find = |subject: &Subject| {
             let index = if subject.namespace_labels.is_some() { &exact } else { &widened };
             let (own, fate) = subject.judge(index, self.user, caller, at);
+            if let Some(hold) = self.hold_on(subject, at) {
+                let held = finding(subject, &own, None, false, at);
+                let (admitted, verdict, cause) = (false, Decision::Denied, "its run is on hold".into());
+                return Finding { admitted, verdict, reason: hold, cause, next_open: None, opens: None, ..held };
+            }
             let upgrade = subject.helm_upgrade(index.windows.catalog(), self.user);
             let upgrade = upgrade.map(|(secret, guards)| judge_any_change(index, &secret, guards, caller, at));
             match upgrade.filter(|upgrade| {
@@ -184,6 +189,12 @@ impl Inputs<'_> {
         };
         let results: Vec<Finding> = subjects.iter().map(find).collect();
         Check { at: rfc3339(at), admitted: results.iter().all(|finding| finding.admitted), results }
+    }
+
+    /// What to say if `subject` is a sync whose run is on hold.
+    pub fn hold_on(&self, subject: &Subject, at: Time) -> Option<String> {
+        let mut own = self.runs.iter().filter(|run| run.spec.target.key() == subject.target.key());
+        own.find_map(|run| wording::hold_notice(run, at))
     }
 
     /// Whether a closed window would still hold a Helm upgrade under an override of `subject` alone.

@@ -1,5 +1,6 @@
 //! The benchmarks. `docs/performance.md` says what each figure means.
 
+mod commands;
 mod defaults;
 mod load;
 mod peers;
@@ -31,6 +32,8 @@ pub enum Part {
     Releases,
     /// 1,000 namespaces with a window each, and a flood of warnings
     Teams,
+    /// Each command of the plugin, beside one window and beside 1,000 namespaces and 5,000 runs
+    Commands,
 }
 
 /// Runs the given parts, or all, each on a control plane of its own.
@@ -50,6 +53,7 @@ pub fn run(parts: &[Part]) {
             Part::Requests => requests::run(&cluster),
             Part::Queue => queue::run(&cluster),
             Part::Teams => teams::run(&cluster),
+            Part::Commands => commands::run(&cluster),
             Part::Releases => releases::run(&cluster),
         }
     }

@@ -260,3 +260,36 @@ fn the_chart_refuses_what_could_not_work() {
         }
     }
 }
+
+#[test]
+fn the_named_authors_the_network_policy_and_the_client_certificate_are_the_same_by_every_way_to_install() {
+    let flags = "--replay-as alice --replay-as system:serviceaccount:ci:deployer --network-policy 192.0.2.0/28 --client-ca callers --client-name kube-apiserver";
+    let mut expected = objects(
+        &Shell::new(&[maint_tests::built(), tools("control-plane")])
+            .run(&format!("kubectl maint install --dry-run -o yaml {flags}"))
+            .ok(),
+    );
+    expected.get_mut(DEPLOYMENT).unwrap()["metadata"]
+        .as_object_mut()
+        .unwrap()
+        .remove("annotations")
+        .expect("its note of the ranges");
+    let values = json!({
+        "replayAs": ["alice", "system:serviceaccount:ci:deployer"],
+        "networkPolicy": {"enabled": true, "apiServer": [{"ipBlock": {"cidr": "192.0.2.0/28"}}]},
+        "clientCertificate": {"caConfigMap": "callers", "names": ["kube-apiserver"]},
+    });
+    // The plugin spells the numbers of a schema in another way, and no option changes a CRD.
+    let is_definition = |key: &String| key.starts_with("CustomResourceDefinition/");
+    expected.retain(|key, _| !is_definition(key));
+    for helm in HELMS {
+        let mut rendered = chart(helm, &values);
+        rendered.retain(|key, _| !is_definition(key));
+        assert_same(&rendered, expected.clone());
+    }
+
+    let role = "ClusterRole/maint-webhook-impersonate";
+    assert_eq!(kustomized("manifests", &["replay-as"], &json!([]))[role]["rules"], json!([expected[role]["rules"][0]]));
+    let example = objects(&fs::read_to_string(repository().join("manifests/examples/replay-as.yaml")).unwrap());
+    assert!(example.len() == 2 && example.iter().all(|(key, object)| expected[key] == *object), "{example:#?}");
+}

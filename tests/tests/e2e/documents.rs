@@ -75,6 +75,7 @@ fn the_api_server_takes_every_example_window() {
     let examples = files("manifests/examples", "yaml").into_iter().map(|(_, text)| text);
     let manifests: Vec<String> = pages().into_iter().flat_map(blocks).chain(examples).collect();
     assert!(manifests.len() >= 6);
+    Cluster::shared().shell.feed("kubectl apply -f -", "{apiVersion: v1, kind: Namespace, metadata: {name: ci}}").ok();
     for manifest in manifests {
         Cluster::shared().shell.feed("kubectl apply --dry-run=server --validate=strict -f -", manifest).ok();
     }
@@ -110,6 +111,20 @@ fn stored_objects_load_whole() {
     }
     // No released version has stored a record as an object.
     assert_eq!(kinds.len(), definitions().len() - 1, "some kind has no stored object");
+}
+
+#[test]
+fn a_stored_record_of_a_held_sync_is_a_queued_run_of_its_object() {
+    for set in ["2026-12", "2026-12-29", "2027-01"] {
+        let text = fs::read(repository().join(format!("tests/data/stored/{set}/run-to-wake.json"))).unwrap();
+        let run = migrate::run(serde_json::from_slice(&text).unwrap());
+        let object = run.sync_object().unwrap();
+        assert_eq!(
+            (run.state().to_string(), object.home()),
+            ("Queued".into(), &*run.spec.kind.wake().unwrap().namespace),
+            "{set}"
+        );
+    }
 }
 
 #[test]

@@ -58,9 +58,10 @@ fn forty_syncs_with_two_slots_a_freeze_and_a_killed_leader() {
     // A Deployment rolls from its write until it is complete, or its run has failed.
     let mut most = 0;
     let mut ended = || {
-        let failed: BTreeSet<String> = runs()
-            .iter()
-            .filter(|run| run["status"]["reason"].is_string())
+        let all = runs();
+        let reasons = || all.iter().filter(|run| run["status"]["reason"].is_string());
+        let failed: BTreeSet<String> = reasons()
+            .filter(|run| run["status"]["reason"] != "RolledOut")
             .map(|run| run["metadata"]["namespace"].to_string())
             .collect();
         let rolls = |one: &&Value| {
@@ -69,11 +70,11 @@ fn forty_syncs_with_two_slots_a_freeze_and_a_killed_leader() {
                 && one["status"]["availableReplicas"] == 1;
             let has_failed = one["status"].to_string().contains("ProgressDeadlineExceeded")
                 || failed.contains(&one["metadata"]["namespace"].to_string());
-            !is_complete && !has_failed
+            one["metadata"]["name"] == "web" && !is_complete && !has_failed
         };
         most = most.max(cluster.api.list("/apis/apps/v1/deployments").iter().filter(rolls).count());
         assert!(most <= 2, "{most} roll at once");
-        failed.len()
+        reasons().count()
     };
     set(json!({}));
     eventually_within(minutes(5), "a quarter", || (ended() >= 10).then_some(()));

@@ -148,9 +148,6 @@ fn costly_payloads(namespace: &str) -> Vec<(Value, Option<&'static str>)> {
 #[test]
 fn ten_users_with_the_costliest_payloads_exhaust_no_replica_and_delay_no_other_team() {
     let node = Node::installed();
-    // The users and the API server share this node's two cores with the replicas, as they would not in a cluster.
-    node.kubectl("set resources deploy/maint-webhook -n maint-system --requests cpu=500m").ok();
-    node.await_serving();
     for namespace in ["costly", "bystander"] {
         node.namespace(namespace);
     }
@@ -169,7 +166,8 @@ fn ten_users_with_the_costliest_payloads_exhaust_no_replica_and_delay_no_other_t
             // On machines of their own, ten of these would take no processor time from the API server.
             let said = shell.feed(&format!("nice kubectl create -f - -n costly --as user-{user}"), payload).stderr;
             let is_busy = said.contains("is busy with other large releases") && *refusal != Some(TOO_LONG);
-            assert!(is_busy || said.contains(refusal.unwrap_or(QUEUED)), "after {:?}: {said}", began.elapsed());
+            let is_clear = is_busy || said.contains(refusal.unwrap_or(QUEUED));
+            assert!(is_clear && began.elapsed() < Duration::from_secs(10), "after {:?}: {said}", began.elapsed());
             if !said.contains(QUEUED) {
                 slowest_refusal = slowest_refusal.max(began.elapsed());
             }

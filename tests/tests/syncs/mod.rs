@@ -146,6 +146,11 @@ impl Scene {
         self.tool.until(what, holds);
     }
 
+    /// Ends a step of the recording whose requests change nothing that could be waited for.
+    fn await_requests(&self, what: &str) {
+        self.tool.until(what, || true);
+    }
+
     fn runs(&self) -> Vec<Value> {
         [&self.team, &self.second].into_iter().flat_map(Team::runs).collect()
     }

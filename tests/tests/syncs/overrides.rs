@@ -17,7 +17,7 @@ fn an_override_for_a_hotfix_lets_no_controller_in(kind: Kind) {
     let warning = team.alice("set image deploy/web app=hotfix").warns(&format!("{kind:?} {}", team.name));
     assert!(warning.contains("will undo this") && warning.contains("That is let in from"), "{warning}");
     scene.tool.poke(&team.name);
-    scene.until("its retry", || true);
+    scene.await_requests("its retry");
     assert_eq!((settings(team), team.image("web")), (Some(1), "hotfix".into()));
     assert_eq!(team.run(&run)["status"]["state"], "Queued");
 
@@ -45,6 +45,11 @@ fn the_commands_of_a_denial_hold_a_sync_and_let_it_in(kind: Kind) {
     scene.retry_denied(team, "lets this sync in when its run has its turn");
     assert_eq!(version(team), Some(1));
 
+    let keeps = format!("Run {run} keeps the sync out");
+    assert!(scene.live(team)["status"].to_string().contains(&keeps));
+    let check = team.alice(&format!("maint check {}/{}", kind.word(), team.name));
+    assert!(check.code == 1 && check.stdout.contains(&keeps), "{}", check.stdout);
+    team.alice(&format!("maint run cancel {run}")).fails("stays on hold");
     scene.close();
     team.admin(&format!("maint run unhold {run}")).ok();
     // The command waits for the sync to begin.
@@ -68,16 +73,14 @@ fn argo_cd_syncs_by_hand_after_the_override_that_its_denial_prints() {
     scene.cluster().api.must("PATCH", &scene.kind.path(&team.name), &json!({"spec": {"syncPolicy": null}}));
     scene.close();
     scene.push(team, &service(team, 2));
-    let (sync, command) = (
-        format!("argocd app sync {}", team.name),
-        format!("kubectl maint override application/{} -n argocd", team.name),
-    );
+    let (sync, command) =
+        (format!("argocd app sync {}", team.name), format!("kubectl maint override application/{0} -n {0}", team.name));
 
     if let Some(output) = scene.tool.argocd(&sync) {
         let denial = output.fails("The sync has not begun. Start it again");
         assert!(denial.contains(&format!("{command} --for 30m --reason WHY")), "{denial}");
     }
-    scene.until("the denial", || true);
+    scene.await_requests("the denial");
     assert_eq!((version(team), scene.runs().len()), (Some(1), 0));
     scene.cluster().shell.run(&format!("{command} --for 30m --reason WHY")).ok();
     scene.tool.argocd(&sync).map(maint_tests::Output::ok);

@@ -20,7 +20,7 @@ fn a_retry_passes_neither_a_slot_nor_a_halt(kind: Kind) {
     scene.ends(&first, "Failed");
     scene.cluster().await_state(scene.name(), "Halted");
     scene.tool.poke(&second.name);
-    scene.until("its retry", || true);
+    scene.await_requests("its retry");
     assert_eq!((version(second), &scene.run(&next)["status"]["state"]), (Some(1), &json!("Queued")));
 
     scene.cluster().shell.run(&format!("kubectl maint resume {}", scene.name())).ok();

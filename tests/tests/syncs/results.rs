@@ -61,7 +61,7 @@ fn a_commit_that_the_api_server_refuses_fails_with_its_error(kind: Kind) {
     let mut invalid = service(team, 3);
     invalid[1]["spec"]["ports"][0]["port"] = 70_000.into();
     scene.push(team, &invalid);
-    scene.until("the tool to see it", || true);
+    scene.await_requests("the tool to see it");
     team.open();
 
     let status = scene.ends(&run, "Failed");
@@ -120,4 +120,30 @@ fn argo_cd_goes_back_by_the_command_of_a_failed_run() {
 #[test]
 fn argo_cd_goes_back_by_that_command_while_its_operation_is_stuck() {
     the_way_back("stuck", true);
+}
+
+#[test]
+fn argo_cd_goes_back_past_a_second_bad_commit_by_the_override_that_a_closed_window_asks_for() {
+    let scene = Scene::shipped("twice", Kind::Application, &json!({}));
+    let team = &scene.team;
+    let [_, run] = [2, 3].map(|version| {
+        scene.close();
+        let run = scene.push_held(team, &broken_service(team, version));
+        team.open();
+        scene.ends(&run, "Failed");
+        run
+    });
+    scene.close();
+    let shown = team.alice(&format!("maint run show {run}")).ok();
+    let command = shown.split_once("To undo it:").unwrap().1.trim();
+    let commands: Vec<_> = scene.runs().iter().map(|run| run["spec"]["tool"]["undoCommand"].clone()).collect();
+    assert_eq!(commands, [command; 2]);
+    let overriding = format!("maint override application/{0} -n {0} --for 30m --reason WHY", team.name);
+    scene.tool.argocd(command).map(|output| output.fails(&overriding));
+    scene.await_requests("the denial");
+    assert_eq!(version(team), Some(3));
+
+    team.admin(&overriding).ok();
+    scene.tool.argocd(command).map(maint_tests::Output::ok);
+    scene.until("the last good version", || version(team) == Some(1));
 }

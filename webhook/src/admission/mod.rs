@@ -1,5 +1,7 @@
 //! Admission: reads a review, gets `judge` the facts that it asks for, carries out its effects, and answers.
 
+use crate::admission::named_authors::NamedAuthors;
+use maint_core::reach::Reach;
 use std::{sync::Arc, time::Duration};
 
 use axum::{
@@ -41,6 +43,7 @@ mod effects;
 mod enqueue;
 mod facts;
 mod helm_releases;
+mod named_authors;
 mod releases;
 mod revisions;
 mod rights;
@@ -59,6 +62,7 @@ struct Admission {
     /// By the key of a run's target.
     turns: Locks,
     rights: RightsCache,
+    named_authors: NamedAuthors,
     deferred: DeferredWrites,
 }
 
@@ -71,6 +75,7 @@ pub fn routes(store: Store, schemas: Arc<Schemas>, callers: Arc<Callers>, tasks:
         bodies: Bodies::default(),
         turns: Locks::default(),
         rights: RightsCache::default(),
+        named_authors: NamedAuthors::default(),
         deferred,
     };
     // The APIService is available only while this answers, and clients refuse an empty list.
@@ -102,13 +107,20 @@ async fn handle(State(admission): State<Arc<Admission>>, request: Request) -> Re
         Ok(body) => body,
         Err(refusal) => return unreadable(refusal.into_response()),
     };
-    let review = match Review::parse(&body.bytes) {
+    let mut review = match Review::parse(&body.bytes) {
         Ok(review) => review,
         Err(error) => return unreadable((StatusCode::BAD_REQUEST, format!("{error}\n")).into_response()),
     };
     // The rare paths are boxed, so that the common one stays a small future.
     if !admission.store.index.is_fresh() && !Box::pin(catch_up(&admission.store)).await {
         return cut_off();
+    }
+    if is_trusted
+        && admission.store.index.reach() == Reach::Named
+        && review.run().is_none()
+        && review.target.group != GROUP
+    {
+        review.is_replayable = Box::pin(admission.named_authors.has(&admission.store.client, &review.author)).await;
     }
     let answer = admission.answer(&review, if is_trusted { Caller::ApiServer } else { Caller::Unknown }).await;
     let is_about_us = review.target.group == GROUP;

@@ -62,6 +62,9 @@ pub async fn record(store: &Store, locks: &Locks, review: &Review<'_>) -> Vec<St
 }
 
 async fn enqueue(store: &Store, locks: &Locks, review: &Review<'_>) -> ApiResult<Result<MaintenanceRun, String>> {
+    if let Err(why) = review.check_author() {
+        return Ok(Err(why.to_string()));
+    }
     let main: Secret = review.object().and_then(|object| serde_json::from_value(object).ok()).unwrap_or_default();
     let secrets = PayloadSecrets { main, annexes: Vec::new() };
     let turn = async {
@@ -93,7 +96,6 @@ async fn enqueue(store: &Store, locks: &Locks, review: &Review<'_>) -> ApiResult
         })
     });
     let (payload, target, guards) = match checked {
-        Ok(_) if author.impersonation_headers().is_none() => return Ok(Err(NotQueued::Identity.to_string())),
         Ok(checked) => checked,
         Err(why) => return Ok(Err(why)),
     };

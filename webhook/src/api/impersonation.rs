@@ -13,6 +13,7 @@ use maint_core::{
     change::{Built, Call},
     json::{HEAVIEST_OBJECT, weight},
     names::{FIELD_MANAGER, RUN_EXTRA},
+    reach::Reach,
 };
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
@@ -31,10 +32,18 @@ pub struct ImpersonatedClient {
     headers: HeaderMap,
 }
 
+/// Whom our service account may impersonate.
+pub async fn reach(client: &Client) -> ApiResult<Reach> {
+    for (reach, right) in Reach::tests() {
+        if has_right(client, right).await? {
+            return Ok(reach);
+        }
+    }
+    Ok(Reach::Nobody)
+}
+
 /// Whether our service account has the right.
-pub async fn may_impersonate(client: &Client) -> ApiResult<bool> {
-    let wanted =
-        ResourceAttributes { verb: Some("impersonate".into()), resource: Some("users".into()), ..Default::default() };
+pub async fn has_right(client: &Client, wanted: ResourceAttributes) -> ApiResult<bool> {
     let spec = SelfSubjectAccessReviewSpec { resource_attributes: Some(wanted), ..Default::default() };
     let review = SelfSubjectAccessReview { spec, ..Default::default() };
     let answer = Api::all(client.clone()).create(&Default::default(), &review).await.map_err(classify)?;

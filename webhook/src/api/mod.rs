@@ -3,6 +3,7 @@
 mod impersonation;
 mod schemas;
 mod slim;
+mod throttle;
 
 use std::{fmt::Debug, time::Duration};
 
@@ -10,7 +11,7 @@ use anyhow::Context;
 use chrono::{DateTime, Utc};
 use futures::StreamExt;
 use http::header;
-pub use impersonation::{ImpersonatedClient, Text, may_impersonate, parse};
+pub use impersonation::{ImpersonatedClient, Text, has_right, parse, reach};
 use kube::{
     Api, Client, Config, Resource,
     client::ClientBuilder,
@@ -48,7 +49,7 @@ pub async fn connect(is_outside: bool) -> anyhow::Result<Client> {
     config.default_retry = false;
     let client =
         ClientBuilder::try_from(config)?.with_layer(&tower::timeout::TimeoutLayer::new(ANSWER_TIMEOUT)).build();
-    Ok(observed(client, |sent, response| {
+    Ok(observed(throttle::patient(client), |sent, response| {
         let date = response.headers().get(header::DATE).and_then(|date| date.to_str().ok());
         if let Some(date) = date.and_then(|date| DateTime::parse_from_rfc2822(date).ok()) {
             clock::observe(date.to_utc(), sent);

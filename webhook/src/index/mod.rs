@@ -5,6 +5,7 @@ mod history;
 mod new_targets;
 mod watches;
 
+use maint_core::reach::Reach;
 use std::sync::Arc;
 
 use freshness::WatchFreshness;
@@ -37,7 +38,7 @@ pub struct SharedIndex {
 
 #[derive(Default)]
 pub struct ReplayPrerequisites {
-    pub may_impersonate: bool,
+    pub reach: Reach,
     /// The admission policy that keeps everybody else from writing runs, and its binding.
     has_policy: bool,
     has_binding: bool,
@@ -62,13 +63,17 @@ impl SharedIndex {
     }
 
     pub fn is_deny_only(&self) -> bool {
-        !self.prerequisites.lock().may_impersonate
+        self.reach() == Reach::Nobody
+    }
+
+    pub fn reach(&self) -> Reach {
+        self.prerequisites.lock().reach
     }
 
     pub fn set_prerequisite(&self, change: impl FnOnce(&mut ReplayPrerequisites)) {
         let mut all = self.prerequisites.lock();
         change(&mut all);
-        let blocker = if !all.may_impersonate {
+        let blocker = if all.reach == Reach::Nobody {
             Some(ReplayBlocker::DenyOnly)
         } else if !all.has_policy || !all.has_binding {
             Some(ReplayBlocker::PolicyMissing)

@@ -41,6 +41,7 @@ pub fn scrape(shared: &SharedIndex, certificate: &ServedCertificate) -> String {
     let gated = family("window_gated", "Whether a gate of the window has a firing alert, or cannot be asked");
     let not_applied =
         family("recent_runs_not_applied", "Runs that ended Failed, Conflicted or Expired in the last hour");
+    let outcomes = family("runs_ended_last_day", "Runs that have ended in the last 24 hours");
     let failed_rollbacks = family("recent_failed_rollbacks", "Runs whose rollback failed in the last hour");
     let halted = family("namespace_halted", "1 while the window starts no run in the namespace");
     let overrides = family("overrides_active", "Overrides that have not ended");
@@ -89,6 +90,15 @@ pub fn scrape(shared: &SharedIndex, certificate: &ServedCertificate) -> String {
             failed_rollbacks(&[("run_namespace", namespace)], unreversed);
         }
     }
+    let mut of_day: BTreeMap<(&str, RunState), i64> = BTreeMap::new();
+    for run in index.runs.stored().filter(|run| {
+        !run.was_turned_back() && run.progress().finished_at.is_some_and(|at| now - at < TimeDelta::days(1))
+    }) {
+        *of_day.entry((run.spec.target.home(), run.state())).or_default() += 1;
+    }
+    of_day.into_iter().for_each(|((namespace, state), count)| {
+        outcomes(&[("run_namespace", namespace), ("state", &state.to_string())], count)
+    });
     for RecordSpec { window, namespace, .. } in index.records.iter().filter(|it| it.halt().is_some()).map(|it| &it.spec)
     {
         halted(&[("window", window), ("run_namespace", namespace)], 1);

@@ -33,7 +33,11 @@ impl Store {
 
     /// Call this only for a run that has our signature.
     pub fn as_author(&self, run: &MaintenanceRun) -> Option<ImpersonatedClient> {
-        ImpersonatedClient::new(self.client.clone(), run, self.signer.reveal(&run.spec.author)?)
+        ImpersonatedClient::new(
+            self.client.clone(),
+            run,
+            self.index.reach().identity(self.signer.reveal(&run.spec.author)?),
+        )
     }
 
     /// For a run that has just been given its author, whose `extra` is in the clear.

@@ -74,6 +74,13 @@ impl Args {
         for _ in 0..ATTEMPTS {
             let mut annotations = json!({CANCEL_ANNOTATION: why});
             match run.state() {
+                RunState::Queued if run.spec.kind.is_held_sync() && run.hold(cluster.now()).is_some() => {
+                    terminal::note(format!(
+                        "run {} stays on hold: its tool would queue the sync again, without the hold. To drop it, revert the commit.",
+                        run.name()
+                    ));
+                    return Ok(false);
+                }
                 RunState::Queued | RunState::Blocked => {}
                 RunState::Running if self.abandon => annotations[ABANDON_ANNOTATION] = "true".into(),
                 RunState::Running if is_being_attempted(&run) => {}
@@ -126,6 +133,9 @@ impl Args {
 }
 
 fn say_cancelled(cluster: &Cluster, run: &MaintenanceRun) -> Result<()> {
+    if run.spec.kind.is_held_sync() {
+        terminal::warn("its tool will queue the sync again. To keep that out, revert the commit or hold the new run");
+    }
     let home = run.spec.target.home();
     let place = if home == cluster.namespace() { String::new() } else { format!(" in {home}") };
     terminal::say(cluster.in_context(format!("maintenancerun.kubemaint.dev/{} cancelled{place}", run.name())))

@@ -1,11 +1,12 @@
 //! `--after` and `--not-before`.
 
+use maint_core::{index::links::undone_by, time::rfc3339};
 use std::collections::BTreeSet;
 
 use chrono::TimeDelta;
 use futures::future::try_join_all;
 use maint_core::{
-    api::{Link, MaintenanceRun, Waits},
+    api::{Link, Waits},
     api_error::ErrorKind,
     index::{
         links::link_to_latest,
@@ -20,6 +21,8 @@ use maint_core::{
 
 use crate::{Failure, commands::Cluster, failure::Result, values, view::release::Survey, when::When};
 const LONGEST_SOAK: TimeDelta = TimeDelta::days(365);
+/// A date that is further past is taken for a slip, such as last year's number. The release would go in at once.
+const STALE_DATE: TimeDelta = TimeDelta::days(1);
 
 #[derive(Debug, clap::Args)]
 pub struct Planning {
@@ -53,6 +56,9 @@ impl Planning {
     pub(super) async fn add_to(&self, cluster: &Cluster, survey: &mut Survey) -> Result<()> {
         let schedules: Vec<&Schedule> = survey.own_windows().filter_map(|window| window.policy.schedule()).collect();
         let date = self.not_before.map(|when| first_moment(when, &schedules, cluster.now()));
+        if let Some(date) = date.filter(|date| *date < cluster.now() - STALE_DATE) {
+            return Err(Failure::Input(format!("--not-before {} is more than a day ago", rfc3339(date))));
+        }
         let waits = &mut survey.sending.waits;
         waits.not_before = date.or(waits.not_before).filter(|at| cluster.now() < *at);
         if self.after.len() > Waits::MOST_LINKS {
@@ -99,12 +105,14 @@ async fn link(cluster: &Cluster, namespace: &str, name: &str) -> Result<Link> {
         let others = if names.is_empty() { "none has".into() } else { format!("these have: {}", some_of(names, 10)) };
         refuse(format!("that release has no run, so send it first (in that namespace, {others})"))
     })?;
-    let has_ended = |run: &MaintenanceRun| {
-        run_number(run) == Some(link.number) && run.state().is_finished() && run.state() != RunState::Succeeded
-    };
-    match own().find(|run| has_ended(run)) {
-        Some(run) => Err(refuse(format!("its latest run ended {}, so send it again first", run.state()))),
-        None => Ok(link),
+    match own().find(|run| run_number(run) == Some(link.number)) {
+        Some(run) if let Some(undone) = undone_by(run) => {
+            Err(refuse(format!("its latest run undoes run {undone}, so send it again first")))
+        }
+        Some(run) if run.state().is_finished() && run.state() != RunState::Succeeded => {
+            Err(refuse(format!("its latest run ended {}, so send it again first", run.state())))
+        }
+        _ => Ok(link),
     }
 }
 

@@ -13,8 +13,11 @@ pub fn consequences(Edit { before, after }: &Edit, now: Time) -> Vec<String> {
         (true, false) => found.push(format!("this closes the window now: {}", effect(after, now))),
         (false, true) => {
             let queued = before.as_ref().map_or(0, Window::queued);
-            let runs =
-                if queued == 0 { String::new() } else { format!(", and {} will start", count(queued, "queued run")) };
+            let runs = if queued == 0 {
+                String::new()
+            } else {
+                format!(", and its queue of {} begins to move", count(queued, "run"))
+            };
             found.push(format!("this opens the window now: {}{runs}", effect(after, now)));
         }
         _ => {}

@@ -17,6 +17,7 @@ use maint_core::{
     names::{API_SERVICE, FAIL_OPEN_ANNOTATION},
     policy::route,
     probe::{Build, Echo},
+    reach::Reach,
     text::some_of,
     time::{Time, format_roughly, rfc3339},
 };
@@ -69,7 +70,7 @@ pub struct Observations {
     /// Those beside the gates that cannot be asked.
     pub network_policies: Vec<NetworkPolicy>,
     pub committed: Vec<Committed>,
-    pub impersonates: Result<bool>,
+    pub impersonates: Result<(Reach, Vec<String>)>,
     /// Whether a test message has reached every receiver, if one was asked for.
     pub tested: Option<bool>,
 }
@@ -164,7 +165,10 @@ impl Report {
             ("Version", of_build(&version)),
             ("Zone data", of_build(&zone_data)),
             ("Clock", clock(answered.map(|(_, skew)| *skew), seen.own_skew)),
-            ("Replay", of_build(&|build| given(&seen.impersonates, |may| replay(*may, build.deny_only)))),
+            (
+                "Replay",
+                of_build(&|build| given(&seen.impersonates, |(reach, named)| replay(*reach, named, build.deny_only))),
+            ),
             ("Windows", given(&seen.windows, |all| windows(all, &seen.namespaces, seen.now))),
             ("Fields", given(&seen.guarded_definitions, |found| fields::check(known_windows, found))),
         ];
@@ -372,12 +376,17 @@ fn clock(webhook: Option<TimeDelta>, own: TimeDelta) -> Finding {
     }
 }
 
-fn replay(may_impersonate: bool, deny_only: bool) -> Finding {
-    match (may_impersonate, deny_only) {
-        (true, false) => ok("the controller may act as a run's author"),
-        (false, true) => ok("deny-only: nothing is queued or replayed"),
-        (false, false) => failed("the controller may not impersonate, so no run can be applied", INSTALL),
-        (true, true) => {
+fn replay(reach: Reach, named: &[String], deny_only: bool) -> Finding {
+    match (reach, deny_only) {
+        (Reach::Anybody, false) => ok("the controller may act as anybody; `install --replay-as` narrows that"),
+        (Reach::Named, false) if named.is_empty() => warning(
+            "the controller's own roles name nobody to act as, so nothing may be queued",
+            "kubectl maint install --replay-as USER",
+        ),
+        (Reach::Named, false) => ok(format!("the controller may act only as {}", some_of(named, 20))),
+        (Reach::Nobody, true) => ok("deny-only: nothing is queued or replayed"),
+        (Reach::Nobody, false) => failed("the controller may not impersonate, so no run can be applied", INSTALL),
+        (_, true) => {
             warning("deny-only, but the controller may still impersonate", "kubectl maint install --deny-only")
         }
     }

@@ -28,11 +28,12 @@ fn an_upgrade_is_tried_when_it_is_sent_shows_no_value_and_conflicts_with_a_direc
         run(&format!("{UPGRADE} --force")).fails("unexpected argument '--force'");
         run("kubectl maint helm upgrade app tests/data/chart").fails("maint install --helm-image IMAGE");
         run("kubectl maint helm upgrade absent tests/data/chart --image helm:1").fails("has no deployed releases");
+        run("kubectl maint helm upgrade app ./absent --image helm:1").fails("./absent: No such file");
         let refusal = run(&format!("{UPGRADE} --set 'tag=\"hunter2: ['")).fails("Helm's dry run has failed");
         assert!(!refusal.contains("hunter2") && team.runs().is_empty(), "{refusal}");
 
         let first = rehearsed(&team, run(&format!("{UPGRADE} --set tag=hunter2 -o json")));
-        let second = rehearsed(&team, run(&format!("{UPGRADE} --set tag=hunter2b -o json")));
+        let second = rehearsed(&team, run(&format!("{UPGRADE} --set tag=hunter2b --atomic -o json")));
         team.await_run(&first, "Superseded");
         let shown = team.alice(&format!("maint run show {second}")).ok();
         assert!(

@@ -101,7 +101,26 @@ fn a_failure_or_an_undo_cancels_what_follows_and_its_author_is_told_only_the_out
     let second = queue_with(&prod, &format!("{} --after-soak 1h", after(&staging)), &objects(3));
     staging.alice(&format!("maint run undo {first}")).ok();
     assert!(prod.await_run(&second, "Cancelled")["message"].to_string().contains("it has been undone"));
+    send(&prod, &after(&staging), &objects(3)).fails(&format!("its latest run undoes run {first}"));
     assert_eq!(versions(&prod), ["1"; 3]);
+}
+
+#[test]
+fn a_release_that_is_sent_again_during_its_soak_carries_the_link() {
+    let [staging, prod] = stages("resoak");
+    staging.open();
+    ship(&staging, "", &objects(2));
+    let second = queue_with(&prod, &format!("{} --after-soak 1h", after(&staging)), &objects(2));
+    let ready_at = || prod.run(&second)["status"]["after"][0]["readyAt"].clone();
+    eventually("the soak to begin", || ready_at().is_string().then_some(()));
+
+    staging.close();
+    let again = queue(&staging, &objects(3));
+    eventually("the link to move", || ready_at().is_null().then_some(()));
+    staging.open();
+    let finished = time(&staging.await_run(&again, "Succeeded")["finishedAt"]);
+    let ready = eventually("the new soak", || Some(ready_at()).filter(Value::is_string));
+    assert_eq!(time(&ready), finished + TimeDelta::hours(1));
 }
 
 #[test]
@@ -127,6 +146,7 @@ fn a_link_or_a_date_that_cannot_be_kept_is_refused_with_the_cause() {
     prod.open_with(&json!({"schedule": [{"from": "2020-01-01", "until": "2098-01-01"}]}));
     send(&prod, "--not-before 2099-01-01", &objects(2))
         .fails("its windows have no opening within expireAfter of 2099-01-01");
+    send(&prod, "--not-before 2020-03-04", &objects(2)).fails("is more than a day ago");
     assert_eq!(prod.runs(), [] as [Value; 0]);
 
     queue_with(&prod, &after(&staging), &objects(2));
