@@ -1,7 +1,8 @@
 //! Whom the controller may act as, and the rights that tell.
 
-use crate::{api::Author, names::RUN_EXTRA};
 use k8s_openapi::api::authorization::v1::ResourceAttributes;
+
+use crate::{api::Author, names::RUN_EXTRA};
 /// Whom an installation may impersonate.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Reach {

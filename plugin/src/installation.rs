@@ -1,12 +1,13 @@
 //! The shipped manifests, compiled in.
 
+use std::collections::BTreeMap;
+
 use kube::{
     api::{ApiResource, GroupVersionKind},
     core::GroupVersion,
 };
 use maint_core::{api::Author, names::RUN_EXTRA};
 use serde_json::{Value, json};
-use std::collections::BTreeMap;
 
 use crate::manifest;
 

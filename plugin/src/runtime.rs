@@ -2,7 +2,7 @@
 
 use std::sync::{Once, PoisonError};
 
-use tokio::sync::Mutex;
+use tokio::{sync::Mutex, time::Instant};
 
 use crate::{
     failure::{Failure, Result},
@@ -16,6 +16,11 @@ pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     // A name look-up that hangs must not keep the process alive after its request has timed out.
     runtime.shutdown_background();
     result
+}
+
+/// None stands for no deadline.
+pub fn is_past(deadline: Option<Instant>) -> bool {
+    deadline.is_some_and(|deadline| deadline <= Instant::now())
 }
 
 pub const INTERRUPTED: &str = "interrupted. No write was cut short; apply again to send whatever is left.";

@@ -61,3 +61,8 @@ pub fn image(input: &str) -> Result<String, BadValue> {
     let complaint = "is not an image; write it like registry.example.com/maint-webhook:0.1.0";
     Some(input.trim()).filter(is_reference).map(Into::into).ok_or_else(|| BadValue::new(input, complaint))
 }
+
+/// The values of a flag that replaces a list, which an empty value clears.
+pub fn without_blanks(words: &[String]) -> Vec<String> {
+    words.iter().map(|word| word.trim().to_owned()).filter(|word| !word.is_empty()).collect()
+}

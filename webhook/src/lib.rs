@@ -22,12 +22,11 @@ mod server;
 mod store;
 mod tasks;
 
-use maint_core::reach::Reach;
 use std::{sync::Arc, time::Duration};
 
 use anyhow::Context;
 use kube::Client;
-use maint_core::names::COMPONENT;
+use maint_core::{names::COMPONENT, reach::Reach};
 pub use options::Options;
 use tokio::sync::watch;
 use tracing_subscriber::{filter::Targets, prelude::*};

@@ -1,6 +1,5 @@
 //! Whether `kubectl maint apply` writes a release now, queues it, or does neither.
 
-use crate::schedule::next_admission;
 use std::collections::BTreeSet;
 
 use chrono::TimeDelta;
@@ -26,6 +25,7 @@ use crate::{
     policy::{Guard, Policy, WhenClosed},
     queue::intake::at_once::admit,
     release::{Payload, Plan, PlannedObject},
+    schedule::next_admission,
     time::{Time, Zone, format_duration},
 };
 /// What writing a release is taken to need: for all of it, and for each object.

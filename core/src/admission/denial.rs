@@ -1,13 +1,12 @@
 //! A denial says why, until when, and what to do. It is a value until it is sent.
 
-use super::wording::hold_notice;
 use std::{fmt, sync::Arc};
 
 use kube::ResourceExt;
 
 use super::{
     verdict::{Cause, NotQueued, Verdict},
-    wording::{MOST_NAMED, cause, harmless, namespace_flag, opening},
+    wording::{MOST_NAMED, cause, harmless, hold_notice, namespace_flag, opening},
 };
 use crate::{
     api::{MaintenanceOverride, MaintenanceRun, RunSpec, Target, Tool},

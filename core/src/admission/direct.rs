@@ -111,7 +111,7 @@ impl DirectChange {
         let mut run = direct_run(review, request.filter(|_| !self.is_by_tool()), windows, slot, now);
         run.spec.requests = vec![self.id.clone()];
         if let Some((tool, reservation)) = self.tool.clone().zip(run.spec.kind.reservation().cloned()) {
-            run.metadata.name = Some(run_name(&self.target, format!("d{:x}", now.timestamp_millis())));
+            run.metadata.name = Some(direct_run_name(&self.target, now));
             run.spec.target = self.target.clone();
             run.spec.summary = if review.sync_object().is_some() { "sync" } else { "upgrade" }.into();
             run.spec.kind = RunKind::Tool(reservation, tool);
@@ -136,6 +136,10 @@ pub(super) fn supervising(index: &Index, review: &Review, verdict: &Verdict, now
     own.cloned().collect()
 }
 
+fn direct_run_name(target: &Target, now: Time) -> String {
+    run_name(target, format!("d{:x}", now.timestamp_millis()))
+}
+
 /// The run for a direct change that holds `slot` in `windows`. `request` is the change, if it could be read.
 fn direct_run(
     review: &Review,
@@ -145,7 +149,7 @@ fn direct_run(
     now: Time,
 ) -> MaintenanceRun {
     let target = &review.target;
-    let mut run = record_of(review, RunKind::Change, &run_name(target, format!("d{:x}", now.timestamp_millis())), now);
+    let mut run = record_of(review, RunKind::Change, &direct_run_name(target, now), now);
     let mut base = review.base();
     add_windows(&mut run.spec, windows);
     if let Some(request) = request.filter(|_| review.may_be_stored()) {

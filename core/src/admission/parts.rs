@@ -1,6 +1,5 @@
 //! The requests that make up a tool's change, as its run keeps them.
 
-use crate::api::Target;
 use std::sync::Arc;
 
 use super::{
@@ -8,7 +7,7 @@ use super::{
     gitops::{Standing, is_on_record},
 };
 use crate::{
-    api::{Admitted, FollowedObject, MaintenanceRun, Revision, RunKind, ToolChange},
+    api::{Admitted, FollowedObject, MaintenanceRun, Revision, RunKind, Target, ToolChange},
     index::{Index, holders::guarded_namespaces},
     lifecycle::rollout,
     machine::RunState,

@@ -1,6 +1,5 @@
 //! What the windows that guard a change say to it.
 
-use crate::text::shorten;
 use std::sync::Arc;
 
 use chrono::TimeDelta;
@@ -15,6 +14,7 @@ use crate::{
     policy::{Catalog, Ground, Guard, Policy, WhenClosed},
     review::{Operation, Review},
     schedule::{Schedule, next_admission},
+    text::shorten,
     time::{Time, rfc3339},
     tools::{KUSTOMIZE_CONTROLLER, deployers::Deployer, flux::is_flux_dry_run},
 };

@@ -125,6 +125,11 @@ impl MaintenanceRun {
         self.waits().map_or(&[], |waits| &waits.after)
     }
 
+    /// The run that this one takes back.
+    pub fn undoes(&self) -> Option<&str> {
+        self.spec.kind.release()?.undoes.as_deref()
+    }
+
     pub fn helm_upgrade(&self) -> Option<&HelmUpgrade> {
         self.spec.kind.release()?.helm.as_ref()
     }

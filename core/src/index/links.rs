@@ -1,12 +1,11 @@
 //! Releases that wait for others: how far the other has come, going by its runs alone.
 
-use crate::api::Waits;
 use std::collections::HashSet;
 
 use chrono::TimeDelta;
 
 use crate::{
-    api::{Awaited, Link, Target},
+    api::{Awaited, Link, Target, Waits},
     index::{
         Index, MaintenanceRun,
         naming::{release_target, run_number},
@@ -44,7 +43,7 @@ fn carriers<'a>(
             None => run_number(run) == Some(link.number),
             Some(last) => {
                 !is_void
-                    && undone_by(run).is_none()
+                    && run.undoes().is_none()
                     && hands_on_until(last, soak).is_some_and(|end| run.spec.requested_at <= end)
             }
         };
@@ -63,11 +62,6 @@ fn hands_on_until(run: &MaintenanceRun, soak: TimeDelta) -> Option<Time> {
     Some(run.progress().finished_at? + SENT_AGAIN_WITHIN).filter(|_| has_made_way)
 }
 
-/// The run that `run` takes back.
-pub fn undone_by(run: &MaintenanceRun) -> Option<&str> {
-    run.spec.kind.release()?.undoes.as_deref()
-}
-
 /// `sent` is when the link was made.
 fn link_state(index: &Index, link: &Link, soak: TimeDelta, sent: Time, now: Time) -> LinkState {
     let [chain, later] = carriers(link, soak, runs_of(index, link));
@@ -78,9 +72,9 @@ fn link_state(index: &Index, link: &Link, soak: TimeDelta, sent: Time, now: Time
             LinkState::Broken("its run has been deleted".into())
         };
     };
-    let undos = || later.iter().filter(|other| chain.iter().any(|run| undone_by(other) == Some(run.name())));
+    let undos = || later.iter().filter(|other| chain.iter().any(|run| other.undoes() == Some(run.name())));
     match run.progress().outcome.zip(run.progress().finished_at) {
-        _ if undone_by(run).is_some() => LinkState::Broken("it has been undone".into()),
+        _ if run.undoes().is_some() => LinkState::Broken("it has been undone".into()),
         None => LinkState::Pending,
         Some(_) if undos().any(|undo| undo.facts().written) => LinkState::Broken("it has been undone".into()),
         Some(_) if undos().any(|undo| undo.progress().outcome.is_none()) => LinkState::Pending,

@@ -1,6 +1,5 @@
 //! How a run's status is changed, and the messages that it holds.
 
-use crate::time::rfc3339;
 use chrono::TimeDelta;
 
 use crate::{
@@ -8,7 +7,7 @@ use crate::{
     api_error::{ApiError, ErrorKind},
     index::naming::sequence,
     machine::{RunState, STAGES},
-    time::Time,
+    time::{Time, rfc3339},
 };
 
 /// The longest pause between two tries of a run.

@@ -39,8 +39,7 @@ pub fn revisit_obstacle(run: &MaintenanceRun, others: &[MaintenanceRun], how: Re
     let status = run.progress();
     let is_own = run.spec.kind.is_release() || !run.spec.steps.is_empty();
     let own: HashSet<String> = changed_keys(run).collect();
-    let undoes_it =
-        |other: &MaintenanceRun| other.spec.kind.release().is_some_and(|it| it.undoes.as_deref() == Some(run.name()));
+    let undoes_it = |other: &MaintenanceRun| other.undoes() == Some(run.name());
     let builds_on_it = |other: &&MaintenanceRun| {
         let is_later = other.progress().started_at > status.started_at.or(Some(run.spec.requested_at));
         let shares =

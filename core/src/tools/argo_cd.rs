@@ -104,6 +104,7 @@ impl Stateful for ArgoCd {
         match milestone.event {
             Event::Begin => Some(milestone.begin(ToolPhase::Upgrading, SYNC_LASTS, now)),
             Event::Part => earlier.or_else(|| Some(milestone.begin(ToolPhase::Upgrading, SYNC_LASTS, now))),
+            Event::BeginReversal => earlier.or_else(|| Some(milestone.begin(ToolPhase::RollingBack, SYNC_LASTS, now))),
             Event::BeginDeletion => Some(milestone.begin(ToolPhase::Uninstalling, SYNC_LASTS, now)),
             // An operation that ends does not end the deletion that has been waiting for it.
             Event::End => earlier.filter(|change| change.phase == ToolPhase::Uninstalling),
@@ -118,7 +119,8 @@ impl Stateful for ArgoCd {
     }
 
     fn lets_finish(&self, review: &Review, change: &InProgress, _: bool, _: Time) -> bool {
-        change.phase != ToolPhase::Uninstalling || review.operation != Operation::Update
+        // A rollback creates and prunes what it needs to, and each of its updates must be the reverse of one on record.
+        change.phase == ToolPhase::Upgrading || review.operation != Operation::Update
     }
 
     fn may_be_ahead_of(&self, review: &Review, change: Option<&InProgress>, _: bool, _: Time) -> bool {

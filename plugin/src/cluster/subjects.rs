@@ -1,11 +1,10 @@
 //! Turns what `check`, `wait` and `override` are asked about into something that can be judged.
 
-use kube::api::{ListParams, ObjectMeta};
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use kube::{
-    api::{GetParams, Patch, PatchParams, PostParams},
+    api::{GetParams, ListParams, ObjectMeta, Patch, PatchParams, PostParams},
     core::Request,
 };
 use maint_core::{

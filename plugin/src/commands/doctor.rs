@@ -1,20 +1,20 @@
 //! `doctor`.
 
-use crate::installation::IMPERSONATION_ROLE;
-use k8s_openapi::api::rbac::v1::{ClusterRole, PolicyRule, Role};
-use kube::api::ListParams;
-use maint_core::reach::Reach;
 use std::collections::BTreeSet;
 
 use futures::{StreamExt, future::try_join_all, stream};
 use k8s_openapi::{
-    api::authorization::v1::{SubjectAccessReview, SubjectAccessReviewSpec},
+    api::{
+        authorization::v1::{SubjectAccessReview, SubjectAccessReviewSpec},
+        rbac::v1::{ClusterRole, PolicyRule, Role},
+    },
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
 };
-use kube::api::{ApiResource, Patch, PostParams};
+use kube::api::{ApiResource, ListParams, Patch, PostParams};
 use maint_core::{
     api::{MaintenanceWindow, Target},
     names::{API_SERVICE, COMPONENT, CONTROLLER_USER, TEST_ANNOTATION},
+    reach::Reach,
     tools::syncs::deployer_of,
 };
 use serde_json::{Value, json};
@@ -24,6 +24,7 @@ use crate::{
     commands::Output,
     failure::{Answer, ErrorKind, Failure, Result},
     installation,
+    installation::IMPERSONATION_ROLE,
     kubeconfig::Flags,
     render, terminal,
     view::{

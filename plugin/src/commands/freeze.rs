@@ -281,7 +281,7 @@ async fn confirm(cluster: &Cluster, edit: &Edit) -> Result<Window> {
         Settled::Done(window) => window,
         Settled::Pending(why) => return Err(not_in_force(why)),
     };
-    let window = with_author(cluster, window, edit).await;
+    let mut window = with_author(cluster, window, edit).await;
     let lagging = if edit.is_change() { cluster.await_replicas(&after.stored).await? } else { Vec::new() };
     if !lagging.is_empty() {
         return Err(not_in_force(&format!("replica {} has not seen it", lagging.join(", "))));
@@ -292,6 +292,10 @@ async fn confirm(cluster: &Cluster, edit: &Edit) -> Result<Window> {
     }
 
     if window.policy.outlook(cluster.now()).frozen {
+        let home = window.stored.metadata.namespace.clone();
+        if let Err(failure) = cluster.add_records(std::slice::from_mut(&mut window), [home.as_deref()]).await {
+            cluster.warn(format!("cannot tell which upgrades are already under way: {failure}"));
+        }
         for begun in window.may_finish(cluster.now()) {
             cluster.warn(format!("the freeze does not stop what is already under way: {begun}"));
         }

@@ -1,19 +1,19 @@
 //! `install`.
 
-use k8s_openapi::api::core::v1::Namespace;
-use maint_core::{api::Author, names::SYSTEM_NAMESPACE, problem::BadValue, text::printable};
 use std::{collections::BTreeSet, time::Duration};
 
 use chrono::TimeDelta;
 use clap::ArgAction;
-use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;
+use k8s_openapi::api::{admissionregistration::v1::ValidatingWebhookConfiguration, core::v1::Namespace};
 use kube::api::DynamicObject;
 use maint_core::{
-    api::MaintenanceWindow,
-    names::{API_SERVICE, COMPONENT},
+    api::{Author, MaintenanceWindow},
+    names::{API_SERVICE, COMPONENT, SYSTEM_NAMESPACE},
     policy::route::unavailability,
     probe::Build,
+    problem::BadValue,
     report::{history::history_days, message::cluster_name},
+    text::printable,
     time::format_duration,
 };
 use serde_json::json;
@@ -31,6 +31,7 @@ use crate::{
         Format, Line, Tone, {self},
     },
     terminal, values,
+    values::without_blanks,
     view::replicas::{Replicas, runs_outside},
 };
 
@@ -130,10 +131,6 @@ fn range(input: &str) -> Result<String, BadValue> {
         .parse::<ipnet::IpNet>()
         .map_err(|_| BadValue::new(input, "is not a range such as 192.0.2.0/28"))?;
     Ok(range.trunc().to_string())
-}
-
-fn without_blanks(given: &[String]) -> Vec<String> {
-    given.iter().filter(|text| !text.is_empty()).cloned().collect()
 }
 
 impl Args {

@@ -1,6 +1,5 @@
 //! `uninstall`.
 
-use crate::installation::Options;
 use futures::{StreamExt, stream};
 use maint_core::{
     api::{MaintenanceRun, Mode, RunSpec},
@@ -12,7 +11,7 @@ use crate::{
     cluster::Cluster,
     failure::{Answer, Failure, Result},
     installation::{
-        Part, {self},
+        Options, Part, {self},
     },
     kubeconfig::Flags,
     phrases::count,

@@ -21,7 +21,9 @@ use crate::{
     commands::Output,
     failure::{Answer, Failure, Result},
     kubeconfig::Flags,
-    render, terminal, values,
+    render,
+    runtime::is_past,
+    terminal, values,
     view::{Run, Start, queue},
 };
 
@@ -71,7 +73,7 @@ impl Waiter {
 
     /// Whether time is up. If the cluster is away just then, that is the answer.
     fn is_over(&mut self) -> Result<bool> {
-        let over = self.deadline.is_some_and(|deadline| deadline <= Instant::now());
+        let over = is_past(self.deadline);
         self.outage.take_if(|_| over).map_or(Ok(over), Err)
     }
 

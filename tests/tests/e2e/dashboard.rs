@@ -1,8 +1,9 @@
 //! The Grafana dashboard's queries, in a real Prometheus.
 
+use std::{fs, process::Command};
+
 use maint_tests::{Process, Team, Wire, eventually, free_port, repository, tools};
 use serde_json::{Value, json};
-use std::{fs, process::Command};
 
 #[test]
 fn every_query_of_the_dashboard_has_an_answer() {

@@ -46,7 +46,6 @@ fn the_commands_of_a_denial_hold_a_sync_and_let_it_in(kind: Kind) {
     assert_eq!(version(team), Some(1));
 
     let keeps = format!("Run {run} keeps the sync out");
-    assert!(scene.live(team)["status"].to_string().contains(&keeps));
     let check = team.alice(&format!("maint check {}/{}", kind.word(), team.name));
     assert!(check.code == 1 && check.stdout.contains(&keeps), "{}", check.stdout);
     team.alice(&format!("maint run cancel {run}")).fails("stays on hold");

@@ -1,5 +1,6 @@
 //! A sync is one run, and its result is true.
 
+use maint_tests::merged;
 use serde_json::{Value, json};
 
 use super::*;
@@ -138,12 +139,33 @@ fn argo_cd_goes_back_past_a_second_bad_commit_by_the_override_that_a_closed_wind
     let command = shown.split_once("To undo it:").unwrap().1.trim();
     let commands: Vec<_> = scene.runs().iter().map(|run| run["spec"]["tool"]["undoCommand"].clone()).collect();
     assert_eq!(commands, [command; 2]);
-    let overriding = format!("maint override application/{0} -n {0} --for 30m --reason WHY", team.name);
+    let overriding = format!("kubectl maint override application/{0} -n {0} --for 30m --reason WHY", team.name);
     scene.tool.argocd(command).map(|output| output.fails(&overriding));
     scene.await_requests("the denial");
     assert_eq!(version(team), Some(3));
 
-    team.admin(&overriding).ok();
+    scene.cluster().shell.run(&overriding).ok();
     scene.tool.argocd(command).map(maint_tests::Output::ok);
     scene.until("the last good version", || version(team) == Some(1));
+}
+
+#[test]
+fn argo_cd_goes_back_whole_in_a_closed_window_that_allows_rollbacks() {
+    let scene = Scene::shipped("reverse", Kind::Application, &no_retries());
+    let (team, allows) = (&scene.team, json!({"allowRollbacksFor": "1h"}));
+    scene.close_with(&allows);
+    // The commit drops the Service, and adds a ConfigMap.
+    let mut objects = broken_service(team, 2);
+    objects[1] = merged(objects[0].clone(), &json!({"metadata": {"name": "added"}}));
+    let run = scene.push_held(team, &objects);
+    scene.open_with(&allows);
+    scene.ends(&run, "Failed");
+    scene.until("the sync to end", || scene.is_at_rest(team));
+    let exists = |path| !scene.cluster().api.get(&team.path("/api/v1", path)).is_null();
+    assert_eq!(["services/web", "configmaps/added"].map(exists), [false, true]);
+
+    scene.close_with(&allows);
+    scene.tool.argocd(scene.run(&run)["spec"]["tool"]["undoCommand"].as_str().unwrap()).map(maint_tests::Output::ok);
+    scene.until("the old version", || version(team) == Some(1));
+    assert_eq!(["services/web", "configmaps/added"].map(exists), [true, false]);
 }

@@ -1,7 +1,5 @@
 //! Admission: reads a review, gets `judge` the facts that it asks for, carries out its effects, and answers.
 
-use crate::admission::named_authors::NamedAuthors;
-use maint_core::reach::Reach;
 use std::{sync::Arc, time::Duration};
 
 use axum::{
@@ -19,6 +17,7 @@ use http::{
 use maint_core::{
     admission::{Answer, Caller, Decision, Judgement, VerdictLabel, judge},
     names::{ADMISSION_GROUP, BARE_PATH, GROUP, TRUSTED_PATH},
+    reach::Reach,
     review::Review,
     text::shorten,
 };
@@ -28,6 +27,7 @@ use tokio::time::Instant;
 use tracing::Instrument;
 
 use crate::{
+    admission::named_authors::NamedAuthors,
     api::Schemas,
     clock,
     clock::now,

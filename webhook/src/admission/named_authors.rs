@@ -1,15 +1,17 @@
 //! Whether an installation that acts only as some users may act as this one.
 
-use crate::{
-    Failure,
-    api::{has_right, within},
-};
-use kube::Client;
-use maint_core::{api::Author, reach::right_to_act_as};
-use parking_lot::Mutex;
 use std::{
     collections::HashMap,
     time::{Duration, Instant},
+};
+
+use kube::Client;
+use maint_core::{api::Author, reach::right_to_act_as};
+use parking_lot::Mutex;
+
+use crate::{
+    Failure,
+    api::{has_right, within},
 };
 
 const BELIEVED_FOR: Duration = Duration::from_secs(5);

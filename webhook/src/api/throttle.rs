@@ -1,9 +1,10 @@
 //! After a 429, a replica's own requests wait for as long as the API server has asked.
 
+use std::{sync::Arc, time::Duration};
+
 use http::{HeaderMap, StatusCode, header};
 use kube::Client;
 use parking_lot::Mutex;
-use std::{sync::Arc, time::Duration};
 use tokio::time::Instant;
 
 /// An admission request must still be answered in time.

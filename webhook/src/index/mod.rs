@@ -5,12 +5,14 @@ mod history;
 mod new_targets;
 mod watches;
 
-use maint_core::reach::Reach;
 use std::sync::Arc;
 
 use freshness::WatchFreshness;
 use history::HistoryQueue;
-use maint_core::index::{Index, ReplayBlocker};
+use maint_core::{
+    index::{Index, ReplayBlocker},
+    reach::Reach,
+};
 use new_targets::NewTargets;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use tokio::{sync::watch, time::Instant};

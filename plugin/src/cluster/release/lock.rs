@@ -17,6 +17,7 @@ use tokio::{
 use crate::{
     cluster::{Cluster, patch_params, post_params},
     failure::{ErrorKind, Failure, Result},
+    runtime::is_past,
     terminal,
 };
 
@@ -52,7 +53,7 @@ impl Cluster {
                     _ => continue,
                 }
             }
-            if deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+            if is_past(deadline) {
                 return Err(Failure::Cluster(
                     "nothing was applied: another command is still applying this release".into(),
                 ));

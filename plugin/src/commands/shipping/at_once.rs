@@ -7,14 +7,15 @@ use maint_core::{
     release::{Payload, PayloadSecrets},
     text::shell_word,
 };
-use tokio::time::Instant;
 
 use super::{Sent, Tries, stopped};
 use crate::{
     cluster::Settled,
     commands::{Cluster, run::state_line},
     failure::{Failure, Result},
-    runtime, terminal,
+    runtime,
+    runtime::is_past,
+    terminal,
     view::release::{Outcome, Survey},
 };
 
@@ -33,7 +34,7 @@ pub(super) async fn start(
         tries.may_start_at_once = false;
         return Ok(Sent::Again);
     };
-    let is_late = || tries.deadline.is_some_and(|deadline| deadline <= Instant::now());
+    let is_late = || is_past(tries.deadline);
     let look = |run: &MaintenanceRun| {
         let status = run.progress();
         let is_waiting = status.stage == Some(Stage::HooksBefore) || status.failures > 0 || status.rollback.is_some();

@@ -10,7 +10,7 @@ use crate::{
     commands::Cluster,
     failure::{Answer, Failure, Result},
     render, runtime,
-    runtime::uninterrupted,
+    runtime::{is_past, uninterrupted},
     terminal,
     view::release::{Outcome, Survey},
 };
@@ -28,7 +28,7 @@ pub(super) async fn write(
     let mut release = LocalRun::start(payload, (&survey.target, &survey.author), seen, windows, cluster.now());
     while let Some(pause) = uninterrupted(cluster.drive(&mut release, &survey.plan.objects, false)).await {
         let message = &release.lifecycle.run().progress().message;
-        if deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+        if is_past(deadline) {
             return Err(Failure::Rejected(format!("timed out: {message}\nApply again to send the rest.")));
         }
         terminal::progress(message);
@@ -65,7 +65,7 @@ pub(super) async fn await_rollouts(
             }
             None if run.state() == RunState::Succeeded => return Answer::Yes,
             None => terminal::note(format!("the release has failed: {}", run.progress().message)),
-            Some(_) if deadline.is_some_and(|deadline| deadline <= Instant::now()) => {
+            Some(_) if is_past(deadline) => {
                 terminal::note(format!("Timed out waiting for {line}"));
             }
             Some(pause) => {

@@ -26,7 +26,9 @@ use crate::{
         wait::{await_run, conclude, deadline},
     },
     failure::{Answer, Failure, Result},
-    render, terminal,
+    render,
+    runtime::is_past,
+    terminal,
     view::release::{Outcome, Survey},
 };
 
@@ -205,7 +207,7 @@ impl Tries {
     /// A run that has been deleted is finished all the same, and cannot be watched.
     async fn pause_for_rival(&mut self) -> Result<()> {
         if self.pause >= Duration::from_secs(1) {
-            if self.deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+            if is_past(self.deadline) {
                 return Err(Failure::Rejected(
                     "timed out: an earlier run of the release is still being written, so nothing was applied".into(),
                 ));
@@ -238,7 +240,7 @@ async fn withdraw_queued(cluster: &Cluster, survey: &Survey) -> Result<bool> {
 
 /// Waits until an earlier run of the release does no more than follow its rollouts.
 async fn await_writes(cluster: &Cluster, run: &MaintenanceRun, deadline: Option<Instant>) -> Result<()> {
-    let is_late = || deadline.is_some_and(|deadline| deadline <= Instant::now());
+    let is_late = || is_past(deadline);
     let look = |run: &MaintenanceRun| {
         terminal::progress(&format!("waiting for {}", state_line(run)));
         !Survey::is_in_the_way(run) || is_late()

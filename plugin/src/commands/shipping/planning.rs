@@ -1,6 +1,5 @@
 //! `--after` and `--not-before`.
 
-use maint_core::{index::links::undone_by, time::rfc3339};
 use std::collections::BTreeSet;
 
 use chrono::TimeDelta;
@@ -16,7 +15,7 @@ use maint_core::{
     problem::BadValue,
     schedule::Schedule,
     text::some_of,
-    time::{Moment, Time, Zone, parse_duration},
+    time::{Moment, Time, Zone, parse_duration, rfc3339},
 };
 
 use crate::{Failure, commands::Cluster, failure::Result, values, view::release::Survey, when::When};
@@ -106,7 +105,7 @@ async fn link(cluster: &Cluster, namespace: &str, name: &str) -> Result<Link> {
         refuse(format!("that release has no run, so send it first (in that namespace, {others})"))
     })?;
     match own().find(|run| run_number(run) == Some(link.number)) {
-        Some(run) if let Some(undone) = undone_by(run) => {
+        Some(run) if let Some(undone) = run.undoes() => {
             Err(refuse(format!("its latest run undoes run {undone}, so send it again first")))
         }
         Some(run) if run.state().is_finished() && run.state() != RunState::Succeeded => {

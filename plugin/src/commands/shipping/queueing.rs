@@ -14,6 +14,7 @@ use super::{Sent, stopped};
 use crate::{
     commands::{Cluster, run::state_line},
     failure::{Failure, Result},
+    runtime::is_past,
     terminal,
     view::release::{Outcome, Survey},
 };
@@ -88,7 +89,7 @@ async fn await_start(
             return Ok(Sent::Done);
         };
         outcome.applied = run.state == RunState::Succeeded || run.stored.is_written_in_full();
-        let is_late = deadline.is_some_and(|deadline| deadline <= Instant::now());
+        let is_late = is_past(deadline);
         match (run.state, &run.wait) {
             _ if outcome.applied => outcome.why.clear(),
             (state, _) if state.is_finished() => {

@@ -10,7 +10,7 @@ use maint_core::{
 };
 
 use crate::values::{
-    or_none, {self},
+    or_none, without_blanks, {self},
 };
 
 #[derive(Debug, clap::Args)]
@@ -66,10 +66,6 @@ pub struct UnattendedSettings {
 
 fn event(input: &str) -> Result<String, BadValue> {
     Ok(format!("{:?}", input.parse::<Action>()?))
-}
-
-fn without_blanks(words: &[String]) -> Vec<String> {
-    words.iter().map(|word| word.trim().to_owned()).filter(|word| !word.is_empty()).collect()
 }
 
 /// The item that `is_it` picks, or else `new` at the end.

@@ -63,6 +63,12 @@ fn a_sync_is_held_where_it_deploys_to_and_refreshed_at_the_opening() {
     home.admin("maint check application/remote").ok();
 
     let [record, other] = ["shop", "by-name"].map(|name| await_held(&team, "Application", name));
+    let held = other["name"].as_str().unwrap();
+    team.alice(&format!("maint run hold {held}")).ok();
+    eventually("the denial to name the hold", || {
+        sync("by-name").unwrap_err().1.contains("maint run unhold").then_some(())
+    });
+    team.alice(&format!("maint run unhold {held}")).ok();
     let opening = schedule_opening(&team);
     let (first, user) = await_wake_up(&team, &path(&home, "shop"));
     assert!(controller.get(&path(&home, "shop"))["operation"].is_null());
@@ -75,7 +81,7 @@ fn a_sync_is_held_where_it_deploys_to_and_refreshed_at_the_opening() {
     assert_eq!(woken["metadata"]["annotations"], json!({"argocd.argoproj.io/refresh": "normal"}));
 
     team.await_run(record["name"].as_str().unwrap(), "Running");
-    team.alice(&format!("maint run cancel {} --abandon", other["name"].as_str().unwrap())).ok();
+    team.alice(&format!("maint run cancel {held} --abandon")).ok();
     team.close_with(&json!({"match": {"presets": ["workloads", "argo-cd"]}}));
 
     // An override of one Application lets its sync begin, and so finish.
@@ -83,4 +89,6 @@ fn a_sync_is_held_where_it_deploys_to_and_refreshed_at_the_opening() {
     eventually("the closing", || (home.admin("maint check application/by-name").code == 1).then_some(()));
     assert_eq!(home.admin("maint override application/by-name --for 1m --reason test").stderr, "");
     sync("by-name").unwrap();
+    let freeze = format!("kubectl maint freeze {} --reason incident", team.name);
+    team.cluster.shell.run(&freeze).warns(&format!("already under way: Application {}/by-name is syncing", home.name));
 }
