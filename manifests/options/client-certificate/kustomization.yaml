@@ -1,5 +1,6 @@
 # Accepts only callers with a certificate from a CA in ca.crt of the ConfigMap maint-webhook-client-ca, which you make.
-# Set up the API server to show such a certificate first.
+# Set up the API server to show such a certificate first. The CA is read once. To name the certificate, add the argument
+# --client-name=NAME to the container.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 patches:
