@@ -24,7 +24,7 @@ use crate::{
     commands::Output,
     failure::{Answer, ErrorKind, Failure, Result},
     installation,
-    installation::IMPERSONATION_ROLE,
+    installation::{IMPERSONATION_ROLE, Part},
     kubeconfig::Flags,
     render, terminal,
     view::{
@@ -84,13 +84,10 @@ async fn observe(cluster: &Cluster) -> Result<Observations> {
         (Err(failure), _) if !failure.is(ErrorKind::Forbidden) => return Err(failure),
         (windows, _) => windows,
     };
+    let base = installation::base();
     let shipped = async |kinds: &[&str]| {
-        let mut pairs = Vec::new();
-        for part in installation::base().into_iter().filter(|part| kinds.contains(&part.kind())) {
-            let live = cluster.part(&part).await?.map(|object| object.data);
-            pairs.push((part, live));
-        }
-        Ok(pairs)
+        let with_live = async |part: &Part| Ok((part.clone(), cluster.part(part).await?.map(|object| object.data)));
+        try_join_all(base.iter().filter(|part| kinds.contains(&part.kind())).map(with_live)).await
     };
     let replicas = async {
         let (deployment, pods) = tokio::try_join!(cluster.deployment(), cluster.pods())?;

@@ -57,12 +57,14 @@ fn time_commands(team: &Team, size: &str, target: impl Fn() -> Target) {
     let run = run["metadata"]["name"].as_str().expect("a name");
     let seconds = |arguments: &str, round: usize| {
         let arguments = arguments.replace("RUN", run).replace("ROUND", &round.to_string());
-        let scope = if arguments.ends_with("-A") { String::new() } else { format!("-n {}", team.name) };
+        let is_for_all = arguments.ends_with("-A") || arguments.contains("default");
+        let scope = if is_for_all { String::new() } else { format!("-n {}", team.name) };
         let input = deployment("web", &json!({"image": format!("app:{size}-{round}")}));
         let began = Instant::now();
         let output = team.cluster.shell.feed(&format!("kubectl {arguments} {scope}"), input);
         // A closed window is an answer, and so is what `doctor` finds in a cluster without nodes.
-        assert!(output.code <= 1, "{output:#?}");
+        let may_say_no = arguments.contains("check") || arguments.contains("doctor");
+        assert!(output.code <= may_say_no.into(), "{output:#?}");
         began.elapsed().as_secs_f64()
     };
     let commands: Vec<&str> = READING.into_iter().chain(WRITING).collect();
@@ -111,7 +113,7 @@ fn memory_of_refusal(team: &Team) -> f64 {
 
 pub fn run(cluster: &Cluster) {
     let team = Team::on(cluster, "shop");
-    cluster.api.must("POST", &team.path("/apis/apps/v1", "deployments"), &deployment("web", &json!({})));
+    team.feed("admin", "apply --server-side -f -", &deployment("web", &json!({}))).ok();
     cluster.set_window("default", &json!({"schedule": Team::later()}));
     fill(&team);
     time_commands(&team, "small", || Target::AtMost(1.0));
