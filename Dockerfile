@@ -10,6 +10,7 @@ RUN target="$(rustc --print host-tuple)" \
 FROM scratch
 COPY --from=build /maint-webhook /maint-webhook
 USER 65532:65532
-# The allocator gives freed memory back at once, so that a flood of large requests stays well under the limit.
-ENV MIMALLOC_PURGE_DELAY=0
+# The allocator gives freed memory back after a millisecond, so that a flood of large requests stays well under the limit.
+# With no delay at all, a small request costs two system calls more.
+ENV MIMALLOC_PURGE_DELAY=1
 ENTRYPOINT ["/maint-webhook"]

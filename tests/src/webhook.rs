@@ -53,7 +53,7 @@ impl Webhook {
         let mut command = Command::new(program);
         command.args(shlex::split(&line).expect("flags")).env("KUBECONFIG", plane.kubeconfig("maint-webhook"));
         // As in the image.
-        command.env("MIMALLOC_PURGE_DELAY", "0");
+        command.env("MIMALLOC_PURGE_DELAY", "1");
         if let Some(seconds) = ahead {
             command.env("LD_PRELOAD", tools("faketime").join("../lib/faketime/libfaketime.so.1"));
             set_clock(plane, port, seconds);

@@ -105,7 +105,7 @@ pub fn run(cluster: &Cluster) {
     report(&format!("denials a second, of {} bytes", body.len()), rate.clone(), Target::None);
     report("the same for OPA", opa_rate.clone(), Target::None);
     report("requests a second for the bare server", bare_rate.clone(), Target::None);
-    report("ours / OPA", rate.over(&opa_rate), Target::AtLeast(15.0));
+    report("ours / OPA", rate.over(&opa_rate), Target::AtLeast(18.0));
     report("ours / bare server", rate.over(&bare_rate), Target::None);
     report("p99, ms", p99.clone(), Target::None);
     report("p99 for OPA, ms", opa_p99.clone(), Target::None);

@@ -114,9 +114,9 @@ pub fn run(cluster: &Cluster) {
     report(
         "requests for a queued change, in a queue of 30",
         requests_per_change(cluster, COUNTED),
-        Target::AtMost(16.0),
+        Target::AtMost(12.0),
     );
-    report("requests for a queued change that is alone", requests_per_change(cluster, 1), Target::None);
+    report("requests for a queued change that is alone", requests_per_change(cluster, 1), Target::AtMost(20.0));
     report("requests in 30 s of a rollout that stands still", requests_while_following(cluster), Target::AtMost(0.0));
 
     let team = Team::on(cluster, "drained");
@@ -127,6 +127,6 @@ pub fn run(cluster: &Cluster) {
         let (drained, direct) = (Samples(drained), Samples(direct));
         report(&format!("draining 500 runs, {at_once} at a time, s"), drained.clone(), Target::None);
         report(&format!("sending the 500 patches, {at_once} at a time, s"), direct.clone(), Target::None);
-        report(&format!("draining / sending, {at_once} at a time"), drained.over(&direct), Target::AtMost(6.0));
+        report(&format!("draining / sending, {at_once} at a time"), drained.over(&direct), Target::AtMost(5.0));
     }
 }
