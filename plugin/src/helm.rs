@@ -1,7 +1,7 @@
 //! The user's own `helm`, which fetches a chart and tries an upgrade.
 
 use std::{
-    ffi::OsStr,
+    ffi::{OsStr, OsString},
     fmt::Display,
     fs,
     path::Path,
@@ -19,7 +19,11 @@ use maint_core::{
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::{Failure, OsString, failure::Result, kubeconfig::Flags, manifest};
+use crate::{
+    failure::{Failure, Result},
+    kubeconfig::Flags,
+    manifest,
+};
 pub struct Helm {
     /// The cluster and the namespace, in Helm's words. Variables keep a token out of the list of processes.
     variables: Vec<(&'static str, OsString)>,

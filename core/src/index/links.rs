@@ -5,9 +5,9 @@ use std::collections::HashSet;
 use chrono::TimeDelta;
 
 use crate::{
-    api::{Awaited, Link, Target, Waits},
+    api::{Awaited, Link, MaintenanceRun, Target, Waits},
     index::{
-        Index, MaintenanceRun,
+        Index,
         naming::{release_target, run_number},
     },
     machine::{Reason, RunState},

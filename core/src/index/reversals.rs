@@ -9,8 +9,8 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::{
-    api::{Author, Fact, MaintenanceRecord, ReversibleChange, Target, WholeChange},
-    index::{Index, Labels, MaintenanceRun, Topic, holders::distinct},
+    api::{Author, Fact, Labels, MaintenanceRecord, MaintenanceRun, ReversibleChange, Target, Topic, WholeChange},
+    index::{Index, holders::distinct},
     json::Object,
     policy::{Ground, Guard, Policy},
     review::{Operation, Review},

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::{
     api_error::{ApiError, ErrorKind},
-    lifecycle::{ActiveRun, Purpose, TargetRead, objects::forged},
+    lifecycle::{Purpose, TargetRead, active::ActiveRun, objects::forged},
 };
 
 /// How often the writes to one object are worked out again because it has just changed.

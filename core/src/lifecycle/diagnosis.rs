@@ -10,7 +10,10 @@ use super::{
 };
 use crate::{
     api::PodProblem,
-    lifecycle::{ActiveRun, Context, Request},
+    lifecycle::{
+        Request,
+        active::{ActiveRun, Context},
+    },
     machine::Reason,
     text::{printable, shorten},
     time::Time,

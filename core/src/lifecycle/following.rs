@@ -17,9 +17,9 @@ use super::{
     workload::Workload,
 };
 use crate::{
-    api::{FollowedObject, Phase, ReleaseRollout, Revision},
+    api::{FollowedObject, MaintenanceRun, Phase, ReleaseRollout, Revision},
     api_error::ApiError,
-    lifecycle::{ActiveRun, MaintenanceRun, objects::Look},
+    lifecycle::{active::ActiveRun, objects::Look},
     machine::Reason,
     names::WAIT_ANNOTATION,
     policy::Signal,

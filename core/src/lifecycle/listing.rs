@@ -3,7 +3,7 @@
 use kube::core::params::ListParams;
 use serde_json::Value;
 
-use crate::{change::Built, lifecycle::Target};
+use crate::{api::Target, change::Built};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Listing {

@@ -9,7 +9,10 @@ use crate::{
     api::{Author, MaintenanceRun, MaintenanceWindow, Target},
     change::Shape,
     index::{Entry, Index},
-    lifecycle::{ActiveRun, Writer, writer::PayloadWriter},
+    lifecycle::{
+        active::ActiveRun,
+        writer::{PayloadWriter, Writer},
+    },
     policy::Policy,
     queue::intake::release::new_run_for,
     release::Payload,

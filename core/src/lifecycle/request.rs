@@ -6,10 +6,10 @@ use chrono::TimeDelta;
 use serde_json::Value;
 
 use crate::{
-    api::{MaintenanceRecord, RunStatus},
+    api::{MaintenanceRecord, MaintenanceRun, RunStatus},
     api_error::ApiError,
     change::{Call, Shape},
-    lifecycle::{Listing, MaintenanceRun},
+    lifecycle::Listing,
     policy::Policy,
     queue::schedule::slots::Claim,
 };

@@ -6,10 +6,10 @@ use serde_json::Value;
 
 use super::{active::Context, request::Request, rollout, waiting::first_fields};
 use crate::{
-    api::{ChangedObject, Conflict, MaintenanceRun, Mode, ObjectChange, Rollback, RunKind, Step},
+    api::{ChangedObject, Conflict, MaintenanceRun, Mode, ObjectChange, Rollback, RunKind, Step, Target},
     api_error::ApiError,
     index::holders::held_targets,
-    lifecycle::{ActiveRun, Target},
+    lifecycle::active::ActiveRun,
     machine::{Reason, RunState},
     policy::{Policy, Rule, WhenClosed, presets, windows_deciding_rollback},
     release::{Tier, qualified_name},

@@ -10,7 +10,10 @@ use super::{
 };
 use crate::{
     api::{ReleaseRollout, Soak},
-    lifecycle::{ActiveRun, Context, Request},
+    lifecycle::{
+        Request,
+        active::{ActiveRun, Context},
+    },
     machine::Reason,
     queue::{intake::at_once::next_in_line, run_status::TARGET_DELETED},
 };

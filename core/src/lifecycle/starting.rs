@@ -11,7 +11,11 @@ use super::{active::Context, request::Request};
 use crate::{
     api::Revision,
     api_error::{ApiError, ErrorKind},
-    lifecycle::{ActiveRun, Purpose, active::Attempt, rollout::version_of},
+    lifecycle::{
+        Purpose,
+        active::{ActiveRun, Attempt},
+        rollout::version_of,
+    },
     policy::Policy,
     queue::{
         run_status::waiting_message,

@@ -13,7 +13,7 @@ use crate::{
     api::{FollowedObject, MaintenanceRun, Mode, Revision, Step, ToolChange, precedes},
     change::Write,
     index::{holders::guards_of, naming::sequence},
-    lifecycle::{ActiveRun, active::Attempt},
+    lifecycle::active::{ActiveRun, Attempt},
     names::FIELD_MANAGER,
     policy::{Policy, WhenClosed},
     queue::{intake::syncs::is_waiting, schedule::slots::Claim},

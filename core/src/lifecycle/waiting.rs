@@ -5,7 +5,7 @@ use crate::{
     api::{Conflict, Preview, Successor},
     api_error::ApiError,
     index::naming::supersedes,
-    lifecycle::ActiveRun,
+    lifecycle::active::ActiveRun,
     machine::Reason,
     queue::{
         run_status::{note_failure, superseded_message, waiting_message},

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{listing::Listing, rollout::condition};
-use crate::{lifecycle::Target, names::FAIL_EARLY_ANNOTATION};
+use crate::{api::Target, names::FAIL_EARLY_ANNOTATION};
 
 /// What it takes to find the new pods of a workload or a hook.
 #[derive(Clone)]

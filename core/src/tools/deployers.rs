@@ -11,13 +11,13 @@ use serde_json::Value;
 
 use super::integration::{Event, Integration, Milestone, Part, Scopes, Stateful, ToolEntry, at_the_opening};
 use crate::{
-    api::ToolPhase,
+    api::{InProgress, Tool, ToolPhase},
     cel::{MANAGER, NAMESPACE, SUBRESOURCE, TERMINATING, USER, all, any, fits, is_for_a_run, list, not, quote},
     json::{Object, Raw},
     names::{CONTROLLERS, GROUP, HOOK_MARK, LAST_APPLIED, QUEUED_MARK},
     review::{Operation, Review},
     text::{digest, shell_word},
-    tools::{InProgress, Time, Tool},
+    time::Time,
 };
 
 pub(crate) struct Deployer {

@@ -29,7 +29,6 @@ use crate::{
     cel::{USER, quote},
     names::SERVICE_ACCOUNT,
     review::Review,
-    time::Time,
 };
 
 impl Tool {

@@ -6,10 +6,9 @@ use k8s_openapi::api::core::v1::ServiceAccount;
 use maint_core::{index::naming::release_target, lifecycle::rollout, problem::BadValue, release::helm_job::HelmJob};
 
 use crate::{
-    Failure,
-    cluster::release::Options,
-    commands::{Cluster, shipping::Shipping},
-    failure::{Answer, Result},
+    cluster::{Cluster, release::Options},
+    commands::shipping::Shipping,
+    failure::{Answer, Failure, Result},
     helm::Helm,
     kubeconfig::Flags,
     manifest::Manifest,

@@ -1,10 +1,8 @@
-//! Hooks with real pods: a migration, and Helm itself.
+//! Hooks with real pods: a migration.
 
-use std::{fs, time::Duration};
+use std::fs;
 
-use maint_tests::{
-    Inbox, Output, Server, Shell, Team, built, deployment, eventually_within, holds_for, merged, repository, tools,
-};
+use maint_tests::{Inbox, Output, Server, Shell, Team, built, deployment, eventually_within, merged, tools};
 use serde_json::{Value, json};
 
 use crate::node::{LONG, Node, SYSTEM};

@@ -2,6 +2,10 @@
 
 use std::fs;
 
+use chrono::{DateTime, TimeDelta, Utc};
+use maint_tests::{Inbox, Shell, Team, built, merged, repository, tools};
+use serde_json::{Value, json};
+
 use crate::{
     hooks::{listen, web},
     node::Node,

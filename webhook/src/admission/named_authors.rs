@@ -10,8 +10,8 @@ use maint_core::{api::Author, reach::right_to_act_as};
 use parking_lot::Mutex;
 
 use crate::{
-    Failure,
     api::{has_right, within},
+    metrics::Failure,
 };
 
 const BELIEVED_FOR: Duration = Duration::from_secs(5);

@@ -22,7 +22,8 @@ use serde_json::Value;
 use tokio::task::block_in_place;
 
 use super::{
-    Term, payloads,
+    lease::Term,
+    payloads,
     reading::{AT_ONCE, Turn, read_release, read_target},
     target_watches::TargetWatches,
 };

@@ -18,7 +18,7 @@ mod target_watches;
 
 use std::{sync::Arc, time::Duration};
 
-use lease::{Lease, Term};
+use lease::Lease;
 use tokio::sync::watch;
 
 use crate::{

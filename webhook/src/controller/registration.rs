@@ -26,7 +26,8 @@ use tokio::{
 };
 
 use super::{
-    Term, owner,
+    lease::Term,
+    owner,
     route::{Addresses, probe},
 };
 use crate::{

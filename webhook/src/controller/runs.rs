@@ -7,7 +7,7 @@ use maint_core::{
     queue::intake::at_once::next_in_line,
 };
 
-use super::{Term, driver::Driver, target_watches::TargetWatches};
+use super::{driver::Driver, lease::Term, target_watches::TargetWatches};
 use crate::{
     api::{ApiResult, Schemas},
     clock::now,

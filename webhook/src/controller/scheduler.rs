@@ -15,7 +15,7 @@ use maint_core::{
 use tokio::{sync::watch, task::JoinSet};
 use tracing::Instrument;
 
-use super::{Term, changed_within, runs};
+use super::{changed_within, lease::Term, runs};
 use crate::{
     api::{ApiResult, Schemas},
     clock::now,

@@ -6,8 +6,8 @@ use crate::{
     api::pacing::RESERVATION_LAPSES,
     change::{Shape, is_overwritten, is_same_content, replay},
     lifecycle::{
-        ActiveRun, TargetRead,
-        active::Context,
+        TargetRead,
+        active::{ActiveRun, Context},
         objects::read_target,
         request::Request,
         rollout,

@@ -8,9 +8,8 @@ use k8s_openapi::{
 };
 
 use crate::{
-    cel::{DRY_RUN, MANAGER, is_for_a_run},
+    cel::{DRY_RUN, MANAGER, is_for_a_run, quote},
     names,
-    policy::registration::quote,
     review::Operation,
 };
 /// How long the API server waits for an answer.

@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use super::{Audience, Plan, Precision, Routes, batches, changes, deploying, followed, relabelling, respelling};
+use super::{Audience, Plan, Precision, batches, changes, deploying, entry::Routes, followed, relabelling, respelling};
 use crate::{
     api::{MaintenanceWindow, TEAM_PRESETS, Tool, WindowSpec},
     cel::all,

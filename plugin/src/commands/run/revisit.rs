@@ -6,7 +6,8 @@ use maint_core::{
 };
 
 use crate::{
-    commands::{Cluster, shipping::Shipping},
+    cluster::Cluster,
+    commands::shipping::Shipping,
     failure::{Answer, Result},
     values,
 };

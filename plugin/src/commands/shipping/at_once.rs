@@ -10,8 +10,8 @@ use maint_core::{
 
 use super::{Sent, Tries, stopped};
 use crate::{
-    cluster::Settled,
-    commands::{Cluster, run::state_line},
+    cluster::{Cluster, Settled},
+    commands::run::state_line,
     failure::{Failure, Result},
     runtime,
     runtime::is_past,

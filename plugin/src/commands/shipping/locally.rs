@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{Sent, stopped};
 use crate::{
-    commands::Cluster,
+    cluster::Cluster,
     failure::{Answer, Failure, Result},
     render, runtime,
     runtime::{is_past, uninterrupted},

@@ -19,9 +19,9 @@ use maint_core::{
 use tokio::time::Instant;
 
 use crate::{
-    cluster::{ATTEMPTS, Settled, release::Lock},
+    cluster::{ATTEMPTS, Cluster, Settled, release::Lock},
     commands::{
-        Cluster, Output,
+        Output,
         run::state_line,
         wait::{await_run, conclude, deadline},
     },

@@ -18,7 +18,13 @@ use maint_core::{
     time::{Moment, Time, Zone, parse_duration, rfc3339},
 };
 
-use crate::{Failure, commands::Cluster, failure::Result, values, view::release::Survey, when::When};
+use crate::{
+    cluster::Cluster,
+    failure::{Failure, Result},
+    values,
+    view::release::Survey,
+    when::When,
+};
 const LONGEST_SOAK: TimeDelta = TimeDelta::days(365);
 /// A date that is further past is taken for a slip, such as last year's number. The release would go in at once.
 const STALE_DATE: TimeDelta = TimeDelta::days(1);

@@ -12,7 +12,8 @@ use tokio::time::{Instant, sleep};
 
 use super::{Sent, stopped};
 use crate::{
-    commands::{Cluster, run::state_line},
+    cluster::Cluster,
+    commands::run::state_line,
     failure::{Failure, Result},
     runtime::is_past,
     terminal,

@@ -3,7 +3,11 @@
 use super::check::{Check, open_windows};
 use crate::{
     index::reversals::{JudgedObject, records_of_release},
-    lifecycle::{ActiveRun, Request, active::Context, writer::PayloadWriter},
+    lifecycle::{
+        Request,
+        active::{ActiveRun, Context},
+        writer::PayloadWriter,
+    },
     machine::Reason,
     queue::intake::at_once::admit,
     time::Time,

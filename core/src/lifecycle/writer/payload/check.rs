@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::PayloadWriter;
 use crate::{
-    api::{ChangedObject, Conflict, Labels, ObjectChange, Phase, ReleaseObject, Revision},
+    api::{ChangedObject, Conflict, Labels, MaintenanceRun, ObjectChange, Phase, ReleaseObject, Revision, Target},
     api_error::{ApiError, ErrorKind},
     change::{Shape, Write, is_same_content, restate, writers},
     index::{
@@ -16,8 +16,8 @@ use crate::{
         reversals::Reversal,
     },
     lifecycle::{
-        ActiveRun, MaintenanceRun, Purpose, Target, TargetRead,
-        active::Context,
+        Purpose, TargetRead,
+        active::{ActiveRun, Context},
         objects::Need,
         request::Request,
         rollout,

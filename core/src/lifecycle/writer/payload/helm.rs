@@ -3,8 +3,9 @@
 use serde_json::Value;
 
 use crate::{
-    api::Conflict,
-    lifecycle::{ActiveRun, ApiError, Listing, Request, Target, listing::items},
+    api::{Conflict, Target},
+    api_error::ApiError,
+    lifecycle::{Listing, Request, active::ActiveRun, listing::items},
 };
 /// The conflict with a revision that has come or gone since, or else the request that shows it.
 pub(super) fn helm_conflict(active: &ActiveRun) -> Result<Result<Option<Conflict>, ApiError>, Request> {

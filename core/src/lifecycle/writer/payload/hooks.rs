@@ -14,8 +14,8 @@ use crate::{
     api_error::ApiError,
     change::Call,
     lifecycle::{
-        ActiveRun, Purpose, TargetRead,
-        active::Context,
+        Purpose, TargetRead,
+        active::{ActiveRun, Context},
         objects::Need,
         request::Request,
         rollout,

@@ -6,8 +6,14 @@ use serde_json::{Value, json};
 
 use crate::{
     api::{ObjectChange, ReleaseStatus},
+    api_error::ApiError,
     change::Write,
-    lifecycle::{ActiveRun, ApiError, Purpose, Request, active::Context, objects::Need, writer::PayloadWriter},
+    lifecycle::{
+        Purpose, Request,
+        active::{ActiveRun, Context},
+        objects::Need,
+        writer::PayloadWriter,
+    },
     names::RELEASE_MANAGER,
     release::{Item, hooks, qualified_name},
 };

@@ -19,7 +19,7 @@ pub use write::is_announced_write;
 use crate::{
     api_error::ApiError,
     change::Shape,
-    lifecycle::{ActiveRun, rollout, writer::payload::check::Check},
+    lifecycle::{active::ActiveRun, rollout, writer::payload::check::Check},
     policy::Policy,
     release::{ObjectPlan, Payload},
     time::Time,

@@ -2,24 +2,26 @@
 //!
 //! Hours may have passed since they were chosen, so each is looked at again just before it is deleted.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use serde_json::Value;
 
 use super::PayloadWriter;
 use crate::{
-    api::{ChangedObject, ObjectChange, Phase},
-    api_error::ApiError,
+    api::{ChangedObject, ObjectChange, Phase, Target},
+    api_error::{ApiError, ErrorKind},
     change::{Call, Write},
     lifecycle::{
-        ActiveRun, ErrorKind, Listing, Purpose, Target, TargetRead,
-        active::Context,
+        Listing, Purpose, TargetRead,
+        active::{ActiveRun, Context},
         listing::items,
         objects::Need,
         request::Request,
         rollout,
         writer::payload::{
-            BTreeMap,
             check::{Check, Checked},
             reading::{AT_ONCE, about},
         },

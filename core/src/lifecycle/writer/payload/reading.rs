@@ -7,7 +7,7 @@ use crate::{
     api_error::{ApiError, ErrorKind},
     change::Call,
     lifecycle::{
-        ActiveRun, Context,
+        active::{ActiveRun, Context},
         objects::{Need, forged},
         request::Request,
     },

@@ -9,8 +9,8 @@ use crate::{
     api_error::ApiError,
     change::{Call, Write, is_same_content, restore_ownership, restore_reversed_ownership, reversed, writers},
     lifecycle::{
-        ActiveRun, Purpose, TargetRead,
-        active::Context,
+        Purpose, TargetRead,
+        active::{ActiveRun, Context},
         merging::merge_around_others,
         objects::Need,
         request::Request,

@@ -10,7 +10,8 @@ use crate::{
     api_error::{ApiError, ErrorKind},
     change::Call,
     lifecycle::{
-        ActiveRun, Purpose,
+        Purpose,
+        active::ActiveRun,
         objects::Need,
         writer::payload::check::{Check, Checked},
     },

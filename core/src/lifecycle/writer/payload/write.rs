@@ -21,8 +21,8 @@ use crate::{
     api_error::{ApiError, ErrorKind},
     change::{Call, Write, is_applied_by, is_marked, is_same_content, restore_ownership, writers},
     lifecycle::{
-        ActiveRun, Purpose, TargetRead,
-        active::{Attempt, Context},
+        Purpose, TargetRead,
+        active::{ActiveRun, Attempt, Context},
         following::MOST_TRIES,
         objects::Need,
         request::Request,

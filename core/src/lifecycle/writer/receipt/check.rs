@@ -5,13 +5,13 @@ use serde_json::Value;
 
 use super::ReceiptWriter;
 use crate::{
-    api::{Mode, Step, precedes},
+    api::{MaintenanceRun, Mode, Step, precedes},
     api_error::ErrorKind,
     change::{Shape, is_marked, is_nudged, mark, only_restarts, rebase, replay, reversed, summarize},
     index::Index,
     lifecycle::{
-        ActiveRun, MaintenanceRun, Purpose, TargetRead,
-        active::Context,
+        Purpose, TargetRead,
+        active::{ActiveRun, Context},
         objects::{read_target, write_target},
         request::Request,
         rollout::version_of,

@@ -17,8 +17,8 @@ use crate::{
     },
     index::holders::queued_by,
     lifecycle::{
-        ActiveRun, Purpose, TargetRead,
-        active::{Attempt, Context},
+        Purpose, TargetRead,
+        active::{ActiveRun, Attempt, Context},
         merging::merge_around_others,
         objects::{read_target, write_target},
         request::Request,
