@@ -30,6 +30,8 @@ pub struct Facts {
     /// The run that the request claims to be for, or in which its sync waits, as it is stored now, if there is one with our signature.
     pub run: Option<Option<MaintenanceRun>>,
     pub has_awaited_record: bool,
+    /// The names of the records that have been read for this request.
+    pub read_records: Vec<String>,
     /// For a Secret that helm-controller writes: its HelmRelease, if the user may list one.
     pub helm_release: Option<Option<Target>>,
     /// The schema of the target's kind, or why it cannot be had.
@@ -66,6 +68,11 @@ pub enum Need {
     },
     /// The time for a record that another replica has just written to arrive. `judge` stops asking once it has.
     Record,
+    /// That the index has this record as it is stored now, since another replica may just have deleted it.
+    StoredRecord {
+        namespace: String,
+        name: String,
+    },
     /// The one that keeps this Helm release in the Secrets of this namespace.
     HelmRelease {
         namespace: String,

@@ -13,6 +13,7 @@ use crate::{
     time::Time,
     tools::{
         deployers::command_of,
+        flux,
         integration::{Event, Milestone, Stateful},
     },
 };
@@ -177,4 +178,22 @@ pub(super) fn may_be_ahead_of_record(index: &Index, review: &Review, policy: &Po
         && policy.when_closed != WhenClosed::Warn
         && claims(index, review, policy, now)
             .any(|(tool, record)| tool.may_be_ahead_of(review, record.as_ref(), is_replayed(review, policy), now))
+}
+
+/// Whether the request ends a reconciliation whose record may not have reached this replica. If that stayed, the next
+/// reconciliation would pass for the rest of this one.
+pub(super) fn may_end_unseen_record(index: &Index, review: &Review) -> bool {
+    flux::ends_eventful(review).is_some_and(|subject| {
+        let mut known = index.records.iter().filter_map(|record| record.in_progress());
+        !known.any(|change| change.tool == Tool::Flux && change.subject == subject)
+    })
+}
+
+/// The name of the record that would let the request finish, if it could be that of a change which has just ended.
+pub(super) fn doubtful_record(index: &Index, review: &Review, policy: &Policy, now: Time) -> Option<String> {
+    let record = claims(index, review, policy, now).find_map(|(tool, record)| {
+        record
+            .filter(|it| tool.may_begin_anew(review) && tool.lets_finish(review, it, is_replayed(review, policy), now))
+    })?;
+    Some(Topic::InProgress(record.tool, &record.subject).record_name(&policy.uid, review.target.home()))
 }

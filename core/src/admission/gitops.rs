@@ -43,9 +43,16 @@ impl<'a> Standing<'a> {
                 .filter(|entry| entry.deleted_at.is_none() || entry.run.facts().written);
             entries.map(|entry| stored.filter(|run| run.uid() == entry.run.uid()).unwrap_or(&entry.run))
         };
+        // Flux may be held after its first dry run has made a direct run.
+        let was_held_since = |direct: &MaintenanceRun| {
+            !direct.spec.kind.tool().is_some_and(|change| change.has_written)
+                && runs().any(|run| is_waiting(run) && sequence(run) > sequence(direct))
+        };
         let goes_on = |run: &&MaintenanceRun| match run.progress() {
             _ if run.state() != RunState::Running => false,
-            status if status.started_at.is_none() => run.has_turn() || !run.spec.kind.is_held_sync(),
+            status if status.started_at.is_none() => {
+                run.has_turn() || !(run.spec.kind.is_held_sync() || was_held_since(run))
+            }
             status if status.tool.woken => !status.tool.ended,
             // Nothing but its record tells one reconciliation from the next.
             status => {

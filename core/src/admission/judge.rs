@@ -11,7 +11,7 @@ use super::{
     effects::Effect,
     exemptions,
     facts::{Caller, Facts, Need, Reservation},
-    finishing::{may_be_ahead_of_record, record_updates},
+    finishing::{doubtful_record, may_be_ahead_of_record, may_end_unseen_record, record_updates},
     gitops::{Standing, begins_reconciliation, sync_request},
     judgement::{Decision, Judgement},
     own_resources,
@@ -130,6 +130,12 @@ impl Judge<'_> {
         if judgement.review.is_eviction() && !self.add_pod(&mut judgement.review)? {
             return Ok(());
         }
+        if self.caller == Caller::ApiServer
+            && !self.facts.has_awaited_record
+            && may_end_unseen_record(index, &judgement.review)
+        {
+            return Err(Need::Record);
+        }
         if let Some(Some(found)) = &self.facts.helm_release {
             judgement.review.to_mut().helm_release_object = Some(found.clone());
         }
@@ -234,6 +240,12 @@ impl Judge<'_> {
             && guards.iter().any(|guard| may_be_ahead_of_record(index, &review, &guard.policy, now))
         {
             return Err(Need::Record);
+        }
+        let mut doubtful = guards.iter().filter_map(|guard| doubtful_record(index, &review, &guard.policy, now));
+        if caller == Caller::ApiServer
+            && let Some(name) = doubtful.find(|name| !facts.read_records.contains(name))
+        {
+            return Err(Need::StoredRecord { namespace: review.target.home().to_owned(), name });
         }
         Ok(Place { verdict: exemptions::verdict(index, &review, &guards, (caller, standing), now), review, guards })
     }

@@ -73,6 +73,10 @@ impl ToolPart {
         let windows: Vec<Arc<Policy>> =
             run.spec.windows.iter().filter_map(|name| index.windows.catalog().get(name)).cloned().collect();
         let Some(change) = run.spec.kind.tool_mut() else { return Ok(None) };
+        // A turn is for one sync. The next would take the place of what the run follows.
+        if self.needs_turn && review.starts_sync() && change.has_written {
+            return Err(TooLate);
+        }
         if self.needs_turn && stored.has_turn() {
             change.admitted = Some(Admitted { attempt: stored.progress().attempts, at: now });
             if let Some((.., begun)) = review.tool_change().filter(|_| review.starts_sync()) {

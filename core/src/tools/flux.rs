@@ -117,6 +117,10 @@ impl Stateful for Flux {
         change.phase != ToolPhase::Checked || !review.dry_run
     }
 
+    fn may_begin_anew(&self, review: &Review) -> bool {
+        review.dry_run || review.operation == Operation::Delete
+    }
+
     fn may_be_ahead_of(&self, review: &Review, change: Option<&InProgress>, _: bool, _: Time) -> bool {
         change.is_none() && !review.dry_run && review.operation != Operation::Delete
     }
@@ -161,6 +165,13 @@ fn sync_of(namespace: &str, name: &str, user: &str) -> Part {
 fn kustomization(subject: &str) -> Target {
     let (namespace, name) = subject.split_once('/').unwrap_or_default();
     KUSTOMIZE.object(namespace, name)
+}
+
+/// The subject of the reconciliation that this request ends, if that has failed or has applied a new revision.
+pub(crate) fn ends_eventful(review: &Review) -> Option<String> {
+    let (sync, is_ready) = review.finished_reconciliation()?;
+    let [before, after] = [&review.old, &review.new].map(|it| it.as_ref()?.text_at(&["status", "lastAppliedRevision"]));
+    (!is_ready || before != after).then_some(sync.subject)
 }
 
 /// The Kustomization that this request reports to have nothing left to deploy.

@@ -45,6 +45,11 @@ pub(crate) trait Stateful: Sync {
         false
     }
 
+    /// Whether a request that a record lets finish could as well be the first of the tool's next change.
+    fn may_begin_anew(&self, _review: &Review) -> bool {
+        false
+    }
+
     /// Whether the request may follow a milestone that another replica has only just put on record.
     fn may_be_ahead_of(&self, _review: &Review, _change: Option<&InProgress>, _is_replayed: bool, _now: Time) -> bool {
         false

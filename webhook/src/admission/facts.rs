@@ -66,6 +66,10 @@ impl Admission {
                 store.index.wait(Instant::now() + WATCH_DELAY, has_arrived).await;
                 facts.has_awaited_record = true;
             }
+            Need::StoredRecord { namespace, name } => {
+                within(LOOKUP_TIMEOUT, store.read_record(&namespace, &name)).await?;
+                facts.read_records.push(name);
+            }
             Need::HelmRelease { namespace, release } => {
                 let found = helm_releases::find(store, &review.author, &namespace, &release);
                 facts.helm_release = Some(within(LOOKUP_TIMEOUT, found).await?);

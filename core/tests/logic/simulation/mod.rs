@@ -163,4 +163,7 @@ fn the_rarest_histories_keep_the_promises_too() {
     for seed in [956, 1_516, 5_390, 5_467, 6_200, 43_008, 70_449, 87_985, 222_375, 453_479, 931_548] {
         history::play(seed, false);
     }
+    for seed in [756, 1_377, 1_876, 2_653, 3_932, 3_936, 4_512, 8_849] {
+        themes::play_syncs(seed, false);
+    }
 }

@@ -50,6 +50,11 @@ impl Replica {
                     self.watch([Time::default(), Time::default(), self.world.with(|world| world.api.now)]);
                     facts.has_awaited_record = true;
                 }
+                Err(Need::StoredRecord { name, .. }) => {
+                    self.world.read(|_| ()).await?;
+                    self.watch([Time::default(), Time::default(), self.world.with(|world| world.api.now)]);
+                    facts.read_records.push(name);
+                }
                 Err(Need::Run { name, .. }) => facts.run = Some(self.get_run(&name).await?),
                 Err(Need::Slots(windows, claim)) => facts.reservation = Some(self.reserve(windows, *claim).await?),
                 Err(other) => unreachable!("{other:?}"),
@@ -59,6 +64,11 @@ impl Replica {
             }
         };
         let is_admitted = matches!(judgement.decision, Decision::Admit);
+        self.world.with(|world| {
+            let holds: Vec<_> = judgement.verdict.holds.iter().map(|hold| hold.cause).collect();
+            let (object, dry_run, guards) = (review.target.reference(), review.dry_run, judgement.verdict.guards.len());
+            world.trace(|| format!("{name} asks for {object}, dry run {dry_run}: {guards} judge, held by {holds:?}"));
+        });
         self.world.with(|World { promises, setup, .. }| {
             if judgement.verdict.holds.iter().any(|hold| hold.cause == Cause::Turn) {
                 promises.note("sync: a retry waited for its turn");
