@@ -71,9 +71,9 @@ pub fn run(stay: bool) {
     apply("api:1", "hello");
     team.await_rollout("api");
 
-    say("During a freeze, her next release is held whole. Its image will never start.");
+    say("During a freeze, her next release is held whole. Its image was never pushed.");
     show(&cluster.shell, "kubectl maint freeze --reason 'office hours'").ok();
-    apply("api:broken", "goodbye");
+    apply("api:unpublished", "goodbye");
     let release = team.runs().into_iter().find(|run| run["status"]["outcome"].is_null()).expect("a release");
     let run = release["metadata"]["name"].as_str().expect("a name");
     println!();
@@ -81,7 +81,7 @@ pub fn run(stay: bool) {
 
     say("The rollout does not end within runTimeout, so the whole release is undone, as alice.");
     assert_eq!(team.await_run(run, "Failed")["rolledBack"], true);
-    show(&alice, &format!("kubectl maint run show {run}")).ok();
+    assert!(show(&alice, &format!("kubectl maint run show {run}")).ok().contains("ErrImagePull"));
     assert!(show(&alice, "kubectl get deploy/api -o wide").ok().contains("api:1"));
     assert!(show(&alice, "kubectl get configmap/api -o custom-columns=GREETING:.data.greeting").ok().contains("hello"));
 
@@ -90,6 +90,7 @@ pub fn run(stay: bool) {
         say(
             "It has no real containers. A Job ends if its image has `succeeds` or `fails` in its name, and a `broken` one never starts.",
         );
+        println!("# An `unpublished` one cannot be pulled, which fails its release after a minute, with that cause.");
         say("The cluster stays up, with no window. To try things, paste this into another terminal:");
         let (programs, built) = (maint_tests::tools("control-plane"), maint_tests::built());
         println!(

@@ -69,7 +69,7 @@ impl Drop for Kubelet {
     }
 }
 
-/// A pod whose image has `broken` in its name never becomes ready. One with `succeeds` or `fails` ends so.
+/// A pod whose image has `broken` in its name never becomes ready, and one with `unpublished` says why. One with `succeeds` or `fails` ends so.
 async fn look_after(client: kube::Client, pod: &Pod) {
     let api = kube::Api::<Pod>::namespaced(client, &pod.namespace().unwrap_or_default());
     let images = || pod.spec.iter().flat_map(|spec| &spec.containers).filter_map(|container| container.image.as_ref());
@@ -86,6 +86,10 @@ async fn look_after(client: kube::Client, pod: &Pod) {
         drop(api.delete(&pod.name_any(), &DeleteParams::default().grace_period(0).preconditions(this_one)).await);
     } else if !running && (has("succeeds") || has("fails")) {
         report(json!({"phase": if has("fails") { "Failed" } else { "Succeeded" }})).await;
+    } else if !running && has("unpublished") {
+        if pod.status.as_ref().is_none_or(|status| status.start_time.is_none()) {
+            report(unpulled(pod)).await;
+        }
     } else if !running && !has("broken") {
         let ready = json!({
             "type": "Ready",
@@ -94,4 +98,14 @@ async fn look_after(client: kube::Client, pod: &Pod) {
         });
         report(json!({"phase": "Running", "conditions": [ready]})).await;
     }
+}
+
+/// The status of a pod whose images are in no registry.
+fn unpulled(pod: &Pod) -> Value {
+    let containers = pod.spec.iter().flat_map(|spec| &spec.containers).map(|container| {
+        let image = container.image.as_deref().unwrap_or_default();
+        let waiting = json!({"reason": "ErrImagePull", "message": format!("image {image}: not found")});
+        json!({"name": container.name, "image": image, "imageID": "", "ready": false, "restartCount": 0, "state": {"waiting": waiting}})
+    });
+    json!({"startTime": maint_core::time::rfc3339(chrono::Utc::now()), "containerStatuses": Vec::from_iter(containers)})
 }
