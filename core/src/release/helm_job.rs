@@ -8,15 +8,15 @@ use serde_json::{Value, json};
 
 use crate::{
     api::HelmUpgrade,
-    release::HOOK_ANNOTATION,
+    release::{HOOK_ANNOTATION, secrets::lines_to_hide},
     text::{printable, shorten},
 };
 /// What the API server lets a Secret hold.
 const MOST_BYTES: usize = 1 << 20;
 const MOUNT: &str = "/upgrade";
 const USER: u32 = 65532;
-/// Helm prints a chart's notes, which may quote values, and only its later versions can be told not to.
-const QUIETLY: &str = r#"exec helm "$@" >/dev/null"#;
+/// Anybody who may read pods sees what Helm prints, which may quote a value.
+const SCRIPT: &str = include_str!("helm_job.sh");
 
 /// A `helm upgrade` with everything that it names read in.
 #[derive(Default)]
@@ -50,8 +50,8 @@ impl HelmJob {
         lead.chain(paths.map(|path| format!("--values={path}"))).chain(self.switches.clone()).collect()
     }
 
-    /// Its key `texts` has each text among the values, so that [`hide_values`](super::secrets::hide_values) finds them.
-    pub fn secret(&self) -> Result<Value, String> {
+    /// Each text among the values, also as a chart would put it into a Secret. One is on each line.
+    fn texts(&self) -> String {
         let mut texts = Vec::new();
         for values in self.files.iter().filter_map(|bytes| serde_saphyr::from_slice::<Value>(bytes).ok()) {
             collect_texts(&values, &mut texts);
@@ -60,9 +60,15 @@ impl HelmJob {
             self.settings.iter().flat_map(|setting| setting.split_once('=')).flat_map(|(_, list)| list.split(','));
         let values = pairs.map(|pair| pair.split_once('=').map_or(pair, |(_, value)| value));
         texts.extend(values.filter(|value| !["true", "false", "null"].contains(value)).map(str::to_owned));
+        let encoded = json!(texts.iter().map(|text| ByteString(text.clone().into())).collect::<Vec<_>>());
+        lines_to_hide([&json!(texts), &encoded]).into_iter().map(|line| line + "\n").collect()
+    }
+
+    /// Its key `texts` has what the Job and [`hide_values`](super::secrets::hide_values) keep out of Helm's errors.
+    pub fn secret(&self) -> Result<Value, String> {
         let mut plain: BTreeMap<String, String> =
             self.settings.iter().enumerate().map(|(at, it)| (setting_key(at), it.clone())).collect();
-        plain.insert("texts".into(), texts.join("\n"));
+        plain.insert("texts".into(), self.texts());
         let data: BTreeMap<String, ByteString> =
             self.contents().map(|(name, bytes)| (name, ByteString(bytes.to_vec()))).collect();
         let size = data.values().map(|bytes| bytes.0.len()).chain(plain.values().map(String::len)).sum::<usize>();
@@ -85,7 +91,7 @@ impl HelmJob {
             |key: String| json!({"name": key, "valueFrom": {"secretKeyRef": {"name": secret, "key": key}}});
         let env: Vec<Value> = keys().map(from_secret).chain([json!({"name": "HOME", "value": "/tmp"})]).collect();
         let container = json!({
-            "name": "helm", "image": image, "command": ["sh", "-c", QUIETLY, "helm"], "args": args, "env": env,
+            "name": "helm", "image": image, "command": ["sh", "-c", SCRIPT, "helm"], "args": args, "env": env,
             "terminationMessagePolicy": "FallbackToLogsOnError",
             "resources": {"requests": {"cpu": "100m", "memory": "128Mi"}, "limits": {"cpu": "1", "memory": "1Gi"}},
             "volumeMounts": [{"name": "upgrade", "mountPath": MOUNT}, {"name": "tmp", "mountPath": "/tmp"}],

@@ -39,13 +39,21 @@ pub(super) fn without_data(json: &str, placeholder: &str) -> String {
 
 /// `message` without the values of `manifest`, if that is a Secret. The API server quotes what it cannot parse.
 pub fn hide_values(message: &str, manifest: &Value) -> String {
-    let mut values = Vec::new();
-    if manifest["kind"] == "Secret" {
-        ["data", "stringData"].into_iter().for_each(|field| collect_values(&manifest[field], &mut values));
+    if manifest["kind"] != "Secret" {
+        return message.to_owned();
     }
-    values.retain(|value| value.len() >= SHORTEST_HIDDEN);
-    values.sort_by_key(|value| std::cmp::Reverse(value.len()));
-    values.iter().fold(message.to_owned(), |message, value| message.replace(value, HIDDEN))
+    let lines = lines_to_hide([&manifest["data"], &manifest["stringData"]]);
+    lines.iter().fold(message.to_owned(), |message, line| message.replace(line, HIDDEN))
+}
+
+/// Every line in `values`, each before those that it may contain.
+pub(super) fn lines_to_hide(values: [&Value; 2]) -> Vec<String> {
+    let mut lines = Vec::new();
+    values.into_iter().for_each(|value| collect_values(value, &mut lines));
+    lines.retain(|line| line.len() >= SHORTEST_HIDDEN);
+    lines.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
+    lines.dedup();
+    lines
 }
 
 fn collect_values(value: &Value, found: &mut Vec<String>) {

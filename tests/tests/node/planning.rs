@@ -132,5 +132,17 @@ fn a_chart_with_lookup_and_hooks_ships_by_helm_upgrade_and_equals_its_twin() {
             (&contents(&twin)[0], &json!(["superseded", "superseded", "failed", "deployed"]))
         );
         inbox.await_message(&format!("kubectl logs job/helm-shop -n {own}"));
+
+        // An error that quotes a value, and that the dry run did not meet.
+        node.close(&own, "Queue");
+        let run = send("sleeper:1").json()["run"].as_str().unwrap().to_owned();
+        shell.run(&format!("kubectl create configmap broken -n {own}")).ok();
+        shell.run(&format!("kubectl maint run now {run} -n {own} --reason test")).ok();
+        node.await_run(&own, &run, "Failed");
+        for line in ["logs job/helm-shop", "get pods -l job-name=helm-shop -o json", &format!("maint run show {run}")] {
+            let shown = shell.run(&format!("kubectl {line} -n {own}")).ok();
+            let words = shown.split_whitespace().collect::<Vec<_>>().join(" ");
+            assert!(words.contains("cannot use (hidden) or (hidden)") && !words.contains("hunter2"), "{shown}");
+        }
     }
 }
