@@ -57,7 +57,7 @@ pub struct Review<'a> {
     pub(crate) helm_namespaces: OnceLock<Vec<String>>,
     pub author: Author,
     /// False once it is known that the installation may not act as the author.
-    pub is_replayable: bool,
+    pub(crate) is_replayable: bool,
     pub dry_run: bool,
     /// The field manager, if the client named one.
     pub manager: Option<Cow<'a, str>>,

@@ -29,6 +29,8 @@ pub struct Facts {
     pub namespaces: HashMap<String, Labels>,
     /// The run that the request claims to be for, or in which its sync waits, as it is stored now, if there is one with our signature.
     pub run: Option<Option<MaintenanceRun>>,
+    /// Whether the installation, which may act only as those whom its roles name, may act as the author.
+    pub is_author_named: Option<bool>,
     pub has_awaited_record: bool,
     /// The names of the records that have been read for this request.
     pub read_records: Vec<String>,
@@ -66,6 +68,7 @@ pub enum Need {
         namespace: String,
         name: String,
     },
+    Author,
     /// The time for a record that another replica has just written to arrive. `judge` stops asking once it has.
     Record,
     /// That the index has this record as it is stored now, since another replica may just have deleted it.

@@ -54,7 +54,7 @@ pub fn judge<'a>(
     if review.target.group == GROUP {
         judge.own_resource(&mut judgement)?;
     } else if is_payload(&review.target) {
-        judge.payload(&mut judgement);
+        judge.payload(&mut judgement)?;
     } else if review.reports_outage() {
         judgement.decision = Decision::Refuse("NOT APPLIED: the webhook is back, so try again.".into());
     } else if review.run().is_some() {
@@ -96,14 +96,16 @@ impl Judge<'_> {
     }
 
     /// A window that guards Secrets must not keep a release from being queued, nor its payload from going.
-    fn payload(&self, judgement: &mut Judgement) {
+    fn payload(&self, judgement: &mut Judgement) -> Result<(), Need> {
         let review = &judgement.review;
         if review.operation == Operation::Create && !review.dry_run && review.run().is_none() {
+            self.add_author(&mut judgement.review)?;
             judgement.effects.push(Effect::EnqueueRelease);
             if self.caller == Caller::Unknown {
                 judgement.warnings.push(PayloadReply::NotQueued(NotQueued::Untrusted.to_string()).to_string());
             }
         }
+        Ok(())
     }
 
     fn write_for_run(&self, judgement: &mut Judgement) -> Result<(), Need> {
@@ -223,6 +225,14 @@ impl Judge<'_> {
         Ok(true)
     }
 
+    /// Notes whether a run could act as the author. Only a request that may get a run is worth the question.
+    fn add_author(&self, review: &mut Cow<Review>) -> Result<(), Need> {
+        if self.index.acts_only_as_named && self.caller == Caller::ApiServer {
+            review.to_mut().is_replayable = self.facts.is_author_named.ok_or(Need::Author)?;
+        }
+        Ok(())
+    }
+
     fn guards(&self, review: &Review) -> Result<Vec<Guard>, Need> {
         let (catalog, name) = (self.index.windows.catalog(), review.target.home());
         let labels = match self.index.namespaces.get(name).filter(|known| !known.is_partial) {
@@ -258,6 +268,7 @@ impl Judge<'_> {
         if verdict.paced.is_empty() && supervising.is_empty() {
             return Ok(());
         }
+        self.add_author(review)?;
         let change = DirectChange::of(index, review, verdict, namespaces);
         if !is_real || self.caller != Caller::ApiServer {
             // A dry run reserves nothing, so it has a slot if one is free. Nobody else gets one without reserving it.
@@ -296,6 +307,7 @@ impl Judge<'_> {
 
     fn deny(&self, judgement: &mut Judgement, namespaces: &[String]) -> Result<(), Need> {
         let Self { index, now, .. } = *self;
+        self.add_author(&mut judgement.review)?;
         let (review, verdict) = (&*judgement.review, &judgement.verdict);
         // Only Flux's dry run is denied, since Flux then applies nothing.
         let is_foretold =

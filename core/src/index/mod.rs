@@ -51,6 +51,8 @@ pub struct Index {
     /// The nodes that are to be emptied, by name.
     pub drains: BTreeMap<String, Drain>,
     pub replay_blocker: Option<ReplayBlocker>,
+    /// Whether the installation may act only as those whom its roles name.
+    pub acts_only_as_named: bool,
     /// Whether another version has written the webhook configuration, as during an upgrade.
     pub has_foreign_entries: bool,
     /// What each gate has last said. Only the leader asks them.

@@ -59,6 +59,7 @@ impl Admission {
             Need::Run { namespace, name } => {
                 facts.run = Some(store.get_run(&namespace, &name).await?.filter(|run| store.is_signed(run)));
             }
+            Need::Author => facts.is_author_named = Some(self.named_authors.has(&store.client, &review.author).await),
             Need::Record => {
                 let has_arrived = |index: &Index| {
                     (!matches!(judge(index, review, caller, facts, now()), Err(Need::Record))).then_some(())

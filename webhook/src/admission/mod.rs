@@ -17,7 +17,6 @@ use http::{
 use maint_core::{
     admission::{Answer, Caller, Decision, Judgement, VerdictLabel, judge},
     names::{ADMISSION_GROUP, BARE_PATH, GROUP, TRUSTED_PATH},
-    reach::Reach,
     review::Review,
     text::shorten,
 };
@@ -44,6 +43,7 @@ mod enqueue;
 mod facts;
 mod helm_releases;
 mod named_authors;
+mod recent;
 mod releases;
 mod revisions;
 mod rights;
@@ -107,20 +107,13 @@ async fn handle(State(admission): State<Arc<Admission>>, request: Request) -> Re
         Ok(body) => body,
         Err(refusal) => return unreadable(refusal.into_response()),
     };
-    let mut review = match Review::parse(&body.bytes) {
+    let review = match Review::parse(&body.bytes) {
         Ok(review) => review,
         Err(error) => return unreadable((StatusCode::BAD_REQUEST, format!("{error}\n")).into_response()),
     };
     // The rare paths are boxed, so that the common one stays a small future.
     if !admission.store.index.is_fresh() && !Box::pin(catch_up(&admission.store)).await {
         return cut_off();
-    }
-    if is_trusted
-        && admission.store.index.reach() == Reach::Named
-        && review.run().is_none()
-        && review.target.group != GROUP
-    {
-        review.is_replayable = Box::pin(admission.named_authors.has(&admission.store.client, &review.author)).await;
     }
     let answer = admission.answer(&review, if is_trusted { Caller::ApiServer } else { Caller::Unknown }).await;
     let is_about_us = review.target.group == GROUP;

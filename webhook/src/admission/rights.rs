@@ -1,7 +1,6 @@
 //! What the reader of a denial may do. It only shapes the wording, so a slow or missing answer costs nothing else.
 
 use std::{
-    collections::HashMap,
     hash::{BuildHasher, RandomState},
     time::Duration,
 };
@@ -9,29 +8,28 @@ use std::{
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
 use kube::{Api, Client};
 use maint_core::{admission::Rights, api::Author, names::GROUP};
-use parking_lot::Mutex;
-use tokio::{sync::Semaphore, time::Instant};
+use tokio::sync::Semaphore;
 
+use super::recent::Recent;
 use crate::{
     api::{ApiResult, classify, within},
     metrics::Failure,
 };
 
-const BELIEVED_FOR: Duration = Duration::from_secs(5);
 const TIMEOUT: Duration = Duration::from_secs(1);
 /// These bound what a flood of denials asks of the API server.
 const MOST_KNOWN: usize = 256;
 const MOST_AT_ONCE: usize = 8;
 
 pub struct RightsCache {
-    known: Mutex<HashMap<u64, (Instant, Option<Rights>)>>,
+    known: Recent<u64, Option<Rights>>,
     hasher: RandomState,
     asking: Semaphore,
 }
 
 impl Default for RightsCache {
     fn default() -> Self {
-        Self { known: Mutex::default(), hasher: RandomState::new(), asking: Semaphore::new(MOST_AT_ONCE) }
+        Self { known: Recent::default(), hasher: RandomState::new(), asking: Semaphore::new(MOST_AT_ONCE) }
     }
 }
 
@@ -39,20 +37,15 @@ impl RightsCache {
     /// None if it cannot be found out now.
     pub async fn of(&self, client: &Client, user: &Author, namespace: &str) -> Option<Rights> {
         let key = self.hasher.hash_one((&user.username, &user.uid, &user.groups, &user.extra, namespace));
-        {
-            let mut known = self.known.lock();
-            if let Some((_, rights)) = known.get(&key).filter(|(at, _)| at.elapsed() < BELIEVED_FOR) {
-                return *rights;
-            }
-            known.retain(|_, (at, _)| at.elapsed() < BELIEVED_FOR);
-            if known.len() >= MOST_KNOWN {
-                return None;
-            }
+        if let Some(rights) = self.known.get(&key) {
+            return rights;
+        } else if self.known.count() >= MOST_KNOWN {
+            return None;
         }
         let _turn = self.asking.try_acquire().ok()?;
         let asked = Box::pin(within(TIMEOUT, ask(client, user, namespace))).await;
         let rights = asked.inspect_err(|error| Failure::ReviewAccess.report(error)).ok();
-        self.known.lock().insert(key, (Instant::now(), rights));
+        self.known.put(key, rights);
         rights
     }
 }

@@ -82,7 +82,10 @@ impl SharedIndex {
         } else {
             all.is_untrusted.then_some(ReplayBlocker::Untrusted)
         };
-        self.write(|index| index.replay_blocker = blocker);
+        self.write(|index| {
+            index.replay_blocker = blocker;
+            index.acts_only_as_named = all.reach == Reach::Named;
+        });
     }
 
     pub fn changes(&self) -> watch::Receiver<()> {

@@ -42,6 +42,7 @@ impl Replica {
             let judged = judge(&self.index.borrow(), &review, caller, &facts, now);
             match judged {
                 Ok(judgement) => break judgement,
+                Err(Need::Author) => facts.is_author_named = Some(true),
                 Err(Need::Slots(windows, claim)) => {
                     assert_eq!(caller, Caller::ApiServer, "an unknown caller asks for a slot");
                     facts.reservation = Some(self.reserve(windows, *claim).await.ok()?);
@@ -53,6 +54,9 @@ impl Replica {
         if caller == Caller::Unknown {
             assert!(effects.is_empty(), "something is stored for an unknown caller");
             return verdict.denies().then(|| note("an unknown caller was denied"));
+        }
+        if effects.iter().any(|effect| matches!(effect, Effect::Enqueue(..) | Effect::Follow(_))) {
+            self.judge_as_unnamed(&review, facts, now);
         }
         if verdict.holds.iter().any(|hold| hold.cause == Cause::Gate) {
             note("a gate held a direct change");
@@ -80,6 +84,20 @@ impl Replica {
             }
         }
         Some(())
+    }
+
+    /// The same request, had `--replay-as` not named its author.
+    fn judge_as_unnamed(&self, review: &Review, facts: Facts, now: Time) {
+        let facts = Facts { is_author_named: Some(false), reservation: None, ..facts };
+        match judge(&self.index.borrow(), review, Caller::ApiServer, &facts, now) {
+            Ok(Judgement { effects, .. }) => {
+                let has_run = effects.iter().any(|effect| matches!(effect, Effect::Enqueue(..) | Effect::Follow(_)));
+                assert!(!has_run, "an author who is not named gets a run");
+                self.world.with(|world| world.promises.note("an author who is not named got no run"));
+            }
+            Err(Need::Slots(_, claim)) => assert!(claim.slot.unfollowed, "an author who is not named is followed"),
+            Err(other) => unreachable!("{other:?}"),
+        }
     }
 
     /// Slots that are taken before a window refuses are left to lapse.

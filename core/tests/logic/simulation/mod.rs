@@ -56,6 +56,7 @@ const MUST_HAPPEN: &[&str] = &[
     "a gate held a direct change",
     "a namespace was halted",
     "an unknown caller was denied",
+    "an author who is not named got no run",
     "a notice was sent twice",
     "an override started a run",
     "a team's window held a run",

@@ -66,6 +66,7 @@ impl Replica {
     pub fn start(world: &Shared) -> Rc<Self> {
         let api = &world.state.borrow().api;
         let mut index = Index::default();
+        index.acts_only_as_named = true;
         index.put_namespace("shop".into(), ObjectMeta::default());
         api.windows.objects.values().for_each(|window| put_window(&mut index, window));
         api.runs.objects.values().for_each(|run| put_run(&mut index, run, api.now));

@@ -45,6 +45,7 @@ impl Replica {
             let judged = judge(&self.index.borrow(), review, Caller::ApiServer, &facts, now);
             match judged {
                 Ok(judgement) => break judgement,
+                Err(Need::Author) => facts.is_author_named = Some(true),
                 // The wait is taken to be long enough.
                 Err(Need::Record) => {
                     self.watch([Time::default(), Time::default(), self.world.with(|world| world.api.now)]);
