@@ -110,9 +110,9 @@ impl Denial {
             Fate::NotQueued(why) => {
                 lines.push(format!("NOT APPLIED: {cause}. NOT QUEUED: {why}. {opening}"));
                 let of_tool = tool_advice(review, verdict);
-                let of_drain = self
-                    .ends_drain
-                    .then(|| "The node is not cordoned, so the drain stops. Re-run it in the window.".to_owned());
+                let of_drain = self.ends_drain.then(|| {
+                    format!("The node is not cordoned, so the drain stops. Re-run it {}.", next_chance(verdict))
+                });
                 lines.push(of_tool.or(of_drain).unwrap_or_else(|| advice(review, verdict, why)));
             }
         }
@@ -257,6 +257,12 @@ fn other_objects(review: &Review, verdict: &Verdict) -> Option<&'static str> {
     }
 }
 
+/// An open window holds a change for a slot or a gate.
+fn next_chance(verdict: &Verdict) -> &'static str {
+    let is_shut = verdict.deciding().any(|hold| matches!(hold.cause, Cause::Shut(_)));
+    if is_shut { "when the window opens" } else { "when it has its turn" }
+}
+
 fn advice(review: &Review, verdict: &Verdict, why: &NotQueued) -> String {
     // With no argument, `wait` is about a namespace, and so not about a node.
     let by_name = || format!(" {}", shell_word(&review.target.reference()));
@@ -264,20 +270,19 @@ fn advice(review: &Review, verdict: &Verdict, why: &NotQueued) -> String {
     let by_tool = matches!(why, NotQueued::Manager(_))
         || review.manager.as_deref().is_some_and(|manager| verdict.may_replay(manager).is_err());
     let mut rules = verdict.guards.iter().flat_map(|guard| &guard.policy.rules);
+    let when = next_chance(verdict);
     if verdict.guards.iter().any(|guard| guard.ground == Ground::Unlabelling) {
         "This change would take away a label that the window selects on. Re-run it in the window.".to_owned()
     } else if review.is_eviction() {
-        "kubectl drain keeps trying, and goes on when the window opens.".to_owned()
+        format!("kubectl drain keeps trying, and goes on {when}.")
     } else if rules.clone().all(|rule| rule.subresource != "eviction")
         && rules.any(|rule| rule.guards_cordon() && rule.fires(review))
     {
-        format!(
-            "kubectl drain goes on without the cordon, so stop it. Re-run it in the window: kubectl maint wait{wait}"
-        )
+        format!("kubectl drain goes on without the cordon, so stop it. Re-run it {when}: kubectl maint wait{wait}")
     } else if by_tool {
-        format!("The release may be partly applied. Re-run it when the window opens: kubectl maint wait{wait}")
+        format!("The release may be partly applied. Re-run it {when}: kubectl maint wait{wait}")
     } else {
-        format!("Re-run it when the window opens: kubectl maint wait{wait}")
+        format!("Re-run it {when}: kubectl maint wait{wait}")
     }
 }
 

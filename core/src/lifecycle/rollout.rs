@@ -157,7 +157,8 @@ pub fn progress(target: &Target, object: &Value, signal: Option<&Signal>, before
             return Progress::Failed("the Deployment exceeded its progress deadline".into());
         }
         ("apps", "deployments") => vec![
-            (count("updatedReplicas"), wanted.max(count("replicas")), "replicas are updated"),
+            (count("updatedReplicas"), wanted, "replicas are updated"),
+            (count("updatedReplicas"), count("replicas"), "pods are of the new version"),
             (count("availableReplicas"), count("updatedReplicas"), "updated replicas are available"),
         ],
         ("apps", "statefulsets") => {
@@ -259,7 +260,8 @@ mod tests {
             workload("deployments", json!({"replicas": 2}), status)
         };
         assert_eq!(at(1, 2, 2, 2), underway("waiting for its controller to see the change"));
-        assert_eq!(at(2, 3, 2, 3), underway("2 of 3 replicas are updated"));
+        assert_eq!(at(2, 3, 1, 2), underway("1 of 2 replicas are updated"));
+        assert_eq!(at(2, 3, 2, 3), underway("2 of 3 pods are of the new version"));
         assert_eq!(at(2, 2, 2, 1), underway("1 of 2 updated replicas are available"));
         assert_eq!(at(2, 2, 2, 2), Progress::Complete);
     }
@@ -283,7 +285,10 @@ mod tests {
             json!({"metadata": {"generation": generation}, "status": status})
         };
         let before = revision(&missed(2, "monday"), None);
-        assert_eq!(progress(&target, &missed(3, "monday"), None, &before), underway("1 of 2 replicas are updated"));
+        assert_eq!(
+            progress(&target, &missed(3, "monday"), None, &before),
+            underway("1 of 2 pods are of the new version")
+        );
         assert!(matches!(progress(&target, &missed(3, "tuesday"), None, &before), Progress::Failed(_)));
     }
 

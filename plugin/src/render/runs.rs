@@ -213,7 +213,7 @@ pub fn detail(run: &Run, reader: &Reader) -> Page {
     }
     if let Some(command) = run.stored.tool_undo_command().filter(|_| run.state == RunState::Failed) {
         if spec.target.is_argo_application() {
-            page.paragraph("Going back leaves automated sync off. Turn it on again once Git is mended.");
+            page.paragraph("If automated sync is on, going back turns it off. Turn it on again once Git is mended.");
         }
         page.push(format!("To undo it:  {command}"));
     }

@@ -15,15 +15,16 @@ pub fn together(page: &mut Page, together: &Together, reader: &Reader) {
     let lead = |tone, state: &str| {
         Line::new(Tone::Strong, format!("Namespace {namespace}")).then(Tone::Plain, " is ").then(tone, state)
     };
-    let until =
-        |lead: &str| closes.map(|time| format!("{lead} {}", zone.show_ahead(time, reader.now))).unwrap_or_default();
+    // The buffer before a closing is taken off, so this is not the time that the schedule has.
+    let until = closes.map(|time| format!(" Changes are let in until {}.", zone.show_ahead(time, reader.now)));
+    let until = until.unwrap_or_default();
     page.paragraph(match opens {
         _ if together.is_open(reader.now) => {
-            lead(Tone::Good, "open").then(Tone::Plain, format!(". {which} open{}.", until(" until")))
+            lead(Tone::Good, "open").then(Tone::Plain, format!(". {which} open.{until}"))
         }
         Some(opens) => {
             let from = reader.ahead(*opens, zone);
-            lead(Tone::Caution, "closed").then(Tone::Plain, format!(". {which} open from {from}{}.", until(", until")))
+            lead(Tone::Caution, "closed").then(Tone::Plain, format!(". {which} open from {from}.{until}"))
         }
         None if windows.len() == 1 => lead(Tone::Bad, "closed").then(Tone::Plain, ", and no opening lies ahead."),
         None => {

@@ -2,7 +2,7 @@
 
 use chrono::{TimeDelta, Timelike};
 use maint_core::{
-    api::{CAN_REPLAY, Span},
+    api::{CAN_REPLAY, MaintenanceWindow, Span, WindowSpec},
     machine::WindowState,
     policy::{WhenClosed, presets},
     text::{shell_word, shorten, some_of},
@@ -242,7 +242,19 @@ pub fn openings(page: &mut Page, window: &Window, reader: &Reader) {
     }
 }
 
-/// The answer to an edit.
+fn queue_settings(window: &Window) -> [(&'static str, String); 2] {
+    let pace = &window.policy.pace;
+    let [interval, timeout, expiry] = [pace.min_interval, pace.run_timeout, pace.expire_after].map(format_duration);
+    let direct = if pace.direct_changes { ", direct changes included" } else { "" };
+    let failure = if pace.halt_on_failure { "halts" } else { "does not halt" };
+    let scope = if window.policy.halts_by_namespace { "its namespace" } else { "the queue" };
+    [
+        ("Pace", format!("{} at a time, {interval} apart{direct}", pace.max_concurrent)),
+        ("Runs", format!("expire after {expiry}, time out after {timeout}; a failure {failure} {scope}")),
+    ]
+}
+
+/// The answer to an edit. It leaves out the settings that a new window has.
 pub fn edited(window: &Window, what: &str, reader: &Reader) -> Page {
     let mut page = reader.page();
     page.push(format!("{} {what}", window.reference()));
@@ -250,6 +262,10 @@ pub fn edited(window: &Window, what: &str, reader: &Reader) -> Page {
     freezes(&mut page, window, reader);
     page.field("Schedule", schedule(window));
     page.field("Guards", guards(window));
+    let usual = queue_settings(&MaintenanceWindow::with_key(window.name(), WindowSpec::default()).into());
+    for (label, text) in queue_settings(window).into_iter().filter(|setting| !usual.contains(setting)) {
+        page.field(label, text);
+    }
     unattended::summary(&mut page, window);
     openings(&mut page, window, reader);
     page
@@ -258,7 +274,7 @@ pub fn edited(window: &Window, what: &str, reader: &Reader) -> Page {
 /// Everything about one window.
 pub fn detail(window: &Window, reader: &Reader) -> Page {
     let mut page = reader.page();
-    let (spec, pace) = (&window.stored.spec, &window.policy.pace);
+    let spec = &window.stored.spec;
     block(&mut page, window, effect(window, reader.now), reader);
     openings(&mut page, window, reader);
     for (index, freeze) in spec.freezes.iter().enumerate() {
@@ -267,12 +283,9 @@ pub fn detail(window: &Window, reader: &Reader) -> Page {
         page.field(if index == 0 { "Freezes" } else { "" }, span(freeze) + &reason + &source);
     }
     page.field("Closed", format!("{:?}, from {} before each closing", window.policy.when_closed, spec.close_buffer));
-    let [interval, timeout, expiry] = [pace.min_interval, pace.run_timeout, pace.expire_after].map(format_duration);
-    let direct = if pace.direct_changes { ", direct changes included" } else { "" };
-    page.field("Pace", format!("{} at a time, {interval} apart{direct}", pace.max_concurrent));
-    let failure = if pace.halt_on_failure { "halts" } else { "does not halt" };
-    let scope = if window.policy.halts_by_namespace { "its namespace" } else { "the queue" };
-    page.field("Runs", format!("expire after {expiry}, time out after {timeout}; a failure {failure} {scope}"));
+    for (label, text) in queue_settings(window) {
+        page.field(label, text);
+    }
     page.field("Replays", format!("changes by {}", spec.queue.managers.join(", ")));
     let exempt: Vec<String> = spec
         .exempt

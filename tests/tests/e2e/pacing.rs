@@ -185,7 +185,8 @@ fn a_full_warn_window_only_warns_and_does_not_loosen_another() {
     assert_eq!(team.alice("set image deploy/a app=nginx:1.27").stderr, "");
     team.cluster.set_window("paced-warn-strict", &team.spec(&paced));
     team.alice("set image deploy/b app=nginx:1.27").warns("window \"paced-warn\" has no free slot");
-    team.alice("delete deploy/c").fails("window \"paced-warn-strict\" has no free slot");
+    let denial = team.alice("delete deploy/c").fails("window \"paced-warn-strict\" has no free slot");
+    assert!(denial.contains("Re-run it when it has its turn"), "{denial}");
 }
 
 #[test]

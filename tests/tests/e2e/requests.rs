@@ -19,7 +19,7 @@ fn a_rollout_that_stands_still_costs_no_request_and_its_end_is_noticed() {
     team.open();
     for run in &runs {
         eventually("the rollout to stand still", || {
-            team.run(run)["status"]["message"].as_str()?.contains("1 of 2 replicas are updated").then_some(())
+            team.run(run)["status"]["message"].as_str()?.contains("1 of 2 pods are of the new version").then_some(())
         });
     }
 

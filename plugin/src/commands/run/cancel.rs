@@ -1,7 +1,7 @@
 //! `run cancel`.
 
 use maint_core::{
-    api::{MaintenanceRun, Mode},
+    api::{MaintenanceRun, Mode, RunKind},
     machine::RunState,
     names::{ABANDON_ANNOTATION, CANCEL_ANNOTATION},
 };
@@ -155,6 +155,10 @@ fn already_written(cluster: &Cluster, run: &MaintenanceRun) -> bool {
     if !run.state().is_finished() {
         let command = cluster.kubectl.command(format!("maint run cancel {} --abandon", runs::arguments(run)));
         terminal::note(format!("To free its slot, and undo nothing: {command}"));
+        if matches!(run.spec.kind, RunKind::Change | RunKind::Release(_)) && run.helm_upgrade().is_none() {
+            let command = cluster.kubectl.command(format!("maint run undo {}", runs::arguments(run)));
+            terminal::note(format!("To go back after that: {command}"));
+        }
     }
     false
 }

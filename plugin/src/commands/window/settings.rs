@@ -120,7 +120,7 @@ pub struct Settings {
     /// The most runs in progress at once
     #[arg(long, value_name = "NUMBER", value_parser = concurrency, help_heading = "Queue")]
     max_concurrent: Option<i32>,
-    /// A rollout or a hook that takes longer has failed; a new window has 10m
+    /// A rollout or a hook that takes longer has failed, and one with stuck pods sooner; a new window has 10m
     #[arg(long, value_name = "DURATION", value_parser = values::length, help_heading = "When a run fails")]
     run_timeout: Option<TimeDelta>,
     /// What a failed rollout does to the queue: Continue or Halt

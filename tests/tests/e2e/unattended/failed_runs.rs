@@ -65,7 +65,8 @@ fn a_later_change_is_never_undone_and_a_rollback_that_fails_halts_the_window() {
     team.open();
     team.await_run(&run, "Running");
     team.bob("set image deploy/fixed app=broken-too").ok();
-    set(&team, "--run-timeout 1s").ok();
+    let echo = set(&team, "--run-timeout 1s").ok();
+    assert!(echo.contains("time out after 1s"), "{echo}");
     let status = team.await_run(&run, "Failed");
     assert!(
         says(&status, "It was not rolled back: somebody has changed spec.template.spec.containers[app].image"),

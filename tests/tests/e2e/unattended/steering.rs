@@ -25,7 +25,8 @@ fn a_held_run_lets_the_others_by_and_an_abandoned_one_frees_its_slot_and_undoes_
     team.await_run(&stuck, "Running");
     assert_eq!([&held, &timed, &next].map(|run| shown(&team, run)["reason"].take()), ["Held", "Held", "NoSlot"]);
     team.bob(&format!("maint run hold {stuck}")).fails("only a queued run can be held");
-    team.bob(&format!("maint run cancel {stuck}")).fails("--abandon");
+    let advice = team.bob(&format!("maint run cancel {stuck}")).fails("--abandon");
+    assert!(advice.contains(&format!("To go back after that: kubectl maint run undo {stuck}")), "{advice}");
     team.bob(&format!("maint run cancel {stuck} --abandon --reason 'by hand now'")).ok();
     assert!(says(&team.await_run(&stuck, "Cancelled"), "cancelled by bob: by hand now; what was written stays"));
     team.await_run(&next, "Succeeded");
@@ -41,6 +42,8 @@ fn a_held_run_lets_the_others_by_and_an_abandoned_one_frees_its_slot_and_undoes_
     team.await_run(&timed, "Succeeded");
     team.bob(&format!("maint run unhold {held}")).ok();
     team.await_run(&held, "Succeeded");
+    team.bob(&format!("maint run undo {stuck} --wait")).ok();
+    assert_ne!(team.image("stuck"), "broken");
 }
 
 #[test]
