@@ -1,5 +1,6 @@
 //! The sentences that people are told.
 
+use super::gitops::Standing;
 use crate::{
     admission::{Cause, Hold, Verdict},
     api::{MaintenanceOverride, MaintenanceRun, Target, pacing::Wait},
@@ -134,8 +135,10 @@ pub(super) fn hotfix_warning(index: &Index, review: &Review, verdict: &Verdict, 
     let windows: Vec<&Policy> = verdict.guards.iter().map(|guard| &*guard.policy).collect();
     let Some(deployer) = deployer_of(&live) else { return Some(warning) };
     let sync = Target { namespace: review.target.namespace.clone(), ..deployer };
-    let is_let_in = index.overrides_in(sync.home()).any(|found| found.names(&sync) && now < found.spec.until);
-    let opens = if is_let_in { Some(now) } else { index.windows.catalog().next_admission(&windows, now) };
+    let overrides = Standing::Direct.overrides(index, &sync, sync.home());
+    let is_let_in = |policy: &&Policy| overrides.iter().any(|found| policy.honours(found, now));
+    let holding: Vec<&Policy> = windows.iter().copied().filter(|policy| !is_let_in(policy)).collect();
+    let opens = if holding.is_empty() { Some(now) } else { index.windows.catalog().next_admission(&holding, now) };
     Some(match opens.zip(windows.first()) {
         Some((opens, first)) if opens > now => {
             format!("{warning}. That is let in from {}", first.zone().show_ahead(opens, now))

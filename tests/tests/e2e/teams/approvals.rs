@@ -68,3 +68,26 @@ fn an_override_counts_only_once_somebody_else_with_the_right_has_approved_it() {
     assert!(overrode.iter().any(|entry| entry["subject"] == "deployment/web" && entry["actor"] == "alice"));
     assert_has(&team.bob("maint history -o csv").ok(), &[",Overrode,alice,approvals,", ",'=hotfix,1,"]);
 }
+
+#[test]
+fn a_hotfix_is_told_that_its_tool_may_undo_it_at_once_only_if_the_override_for_that_is_approved() {
+    let team = Team::new("approvals-hotfix");
+    team.deploy("web");
+    team.alice("label deploy/web kustomize.toolkit.fluxcd.io/name=shop kustomize.toolkit.fluxcd.io/namespace=flux")
+        .ok();
+    team.close_with(&json!({"overrideApprovals": 1}));
+    grant(&team, "alice", "maint-overrider", "create maintenanceoverrides");
+    let own = pending(team.alice("maint override deploy/web --for 10m --reason hotfix"));
+    let mut of_sync = team.admin(&format!("get maintenanceoverride {own} -o json")).json();
+    of_sync["metadata"] = json!({"name": "of-sync"});
+    of_sync["spec"]["target"] =
+        json!({"group": "kustomize.toolkit.fluxcd.io", "kind": "Kustomization", "name": "shop"});
+    team.feed("alice", "create -f -", &of_sync).ok();
+    team.admin(&format!("maint override approve {own}")).ok();
+
+    let warning = |version| Some(set_image(&team, version)).filter(|it| it.code == 0).map(|it| it.stderr);
+    assert_has(&eventually("the override", || warning(2)), &["will undo this", "That is let in from"]);
+    team.admin("maint override approve of-sync").ok();
+    let mut versions = 3..;
+    eventually("the approval", || warning(versions.next()?).filter(|it| it.contains("That may come at any moment")));
+}
