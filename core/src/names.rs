@@ -11,8 +11,9 @@ pub const ADMISSION_GROUP: &str = "admission.kubemaint.dev";
 pub const API_SERVICE: &str = "v1.admission.kubemaint.dev";
 /// With `--url`: the ExternalName Service in maint-system by which the aggregation layer finds the webhook.
 pub const OUTSIDE_SERVICE: &str = "maint-webhook-outside";
-/// Where a review is trusted if its caller proves to be the API server.
-pub const TRUSTED_PATH: &str = "/apis/admission.kubemaint.dev/v1/reviews";
+/// Where a review is trusted if its caller proves to be the API server. The write that is being judged already has a
+/// deadline and a seat in the API server's flow control, and a request for a `proxy` is not given them a second time.
+pub const TRUSTED_PATH: &str = "/apis/admission.kubemaint.dev/v1/reviews/admission/proxy";
 /// Where anybody gets a bare verdict.
 pub const BARE_PATH: &str = "/validate";
 /// The user that the controller is to the API server.
