@@ -31,9 +31,14 @@ fn counts(cluster: &Cluster) -> Vec<(String, f64)> {
 }
 
 /// The requests so far. Lists and the watches of our own kinds are left out: only the benchmark and the index make them.
+/// So are probes, which go by the clock and have a figure of their own.
 pub fn requests(cluster: &Cluster) -> f64 {
+    let is_probe =
+        |labels: &str| ["dry_run=\"All\"", "resource=\"maintenanceruns\""].iter().all(|it| labels.contains(it));
     let is_counted = |labels: &str| {
-        !labels.contains("verb=\"LIST\"") && (!labels.contains("verb=\"WATCH\"") || labels.contains("deployments"))
+        !is_probe(labels)
+            && !labels.contains("verb=\"LIST\"")
+            && (!labels.contains("verb=\"WATCH\"") || labels.contains("deployments"))
     };
     counts(cluster).iter().filter(|(labels, _)| is_counted(labels)).map(|(_, n)| n).sum()
 }

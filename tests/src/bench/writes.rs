@@ -11,7 +11,7 @@ use std::{
 use axum::routing::get;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use chrono::{TimeDelta, Utc};
-use maint_core::{names::CONTROLLER_USER, time::Time};
+use maint_core::{names::CONTROLLER_USER, probe, time::Time};
 use maint_tests::{Cluster, Inbox, Server, Team, deployment, eventually};
 use serde_json::{Value, json};
 
@@ -145,13 +145,15 @@ pub fn run(cluster: &Cluster) {
     }
 
     report("webhook calls for 400 unguarded writes", unguarded_calls(&closed[0], &open[3]), Target::AtMost(0.0));
-    report("writes by an idle controller in 70 s, its Lease aside", idle_writes(&closed[0]), Target::AtMost(0.0));
+    let [writes, probes] = idle_writes(&closed[0]);
+    report("writes by an idle controller in 70 s, its Lease aside", writes, Target::AtMost(0.0));
+    report("its dry runs that try the route for reviews", probes, Target::AtMost(7.0));
     let delays: Samples = (0..ROUNDS).map(|round| opening_to_write(cluster, round)).collect();
     report("from an opening to the first write, ms", delays, Target::AtMost(1000.0));
 }
 
 fn unguarded_calls(guarded: &Team, elsewhere: &Team) -> f64 {
-    let calls = || guarded.cluster.webhooks()[0].metric("maint_admission_duration_seconds_count");
+    let calls = || guarded.cluster.webhooks()[0].metric(r#"maint_admission_duration_seconds_count{entry="verdict"}"#);
     let (before, path) = (calls(), guarded.path("/apis/apps/v1", "deployments/web"));
     assert!(before > 0.0, "the calls are not being counted");
     for number in 1..=100 {
@@ -163,8 +165,9 @@ fn unguarded_calls(guarded: &Team, elsewhere: &Team) -> f64 {
     calls() - before
 }
 
-/// With a gate, a receiver, a team's window and a waiting run, none of which must keep the controller busy.
-fn idle_writes(team: &Team) -> f64 {
+/// Writes and probes, with a gate, a receiver, a team's window and a waiting run, none of which must keep the
+/// controller busy.
+fn idle_writes(team: &Team) -> [f64; 2] {
     let (cluster, asked) = (team.cluster, Arc::new(AtomicUsize::new(0)));
     let counter = asked.clone();
     let no_alerts = move || {
@@ -192,8 +195,10 @@ fn idle_writes(team: &Team) -> f64 {
     writes.retain(|entry| came(entry).expect("a time") > began);
     assert!(!writes.is_empty(), "not even the Lease's renewals are being counted");
     writes.retain(|entry| entry["objectRef"]["resource"] != "leases");
+    let (probes, writes): (Vec<_>, Vec<_>) =
+        writes.into_iter().partition(|entry| entry["objectRef"]["name"] == probe::ROUTE_NAME);
     writes.iter().for_each(|entry| eprintln!("an idle write: {} {}", entry["verb"], entry["requestURI"]));
-    writes.len() as f64
+    [writes.len() as f64, probes.len() as f64]
 }
 
 /// Until the API server has answered the write, going by its audit log.
